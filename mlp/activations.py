@@ -1,0 +1,80 @@
+"""Hidden-unit activation functions."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy
+
+
+def logistic(a: Any) -> Any:
+    """σ(a) = 1 / (1 + exp(-a))."""
+    return scipy.special.expit(a)
+
+
+def relu(a: Any) -> Any:
+    """max(a, 0)."""
+    return np.maximum(a, 0.0)
+
+
+def softplus(a: Any) -> Any:
+    """log(1 + exp(a)), without overflow."""
+    return np.logaddexp(a, 0.0)
+
+
+def identity(a: Any) -> Any:
+    """a itself."""
+    return a
+
+
+class Activation(NamedTuple):
+    """A function h of a layer's activations, and what is known about it."""
+
+    function: Callable[[Any], Any]
+    # Each unit sees only its own activation. A user's function may mix units, as softmax does.
+    elementwise: bool = False
+    # The constant c for which h(-a) = c - h(a), if there is one.
+    reflection: float | None = None
+    # The variance of the initial weights, times the fan-in.
+    gain: float = 1.0
+
+
+ACTIVATIONS = {
+    "tanh": Activation(np.tanh, elementwise=True, reflection=0.0),
+    "logistic": Activation(logistic, elementwise=True, reflection=1.0),
+    "relu": Activation(relu, elementwise=True, gain=2.0),
+    "softplus": Activation(softplus, elementwise=True, gain=2.0),
+    "identity": Activation(identity, elementwise=True, reflection=0.0),
+}
+
+
+def as_activation(activation: str | Callable[[Any], Any], widths: tuple[int, ...]) -> Activation:
+    """The activation that a name or a function stands for, in hidden layers of these widths."""
+    if isinstance(activation, str) and activation in ACTIVATIONS:
+        return ACTIVATIONS[activation]
+    if not callable(activation):
+        names = ", ".join(map(repr, ACTIVATIONS))
+        raise ValueError(f"activation must be a function or one of {names}; got {activation!r}")
+    for known in ACTIVATIONS.values():
+        if activation is known.function:
+            return known
+    for width in set(widths):
+        _check_acts_on_rows(activation, width)
+    return Activation(activation)
+
+
+def _check_acts_on_rows(function: Callable[[Any], Any], width: int) -> None:
+    """Errors and curvature are summed over blocks of rows, which needs rows to be independent."""
+    a = np.random.default_rng(0).normal(size=(3, width))
+    with np.errstate(all="ignore"):
+        together, alone = function(a.copy()), function(a[:1].copy())
+    if np.shape(together) != a.shape:
+        raise ValueError(
+            f"activation must keep its argument's shape; it turned {a.shape} "
+            f"into {np.shape(together)}"
+        )
+    if not np.allclose(together[:1], alone, equal_nan=True):
+        raise ValueError(
+            "activation must give each row a result that depends on that row alone; "
+            "reduce over units with axis=-1, and draw no random numbers"
+        )

@@ -1,0 +1,106 @@
+"""The sums and maps of `mlp.rows` on Dask arrays: a task for each chunk, where the chunk lies."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import dask
+import dask.array as da
+import distributed
+import numpy as np
+
+import autograd_core as ag
+from mlp import rows
+
+# Partial sums are added this many at a time, in an order that no scheduling can change.
+FAN_IN = 8
+
+
+def with_known_rows(array: Any) -> da.Array:
+    """A Dask array whose chunks' lengths are known, which a filter or a DataFrame leaves open."""
+    array = da.asarray(array)
+    return array.copy().compute_chunk_sizes() if np.isnan(array.shape[0]) else array
+
+
+def place(arrays: Sequence[Any]) -> list[Any]:
+    """Aligned arrays that stay on the cluster's workers, if there is a cluster.
+
+    Dask recomputes a lost worker's chunks, and spills to disk those that do not fit in memory.
+    Without a cluster the arrays stay lazy, and each pass reads them from their source.
+    """
+    arrays = _align(arrays)
+    try:
+        distributed.default_client()
+    except ValueError:
+        return arrays
+    return list(dask.persist(*arrays))
+
+
+def sum_chunks(
+    function: Callable[..., Any], args: Sequence[Any], arrays: Sequence[Any], block_rows: int
+) -> Any:
+    """`rows.sum_rows` on every chunk, added up on the workers."""
+    # One node holds the weights, so that they travel once to each worker and not with each task.
+    job = dask.delayed(_job(rows.sum_rows, function, args, block_rows), name=None, traverse=False)
+    terms = [dask.delayed(_run)(job, *chunks) for chunks in _chunks(arrays)]
+    while len(terms) > 1:
+        groups = (terms[start : start + FAN_IN] for start in range(0, len(terms), FAN_IN))
+        terms = [dask.delayed(functools.reduce)(rows.add, group) for group in groups]
+    return terms[0].compute()
+
+
+def map_chunks(
+    function: Callable[..., Any], args: Sequence[Any], arrays: Sequence[Any], block_rows: int
+) -> da.Array:
+    """`rows.map_rows` on every chunk, lazily."""
+    job, arrays = _job(rows.map_rows, function, args, block_rows), _align(arrays)
+    with np.errstate(all="ignore"):
+        sample = job([None if x is None else np.zeros((1, *x.shape[1:])) for x in arrays])
+    operands: list[Any] = []
+    for number, array in enumerate(arrays):
+        axes = None if array is None else ("row", f"columns of {number}")[: array.ndim]
+        operands += [array, axes]
+    new_axes = {f"axis {axis}": length for axis, length in enumerate(sample.shape[1:])}
+    return da.blockwise(
+        functools.partial(_run, job),
+        ("row", *new_axes),
+        *operands,
+        new_axes=new_axes,
+        concatenate=True,
+        meta=sample[:0],
+    )
+
+
+def fetch_chunks(arrays: Sequence[Any]) -> Iterator[Sequence[Any]]:
+    """Each chunk of rows in turn, brought to this process."""
+    return (dask.compute(*chunks) for chunks in _chunks(arrays))
+
+
+def _job(over_rows: Any, function: Any, args: Sequence[Any], block_rows: int) -> Any:
+    if any(isinstance(arg, ag.Tensor) for arg in args):
+        raise TypeError(
+            "a graph cannot be recorded across Dask tasks; use the Objective's own "
+            "value_and_grad, hvp and hessian, or compute() the data first"
+        )
+    return functools.partial(over_rows, function, args, block_rows=block_rows)
+
+
+def _run(job: Callable[..., Any], *chunks: Any) -> Any:
+    return job(chunks)
+
+
+def _align(arrays: Sequence[Any]) -> list[Any]:
+    """The arrays cut at the same rows as the first, into whole rows, without empty chunks."""
+    first, *others = arrays
+    if all(array is None for array in others):
+        return [first.rechunk(dict.fromkeys(range(1, first.ndim), -1)), *others]
+    arrays = [None if array is None else with_known_rows(array) for array in arrays]
+    lengths = tuple(length for length in arrays[0].chunks[0] if length) or (0,)
+    return [None if x is None else x.rechunk((lengths, *x.shape[1:])) for x in arrays]
+
+
+def _chunks(arrays: Sequence[Any]) -> list[tuple[Any, ...]]:
+    arrays = _align(arrays)
+    nones = [None] * arrays[0].numblocks[0]
+    columns = [nones if array is None else array.to_delayed().ravel() for array in arrays]
+    return list(zip(*columns, strict=True))

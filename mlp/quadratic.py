@@ -1,0 +1,174 @@
+"""The local quadratic approximation of an error surface, and its eigenpairs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import scipy
+
+from mlp.validation import as_floats, read_only, require_finite
+
+if TYPE_CHECKING:
+    from scipy.sparse.linalg import LinearOperator
+
+# A point is stationary if a Newton step would change E by no more than this share of E, or than
+# moving each weight by this share of itself could. Neither depends on the units of E or of w.
+VALUE_TOLERANCE = 1e-8
+WEIGHT_TOLERANCE = 1e-6
+
+LANCZOS_VECTORS = 60
+LANCZOS_TOLERANCE = 1e-9
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Quadratic:
+    """q(w) = value + gradient' d + d' hessian d / 2, with d = w - point.
+
+    >>> q = Quadratic(point=[0, 0], value=1.0, gradient=[0, 0], hessian=[[2, 0], [0, 8]])
+    >>> q.kind, float(q([1, 1])), q.contour_axes(delta=1.0)
+    ('minimum', 6.0, array([1. , 0.5]))
+    """
+
+    point: Any
+    value: Any
+    gradient: Any
+    hessian: Any
+
+    def __post_init__(self) -> None:
+        n = np.size(self.point)
+        for name, shape in {
+            "point": (n,),
+            "value": (),
+            "gradient": (n,),
+            "hessian": (n, n),
+        }.items():
+            array = np.array(as_floats(getattr(self, name), name))
+            if array.shape != shape:
+                raise ValueError(f"{name} must have shape {shape}; got {array.shape}")
+            require_finite(array, f"the quadratic's {name}")
+            object.__setattr__(self, name, read_only(array)[()])
+
+    def __call__(self, w: Any) -> Any:
+        """The approximation at w, or at each row of w."""
+        w = as_floats(w, "w")
+        if w.shape[-1:] != self.point.shape:
+            raise ValueError(f"w must have length {len(self.point)}; got shape {w.shape}")
+        step = w - self.point
+        return self.value + np.sum(step * (self.gradient + 0.5 * step @ self.hessian), axis=-1)
+
+    @cached_property
+    def _eigenpairs(self) -> tuple[np.ndarray, ...]:
+        return tuple(map(read_only, np.linalg.eigh(self.hessian)))
+
+    @property
+    def eigenvalues(self) -> np.ndarray:
+        """The Hessian's eigenvalues λ_i, in ascending order."""
+        return self._eigenpairs[0]
+
+    @property
+    def eigenvectors(self) -> np.ndarray:
+        """The Hessian's orthonormal eigenvectors u_i, as columns."""
+        return self._eigenpairs[1]
+
+    @property
+    def newton_step(self) -> np.ndarray:
+        """-H⁻¹ g, which leads to q's stationary point. It has no part along flat directions."""
+        curved = np.abs(self.eigenvalues) > self._rounding
+        directions = self.eigenvectors[:, curved]
+        return -directions @ (self.gradient @ directions / self.eigenvalues[curved])
+
+    def contour_axes(self, delta: float = 1.0) -> np.ndarray:
+        """sqrt(2 delta / λ_i): how far along each eigenvector q rises by `delta` from its centre.
+
+        The length is infinite where q is flat or curves downwards.
+        """
+        if not 0 < delta < np.inf:
+            raise ValueError(f"delta must be a positive number; got {delta}")
+        rises = self.eigenvalues > self._rounding
+        lengths = np.full(len(rises), np.inf)
+        lengths[rises] = np.sqrt(2 * delta / self.eigenvalues[rises])
+        return lengths
+
+    @cached_property
+    def kind(self) -> str:
+        """One of "minimum", "maximum", "saddle", "degenerate" and "not stationary".
+
+        At a degenerate point some eigenvalue cannot be told from zero and the rest agree in sign,
+        so that second derivatives do not decide.
+        """
+        if not self._is_stationary():
+            return "not stationary"
+        zero = self._indistinct_curvature()
+        rises, falls = self.eigenvalues > zero, self.eigenvalues < -zero
+        if rises.any() and falls.any():
+            return "saddle"
+        return "minimum" if rises.all() else "maximum" if falls.all() else "degenerate"
+
+    @property
+    def _stiffest(self) -> float:
+        return np.max(np.abs(self.eigenvalues))
+
+    @property
+    def _rounding(self) -> float:
+        """The size of the eigenvalues' rounding errors."""
+        return 4 * len(self.point) * np.finfo(float).eps * self._stiffest
+
+    def _is_stationary(self) -> bool:
+        if self._stiffest == 0:
+            return not self.gradient.any()
+        slopes = self.gradient @ self.eigenvectors
+        change = 0.5 * np.sum(slopes * (slopes / (np.abs(self.eigenvalues) + self._rounding)))
+        nudge = WEIGHT_TOLERANCE * np.abs(self.point)
+        return change <= VALUE_TOLERANCE * abs(self.value) + nudge @ np.abs(self.hessian) @ nudge
+
+    def _indistinct_curvature(self) -> float:
+        """Beside a curved valley of minima, the flat direction's eigenvalue is about |g| / |w|."""
+        if not self.gradient.any():
+            return self._rounding
+        length = np.linalg.norm(self.point) + np.sqrt(abs(self.value) / self._stiffest)
+        return self._rounding + 10 * np.linalg.norm(self.gradient) / length
+
+    def __repr__(self) -> str:
+        low, high = self.eigenvalues[[0, -1]]
+        return (
+            f"<Quadratic: {self.kind}, value {self.value:.6g}, gradient norm "
+            f"{np.linalg.norm(self.gradient):.3g}, eigenvalues {low:.3g} to {high:.3g}>"
+        )
+
+
+def symmetric_operator(product: Callable[[np.ndarray], Any], size: int) -> LinearOperator:
+    """The symmetric matrix that has this product with vectors."""
+
+    def matvec(v: np.ndarray) -> Any:
+        return product(np.ravel(v))
+
+    return scipy.sparse.linalg.LinearOperator((size, size), matvec, rmatvec=matvec, dtype=float)
+
+
+def extreme_eigenpairs(matrix: LinearOperator, k: int, which: str) -> tuple[np.ndarray, np.ndarray]:
+    """The k "largest" or "smallest" eigenvalues, ascending, and their eigenvectors, by Lanczos."""
+    size = matrix.shape[0]
+    if which not in ("largest", "smallest"):
+        raise ValueError(f"which must be 'largest' or 'smallest'; got {which!r}")
+    if not isinstance(k, Integral) or not 1 <= k <= size:
+        raise ValueError(f"k must be an integer from 1 to {size}; got {k!r}")
+    n_vectors = max(2 * k + 1, LANCZOS_VECTORS)
+    if size <= n_vectors:
+        values, vectors = np.linalg.eigh(matrix @ np.eye(size))
+        wanted = slice(-k, None) if which == "largest" else slice(k)
+        return values[wanted], vectors[:, wanted]
+    start = np.random.default_rng(0).normal(size=size)
+    # ARPACK's tolerance is relative to the eigenvalue, which it cannot meet for one near zero.
+    # So move the wanted end of the spectrum away from zero, by the matrix's typical size.
+    typical = np.linalg.norm(matrix @ start) / np.linalg.norm(start) or 1.0
+    shift, end = (typical, "LA") if which == "largest" else (-typical, "SA")
+    shifted = symmetric_operator(lambda v: matrix @ v + shift * v, size)
+    values, vectors = scipy.sparse.linalg.eigsh(
+        shifted, k, which=end, v0=start, ncv=n_vectors, tol=LANCZOS_TOLERANCE
+    )
+    return values - shift, vectors

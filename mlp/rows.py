@@ -1,0 +1,94 @@
+"""Sums and maps over blocks of rows: the one route to data in memory, on disk or on a cluster."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+import autograd_core as ag
+
+# What one block's intermediate arrays may hold: 32 MB.
+BLOCK_FLOATS = 2**22
+
+
+def block_rows_for(floats_per_row: int, budget: int = 0) -> int:
+    """How many rows fit in `BLOCK_FLOATS`, or in `budget` floats if that is more."""
+    return max(1, max(BLOCK_FLOATS, budget) // floats_per_row)
+
+
+def is_lazy(array: Any) -> bool:
+    """Whether this is a Dask collection. Nobody can hold one without having imported Dask."""
+    return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(array)
+
+
+def blocks(arrays: Sequence[Any], block_rows: int) -> Iterator[list[Any]]:
+    """The same rows of every array, at most `block_rows` at a time, as contiguous float64.
+
+    None stays None. Arrays without rows give one empty block.
+    """
+    if is_lazy(arrays[0]):
+        from mlp import cluster
+
+        for chunks in cluster.fetch_chunks(arrays):
+            yield from blocks(chunks, block_rows)
+        return
+    for start in range(0, max(len(arrays[0]), 1), block_rows):
+        yield [_block(array, start, block_rows) for array in arrays]
+
+
+def _block(array: Any, start: int, block_rows: int) -> Any:
+    if array is None:
+        return None
+    rows = array if len(array) <= block_rows else array[start : start + block_rows]
+    return rows if isinstance(rows, ag.Tensor) else np.ascontiguousarray(rows, dtype=float)
+
+
+def sum_rows(
+    function: Callable[..., Any], args: Sequence[Any], arrays: Sequence[Any], block_rows: int
+) -> Any:
+    """The sum over blocks of `function(*args, *block)`: an array, or nested sequences of them.
+
+    >>> sum_rows(lambda power, x: np.sum(x**power), [2], [np.arange(4)], block_rows=3)
+    np.float64(14.0)
+    """
+    if is_lazy(arrays[0]):
+        from mlp import cluster
+
+        return cluster.sum_chunks(function, args, arrays, block_rows)
+    terms = (function(*args, *block) for block in blocks(arrays, block_rows))
+    total = next(terms)
+    for term in terms:
+        total = add(total, term)
+    return total
+
+
+def add(first: Any, second: Any) -> Any:
+    """The sum of two arrays, or of two equally nested sequences of arrays."""
+    if isinstance(first, tuple | list):
+        return tuple(map(add, first, second))
+    return first + second
+
+
+def map_rows(
+    function: Callable[..., Any], args: Sequence[Any], arrays: Sequence[Any], block_rows: int
+) -> Any:
+    """`function(*args, *block)` for every block, joined along the rows. Lazy on Dask arrays.
+
+    >>> map_rows(np.multiply, [2], [np.arange(4)], block_rows=3)
+    array([0., 2., 4., 6.])
+    """
+    if is_lazy(arrays[0]):
+        from mlp import cluster
+
+        return cluster.map_chunks(function, args, arrays, block_rows)
+    parts = (function(*args, *block) for block in blocks(arrays, block_rows))
+    first = next(parts)
+    if len(first) == len(arrays[0]):
+        return first
+    # Filling one array takes half the memory of concatenating the parts.
+    joined = np.zeros_like(first, shape=(len(arrays[0]), *first.shape[1:]))
+    joined[:block_rows] = first
+    for number, part in enumerate(parts, start=1):
+        joined[number * block_rows : (number + 1) * block_rows] = part
+    return joined
