@@ -1,8 +1,11 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+
+import autograd_core as ag
 
 settings.register_profile(
     "quick",
@@ -25,3 +28,8 @@ def reference_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("set REFERENCE_DATA to the folder that holds nist/ and uci/")
     return Path(folder)
+
+
+@pytest.fixture(autouse=True)
+def _names_for_docstring_examples(doctest_namespace):
+    doctest_namespace.update(np=np, ag=ag)

@@ -1,0 +1,62 @@
+"""Private copies of users' arrays, so that a later write cannot change a derivative."""
+
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from autograd_core.graph.errors import UnsupportedError
+
+# Copies of at least this many bytes are shared between uses while the original is unchanged.
+_WORTH_SHARING = 8192
+_COMPARED_AT_ONCE = 1 << 18
+
+_shared: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()
+
+
+def as_array(data: Any) -> np.ndarray:
+    """`data` as a real NumPy array in native byte order, or an error that says what it is."""
+    if type(data) is not np.ndarray:
+        if isinstance(data, np.matrix) or type(data).__name__ == "MaskedArray":
+            raise UnsupportedError(
+                f"{type(data).__name__} has its own arithmetic, which Tensors do not follow. "
+                "Convert it with np.asarray (or .filled for a masked array)."
+            )
+        data = np.asarray(data)
+    kind = data.dtype.kind
+    if kind == "c":
+        raise UnsupportedError("Complex numbers are not supported; use real and imaginary parts.")
+    if kind not in "fiub":
+        raise UnsupportedError(
+            f"Expected real numbers, but got data of dtype {data.dtype}: {data!r:.80}. "
+            "Convert it with np.asarray(data, dtype=float)."
+        )
+    return data if data.dtype.isnative else data.astype(data.dtype.newbyteorder("="))
+
+
+def same_contents(a: np.ndarray, b: np.ndarray) -> bool:
+    """Whether two arrays agree bit for bit, so that NaN equals NaN and -0.0 is not 0.0."""
+    if a.shape != b.shape or a.dtype != b.dtype:
+        return False
+    if a.nbytes <= _COMPARED_AT_ONCE or a.dtype.itemsize > 8:
+        return a.tobytes() == b.tobytes()
+    bits = f"u{a.dtype.itemsize}"
+    return bool((a.view(bits) == b.view(bits)).all())
+
+
+def without_repeats(array: np.ndarray) -> np.ndarray:
+    """The view of `array` in which every broadcast axis has length one."""
+    return array[(*(slice(None) if stride else slice(1) for stride in array.strides), ...)]
+
+
+def snapshot(array: np.ndarray) -> np.ndarray:
+    """A copy of `array` that nobody writes to. `A @ x` in a loop keeps only one copy of A."""
+    if array.nbytes < _WORTH_SHARING:
+        return array.copy(order="K")
+    if 0 in array.strides:
+        return np.broadcast_to(without_repeats(array).copy(), array.shape)
+    copy = _shared.get(id(array))
+    if copy is None or not (copy is array or same_contents(array, copy)):
+        copy = array.copy(order="K")
+        _shared[id(array)] = _shared[id(copy)] = copy
+    return copy

@@ -1,0 +1,123 @@
+"""Traces: each call of a transform records its own graph.
+
+Traces nest as a tower. A node's value is what the same operation gives one level down: an
+array, or a Tensor of an enclosing trace. Derivative rules compute with those values, so
+they run on plain arrays at first order and are themselves recorded at higher orders. In
+
+    grad(lambda x: x * grad(lambda y: x + y)(1.0))(1.0)
+
+the inner trace sees x as a constant, so the two derivatives cannot be confused.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from autograd_core.graph.errors import EscapedError
+from autograd_core.graph.naming import NAMED_DATA, name, name_of
+from autograd_core.graph.node import Node
+from autograd_core.graph.primitive import CONSTANT, INPUT, RESULT, Primitive
+from autograd_core.graph.snapshot import as_array, snapshot
+from autograd_core.graph.tensor import Tensor, handle
+
+NO_PARAMS: dict[str, Any] = {}
+
+# Python's numbers stay as they are, so that they take the other operand's precision.
+_SCALAR_DTYPES: dict[type, np.dtype] = {
+    kind: np.dtype(kind) for kind in (float, int, bool, np.float64, np.float32)
+}
+_levels = itertools.count()
+
+
+def constant(data: Any) -> Node:
+    """A node for a value that the recording trace does not follow."""
+    dtype = _SCALAR_DTYPES.get(type(data))
+    if dtype is not None:
+        node = Node(CONSTANT, (), NO_PARAMS, (), dtype, data, None)
+    elif isinstance(data, Tensor):
+        outer = data.node
+        trace_of(data).require_open()
+        node = Node(CONSTANT, (), NO_PARAMS, outer.shape, outer.dtype, data.detached(), None)
+        node.name = outer.name
+        return node
+    else:
+        array = snapshot(as_array(data))
+        value = array if array.ndim else int(data) if isinstance(data, int) else array[()]
+        node = Node(CONSTANT, (), NO_PARAMS, array.shape, array.dtype, value, None)
+    if id(data) in NAMED_DATA:
+        node.name = name_of(data)
+        if node.name and node.shape:
+            name(node.value, node.name)
+    return node
+
+
+def trace_of(tensor: Tensor) -> Trace:
+    return tensor.node.trace  # type: ignore[return-value]
+
+
+class Trace:
+    """Records operations with their values, for differentiation. Use it in a `with` block."""
+
+    def __init__(self) -> None:
+        # A trace opened inside another is younger, whichever thread opened it.
+        self.level = next(_levels)
+        self.finished = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.finished = True
+
+    def require_open(self) -> None:
+        if self.finished:
+            raise EscapedError(
+                "This Tensor escaped from a transform (grad, vmap, jit, ...) that has returned. "
+                "Return it from the function instead (has_aux=True), or keep its `.value`."
+            )
+
+    def input(self, data: Any) -> Tensor:
+        """A new leaf of this trace that holds a copy of `data`."""
+        node = constant(data)
+        node.primitive, node.trace = INPUT, self
+        return handle(node)
+
+    def owns(self, value: Any) -> bool:
+        return isinstance(value, Tensor) and value.node.trace is self
+
+    def record(self, primitive: Primitive, args: Sequence[Any], params: dict[str, Any]) -> Any:
+        if self.finished:
+            self.require_open()
+        inputs = []
+        values = []
+        nested = False
+        for arg in args:
+            if not isinstance(arg, Tensor) or (node := arg.node).trace is not self:
+                node = constant(arg)
+            inputs.append(node)
+            values.append(value := node.value)
+            if isinstance(value, Tensor):
+                nested = True
+        value = primitive.apply(values, params) if nested else primitive.evaluate(*values, **params)
+        if primitive.multiple:
+            bundle = Node(primitive, tuple(inputs), params, (), None, value, self)
+            return tuple(self._result(bundle, index) for index in range(len(value)))
+        dtype = value.dtype
+        if dtype.kind != "f":  # truth values and indices have no derivative to follow
+            return value
+        return handle(Node(primitive, tuple(inputs), params, value.shape, dtype, value, self))
+
+    def _result(self, bundle: Node, index: int) -> Any:
+        value = bundle.value[index]
+        if value.dtype.kind != "f":
+            return value.copy()
+        params = {"index": index}
+        return handle(Node(RESULT, (bundle,), params, value.shape, value.dtype, value, self))
+
+
+# The outermost trace, on which `ag.Tensor` variables record. It never finishes.
+TAPE = Trace()

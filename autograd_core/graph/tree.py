@@ -1,0 +1,105 @@
+"""Nested lists, tuples, dicts and dataclasses, taken apart into leaves and put together again."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+
+class Structure(NamedTuple):
+    """A container without its leaves. `keys` are a dict's keys or a dataclass's attributes."""
+
+    kind: type
+    keys: tuple[Any, ...]
+    children: tuple[Structure | None, ...]  # None stands for a leaf
+
+
+def parts(tree: Any) -> tuple[tuple[Any, ...], Iterable[Any]] | None:
+    """The keys and children of a container, or None for a leaf."""
+    kind = type(tree)
+    if kind is tuple or kind is list or (isinstance(tree, tuple) and hasattr(tree, "_fields")):
+        return (), tree
+    if isinstance(tree, dict) and kind.__module__ in ("builtins", "collections"):
+        return tuple(tree), tree.values()
+    if tree is None:
+        return (), ()
+    if hasattr(kind, "__dataclass_fields__"):
+        fields = [field.name for field in dataclasses.fields(tree)]
+        names = tuple(dict.fromkeys([*fields, *getattr(tree, "__dict__", ())]))
+        return names, [getattr(tree, name) for name in names]
+    return None
+
+
+def flatten(tree: Any) -> tuple[list[Any], Structure | None]:
+    leaves: list[Any] = []
+    return leaves, _collect(tree, leaves)
+
+
+def _collect(tree: Any, leaves: list[Any]) -> Structure | None:
+    found = parts(tree)
+    if found is None:
+        leaves.append(tree)
+        return None
+    return Structure(type(tree), found[0], tuple([_collect(child, leaves) for child in found[1]]))
+
+
+def unflatten(structure: Structure | None, leaves: Iterable[Any]) -> Any:
+    return _build(structure, iter(leaves))
+
+
+def _build(structure: Structure | None, leaves: Iterator[Any]) -> Any:
+    if structure is None:
+        return next(leaves)
+    children = [_build(child, leaves) for child in structure.children]
+    return assemble(structure.kind, structure.keys, children)
+
+
+def assemble(kind: Any, keys: tuple[Any, ...], children: list[Any]) -> Any:
+    if kind is tuple or kind is list:
+        return kind(children)
+    if kind is type(None):
+        return None
+    if issubclass(kind, tuple):
+        return kind._make(children)
+    if issubclass(kind, dict):
+        items = dict(zip(keys, children, strict=True))
+        return items if kind is defaultdict else kind(items)
+    # __init__ is bypassed: it may validate or convert what are now Tensors or gradients.
+    instance = object.__new__(kind)
+    for key, child in zip(keys, children, strict=True):
+        object.__setattr__(instance, key, child)
+    return instance
+
+
+def tree_map(function: Callable[[Any], Any], tree: Any) -> Any:
+    leaves, structure = flatten(tree)
+    return unflatten(structure, map(function, leaves))
+
+
+def leaves_like(structure: Structure | None, tree: Any, what: str, spread: bool = False) -> list:
+    """The items of `tree` that stand where `structure` has leaves.
+
+    With `spread`, an item that stands for a whole container is repeated for each of its leaves.
+    """
+    if structure is None:
+        return [tree]
+    found = parts(tree)
+    if spread and (found is None or tree is None):
+        pairs = [(child, tree) for child in structure.children]
+    else:
+        keys, children = found or ((), [])
+        children = list(children)
+        matches = set(keys) == set(structure.keys) and len(children) == len(structure.children)
+        if found is None or not matches:
+            size = (
+                f"keys {structure.keys}" if structure.keys else f"{len(structure.children)} items"
+            )
+            raise ValueError(
+                f"{what} should be a {structure.kind.__name__} with {size}, but is {tree!r:.80}."
+            )
+        if keys:
+            children = [children[keys.index(key)] for key in structure.keys]
+        pairs = list(zip(structure.children, children, strict=True))
+    return [leaf for child, item in pairs for leaf in leaves_like(child, item, what, spread)]

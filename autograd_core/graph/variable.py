@@ -1,0 +1,90 @@
+"""The Tensors that users make, whose value can be read, changed and set."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from autograd_core.graph.dispatch import implements
+from autograd_core.graph.node import Node
+from autograd_core.graph.primitive import INPUT
+from autograd_core.graph.snapshot import as_array, same_contents
+from autograd_core.graph.tensor import Tensor
+from autograd_core.graph.trace import TAPE
+
+
+class Gradient:
+    """Shared by all the leaves that one variable has had, so that `.grad` outlives a step."""
+
+    value: Any = None
+
+
+def as_float(data: Any) -> Any:
+    """`data` as a Tensor or NumPy value of floats: integers become float64, float32 stays."""
+    if not isinstance(data, Tensor):
+        data = as_array(data)
+    return data if data.dtype.kind == "f" else data.astype(np.float64)
+
+
+class Variable(Tensor):
+    """What `Tensor(value)` makes.
+
+    Its `.value` is a writable array of its own. The graph holds a copy, and a use after a
+    write starts a new leaf, so that graphs recorded earlier keep their derivatives.
+    """
+
+    __slots__ = ("_array", "_gradient", "_node")
+    _array: np.ndarray | None
+    _gradient: Gradient
+    _node: Node
+
+    def _start_leaf(self, value: Any, name: str | None) -> None:
+        self._node = TAPE.input(as_float(value)).node
+        self._node.params = {"gradient": self._gradient}
+        self._node.name = name
+
+    @property
+    def node(self) -> Node:  # type: ignore[override]
+        if self._array is not None and not same_contents(self._array, self._node.value):
+            self._start_leaf(self._array, self._node.name)
+        return self._node
+
+    def move_to(self, node: Node) -> None:
+        self._node, self._array = node, None
+
+    @property
+    def value(self) -> Any:
+        if not self._node.shape or self._node.primitive is not INPUT:
+            return super().value
+        if self._array is None:
+            self._array = self._node.value.copy()
+        return self._array
+
+    @value.setter
+    def value(self, value: Any) -> None:
+        if value is not self._array or value is None:
+            self._start_leaf(as_array(value), self._node.name)
+            self._array = None
+
+    @property
+    def grad(self) -> Any:
+        return self._gradient.value if self._node.primitive is INPUT else self._node.grad
+
+    @grad.setter
+    def grad(self, value: Any) -> None:
+        self._gradient.value = self._node.grad = value
+
+    def __copy__(self) -> Tensor:
+        return variable(self.value, self.name)
+
+    def __reduce__(self) -> Any:
+        return Tensor, (self.value, self.name)
+
+
+@implements("variable")
+def variable(value: Any, name: str | None) -> Variable:
+    made = object.__new__(Variable)
+    made._gradient, made._array = Gradient(), None
+    made._start_leaf(as_array(value), name)
+    return made

@@ -1,0 +1,42 @@
+"""Bringing what users pass into the form that primitives take."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from autograd_core.graph.snapshot import as_array
+from autograd_core.graph.tensor import Tensor
+from autograd_core.graph.tree import flatten
+from autograd_core.ops.elementwise import cast
+
+
+def operand(data: Any) -> Any:
+    """`data` as a Tensor or an ndarray. A list that holds Tensors is stacked."""
+    if isinstance(data, Tensor):
+        return data
+    if isinstance(data, list | tuple) and any(isinstance(x, Tensor) for x in flatten(data)[0]):
+        return np.stack([operand(item) for item in data])
+    return as_array(data)
+
+
+def promoted(*items: Any) -> list[Any]:
+    """The items as operands of their common dtype."""
+    operands = [operand(item) for item in items]
+    dtypes = {each.dtype for each in operands}
+    if len(dtypes) == 1:
+        return operands
+    dtype = np.result_type(*dtypes)
+    return [cast(each, dtype) for each in operands]
+
+
+def axes_of(axis: Any, ndim: int) -> tuple[int, ...]:
+    """NumPy's `axis` argument as sorted, non-negative axes."""
+    if axis is None:
+        return tuple(range(ndim))
+    return tuple(sorted(normalize_axis_tuple(axis, ndim)))
+
+
+def fresh(value: Any) -> Any:
+    """`value` as a result of its own, which writes to the argument it came from do not reach."""
+    return value.detached() if isinstance(value, Tensor) else value

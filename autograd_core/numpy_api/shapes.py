@@ -1,0 +1,112 @@
+"""Functions that change an array's shape. Where NumPy gives a view, so do they."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from autograd_core.graph.dispatch import implements
+from autograd_core.graph.errors import UnsupportedError
+from autograd_core.graph.node import Shape
+from autograd_core.graph.tensor import Tensor
+from autograd_core.graph.view import view
+from autograd_core.numpy_api.operands import fresh
+from autograd_core.ops.elementwise import broadcast_shape
+from autograd_core.ops.layout import expand, permute, reshape_to
+
+implements(np.shape)(lambda a: a.shape)
+implements(np.ndim)(lambda a: a.ndim)
+implements(np.size)(lambda a, axis=None: a.size if axis is None else a.shape[axis])
+
+
+def as_shape(shape: Any) -> Shape:
+    return tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
+
+
+def _require_shared_memory(base: Tensor, shape: Shape) -> None:
+    """NumPy's reshape copies unless the layout allows a view; only a sure view is followed."""
+    if [n for n in base.shape if n != 1] == [n for n in shape if n != 1] or base.ndim == 1:
+        return
+    if not base.value.flags.c_contiguous:
+        raise UnsupportedError(
+            "An in-place write involves the reshape of a transposed or strided Tensor, which "
+            "may or may not share its memory. Take a .copy() of the reshaped Tensor first."
+        )
+
+
+@implements(np.reshape)
+def reshape(a: Tensor, shape: Any, order: str = "C") -> Tensor:
+    target = as_shape(shape)
+    if order == "F":
+        return reshape(a.T, target[::-1]).T
+    if order != "C":
+        raise UnsupportedError(f"A Tensor has no memory order {order!r}; use 'C' or 'F'.")
+    if target.count(-1) == 1 and (known := -math.prod(target)):
+        target = tuple([a.size // known if n == -1 else n for n in target])
+    if math.prod(target) != a.size or min(target, default=0) < 0:
+        raise ValueError(f"cannot reshape array of size {a.size} into shape {as_shape(shape)}")
+
+    def read(base: Tensor, changed: bool) -> Tensor:
+        if changed:
+            _require_shared_memory(base, target)
+        return fresh(reshape_to(base, target))
+
+    def write(base: Tensor, contents: Tensor) -> Tensor:
+        _require_shared_memory(base, target)
+        return reshape_to(contents, base.shape)
+
+    return view(a, read, write)
+
+
+@implements(np.ravel)
+def ravel(a: Tensor, order: str = "C") -> Tensor:
+    return reshape(a, -1, order)
+
+
+@implements(np.transpose)
+def transpose(a: Tensor, axes: Any = None) -> Tensor:
+    order = tuple(range(a.ndim))[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim)
+    if len(order) != a.ndim:
+        raise ValueError(f"axes {axes} do not match an array of shape {a.shape}")
+    return view(
+        a,
+        lambda base, changed: fresh(permute(base, order)),
+        lambda base, contents: permute(contents, [order.index(axis) for axis in range(a.ndim)]),
+    )
+
+
+@implements(np.swapaxes)
+def swapaxes(a: Tensor, axis1: int, axis2: int) -> Tensor:
+    first, second = (normalize_axis_index(axis, a.ndim) for axis in (axis1, axis2))
+    return transpose(a, [{first: second, second: first}.get(axis, axis) for axis in range(a.ndim)])
+
+
+@implements(np.moveaxis)
+def moveaxis(a: Tensor, source: Any, destination: Any) -> Tensor:
+    # An array without data whose lengths number its axes shows where NumPy puts each.
+    numbered = np.broadcast_to(0, range(a.ndim))
+    return transpose(a, np.moveaxis(numbered, source, destination).shape)
+
+
+@implements(np.expand_dims)
+def expand_dims(a: Tensor, axis: Any) -> Tensor:
+    return reshape(a, np.expand_dims(np.broadcast_to(0, a.shape), axis).shape)
+
+
+@implements(np.squeeze)
+def squeeze(a: Tensor, axis: Any = None) -> Tensor:
+    return reshape(a, np.squeeze(np.broadcast_to(0, a.shape), axis).shape)
+
+
+def _refuse_write(base: Tensor, contents: Tensor) -> Tensor:
+    raise ValueError("A broadcast Tensor is read-only, as in NumPy. Take a .copy() first.")
+
+
+@implements(np.broadcast_to)
+def broadcast_to(array: Tensor, shape: Any) -> Tensor:
+    target = as_shape(shape)
+    if broadcast_shape(array.shape, target) != target:
+        raise ValueError(f"cannot broadcast shape {array.shape} to shape {target}")
+    return view(array, lambda base, changed: fresh(expand(base, target)), _refuse_write)

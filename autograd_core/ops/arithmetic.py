@@ -1,0 +1,79 @@
+"""Arithmetic, comparisons and the selections maximum and minimum."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from autograd_core.graph.tensor import Tensor
+from autograd_core.ops.elementwise import Elementwise, cast, unchanged, where
+
+# Python's operators are ten times faster than ufuncs on NumPy's scalars.
+add = Elementwise(np.add, unchanged, unchanged, evaluate=operator.add)
+subtract = Elementwise(np.subtract, unchanged, lambda g, out, x, y: -g, evaluate=operator.sub)
+negative = Elementwise(np.negative, lambda g, out, x: -g, evaluate=operator.neg)
+multiply = Elementwise(
+    np.multiply, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x, evaluate=operator.mul
+)
+# -x / y**2 would overflow or underflow in y**2 long before the slope does.
+divide = Elementwise(
+    np.divide,
+    lambda g, out, x, y: g / y,
+    lambda g, out, x, y: -(g / y) * out,
+    evaluate=operator.truediv,
+)
+square = Elementwise(np.square, lambda g, out, x: g * 2 * x, evaluate=lambda x: x * x)
+sqrt = Elementwise(np.sqrt, lambda g, out, x: g * 0.5 / out)
+sign = Elementwise(np.sign, None)
+floor = Elementwise(np.floor, None)
+absolute = Elementwise(np.absolute, lambda g, out, x: g * np.sign(x))
+
+
+def _power_by_base(g: Any, out: Any, x: Any, y: Any) -> Any:
+    if isinstance(y, int | float):
+        return None if y == 0 else g if y == 1 else g * y * (x if y == 2 else x ** (y - 1))
+    # x**0 is constant, but y * x**(y - 1) is 0 * inf at x = 0. Where y is itself being
+    # differentiated, the exponent must stay y - 1 at every other x.
+    y = cast(y, out.dtype)
+    constant = (y == 0) & (x == 0) if isinstance(y, Tensor) else y == 0
+    return g * y * x ** where(constant, 0, y - 1)
+
+
+def _power_by_exponent(g: Any, out: Any, x: Any, y: Any) -> Any:
+    x = cast(x, out.dtype)
+    return g * out * np.log(where(x == 0, 1, x))
+
+
+power = Elementwise(np.power, _power_by_base, _power_by_exponent)
+
+
+def _split_ties(g: Any, out: Any, x: Any, y: Any) -> Any:
+    return where(x == y, 0.5 * g, g)
+
+
+def _extreme(ufunc: np.ufunc, loses: np.ufunc) -> Elementwise:
+    # "Has not lost" is true of NaN too, which NumPy passes on.
+    used = (lambda out, x, y: ~loses(x, y), lambda out, x, y: ~loses(y, x))
+    return Elementwise(ufunc, _split_ties, _split_ties, used=used)
+
+
+maximum = _extreme(np.maximum, np.less)
+minimum = _extreme(np.minimum, np.greater)
+
+equal = Elementwise(np.equal)
+not_equal = Elementwise(np.not_equal)
+less = Elementwise(np.less)
+less_equal = Elementwise(np.less_equal)
+greater = Elementwise(np.greater)
+greater_equal = Elementwise(np.greater_equal)
+isnan = Elementwise(np.isnan)
+isinf = Elementwise(np.isinf)
+isfinite = Elementwise(np.isfinite)
+logical_not = Elementwise(np.logical_not)
+logical_and = Elementwise(np.logical_and)
+logical_or = Elementwise(np.logical_or)
+logical_xor = Elementwise(np.logical_xor)
+invert = Elementwise(np.invert)
+bitwise_and = Elementwise(np.bitwise_and)
+bitwise_or = Elementwise(np.bitwise_or)
+bitwise_xor = Elementwise(np.bitwise_xor)

@@ -1,0 +1,147 @@
+"""The elementwise family, and its members that select, convert and stop gradients.
+
+"Discarded" is not "happens to be zero". A blanket 0 * inf = 0 would give cbrt(x)**3 the
+finite, wrong slope 0 at x = 0. So a cotangent travels with a mask of the live elements,
+and only the dead ones are forced to zero.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from autograd_core.graph.node import Node, Shape
+from autograd_core.graph.primitive import Primitive, Send
+from autograd_core.ops.layout import reshape_to, send_unbroadcast, shape_of
+
+Rule = Callable[..., Any] | None
+
+
+def type_of(node: Node) -> Any:
+    """What decides a node's part in type promotion: Python's numbers adapt to arrays."""
+    kind = type(node.value)
+    return kind if kind is float or kind is int else node.dtype
+
+
+@lru_cache(maxsize=1024)
+def broadcast_shape(*shapes: Shape) -> Shape:
+    return np.broadcast_shapes(*shapes)
+
+
+class Elementwise(Primitive):
+    """An operation on broadcast operands, element by element.
+
+    There is one rule for each operand: rule(g, out, *operands) is g times the slope. None,
+    as a rule or from one, means no slope. A selection also says, for each operand,
+    used(out, *operands): where the result came from it. The rest of it is discarded.
+    """
+
+    elementwise = True
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        *rules: Rule,
+        used: Sequence[Rule] = (),
+        name: str | None = None,
+        evaluate: Callable[..., Any] | None = None,
+    ) -> None:
+        super().__init__(
+            name or function.__name__, evaluate or function, self._infer, self._pull, self._batch
+        )
+        self.function = function
+        self.rules = rules
+        self.used = used
+        self._dtypes: dict[Any, np.dtype] = {}
+
+    def _infer(self, *operands: Node, **params: Any) -> tuple[Shape, np.dtype]:
+        types = tuple([type_of(operand) for operand in operands])
+        key = (*map(repr, types), *params.values()) if params else (*types, *map(type, types))
+        if key not in self._dtypes:
+            samples = [kind(1) if isinstance(kind, type) else np.ones(1, kind) for kind in types]
+            with np.errstate(all="ignore"):
+                self._dtypes[key] = np.asarray(self.function(*samples, **params)).dtype
+        return broadcast_shape(*[operand.shape for operand in operands]), self._dtypes[key]
+
+    def _pull(self, node: Node, g: Any, live: Any, send: Send) -> None:
+        operands = node.inputs
+        values = [operand.value for operand in operands]
+        for position, rule in enumerate(self.rules):
+            operand = operands[position]
+            if operand.trace is None or rule is None:
+                continue
+            share = rule(g, node.value, *values, **node.params)
+            if share is None:
+                continue
+            reached = live
+            if self.used and (used := self.used[position]):
+                chosen = used(node.value, *values)
+                share = where(chosen, share, 0)
+                reached = chosen if live is None else chosen & live
+            elif live is not None and share is not g:
+                share = mask(live, share)
+            if operand.dtype is not share.dtype:
+                share = cast(share, operand.dtype)
+            if operand.shape == node.shape:
+                send(operand, share, reached)
+            else:
+                send_unbroadcast(send, operand, share, reached, node.shape)
+
+    def _batch(self, args: Sequence[Any], batched: Sequence[bool], **params: Any) -> Any:
+        return self.apply(align_batched(args, batched), params)
+
+
+def align_batched(args: Sequence[Any], batched: Sequence[bool]) -> list[Any]:
+    """Pad the batched operands' shapes, so that broadcasting keeps the batch axis in front."""
+    rank = max(len(shape_of(arg)) - has for arg, has in zip(args, batched, strict=True))
+    return [
+        reshape_to(arg, (arg.shape[0], *[1] * (rank + 1 - arg.ndim), *arg.shape[1:]))
+        if has
+        else arg
+        for arg, has in zip(args, batched, strict=True)
+    ]
+
+
+def unchanged(g: Any, *_: Any, **params: Any) -> Any:
+    """The rule for a slope of one."""
+    return g
+
+
+def cast(value: Any, dtype: Any) -> Any:
+    return value if getattr(value, "dtype", None) is dtype else _cast(value, np.dtype(dtype))
+
+
+def _cast(value: Any, dtype: np.dtype) -> Any:
+    return value if hasattr(value, "dtype") and value.dtype == dtype else astype(value, dtype=dtype)
+
+
+astype = Elementwise(lambda x, dtype: np.asarray(x).astype(dtype)[()], unchanged, name="astype")
+
+identity = Elementwise(lambda x: np.asarray(x)[()], unchanged, name="identity")
+
+stop_gradient = Elementwise(lambda x: np.asarray(x)[()], None, name="stop_gradient")
+
+# The condition must be boolean.
+where = Elementwise(
+    lambda condition, x, y: np.where(condition, x, y)[()],
+    None,
+    unchanged,
+    unchanged,
+    used=(
+        None,
+        lambda out, condition, x, y: cast(condition, bool),
+        lambda out, condition, x, y: np.logical_not(condition),
+    ),
+    name="where",
+)
+
+# where(live, x, 0) for an x whose dead elements are, or will be, multiplied by zero. It can
+# therefore only remove NaNs, which lets the compiler leave it out until one appears.
+mask = Elementwise(
+    lambda live, x: np.where(live, x, 0)[()],
+    None,
+    unchanged,
+    used=(None, lambda out, live, x: live),
+    name="mask",
+)

@@ -1,0 +1,163 @@
+"""Primitives that only move or add up elements: reshape, transpose, broadcast and sum.
+
+They keep their operand's dtype. On booleans a sum is `any`, so the rule that carries a
+cotangent backwards carries its mask of live elements too.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd_core.graph.node import Node, Shape
+from autograd_core.graph.primitive import Primitive, Send
+
+Axes = tuple[int, ...]
+
+# np.broadcast_to takes longer than filling this many elements.
+_CHEAPER_TO_FILL = 2048
+
+
+def shape_of(value: Any) -> Shape:
+    return getattr(value, "shape", ())
+
+
+def kept_shape(shape: Shape, axes: Axes) -> Shape:
+    """The shape of a reduction over `axes` with keepdims."""
+    return tuple([1 if axis in axes else size for axis, size in enumerate(shape)])
+
+
+def reduced_shape(shape: Shape, axes: Axes) -> Shape:
+    return tuple([size for axis, size in enumerate(shape) if axis not in axes])
+
+
+def reshape_to(value: Any, shape: Shape) -> Any:
+    return value if shape_of(value) == shape else reshape(value, shape=shape)
+
+
+def expand(value: Any, shape: Shape) -> Any:
+    return value if shape_of(value) == shape else broadcast(value, shape=shape)
+
+
+def with_rank(value: Any, ndim: int) -> Any:
+    """`value` with leading axes of length one, as broadcasting would add them."""
+    shape = shape_of(value)
+    return reshape_to(value, (1,) * (ndim - len(shape)) + shape)
+
+
+def permute(value: Any, order: Sequence[int]) -> Any:
+    return value if list(order) == sorted(order) else transpose(value, order=tuple(order))
+
+
+def move_axis(value: Any, source: int, destination: int) -> Any:
+    order = [axis for axis in range(value.ndim) if axis != source]
+    order.insert(destination, source)
+    return permute(value, order)
+
+
+def sum_to(value: Any, shape: Shape) -> Any:
+    """Undo broadcasting: sum over the axes that `shape` lacks or has with length one."""
+    full = shape_of(value)
+    extra = len(full) - len(shape)
+    axes = tuple([a for a, size in enumerate(full) if a < extra or shape[a - extra] == 1 != size])
+    if not axes:
+        return value
+    summed = reduce_sum(value, axes=axes)
+    return (
+        summed
+        if len(axes) == extra
+        else reshape_to(summed, kept_shape(full, axes)[max(extra, 0) :])
+    )
+
+
+def send_unbroadcast(send: Send, operand: Node, g: Any, live: Any, full: Shape) -> None:
+    """Send the cotangent of `operand` as it was broadcast to the shape `full`."""
+    if live is not None:
+        live = sum_to(live, operand.shape) if operand.inputs else None
+    send(operand, sum_to(expand(g, full), operand.shape), live)
+
+
+def with_batch(args: Sequence[Any], batched: Sequence[bool]) -> list[Any]:
+    """`args`, with the leading batch axis added to those that lack it."""
+    size = args[batched.index(True)].shape[0]
+    return [
+        arg if has else expand(arg, (size, *shape_of(arg)))
+        for arg, has in zip(args, batched, strict=True)
+    ]
+
+
+def shifted(axes: Axes) -> Axes:
+    return tuple([axis + 1 for axis in axes])
+
+
+def linear_pullback(adjoint: Callable[..., Any]) -> Callable[..., None]:
+    """The pullback of a primitive that rearranges one operand, from adjoint(g, node)."""
+
+    def pullback(node: Node, g: Any, live: Any, send: Send) -> None:
+        operand = node.inputs[0]
+        if live is not None:
+            live = adjoint(expand(live, node.shape), node) if operand.inputs else None
+        send(operand, adjoint(g, node), live)
+
+    return pullback
+
+
+def _broadcast(x: Any, shape: Shape) -> np.ndarray:
+    x = np.asarray(x)
+    if len(shape) > 2 or not shape or shape[0] * shape[-1] > _CHEAPER_TO_FILL:
+        return np.broadcast_to(x, shape)
+    filled = np.empty(shape, x.dtype)
+    filled[...] = x
+    return filled
+
+
+def _broadcast_batch(args: Sequence[Any], batched: Any, shape: Shape) -> Any:
+    size, *own = args[0].shape
+    aligned = reshape_to(args[0], (size, *[1] * (len(shape) - len(own)), *own))
+    return expand(aligned, (size, *shape))
+
+
+def _sum_pullback(node: Node, g: Any, live: Any, send: Send) -> None:
+    operand = node.inputs[0]
+    if node.shape:
+        kept = kept_shape(operand.shape, node.params["axes"])
+        g = reshape_to(g, kept)
+        live = None if live is None else reshape_to(expand(live, node.shape), kept)
+    send(operand, g, live)
+
+
+reshape: Primitive = Primitive(
+    "reshape",
+    evaluate=lambda x, shape: np.asarray(x).reshape(shape),
+    infer=lambda x, shape: (shape, x.dtype),
+    pullback=linear_pullback(lambda g, node: reshape_to(g, node.inputs[0].shape)),
+    batch=lambda args, batched, shape: reshape_to(args[0], (args[0].shape[0], *shape)),
+)
+
+transpose: Primitive = Primitive(
+    "transpose",
+    evaluate=lambda x, order: x.transpose(order),
+    infer=lambda x, order: (tuple(x.shape[axis] for axis in order), x.dtype),
+    pullback=linear_pullback(
+        lambda g, node: permute(g, [node.params["order"].index(a) for a in range(node.ndim)])
+    ),
+    batch=lambda args, batched, order: permute(args[0], (0, *shifted(order))),
+)
+
+broadcast: Primitive = Primitive(
+    "broadcast",
+    evaluate=_broadcast,
+    infer=lambda x, shape: (shape, x.dtype),
+    pullback=lambda node, g, live, send: send_unbroadcast(
+        send, node.inputs[0], g, live, node.shape
+    ),
+    batch=_broadcast_batch,
+)
+
+reduce_sum: Primitive = Primitive(
+    "sum",
+    evaluate=lambda x, axes: np.add.reduce(x, axes, x.dtype),
+    infer=lambda x, axes: (reduced_shape(x.shape, axes), x.dtype),
+    pullback=_sum_pullback,
+    batch=lambda args, batched, axes: reduce_sum(args[0], axes=shifted(axes)),
+)

@@ -1,0 +1,130 @@
+"""Basic slicing, its adjoint, and assignment to a slice.
+
+A key has one entry for each axis: a range, or an index that drops the axis.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from autograd_core.graph.node import Node, Shape
+from autograd_core.graph.primitive import Primitive, Send
+from autograd_core.ops.layout import expand, with_batch
+
+Key = tuple[int | range, ...]
+
+
+@lru_cache(maxsize=4096)
+def numpy_key(key: Key) -> tuple[int | slice, ...]:
+    return tuple(entry if isinstance(entry, int) else _as_slice(entry) for entry in key)
+
+
+def _as_slice(indices: range) -> slice:
+    if not indices:
+        return slice(0, 0)
+    return slice(indices.start, None if indices.stop < 0 else indices.stop, indices.step)
+
+
+def sliced_shape(key: Key) -> Shape:
+    return tuple([len(entry) for entry in key if isinstance(entry, range)])
+
+
+@lru_cache(maxsize=256)
+def coverage(shape: Shape, keys: tuple[Key, ...]) -> tuple[bool, bool]:
+    """Whether the slices `keys` are known to be disjoint, and whether they then fill `shape`."""
+    varying = [axis for axis in range(len(shape)) if any(k[axis] != keys[0][axis] for k in keys)]
+    if len(varying) > 1:
+        disjoint = len(set(keys)) == len(keys) and not any(
+            isinstance(key[axis], range) for key in keys for axis in varying
+        )
+    elif varying:
+        entries = [key[varying[0]] for key in keys]
+        ends = [(e, e) if isinstance(e, int) else (e[0], e[-1]) for e in entries if e != range(0)]
+        spans = sorted(map(sorted, ends))
+        disjoint = all(left[1] < right[0] for left, right in pairwise(spans))
+    else:
+        disjoint = len(keys) == 1
+    filled = sum(math.prod(sliced_shape(key)) for key in keys)
+    return disjoint, disjoint and filled == math.prod(shape)
+
+
+def _embed(*pieces: Any, shape: Shape, keys: tuple[Key, ...]) -> np.ndarray:
+    out = np.zeros(shape, pieces[0].dtype)
+    disjoint, _ = coverage(shape, keys)
+    for piece, key in zip(pieces, keys, strict=True):
+        if disjoint:
+            out[numpy_key(key)] = piece
+        else:
+            out[numpy_key(key)] += piece
+    return out
+
+
+def _send_slice(send: Send, operand: Node, g: Any, live: Any, key: Key) -> None:
+    if operand.trace is not None:
+        live = None if live is None else take_slice(expand(live, g.shape), key=key)
+        send(operand, take_slice(g, key=key), live)
+
+
+def _embed_pullback(node: Node, g: Any, live: Any, send: Send) -> None:
+    for piece, key in zip(node.inputs, node.params["keys"], strict=True):
+        _send_slice(send, piece, g, live, key)
+
+
+def _embed_batch(args: Any, batched: Sequence[bool], shape: Shape, keys: Sequence[Key]) -> Any:
+    pieces = with_batch(args, batched)
+    size = pieces[0].shape[0]
+    return embed(*pieces, shape=(size, *shape), keys=tuple((range(size), *key) for key in keys))
+
+
+def _overwrite(x: Any, piece: Any, key: Key) -> np.ndarray:
+    out = np.array(x)
+    out[numpy_key(key)] = piece
+    return out
+
+
+def _overwrite_pullback(node: Node, g: Any, live: Any, send: Send) -> None:
+    x, piece = node.inputs
+    key = node.params["key"]
+    _send_slice(send, piece, g, live, key)
+    if x.trace is not None:
+        live = expand(np.True_ if live is None else live, node.shape)
+        zeros = expand(node.dtype.type(0), piece.shape)
+        kept = overwrite(live, expand(np.False_, piece.shape), key=key)
+        send(x, overwrite(g, zeros, key=key), kept)
+
+
+def _overwrite_batch(args: Sequence[Any], batched: Sequence[bool], key: Key) -> Any:
+    x, piece = with_batch(args, batched)
+    return overwrite(x, piece, key=(range(x.shape[0]), *key))
+
+
+take_slice: Primitive = Primitive(
+    "slice",
+    evaluate=lambda x, key: x[numpy_key(key)],
+    infer=lambda x, key: (sliced_shape(key), x.dtype),
+    pullback=lambda node, g, live, send: send(node.inputs[0], g, live, node.params["key"]),
+    batch=lambda args, batched, key: take_slice(args[0], key=(range(args[0].shape[0]), *key)),
+)
+
+# The sum of `pieces` of one dtype, each placed at its key in zeros of `shape`. It is the
+# adjoint of any number of slices at once, and with disjoint keys it concatenates.
+embed: Primitive = Primitive(
+    "embed",
+    evaluate=_embed,
+    infer=lambda *pieces, shape, keys: (shape, pieces[0].dtype),
+    pullback=_embed_pullback,
+    batch=_embed_batch,
+)
+
+# A copy of x with x[key] = piece. The piece has the slice's shape and x's dtype.
+overwrite: Primitive = Primitive(
+    "overwrite",
+    evaluate=_overwrite,
+    infer=lambda x, piece, key: (x.shape, x.dtype),
+    pullback=_overwrite_pullback,
+    batch=_overwrite_batch,
+)

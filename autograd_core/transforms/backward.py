@@ -1,0 +1,53 @@
+"""`y.backward()`: the sweep over the tape on which users' variables record."""
+
+from typing import Any
+
+import numpy as np
+
+from autograd_core.graph.dispatch import implements
+from autograd_core.graph.node import Node, walk
+from autograd_core.graph.snapshot import as_array
+from autograd_core.graph.tensor import Tensor
+from autograd_core.graph.trace import TAPE, trace_of
+from autograd_core.ops.layout import expand
+from autograd_core.transforms.recording import handed_out
+from autograd_core.transforms.sweep import sweep
+
+
+def _seed(y: Tensor, cotangent: Any) -> Any:
+    if cotangent is None:
+        if y.size != 1:
+            raise TypeError(
+                f"backward() needs a scalar, but this Tensor has shape {y.shape}. "
+                "Sum it, or pass a cotangent of that shape."
+            )
+        return y.dtype.type(1)
+    cotangent = as_array(cotangent)
+    if cotangent.shape != y.shape:
+        raise ValueError(f"The cotangent has shape {cotangent.shape}, but should have {y.shape}.")
+    return cotangent.astype(y.dtype)
+
+
+def _store(node: Node, g: Any) -> None:
+    node.grad = handed_out(expand(g, node.shape)) if node.shape or g.ndim else g[()]
+
+
+@implements("backward")
+def backward(y: Tensor, cotangent: Any) -> None:
+    if trace_of(y) is not TAPE:
+        trace_of(y).require_open()
+        raise RuntimeError("backward() cannot be used inside a transform; nest ag.grad instead.")
+    seed = _seed(y, cotangent)
+    nodes = walk([y.node], constants=False)
+    for node in nodes:
+        node.grad = None
+    sweep([(y.node, seed, None)], _store, nodes)
+    totals: dict[Any, Any] = {}
+    for node in nodes:
+        if node.grad is None and not node.primitive.multiple:
+            node.grad = np.zeros(node.shape, node.dtype)[()]
+        if not node.inputs:
+            gradient = node.params["gradient"]
+            totals[gradient] = totals[gradient] + node.grad if gradient in totals else node.grad
+    for gradient, total in totals.items():
+        gradient.value = total

@@ -1,0 +1,63 @@
+"""checkpoint: trade a second forward pass for the memory of the first."""
+
+from collections.abc import Callable
+from typing import Any
+
+from autograd_core.graph.node import Node
+from autograd_core.graph.primitive import Primitive, Send
+from autograd_core.graph.tensor import Tensor
+from autograd_core.graph.tree import flatten, unflatten
+from autograd_core.transforms.batching import run_batched
+from autograd_core.transforms.capture import Graph, OnLeaves, capture, kind_of
+from autograd_core.transforms.recording import Recording, focused, handed_out, named_after
+
+
+def _pullback(node: Node, gs: dict[int, Any], lives: dict[int, Any], send: Send) -> None:
+    body = node.params["body"]
+    wanted = [k for k, operand in enumerate(node.inputs) if operand.trace is not None]
+    values = [operand.value for operand in node.inputs]
+    recording = Recording(*focused(lambda *args: body.run(args), wanted, values, {}))
+    seeds = [(gs[k], lives[k]) if k in gs else None for k in range(len(body.outputs))]
+    for k, cotangent in zip(wanted, recording.pull_live(seeds), strict=True):
+        if cotangent is not None:
+            send(node.inputs[k], *cotangent)
+
+
+def _call(body: Graph, args: Any) -> tuple[Any, ...]:
+    body, closed_over = body.closed()
+    return recompute(*args, *closed_over, body=body)
+
+
+recompute: Primitive = Primitive(
+    "checkpoint",
+    evaluate=lambda *args, body: tuple(map(handed_out, body.run(args))),
+    infer=lambda *operands, body: [(node.shape, node.dtype) for node in body.outputs],
+    pullback=_pullback,
+    batch=lambda args, batched, body: _call(
+        capture(lambda *args: run_batched(body, args, batched), [kind_of(arg) for arg in args]),
+        args,
+    ),
+    multiple=True,
+)
+
+
+def checkpoint(fun: Callable[..., Any]) -> Callable[..., Any]:
+    """f, with its intermediate values computed again in the backward pass rather than kept.
+
+    f is captured from shapes, so it cannot branch on a value that is being differentiated.
+
+    >>> import numpy as np, autograd_core as ag
+    >>> ag.grad(checkpoint(lambda x: np.sin(np.sin(x))))(0.0)
+    np.float64(1.0)
+    """
+
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        leaves, structure = flatten((args, kwargs))
+        traced = {k: leaf for k, leaf in enumerate(leaves) if isinstance(leaf, Tensor)}
+        if not traced:
+            return fun(*args, **kwargs)
+        function = OnLeaves(fun, structure, leaves, list(traced))
+        body = capture(function, [kind_of(leaf) for leaf in traced.values()])
+        return unflatten(function.result_structure, _call(body, traced.values()))
+
+    return named_after(fun, "checkpoint", wrapper)

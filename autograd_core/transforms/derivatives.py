@@ -1,0 +1,139 @@
+"""Gradients, and products with the Jacobian and the Hessian."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from autograd_core.graph.node import Node
+from autograd_core.graph.tree import Structure, leaves_like, tree_map, unflatten
+from autograd_core.numpy_api.operands import operand
+from autograd_core.ops import elementwise
+from autograd_core.ops.elementwise import cast
+from autograd_core.transforms.recording import (
+    Recording,
+    by_argnums,
+    focused,
+    handed_out,
+    named_after,
+)
+
+Function = Callable[..., Any]
+
+
+def _require_scalar(recording: Recording) -> Node:
+    if recording.output_structure is not None:
+        kind = recording.output_structure.kind.__name__
+        raise TypeError(
+            f"A gradient needs a scalar output, but the function returned a {kind}. "
+            "To return more than the scalar, use has_aux=True."
+        )
+    (output,) = recording.outputs
+    if output.shape:
+        raise TypeError(
+            f"A gradient needs a scalar output, but the function returned shape {output.shape}. "
+            "Sum it, or use ag.jacobian or ag.elementwise_grad."
+        )
+    return output
+
+
+def value_and_grad(fun: Function, argnums: Any = 0, has_aux: bool = False) -> Function:
+    """The function (f(x), df/dx), or ((f(x), aux), df/dx) with `has_aux`. See `grad`.
+
+    >>> value_and_grad(lambda x: x**3)(2.0)
+    (np.float64(8.0), np.float64(12.0))
+    """
+
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        recording = Recording(*focused(fun, argnums, args, kwargs), has_aux)
+        output = _require_scalar(recording)
+        gradient = by_argnums(recording, argnums, recording.pull([output.dtype.type(1)]))
+        value = handed_out(output.value)
+        return ((value, recording.aux) if has_aux else value), gradient
+
+    return named_after(fun, "value_and_grad", wrapper)
+
+
+def grad(fun: Function, argnums: Any = 0, has_aux: bool = False) -> Function:
+    """The function df/dx of a scalar function f, where x is the argument at `argnums`.
+
+    x may be a number, an array, or lists, tuples, dicts and dataclasses of them; the gradient
+    has the same form. With `has_aux`, f returns (scalar, aux) and this gives (df/dx, aux).
+
+    >>> grad(grad(lambda x: x**3))(2.0)
+    np.float64(12.0)
+    """
+    both = value_and_grad(fun, argnums, has_aux)
+
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        value, gradient = both(*args, **kwargs)
+        return (gradient, value[1]) if has_aux else gradient
+
+    return named_after(fun, "grad", wrapper)
+
+
+def _matching(nodes: Sequence[Node], structure: Structure | None, tree: Any, what: str) -> list:
+    """The leaves of `tree`, checked against the shapes of `nodes` and given their dtypes."""
+    leaves = []
+    for node, leaf in zip(nodes, leaves_like(structure, tree, what), strict=True):
+        leaf = operand(leaf)
+        if leaf.shape != node.shape:
+            raise ValueError(f"{what} has shape {leaf.shape}, but should have {node.shape}.")
+        leaves.append(cast(leaf, node.dtype))
+    return leaves
+
+
+def vjp(fun: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """(f(x), pullback), where pullback(v) gives v . df/dx for each of the primals.
+
+    >>> y, pullback = vjp(np.square, np.array([1.0, 2.0]))
+    >>> pullback(np.array([1.0, 10.0]))
+    (array([ 2., 40.]),)
+    """
+    recording = Recording(fun, primals, has_aux)
+
+    def pullback(cotangent: Any) -> Any:
+        seeds = _matching(recording.outputs, recording.output_structure, cotangent, "The cotangent")
+        return unflatten(recording.input_structure, map(handed_out, recording.pull(seeds)))
+
+    return recording.value(), pullback, *([recording.aux] if has_aux else [])
+
+
+def jvp(
+    fun: Function, primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
+) -> tuple[Any, ...]:
+    """(f(x), df/dx . v), for a tuple of arguments x and a like tuple of directions v.
+
+    >>> jvp(np.sin, (0.0,), (2.0,))
+    (np.float64(0.0), np.float64(2.0))
+    """
+    if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
+        raise TypeError("jvp takes its primals and tangents as tuples: jvp(f, (x,), (v,)).")
+    recording = Recording(fun, primals, has_aux)
+    seeds = _matching(recording.inputs, recording.input_structure, tangents, "The tangent")
+    pushed = map(handed_out, recording.transposed().pull(seeds))
+    tangent = unflatten(recording.output_structure, pushed)
+    return recording.value(), tangent, *([recording.aux] if has_aux else [])
+
+
+def hvp(fun: Function) -> Function:
+    """The function (x, v, *rest) -> H v, where H is the Hessian of f(x, *rest) in x.
+
+    >>> hvp(lambda x: np.sum(x**3))(np.array([1.0, 2.0]), np.array([1.0, 0.0]))
+    array([6., 0.])
+    """
+    gradient = grad(fun)
+
+    def wrapper(x: Any, v: Any, *rest: Any, **kwargs: Any) -> Any:
+        recording = Recording(lambda x: gradient(x, *rest, **kwargs), [x])
+        seeds = _matching(recording.outputs, recording.output_structure, v, "The vector")
+        return by_argnums(recording, 0, recording.pull(seeds))  # H is symmetric
+
+    return named_after(fun, "hvp", wrapper)
+
+
+def stop_gradient(x: Any) -> Any:
+    """`x`, as a constant to every derivative.
+
+    >>> grad(lambda x: x * stop_gradient(x))(3.0)
+    np.float64(3.0)
+    """
+    return tree_map(lambda leaf: elementwise.stop_gradient(operand(leaf)), x)

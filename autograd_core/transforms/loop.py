@@ -1,0 +1,163 @@
+"""The primitive behind `scan`. Its derivative and its batched form are loops again.
+
+The operands are (*carry, *xs, *fixed). The body takes the same, with one slice of each x, and
+gives (*carry, *y). The results are (*final carry, *stacked ys).
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd_core.graph.node import Node
+from autograd_core.graph.primitive import Primitive, Send
+from autograd_core.ops.layout import expand, move_axis, with_batch
+from autograd_core.transforms.batching import batched_nodes, run_batched
+from autograd_core.transforms.capture import Graph, capture
+from autograd_core.transforms.recording import Recording, focused
+from autograd_core.transforms.sweep import Cotangent
+
+
+def run_loop(
+    body: Graph, carry: Sequence[Any], xs: Sequence[Any], length: int, reverse: bool
+) -> tuple[Any, ...]:
+    """Loop over a newly captured `body`, whose inputs are the carry and one slice of each x."""
+    body, fixed = body.closed()
+    counts = {"carries": len(carry), "sequences": len(xs)}
+    return loop(*carry, *xs, *fixed, body=body, length=length, reverse=reverse, **counts)
+
+
+def split(items: Sequence[Any], *counts: int) -> list[Any]:
+    """`items` in runs of the given lengths, and then the rest."""
+    ends = np.cumsum([0, *counts]).tolist()
+    return [items[start:end] for start, end in zip(ends, [*ends[1:], None], strict=True)]
+
+
+def iterate(
+    step: Any,
+    args: Sequence[Any],
+    body: Graph,
+    carries: int,
+    sequences: int,
+    length: int,
+    reverse: bool,
+) -> tuple[Any, ...]:
+    """The loop's results, where `step(arrays)` computes the body."""
+    carry, xs, fixed = split(args, carries, sequences)
+    ys = [np.empty((length, *node.shape), node.dtype) for node in body.outputs[carries:]]
+    for index in reversed(range(length)) if reverse else range(length):
+        results = step([*carry, *[x[index] for x in xs], *fixed])
+        carry = [np.asarray(value) for value in results[:carries]]
+        for stacked, y in zip(ys, results[carries:], strict=True):
+            stacked[index] = y
+    return (*[np.asarray(value)[()] for value in carry], *ys)
+
+
+def _infer(*operands: Node, body: Graph, carries: int, length: int, **_: Any) -> list[Any]:
+    carry, ys = split(body.outputs, carries)
+    return [(n.shape, n.dtype) for n in carry] + [((length, *n.shape), n.dtype) for n in ys]
+
+
+def _kinds(values: Sequence[Any], skip: int = 0) -> list[Any]:
+    return [(np.shape(value)[skip:], value.dtype) for value in values]
+
+
+def _batch(
+    args: Sequence[Any],
+    batched: Sequence[bool],
+    body: Graph,
+    carries: int,
+    sequences: int,
+    **order: Any,
+) -> tuple[Any, ...]:
+    flags = [True] * carries + list(batched[carries:])
+    carry = with_batch(args, batched)[:carries]
+    _, xs, fixed = split(args, carries, sequences)
+    xs = [move_axis(x, 0, 1) if has else x for x, has in zip(xs, flags[carries:], strict=False)]
+    step = capture(
+        lambda *sliced: run_batched(body, [*sliced, *fixed], flags), _kinds(carry) + _kinds(xs, 1)
+    )
+    final, ys = split(run_loop(step, carry, xs, **order), carries)
+    return (*final, *[move_axis(y, 1, 0) for y in ys])
+
+
+def _differentiated_inputs(node: Node) -> list[int]:
+    """The positions of the body's inputs that depend, at some step, on a traced operand."""
+    body, carries = node.params["body"], node.params["carries"]
+    flags = [operand.trace is not None for operand in node.inputs]
+    for _ in range(carries):
+        reached = batched_nodes(body, flags)
+        grown = [
+            old or new in reached for old, new in zip(flags, body.outputs[:carries], strict=False)
+        ]
+        if grown == flags[:carries]:
+            break
+        flags[:carries] = grown
+    return [k for k, has in enumerate(flags) if has and body.inputs[k].dtype.kind == "f"]
+
+
+def _in_full(cotangent: Cotangent | None, shape: Any, dtype: Any) -> Cotangent:
+    """A cotangent and its mask as two arrays, which a loop can carry."""
+    g, live = cotangent or (dtype.type(0), np.False_)
+    return expand(g, shape), expand(np.True_ if live is None else live, shape)
+
+
+def _pullback(node: Node, gs: dict[int, Any], lives: dict[int, Any], send: Send) -> None:
+    """Run the loop again to keep each step's carry, then step backwards through the body."""
+    body, carries, sequences, length, reverse = (
+        node.params[key] for key in ("body", "carries", "sequences", "length", "reverse")
+    )
+    values = [operand.value for operand in node.inputs]
+    keeping = Graph(body.inputs, body.outputs[:carries] + body.inputs[:carries])
+    history = loop(*values, **{**node.params, "body": keeping})[carries:]
+    _, xs, fixed = split(values, carries, sequences)
+    wanted = _differentiated_inputs(node)
+    # Cotangents of carries and of fixed operands are carried; those of the xs are stacked.
+    carried = [k for k in wanted if not carries <= k < carries + sequences]
+    stacked = [k for k in wanted if k not in carried]
+    used_ys = [k for k in gs if k >= carries]
+
+    def like_input(k: int, cotangent: Cotangent | None) -> Cotangent:
+        return _in_full(cotangent, body.inputs[k].shape, body.inputs[k].dtype)
+
+    def step_back(*leaves: Any) -> list[Any]:
+        state, primals, y_gs, y_lives = split(
+            leaves, 2 * len(carried), carries + sequences, len(used_ys)
+        )
+        incoming = dict(zip(carried, zip(state[::2], state[1::2], strict=True), strict=True))
+        seeds = {k: cotangent for k, cotangent in incoming.items() if k < carries}
+        masks = iter(y_lives)
+        for k, g in zip(used_ys, y_gs, strict=True):
+            seeds[k] = g, None if lives[k] is None else next(masks)
+        recording = Recording(
+            *focused(lambda *args: body.run(args), wanted, [*primals, *fixed], {})
+        )
+        pulled = recording.pull_live([seeds.get(k) for k in range(len(body.outputs))])
+        results = {k: like_input(k, cotangent) for k, cotangent in zip(wanted, pulled, strict=True)}
+        for k, (g, live) in incoming.items():
+            if k >= carries:
+                results[k] = g + results[k][0], live | results[k][1]
+        return [part for k in carried + stacked for part in results[k]]
+
+    start = [
+        part
+        for k in carried
+        for part in like_input(k, (gs[k], lives[k]) if k < carries and k in gs else None)
+    ]
+    masks = [expand(lives[k], gs[k].shape) for k in used_ys if lives[k] is not None]
+    stepped = [*history, *xs, *[gs[k] for k in used_ys], *masks]
+    back = capture(step_back, _kinds(start) + _kinds(stepped, 1))
+    results = run_loop(back, start, stepped, length, not reverse)
+    for k, g, live in zip(carried + stacked, results[::2], results[1::2], strict=True):
+        if node.inputs[k].trace is not None:
+            send(node.inputs[k], g, live)
+
+
+loop: Primitive = Primitive(
+    "scan",
+    evaluate=lambda *args, body, **params: iterate(body.run, args, body, **params),
+    infer=_infer,
+    pullback=_pullback,
+    batch=_batch,
+    multiple=True,
+)

@@ -1,0 +1,114 @@
+"""Running a function on a new trace, and the linear maps that its graph then gives."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd_core.graph.errors import UnsupportedError
+from autograd_core.graph.node import Node
+from autograd_core.graph.tensor import Tensor
+from autograd_core.graph.trace import Trace, constant
+from autograd_core.graph.tree import flatten, tree_map, unflatten
+from autograd_core.graph.variable import as_float
+from autograd_core.ops.layout import expand
+from autograd_core.transforms.sweep import Cotangent, sweep
+
+
+def handed_out(value: Any) -> Any:
+    """`value` as the caller's own: a fresh array, a NumPy scalar, or an enclosing Tensor."""
+    if isinstance(value, Tensor):
+        return value.detached()
+    return value if isinstance(value, np.generic) else np.array(value, order="C")[()]
+
+
+def zeros_for(node: Node) -> Any:
+    return expand(node.dtype.type(0), node.shape)
+
+
+def output_node(trace: Trace, value: Any) -> Node:
+    if trace.owns(value):
+        return value.node
+    try:
+        return constant(value)
+    except UnsupportedError as error:
+        raise UnsupportedError(f"The function must return numbers or arrays. {error}") from None
+
+
+class Recording:
+    """The graph of `function(*args)`, with every leaf of `args` as an input."""
+
+    def __init__(self, function: Callable[..., Any], args: Sequence[Any], has_aux: bool = False):
+        leaves, self.input_structure = flatten(tuple(args))
+        with Trace() as trace:
+            tensors = [trace.input(as_float(leaf)) for leaf in leaves]
+            self.inputs = [tensor.node for tensor in tensors]
+            result = function(*unflatten(self.input_structure, tensors))
+            if has_aux:
+                if not isinstance(result, tuple | list) or len(result) != 2:
+                    raise TypeError("With has_aux=True the function must return (output, aux).")
+                result, aux = result
+                self.aux = tree_map(lambda x: handed_out(x.node.value) if trace.owns(x) else x, aux)
+            leaves, self.output_structure = flatten(result)
+            self.outputs = [output_node(trace, leaf) for leaf in leaves]
+
+    def value(self) -> Any:
+        return unflatten(self.output_structure, [handed_out(node.value) for node in self.outputs])
+
+    def pull_live(self, cotangents: Sequence[Cotangent | None]) -> list[Cotangent | None]:
+        """The inputs' cotangents with their masks; None stands for one that is wholly dead."""
+        seeds = [
+            (node, *cotangent)
+            for node, cotangent in zip(self.outputs, cotangents, strict=True)
+            if node.trace is not None and cotangent is not None
+        ]
+        reached = sweep(seeds)
+        return [reached.get(node) for node in self.inputs]
+
+    def pull(self, cotangents: Sequence[Any]) -> list[Any]:
+        """v . J, from one cotangent (or None) for each output leaf."""
+        pulled = self.pull_live([None if g is None else (g, None) for g in cotangents])
+        return [
+            zeros_for(node) if cotangent is None else cotangent[0]
+            for node, cotangent in zip(self.inputs, pulled, strict=True)
+        ]
+
+    def transposed(self) -> "Recording":
+        """The recording of `pull`. Since that is linear, its own `pull` is J . v: forward mode."""
+        return Recording(lambda *gs: self.pull(gs), [zeros_for(node) for node in self.outputs])
+
+
+def focused(
+    function: Callable[..., Any], argnums: Any, args: Sequence[Any], kwargs: dict[str, Any]
+) -> tuple[Callable[..., Any], list[Any]]:
+    """`function` as one of only the arguments at `argnums`, and those arguments."""
+    chosen = list(argnums) if isinstance(argnums, Sequence) else [argnums]
+    if not all(-len(args) <= position < len(args) for position in chosen):
+        raise TypeError(f"argnums={argnums}, but the call has {len(args)} positional arguments.")
+    positions = [position % len(args) for position in chosen]
+    if len(set(positions)) < len(positions):
+        raise ValueError(f"argnums={argnums} names an argument twice.")
+
+    def of_chosen(*values: Any) -> Any:
+        full = list(args)
+        for position, value in zip(positions, values, strict=True):
+            full[position] = value
+        return function(*full, **kwargs)
+
+    return of_chosen, [args[position] for position in positions]
+
+
+def by_argnums(recording: Recording, argnums: Any, leaves: Sequence[Any]) -> Any:
+    """One result for each input leaf, arranged like the argument or arguments at `argnums`."""
+    arranged = unflatten(recording.input_structure, map(handed_out, leaves))
+    return arranged if isinstance(argnums, Sequence) else arranged[0]
+
+
+def named_after(function: Any, transform: str, wrapper: Callable[..., Any]) -> Callable[..., Any]:
+    """`wrapper`, with the signature of `function` and a name such as grad(loss)."""
+    if not callable(function):
+        raise TypeError(f"{transform} takes a function, not {type(function).__name__}.")
+    name = getattr(function, "__name__", type(function).__name__)
+    wrapper.__name__ = wrapper.__qualname__ = f"{transform}({name})"
+    wrapper.__wrapped__ = function  # type: ignore[attr-defined]
+    return wrapper

@@ -1,0 +1,100 @@
+"""scan: a loop that stays one node of a captured graph, however many steps it takes."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd_core.graph.tree import Structure, flatten, leaves_like, unflatten
+from autograd_core.numpy_api.operands import operand
+from autograd_core.ops.elementwise import cast
+from autograd_core.ops.layout import shape_of
+from autograd_core.transforms.capture import CAPTURING, PythonFloat, capture, kind_of
+from autograd_core.transforms.loop import run_loop
+from autograd_core.transforms.recording import handed_out
+
+Step = Callable[[Any, Any], tuple[Any, Any]]
+
+
+def scan(
+    step: Step, init: Any, xs: Any = None, length: int | None = None, reverse: bool = False
+) -> tuple[Any, Any]:
+    """The final carry and the stacked ys of `for x in xs: carry, y = step(carry, x)`.
+
+    It is that Python loop, except under `jit` and `vmap`: there `step` is captured once, and
+    compiles to one native loop. The carry must keep its form and shapes. Without `xs`, give
+    the `length`. With `reverse` the steps run from the last x to the first.
+
+    >>> scan(lambda total, x: (total + x, total), 0.0, np.array([1.0, 2.0, 3.0]))
+    (np.float64(6.0), array([0., 1., 3.]))
+    """
+    leaves, xs_structure = flatten(xs)
+    sequences = [operand(leaf) for leaf in leaves]
+    lengths = {x.shape[0] if x.ndim else None for x in sequences} | ({length} - {None})
+    if len(lengths) != 1 or (count := lengths.pop()) is None or count < 0:
+        shapes = [x.shape for x in sequences]
+        raise ValueError(f"scan needs one number of steps, but {length=} and xs have {shapes=}.")
+    carry, carry_structure = flatten(init)
+    flat = _FlatStep(step, carry_structure, xs_structure, len(carry))
+    loop = _captured_loop if CAPTURING.get() or not count else _python_loop
+    results = [handed_out(value) for value in loop(flat, carry, sequences, count, reverse)]
+    ys = unflatten(flat.ys_structure, results[len(carry) :])
+    return unflatten(carry_structure, results[: len(carry)]), ys
+
+
+class _FlatStep:
+    """`step`, from the leaves of (carry, x) to those of (carry, y)."""
+
+    def __init__(self, step: Step, carry: Structure | None, xs: Structure | None, carries: int):
+        self.step, self.carry_structure, self.xs_structure = step, carry, xs
+        self.carries = carries
+        self.ys_structure: Structure | None = None
+
+    def __call__(self, *leaves: Any) -> list[Any]:
+        before, x = leaves[: self.carries], leaves[self.carries :]
+        result = self.step(unflatten(self.carry_structure, before), unflatten(self.xs_structure, x))
+        if not isinstance(result, tuple | list) or len(result) != 2:
+            raise TypeError("scan's step must return (carry, y); y may be None.")
+        after = leaves_like(self.carry_structure, result[0], "The new carry")
+        for old, new in zip(before, after, strict=True):
+            if shape_of(old) != shape_of(new):
+                raise ValueError(f"scan's carry changed shape: {shape_of(old)} to {shape_of(new)}.")
+        y, self.ys_structure = flatten(result[1])
+        return [*after, *y]
+
+
+def _own(value: Any) -> Any:
+    """A copy, so that a step which writes to its carry or x changes nothing else."""
+    return value if type(value) in (int, float, bool) else handed_out(value)
+
+
+def _python_loop(
+    step: _FlatStep, carry: list[Any], xs: Sequence[Any], length: int, reverse: bool
+) -> list[Any]:
+    order = slice(None, None, -1 if reverse else 1)
+    results = [_own(value) for value in carry]
+    ys = []
+    for index in range(length)[order]:
+        results = step(*results[: len(carry)], *[_own(x[index]) for x in xs])
+        results = [_own(value) for value in results]
+        ys.append(results[len(carry) :])
+    return [*results[: len(carry)], *map(np.stack, zip(*ys[order], strict=True))]
+
+
+def _captured_loop(
+    step: _FlatStep, carry: list[Any], xs: Sequence[Any], length: int, reverse: bool
+) -> list[Any]:
+    carry = [value if type(value) in (float, PythonFloat) else operand(value) for value in carry]
+    kinds = [kind_of(value) for value in carry]
+    x_kinds = [(x.shape[1:], x.dtype) for x in xs]
+    # A carry that starts as 0 or 0.0 takes on the dtype that the steps give it.
+    for _ in range(len(carry) + 2):
+        body = capture(step, kinds + x_kinds)
+        after = [(node.shape, node.dtype) for node in body.outputs[: len(carry)]]
+        if after == kinds:
+            break
+        kinds = after
+    else:
+        raise TypeError("scan's carry changes its dtype from step to step.")
+    start = [cast(value, dtype) for value, (_, dtype) in zip(carry, kinds, strict=True)]
+    return list(run_loop(body, start, xs, length, reverse))

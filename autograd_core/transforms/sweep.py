@@ -1,0 +1,87 @@
+"""Backpropagation: one sweep from the outputs to the inputs."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from autograd_core.graph.node import Node, walk
+from autograd_core.graph.primitive import RESULT
+from autograd_core.ops.layout import expand
+from autograd_core.ops.slicing import Key, coverage, embed, sliced_shape
+
+# A cotangent, and where it is live (None for everywhere).
+Cotangent = tuple[Any, Any]
+
+
+def _join_slices(node: Node, slices: list[tuple[Any, Any, Key]]) -> Cotangent:
+    pieces, lives, keys = zip(*slices, strict=True)
+    g = embed(*pieces, shape=node.shape, keys=keys)
+    if all(live is None for live in lives) and coverage(node.shape, keys)[1]:
+        return g, None
+    masks = [
+        expand(np.True_ if live is None else live, sliced_shape(key))
+        for live, key in zip(lives, keys, strict=True)
+    ]
+    return g, embed(*masks, shape=node.shape, keys=keys)
+
+
+def sweep(
+    seeds: Iterable[tuple[Node, Any, Any]],
+    visit: Callable[[Node, Any], None] | None = None,
+    nodes: list[Node] | None = None,
+) -> dict[Node, Cotangent]:
+    """The cotangents of the leaves behind `seeds`, which are (output, cotangent, live).
+
+    `visit(node, cotangent)` sees each node that is reached, just before its rule runs. A
+    cotangent may be smaller than its node, to which it broadcasts. `nodes` is the walk from
+    the seeds, for a caller that has it already.
+    """
+    sums: dict[Node, Any] = {}
+    lives: dict[Node, Any] = {}
+    # Slices' cotangents wait to be joined at once: reading x[i] for all i costs O(n), not O(n²).
+    slices: dict[Node, list[tuple[Any, Any, Key]]] = {}
+
+    def send(operand: Node, g: Any, live: Any, key: Any = None) -> None:
+        if key is not None:
+            slices.setdefault(operand, []).append((g, live, key))
+        elif operand not in sums:
+            sums[operand] = g
+            if live is not None:
+                lives[operand] = live
+        else:
+            sums[operand] = sums[operand] + g
+            if lives and (earlier := lives.pop(operand, None)) is not None and live is not None:
+                lives[operand] = earlier | live
+
+    leaves = {}
+    # Discarded elements may well overflow or be undefined.
+    with np.errstate(all="ignore"):
+        for node, g, live in seeds:
+            send(node, g, live)
+        for node in reversed(nodes or walk(sums, constants=False)):
+            if slices and node in slices:
+                send(node, *_join_slices(node, slices.pop(node)))
+            g = sums.pop(node, None)
+            if g is None:
+                continue
+            live = lives.pop(node, None) if lives else None
+            primitive = node.primitive
+            if primitive.multiple:
+                primitive.pullback(node, g, live, send)
+                continue
+            if visit is not None:
+                visit(node, g)
+            if live is not None and isinstance(live, np.ndarray | np.bool_) and live.all():
+                live = None
+            if primitive.elementwise:
+                primitive.pullback(node, g, live, send)
+            elif primitive is RESULT:
+                (bundle,), index = node.inputs, node.params["index"]
+                sums.setdefault(bundle, {})[index] = expand(g, node.shape)
+                lives.setdefault(bundle, {})[index] = live
+            elif node.inputs:
+                primitive.pullback(node, expand(g, node.shape), live, send)
+            else:
+                leaves[node] = expand(g, node.shape), live
+    return leaves
