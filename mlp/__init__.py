@@ -5,10 +5,16 @@ from typing import Any
 
 # Each public name and its module, which loads on first use so that importing `mlp` stays quick.
 _MODULES = {
+    "Fit": "mlp.fitting",
     "Likelihood": "mlp.likelihoods",
     "Network": "mlp.network",
     "Objective": "mlp.objective",
     "Quadratic": "mlp.quadratic",
+    "Result": "mlp.optimizers.result",
+    "least_squares": "mlp.fitting",
+    "maximum_likelihood": "mlp.fitting",
+    "minimize": "mlp.optimizers.minimizer",
+    "multistart": "mlp.optimizers.starts",
 }
 
 __all__ = sorted(_MODULES)

@@ -1,0 +1,133 @@
+"""The quadratic model around a point, in a basis where its curvature is diagonal.
+
+Newton steps, trust-region steps and the test for a minimum all read this one form, whether it
+came from a Hessian, a Jacobian or Hessian-vector products.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+EPS = float(np.finfo(float).eps)
+WEAK = 1e-6
+
+
+class Step(NamedTuple):
+    move: np.ndarray
+    gain: float  # the fall in value that the model predicts
+    length: float  # in the model's scaled units
+    damped_curvatures: np.ndarray  # what the slopes were divided by
+
+
+@dataclass(frozen=True)
+class LocalModel:
+    """f(x + directions @ u) ≈ f(x) + slopes · u + ½ Σ curvatures u², with curvatures ascending.
+
+    The columns of `scale[:, None] * directions` are orthonormal. A curvature below
+    `resolution` times the largest is rounding error.
+    """
+
+    curvatures: np.ndarray
+    directions: np.ndarray
+    slopes: np.ndarray
+    scale: np.ndarray
+    resolution: float
+
+    @property
+    def stiffest(self) -> float:
+        return float(np.abs(self.curvatures).max())
+
+    @property
+    def flat(self) -> np.ndarray:
+        """Which directions have no curvature that can be told from zero."""
+        return np.abs(self.curvatures) <= self.resolution * self.stiffest
+
+    @property
+    def weak(self) -> np.ndarray:
+        """Which directions curve up too little to be sure that the function rises along them."""
+        return self.curvatures <= WEAK * self.stiffest
+
+    def _step(self, u: np.ndarray, damped_curvatures: np.ndarray) -> Step:
+        gain = -float(u @ (self.slopes + self.curvatures * u / 2))
+        return Step(self.directions @ u, gain, float(np.linalg.norm(u)), damped_curvatures)
+
+    def newton_step(self) -> Step:
+        """To the model's stationary point, whatever its kind; flat directions are left alone."""
+        curvatures = np.where(self.flat, np.inf, self.curvatures)
+        return self._step(-self.slopes / curvatures, curvatures)
+
+    def bounded_step(self, radius: float) -> Step:
+        """The model's lowest point within `radius` (Moré and Sorensen, 1983)."""
+        floor = max(self.resolution * self.stiffest, 1e-300)
+        lowest = self.curvatures[0]
+        bends_down = lowest < -floor
+        curvatures = np.maximum(self.curvatures - (lowest if bends_down else 0), floor)
+        # Start from a shift that is too small; Newton's method then rises to the right one.
+        shift = max(0.0, float(np.max(np.abs(self.slopes) / radius - curvatures)))
+        for _ in range(50):
+            u = -self.slopes / (curvatures + shift)
+            length = np.linalg.norm(u)
+            if length <= 1.01 * radius:
+                break
+            shift += (length / radius - 1) / np.sum((u / length) ** 2 / (curvatures + shift))
+        if bends_down and length < radius:
+            # The gradient has no part along the downward bend, as at a saddle: follow it anyway.
+            u[0] = np.copysign(np.sqrt(radius**2 - length**2 + u[0] ** 2), u[0])
+        return self._step(u, curvatures + shift)
+
+
+def balance(hessian: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """Scales that bring each row's largest entry near 1 (Ruiz, 2001), starting from `scale`."""
+    magnitudes = np.abs(hessian)
+    for _ in range(12):
+        largest = (magnitudes / scale).max(axis=1) / scale
+        scale = scale * np.sqrt(np.where(largest > 0, largest, 1.0))
+    return scale
+
+
+def from_hessian(hessian: np.ndarray, gradient: np.ndarray, scale: np.ndarray) -> LocalModel:
+    curvatures, vectors = np.linalg.eigh(hessian / scale / scale[:, None])
+    directions = vectors / scale[:, None]
+    return LocalModel(curvatures, directions, gradient @ directions, scale, 8 * EPS)
+
+
+def from_jacobian(jacobian: np.ndarray, residuals: np.ndarray, scale: np.ndarray) -> LocalModel:
+    """The Gauss-Newton model. Never forming J'J keeps twice as many digits."""
+    left, singular, right = np.linalg.svd(jacobian / scale, full_matrices=False)
+    slopes = singular * (residuals @ left)
+    directions = right.T / scale[:, None]
+    return LocalModel(singular[::-1] ** 2, directions[:, ::-1], slopes[::-1], scale, (8 * EPS) ** 2)
+
+
+def from_products(
+    hvp: Callable[[np.ndarray], np.ndarray], gradient: np.ndarray, dimension: int
+) -> LocalModel:
+    """The model within a Krylov subspace, for a Hessian too large to form.
+
+    The subspace grows from the gradient and then from a random vector, which finds the downward
+    bends that a gradient misses at a symmetric point.
+    """
+    size = len(gradient)
+    dimension = min(dimension, size)
+    random = np.random.default_rng(0)
+    basis, projected = np.empty((dimension, size)), np.zeros((dimension, dimension))
+
+    def new_part(vector: np.ndarray, known: np.ndarray) -> np.ndarray:
+        for _ in range(2):  # the second pass removes the first one's rounding error
+            vector = vector - (known @ vector) @ known
+        return vector
+
+    candidate = gradient
+    for index in range(dimension):
+        vector = new_part(candidate, basis[:index])
+        exhausted = np.linalg.norm(vector) <= 1e-12 * np.linalg.norm(candidate)
+        if exhausted or index == 3 * dimension // 4:
+            vector = new_part(random.standard_normal(size), basis[:index])
+        basis[index] = vector / np.linalg.norm(vector)
+        candidate = hvp(basis[index])
+        projected[index, : index + 1] = basis[: index + 1] @ candidate
+    curvatures, vectors = np.linalg.eigh(projected)
+    directions = basis.T @ vectors
+    return LocalModel(curvatures, directions, gradient @ directions, np.ones(size), 8 * EPS)

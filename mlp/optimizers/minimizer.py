@@ -1,0 +1,134 @@
+"""`minimize`: one entry to every method."""
+
+from collections.abc import Callable
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from mlp.objective import Objective
+from mlp.optimizers.methods import (
+    FINISH,
+    METHODS,
+    automatic_stages,
+    check_count,
+    check_options,
+    follow_stages,
+)
+from mlp.optimizers.parameters import Layout, flatten, read_bounds
+from mlp.optimizers.problem import FunctionProblem, ObjectiveProblem, Problem, as_arguments
+from mlp.optimizers.progress import progress_bar
+from mlp.optimizers.result import Result
+from mlp.optimizers.run import Run
+
+# "auto" takes Levenberg-Marquardt while one Gauss-Newton matrix costs about a second or less.
+_LM_WEIGHTS, _LM_PRODUCTS = 2000, 5e10
+
+
+def minimize(
+    f: Callable[..., Any],
+    x0: Any,
+    method: str = "auto",
+    args: Any = (),
+    bounds: Any = None,
+    max_iter: int | None = None,
+    tol: float | None = None,
+    learning_rate: float | Callable[[int], float] | None = None,
+    batch_size: int | None = None,
+    seed: int | np.random.Generator | None = None,
+    callback: Callable[[Any], Any] | None = None,
+    *,
+    keep_path: bool = False,
+    compile: bool | None = None,
+    **options: Any,
+) -> Result:
+    """A local minimum of an `Objective`, or of any scalar NumPy function `f(x, *args)`.
+
+    Args:
+        x0: The start: a number, an array, or a dict of them. The result's `x` has the same form.
+        method: "lm", "lbfgs", "trust-newton", "newton", "gd", "sgd" or "adam". "auto" takes "lm"
+            for an `Objective` of moderate size and "lbfgs" otherwise, and goes on with
+            "trust-newton" if that stops short of a minimum.
+        bounds: A (low, high) pair for each parameter, with None for no limit ("lbfgs", "auto").
+        max_iter: The most iterations; with minibatches, the most epochs.
+        tol: Stop once no entry of the gradient exceeds this. By default the run goes on until
+            nothing changes, whatever the units of `f` and `x`.
+        learning_rate: A number, or a function of the step number n = 1, 2, ...
+        batch_size: Rows for each step ("sgd", "adam"). A batch's errors are summed.
+        seed: Seeds the shuffling of rows. Without one, "sgd" takes them in order.
+        callback: Called with x after each iteration. Returning True stops the run.
+        keep_path: Keep every iterate in `result.history.path`.
+        compile: Whether to compile `f`. By default it is compiled once that pays.
+        **options: `momentum` and `nesterov` ("gd", "sgd"); `beta_1`, `beta_2` and `epsilon`
+            ("adam"); `shuffle` ("sgd", "adam"); `schedule="1/n"` and `average=True` (all three).
+
+    >>> result = minimize(lambda x: (1 - x[0]) ** 2 + 100 * (x[1] - x[0] ** 2) ** 2, [-1.2, 1])
+    >>> result.x.round(6), result.success
+    (array([1., 1.]), True)
+    """
+    options.update(bounds=bounds, learning_rate=learning_rate, batch_size=batch_size, seed=seed)
+    options = {name: value for name, value in options.items() if value is not None}
+    check_options(method, options)
+    options.pop("bounds", None)
+    if tol is not None and not (isinstance(tol, Real) and tol >= 0):
+        raise ValueError(f"tol must be a number of at least 0; got {tol!r}")
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be a function; got {type(callback).__name__}")
+
+    x, layout = flatten(x0)
+    problem = _as_problem(f, layout, as_arguments(args), compile, batch_size)
+    name = _choose_method(f, bounds) if method == "auto" else method
+    max_iter = METHODS[name].max_iter if max_iter is None else max_iter
+    check_count("max_iter", max_iter, least=0)
+    limits = None if bounds is None else read_bounds(bounds, layout)
+    steps = partial(METHODS[name].steps, **options)
+
+    # Overflow at a trial point is routine, and divergence is reported in the result.
+    with progress_bar(max_iter, name) as bar, np.errstate(all="ignore"):
+        run = Run(
+            problem,
+            x,
+            layout,
+            bar,
+            max_iter=max_iter,
+            tol=tol,
+            bounds=limits,
+            callback=callback,
+            keep_path=keep_path,
+        )
+        if method == "auto":
+            follow_stages(run, automatic_stages(name, len(x)))
+        elif method == "trust-newton":
+            follow_stages(run, FINISH)
+        else:
+            run.follow(name, steps)
+        return run.result()
+
+
+def _as_problem(
+    f: Any, layout: Layout, args: tuple, compile: bool | None, batch_size: int | None
+) -> Problem:
+    if not isinstance(f, Objective):
+        if batch_size is not None:
+            raise ValueError("batch_size needs an Objective: a plain function has no rows")
+        return FunctionProblem(f, layout, args, compile)
+    if args:
+        raise ValueError("an Objective holds its own data and does not use args")
+    if compile is False:
+        raise ValueError("an Objective is always compiled and does not use compile=False")
+    if layout != Layout(None, ((f.net.n_weights,),)):
+        given = f"shape {layout.shapes[0]}" if layout.keys is None else "a dict"
+        raise ValueError(
+            f"x0 must be a weight vector of length {f.net.n_weights}, as from net.init(); "
+            f"got {given}"
+        )
+    return ObjectiveProblem(f)
+
+
+def _choose_method(f: Any, bounds: Any) -> str:
+    if bounds is not None or not isinstance(f, Objective):
+        return "lbfgs"
+    weights = f.net.n_weights
+    products = f.n_rows * f.net.n_outputs * weights**2
+    return "lm" if weights <= _LM_WEIGHTS and products <= _LM_PRODUCTS else "lbfgs"

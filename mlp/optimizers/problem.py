@@ -1,0 +1,195 @@
+"""What the methods ask of the thing they minimise, always as a function of one flat vector."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import autograd_core as ag
+from mlp.optimizers.compiling import compiler
+from mlp.optimizers.parameters import Layout
+
+# A trial point outside a function's domain may raise these in place of returning NaN.
+_OUTSIDE_DOMAIN = (ArithmeticError, np.linalg.LinAlgError)
+# Above this many parameters, differentiating in all directions at once takes too much memory.
+_BATCHED_HESSIAN_LIMIT = 24
+
+
+class Point(NamedTuple):
+    x: np.ndarray
+    value: float
+    gradient: np.ndarray
+
+    @property
+    def is_finite(self) -> bool:
+        return abs(self.value) < np.inf and bool(np.isfinite(self.gradient).all())
+
+
+class Problem:
+    """A scalar function with its derivatives."""
+
+    def value(self, x: np.ndarray) -> float:
+        """The value at a trial point; NaN outside the function's domain."""
+        try:
+            return float(self._value(x))
+        except _OUTSIDE_DOMAIN:
+            return np.nan
+
+    def point(self, x: np.ndarray) -> Point:
+        """The value and gradient at a trial point; NaN outside the function's domain."""
+        try:
+            return self._point(x)
+        except _OUTSIDE_DOMAIN:
+            return Point(x, np.nan, np.full_like(x, np.nan))
+
+    def start(self, x: np.ndarray) -> Point:
+        """The value and gradient at the starting point, which must be finite."""
+        point = self._point(x)
+        if not point.is_finite:
+            what = "gradient" if np.isfinite(point.value) else "value"
+            raise ValueError(
+                f"the function's {what} at x0 is NaN or infinite: "
+                "check the data for such values, and start inside the function's domain"
+            )
+        return point
+
+    def hvp(self, x: np.ndarray, direction: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def hessian(self, x: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def gauss_newton(self, x: np.ndarray) -> np.ndarray:
+        return self.hessian(x)
+
+    def _value(self, x: np.ndarray) -> Any:
+        raise NotImplementedError
+
+    def _point(self, x: np.ndarray) -> Point:
+        raise NotImplementedError
+
+
+class ObjectiveProblem(Problem):
+    """An `Objective`, which brings its own compiled derivatives."""
+
+    def __init__(self, objective: Any) -> None:
+        self.objective = objective
+
+    def hvp(self, x: np.ndarray, direction: np.ndarray) -> np.ndarray:
+        return self.objective.hvp(x, direction)
+
+    def hessian(self, x: np.ndarray) -> np.ndarray:
+        return self.objective.hessian(x)
+
+    def gauss_newton(self, x: np.ndarray) -> np.ndarray:
+        return self.objective.gauss_newton(x)
+
+    def _value(self, x: np.ndarray) -> Any:
+        return self.objective(x)
+
+    def _point(self, x: np.ndarray) -> Point:
+        value, gradient = self.objective.value_and_grad(x)
+        return Point(x, float(value), np.asarray(gradient, dtype=float))
+
+
+class FunctionProblem(Problem):
+    """A user's `function(x, *args)`, differentiated by the core."""
+
+    def __init__(
+        self, function: Callable[..., Any], layout: Layout, args: tuple, compile: bool | None
+    ) -> None:
+        if not callable(function):
+            raise TypeError(f"expected a function to minimise; got {type(function).__name__}")
+
+        def scalar(x: Any, *args: Any) -> Any:
+            return _as_scalar(function(layout.restore(x), *args))
+
+        self._args = args
+        prepare = compiler(compile)
+        self._scalar = prepare(scalar)
+        self._value_and_grad = prepare(ag.value_and_grad(scalar))
+        self._hvp = prepare(ag.hvp(scalar))
+        self._hessian = prepare(ag.hessian(scalar))
+
+    def hvp(self, x: np.ndarray, direction: np.ndarray) -> np.ndarray:
+        return self._hvp(x, direction, *self._args)
+
+    def hessian(self, x: np.ndarray) -> np.ndarray:
+        if len(x) <= _BATCHED_HESSIAN_LIMIT:
+            return self._hessian(x, *self._args)
+        return np.array([self.hvp(x, direction) for direction in np.eye(len(x))])
+
+    def _value(self, x: np.ndarray) -> Any:
+        return self._scalar(x.copy(), *self._args)  # the function may write into its argument
+
+    def _point(self, x: np.ndarray) -> Point:
+        value, gradient = self._value_and_grad(x, *self._args)
+        return Point(x, float(value), gradient)
+
+
+class SquaresProblem(FunctionProblem):
+    """Half the sum of squares of a user's `residuals(x, *args)`."""
+
+    def __init__(
+        self, residuals: Callable[..., Any], layout: Layout, args: tuple, compile: bool | None
+    ) -> None:
+        def vector(x: Any, *args: Any) -> Any:
+            return _as_vector(residuals(layout.restore(x), *args))
+
+        def half_sum_of_squares(x: Any, *args: Any) -> Any:
+            errors = _as_vector(residuals(x, *args))
+            return np.sum(errors * errors) / 2
+
+        super().__init__(half_sum_of_squares, layout, args, compile)
+        prepare = compiler(compile)
+        self._residuals = prepare(vector)
+        self._jacobian = prepare(ag.jacobian(vector))
+        self._linearised: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
+
+    def residuals(self, x: np.ndarray) -> np.ndarray:
+        return np.asarray(self._residuals(x.copy(), *self._args), dtype=float)
+
+    def trial_residuals(self, x: np.ndarray) -> np.ndarray:
+        """The residuals at a trial point; NaN outside the function's domain."""
+        try:
+            return self.residuals(x)
+        except _OUTSIDE_DOMAIN:
+            return np.array(np.nan)
+
+    def linearise(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The residuals and their Jacobian. The latest pair is kept, as it is asked for twice."""
+        if self._linearised is None or self._linearised[0] is not x:
+            self._linearised = x, self.residuals(x), self._jacobian(x, *self._args)
+        return self._linearised[1:]
+
+    def _value(self, x: np.ndarray) -> Any:
+        residuals = self.residuals(x)
+        return residuals @ residuals / 2
+
+    def _point(self, x: np.ndarray) -> Point:
+        residuals, jacobian = self.linearise(x)
+        return Point(x, float(residuals @ residuals) / 2, residuals @ jacobian)
+
+
+def as_arguments(args: Any) -> tuple:
+    """As in SciPy, anything but a tuple is one argument."""
+    return args if isinstance(args, tuple) else (args,)
+
+
+def _as_scalar(value: Any) -> Any:
+    shape = getattr(value, "shape", ())
+    if value is None or isinstance(value, tuple | list | dict) or any(n != 1 for n in shape):
+        got = f"an array of shape {shape}" if shape else f"a {type(value).__name__}"
+        raise ValueError(
+            f"the function must return a scalar, but returned {got}: "
+            "sum it, or use least_squares for a vector of residuals"
+        )
+    return value.reshape(()) if shape else value
+
+
+def _as_vector(residuals: Any) -> Any:
+    if residuals is None:
+        raise ValueError("the residual function returned None: it must return the residuals")
+    if isinstance(residuals, tuple | list):
+        return np.concatenate([np.ravel(part) for part in residuals])
+    return np.ravel(residuals)

@@ -1,0 +1,271 @@
+"""One minimisation in progress: its history, when it stops, and what it may then claim.
+
+A method is a function of a `Run`. It reads `run.point`, reports each new point to
+`run.advance`, and returns when it can get no further. `advance` ends it by raising `Stop`.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from mlp.optimizers.local_model import LocalModel, balance, from_hessian, from_products
+from mlp.optimizers.parameters import Bounds, Layout
+from mlp.optimizers.problem import Point, Problem
+from mlp.optimizers.result import History, Result
+from mlp.optimizers.verdict import Candidate, Verdict
+
+# Up to this many parameters the whole Hessian is formed; beyond it, only products with it.
+DENSE_LIMIT = 1000
+_HUGE = 1e100
+
+MESSAGES = {
+    "converged": "Converged to a local minimum.",
+    "saddle": "Stopped at a saddle point, maximum or plateau, not a minimum. "
+    'Start elsewhere, or use method="trust-newton", which leaves saddles.',
+    "flat": "The function is flat around x0, so there is no slope to follow. Start elsewhere.",
+    "levelled off": "The value has levelled off but the parameters have not settled. Either "
+    "the minimum lies at infinity, as for separable classes without weight decay, or rounding "
+    "in the value hides it.",
+    "stalled": "No step lowers the value any more, yet this is not a smooth minimum. The "
+    "function may have a kink or the edge of its domain here, or be noisy or badly scaled.",
+    "diverged": "Diverged: the steps climbed or reached NaN or infinity. Use a smaller "
+    "learning_rate or a safeguarded method. x is the best point seen.",
+    "unbounded": "Diverged: the value keeps falling as the parameters grow, so the function "
+    "seems to be unbounded below.",
+    "max_iter": "Reached max_iter, the limit on iterations, before converging.",
+    "interrupted": "Interrupted. x is the best point so far.",
+    "callback": "Stopped by the callback.",
+}
+
+
+class Stop(Exception):
+    """Ends the current method."""
+
+    def __init__(self, verdict: Verdict) -> None:
+        self.verdict = verdict
+
+
+class Run:
+    def __init__(
+        self,
+        problem: Problem,
+        x0: np.ndarray,
+        layout: Layout,
+        bar: Any,
+        *,
+        max_iter: int,
+        tol: float | None = None,
+        bounds: Bounds | None = None,
+        callback: Callable[[Any], Any] | None = None,
+        keep_path: bool = False,
+    ) -> None:
+        self.problem, self.bounds = problem, bounds
+        self.max_iter, self.tol = max_iter, tol
+        self._layout, self._bar, self._callback = layout, bar, callback
+        self.first = self.best = self.point = problem.start(self.clip(x0))
+        self._last_real_fall = self.first
+        # A parameter that ends at zero is measured against where it began, or against 1.
+        magnitude = np.minimum(np.abs(self.first.x), 1.0)
+        self._typical = np.maximum(magnitude, 1e-3 * magnitude.max())
+        self._typical[magnitude == 0] = magnitude.max() or 1.0
+        self._values: list[float] = []
+        self._gradient_norms: list[float] = []
+        self._path: list[np.ndarray] | None = [] if keep_path else None
+        self._record(self.first)
+        self._next_examination, self._hand_over_at = 0, inf
+        self._method, self._outcome = "", Verdict("max_iter")
+
+    @property
+    def nit(self) -> int:
+        return len(self._values) - 1
+
+    @property
+    def size(self) -> np.ndarray:
+        """Each parameter's magnitude, by which steps are judged large or small."""
+        return np.maximum(np.abs(self.point.x), self._typical)
+
+    def clip(self, x: np.ndarray) -> np.ndarray:
+        return x if self.bounds is None else self.bounds.clip(x)
+
+    def free_gradient(self, point: Point) -> np.ndarray:
+        """The gradient, less its parts that only press against a bound."""
+        if self.bounds is None:
+            return point.gradient
+        return np.where(self.bounds.free(point.x, point.gradient), point.gradient, 0.0)
+
+    def follow(self, name: str, method: Callable[["Run"], None], most: float = inf) -> Verdict:
+        """Let `method` go on from here, for at `most` so many steps, and say how it ended."""
+        started, self._hand_over_at = self.nit, self.nit + most
+        try:
+            try:
+                self._stop_if_finished()
+                method(self)
+                self._outcome = self.examine()
+            except Stop as stop:
+                self._outcome = stop.verdict
+        except KeyboardInterrupt:
+            self._outcome = Verdict("interrupted")
+        if self.nit > started or not self._method:
+            self._method = name
+        return self._outcome
+
+    def advance(self, point: Point) -> None:
+        """Move to `point`, as one iteration."""
+        if not point.is_finite:
+            raise Stop(Verdict("unbounded" if point.value == -np.inf else "diverged"))
+        previous = self.point
+        self._record(point)
+        self._bar.update()
+        if self._callback is not None:
+            self._call_back()
+        if np.abs(point.x).max() > _HUGE and np.abs(self.first.x).max() < _HUGE:
+            raise Stop(Verdict("unbounded" if point is self.best else "diverged"))
+        if self.tol is None and self.nit >= self._next_examination and self._settled(previous):
+            verdict = self.examine()
+            if verdict.status != "stalled":
+                raise Stop(verdict)
+            self._next_examination = self.nit + self.nit // 2 + 5
+        self._stop_if_finished()
+        if self.nit >= self._hand_over_at:
+            raise Stop(Verdict("stalled"))
+
+    def local_model(
+        self, point: Point, scale: np.ndarray | None = None, krylov: int | None = None
+    ) -> LocalModel:
+        """The exact quadratic model at `point`, in the parameters that no bound holds.
+
+        It is dense, in units of `scale` or else balanced ones, unless `krylov` gives the
+        dimension of a subspace to keep to.
+        """
+        x, _, gradient = point
+        free = np.ones(len(x), bool) if self.bounds is None else self.bounds.free(x, gradient)
+
+        def spread(part: np.ndarray) -> np.ndarray:
+            whole = np.zeros((len(x), *part.shape[1:]))
+            whole[free] = part
+            return whole
+
+        if krylov is not None:
+            model = from_products(
+                lambda v: _defined(self.problem.hvp(x, spread(v)))[free], gradient[free], krylov
+            )
+        else:
+            hessian = _defined(self.problem.hessian(x))[np.ix_(free, free)]
+            scale = balance(hessian, 1 / self.size[free]) if scale is None else scale[free]
+            model = from_hessian(hessian, gradient[free], scale)
+        return replace(model, directions=spread(model.directions), scale=spread(model.scale))
+
+    def examine(self, point: Point | None = None) -> Verdict:
+        """Whether `point`, by default the current one, is a minimum."""
+        point = point or self.point
+        if self.bounds is not None and not self.bounds.free(point.x, point.gradient).any():
+            return Verdict("converged")
+        count, stationary = len(point.x), self._meets_tol(point)
+        if stationary and count > 40:
+            model = self.local_model(point, krylov=40)
+        elif count > DENSE_LIMIT:
+            model = self.local_model(point, krylov=int(np.clip(10_000_000 // count, 20, 300)))
+        else:
+            model = self.local_model(point)
+        candidate = Candidate(
+            lambda x: self.problem.value(self.clip(x)), self.first, point, model, self.size
+        )
+        if stationary:
+            return candidate.judge_stationary()
+        verdict = candidate.judge()
+        # Far enough along a valley that leads to infinity, its slope is lost in rounding.
+        drifted = np.abs(point.x).max() > 3 * max(np.abs(self._last_real_fall.x).max(), 100)
+        if verdict.status == "converged" and drifted and model.weak.any():
+            return Verdict("levelled off")
+        return verdict
+
+    def refine(self) -> None:
+        """Take the Newton step that is left at a minimum, too small for the value to confirm."""
+        if self._outcome.remaining is not None and self._outcome.remaining.any():
+            point = self.problem.point(self.clip(self.point.x + self._outcome.remaining))
+            if point.is_finite and point.value <= self.point.value + 1e-11 * abs(self.point.value):
+                self.point = point
+
+    def result(self) -> Result:
+        status = self._outcome.status
+        if status in ("max_iter", "stalled") and self._runs_away():
+            status = "unbounded"
+        x, value, gradient = self.best if status in ("diverged", "interrupted") else self.point
+        message = MESSAGES[status]
+        if status == "converged" and self.tol is not None:
+            met = self._meets_tol(self.point)
+            message = (
+                "Converged: the gradient is within tol."
+                if met
+                else (f"{message} The gradient is still above tol.")
+            )
+        path = None if self._path is None else np.array(self._path)
+        return Result(
+            x=self._layout.restore(x),
+            fun=value,
+            success=status == "converged",
+            status=status,
+            message=message,
+            nit=self.nit,
+            method=self._method,
+            gradient=self._layout.restore(gradient),
+            history=History(np.array(self._values), np.array(self._gradient_norms), path),
+        )
+
+    def _record(self, point: Point) -> None:
+        self.point = point
+        if point.value <= self.best.value:
+            self.best = point
+        if self._last_real_fall.value - point.value > 1e-5 * abs(point.value):
+            self._last_real_fall = point
+        gradient = self.free_gradient(point)
+        self._gradient_norms.append(float(gradient @ gradient) ** 0.5)
+        self._values.append(point.value)
+        if self._path is not None:
+            self._path.append(point.x)
+
+    def _call_back(self) -> None:
+        assert self._callback is not None
+        try:
+            answer = self._callback(self._layout.restore(self.point.x.copy()))
+        except StopIteration:
+            answer = True
+        if answer is True or answer is np.True_:
+            raise Stop(Verdict("callback"))
+
+    def _meets_tol(self, point: Point) -> bool:
+        return self.tol is not None and np.abs(self.free_gradient(point)).max() <= self.tol
+
+    def _settled(self, previous: Point) -> bool:
+        """Whether the last step changed so little that an examination is worth its cost."""
+        x, value, _ = self.point
+        if abs(value - previous.value) <= 1e-14 * abs(value) or self._gradient_norms[-1] < 1e-140:
+            return True
+        return bool((np.abs(x - previous.x) <= 1e-11 * self.size).all())
+
+    def _stop_if_finished(self) -> None:
+        if self._meets_tol(self.point) and self.nit >= self._next_examination:
+            self._next_examination = self.nit + 1
+            raise Stop(self.examine())
+        if self.nit < self.max_iter:
+            return
+        if self.point.value > self.first.value + 10 * abs(self.first.value - self.best.value):
+            if self.nit > 1 and self._values[-1] >= max(self._values[:-1]):
+                raise Stop(Verdict("diverged"))
+        elif self.tol is None and self._gradient_norms[-1] <= 1e-5 * max(self._gradient_norms):
+            verdict = self.examine()
+            if verdict.status in ("converged", "saddle"):
+                raise Stop(verdict)
+        raise Stop(Verdict("max_iter"))
+
+    def _runs_away(self) -> bool:
+        grown = np.abs(self.point.x).max() > 1e8 * max(np.abs(self.first.x).max(), 1.0)
+        return bool(grown and self.point.value < min(0.0, self.first.value))
+
+
+def _defined(curvature: np.ndarray) -> np.ndarray:
+    """Curvature that does not exist, as at the tip of a cone, counts as none."""
+    return np.nan_to_num(np.asarray(curvature, dtype=float), nan=0.0, posinf=0.0, neginf=0.0)
