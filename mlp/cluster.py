@@ -1,7 +1,7 @@
 """The sums and maps of `mlp.rows` on Dask arrays: a task for each chunk, where the chunk lies."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import dask
@@ -41,7 +41,7 @@ def sum_chunks(
 ) -> Any:
     """`rows.sum_rows` on every chunk, added up on the workers."""
     # One node holds the weights, so that they travel once to each worker and not with each task.
-    job = dask.delayed(_job(rows.sum_rows, function, args, block_rows), name=None, traverse=False)
+    job = dask.delayed(_job(rows.sum_rows, function, args, block_rows=block_rows))
     terms = [dask.delayed(_run)(job, *chunks) for chunks in _chunks(arrays)]
     while len(terms) > 1:
         groups = (terms[start : start + FAN_IN] for start in range(0, len(terms), FAN_IN))
@@ -53,7 +53,7 @@ def map_chunks(
     function: Callable[..., Any], args: Sequence[Any], arrays: Sequence[Any], block_rows: int
 ) -> da.Array:
     """`rows.map_rows` on every chunk, lazily."""
-    job, arrays = _job(rows.map_rows, function, args, block_rows), _align(arrays)
+    job, arrays = _job(rows.map_rows, function, args, block_rows=block_rows), _align(arrays)
     with np.errstate(all="ignore"):
         sample = job([None if x is None else np.zeros((1, *x.shape[1:])) for x in arrays])
     operands: list[Any] = []
@@ -71,18 +71,18 @@ def map_chunks(
     )
 
 
-def fetch_chunks(arrays: Sequence[Any]) -> Iterator[Sequence[Any]]:
-    """Each chunk of rows in turn, brought to this process."""
-    return (dask.compute(*chunks) for chunks in _chunks(arrays))
+def on_block(function: Callable[..., Any], args: Sequence[Any], block: Sequence[Any]) -> Any:
+    """`rows.on_block` as one task, whichever chunks the block's rows come from."""
+    return dask.delayed(_job(rows.on_block, function, args))(list(block)).compute()
 
 
-def _job(over_rows: Any, function: Any, args: Sequence[Any], block_rows: int) -> Any:
+def _job(over_rows: Any, function: Any, args: Sequence[Any], **options: int) -> Any:
     if any(isinstance(arg, ag.Tensor) for arg in args):
         raise TypeError(
             "a graph cannot be recorded across Dask tasks; use the Objective's own "
             "value_and_grad, hvp and hessian, or compute() the data first"
         )
-    return functools.partial(over_rows, function, args, block_rows=block_rows)
+    return functools.partial(over_rows, function, args, **options)
 
 
 def _run(job: Callable[..., Any], *chunks: Any) -> Any:

@@ -124,7 +124,7 @@ def _by_layers(net: Network, w: Any, precision: Any, exact: bool, *rows: Any) ->
     u, deltas, B, U = errors.for_each_row(
         lambda *row: _row_derivatives(net, layers, precision, exact, *row), *rows
     )
-    blocks = []
+    blocks: list[list[Any]] = []
     for later in range(len(layers)):
         blocks.append([])
         for earlier in range(later + 1):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -258,7 +257,7 @@ def _hidden_layer(net: Network, w: Any, X: Any, layer: int) -> Any:
 
 def _as_sizes(sizes: Any) -> tuple[int, ...]:
     counts = list(sizes) if np.iterable(sizes) else []
-    if len(counts) < 2 or not all(isinstance(n, Integral) and n > 0 for n in counts):
+    if len(counts) < 2 or not all(isinstance(n, int | np.integer) and n > 0 for n in counts):
         raise ValueError(
             "sizes must be two or more positive integers, [inputs, hidden..., outputs]; "
             f"got {sizes!r}"

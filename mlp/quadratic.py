@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 # A point is stationary if a Newton step would change E by no more than this share of E, or than
 # moving each weight by this share of itself could. Neither depends on the units of E or of w.
 VALUE_TOLERANCE = 1e-8
-WEIGHT_TOLERANCE = 1e-6
+WEIGHT_TOLERANCE = 1e-8
 
 LANCZOS_VECTORS = 60
 LANCZOS_TOLERANCE = 1e-9

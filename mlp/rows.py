@@ -22,26 +22,34 @@ def is_lazy(array: Any) -> bool:
     return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(array)
 
 
-def blocks(arrays: Sequence[Any], block_rows: int) -> Iterator[list[Any]]:
-    """The same rows of every array, at most `block_rows` at a time, as contiguous float64.
+def split(arrays: Sequence[Any], block_rows: int) -> Iterator[Sequence[Any]]:
+    """The same rows of every array, `block_rows` at a time, left where they lie.
 
     None stays None. Arrays without rows give one empty block.
     """
-    if is_lazy(arrays[0]):
+    if len(arrays[0]) <= block_rows:
+        yield arrays
+        return
+    for start in range(0, len(arrays[0]), block_rows):
+        yield [None if x is None else x[start : start + block_rows] for x in arrays]
+
+
+def on_block(function: Callable[..., Any], args: Sequence[Any], block: Sequence[Any]) -> Any:
+    """`function(*args, *block)` with contiguous float64 arrays, run where the block lies."""
+    if is_lazy(block[0]):
         from mlp import cluster
 
-        for chunks in cluster.fetch_chunks(arrays):
-            yield from blocks(chunks, block_rows)
-        return
-    for start in range(0, max(len(arrays[0]), 1), block_rows):
-        yield [_block(array, start, block_rows) for array in arrays]
+        return cluster.on_block(function, args, block)
+    return function(*args, *map(_contiguous, block))
 
 
-def _block(array: Any, start: int, block_rows: int) -> Any:
-    if array is None:
-        return None
-    rows = array if len(array) <= block_rows else array[start : start + block_rows]
-    return rows if isinstance(rows, ag.Tensor) else np.ascontiguousarray(rows, dtype=float)
+def _contiguous(x: Any) -> Any:
+    return x if x is None or isinstance(x, ag.Tensor) else np.ascontiguousarray(x, dtype=float)
+
+
+def blocks(arrays: Sequence[Any], block_rows: int) -> Iterator[Sequence[Any]]:
+    """Each block of `split`, brought into this process's memory."""
+    return (on_block(lambda *block: block, (), block) for block in split(arrays, block_rows))
 
 
 def sum_rows(
@@ -56,7 +64,7 @@ def sum_rows(
         from mlp import cluster
 
         return cluster.sum_chunks(function, args, arrays, block_rows)
-    terms = (function(*args, *block) for block in blocks(arrays, block_rows))
+    terms = (on_block(function, args, block) for block in split(arrays, block_rows))
     total = next(terms)
     for term in terms:
         total = add(total, term)
@@ -82,7 +90,7 @@ def map_rows(
         from mlp import cluster
 
         return cluster.map_chunks(function, args, arrays, block_rows)
-    parts = (function(*args, *block) for block in blocks(arrays, block_rows))
+    parts = (on_block(function, args, block) for block in split(arrays, block_rows))
     first = next(parts)
     if len(first) == len(arrays[0]):
         return first

@@ -62,6 +62,8 @@ def test_every_quantity_is_the_same_however_the_rows_are_cut(name, block_floats,
     assert_close(E.row_gradients(w), complex_step(problem.row_errors, w))
     assert_close(E.jacobian(w), complex_step(problem.outputs, w))
     assert_close(ag.grad(E)(w), problem.gradient(w))
+    outputs_change = ag.jvp(lambda w: problem.net(w, problem.X), (w,), (v,))[1]
+    assert_close(outputs_change, complex_step(problem.outputs, w) @ v)
 
 
 def test_objective_is_an_ordinary_differentiable_function():
