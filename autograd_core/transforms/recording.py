@@ -65,9 +65,14 @@ class Recording:
         reached = sweep(seeds)
         return [reached.get(node) for node in self.inputs]
 
-    def pull(self, cotangents: Sequence[Any]) -> list[Any]:
-        """v . J, from one cotangent (or None) for each output leaf."""
-        pulled = self.pull_live([None if g is None else (g, None) for g in cotangents])
+    def pull(self, cotangents: Sequence[Any], sparse: bool = False) -> list[Any]:
+        """v . J, from one cotangent (or None) for each output leaf.
+
+        With `sparse`, the zeros of v discard their outputs, as those of a basis vector should.
+        """
+        pulled = self.pull_live(
+            [None if g is None else (g, g != 0 if sparse else None) for g in cotangents]
+        )
         return [
             zeros_for(node) if cotangent is None else cotangent[0]
             for node, cotangent in zip(self.inputs, pulled, strict=True)
