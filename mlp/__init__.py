@@ -15,6 +15,7 @@ _MODULES = {
     "maximum_likelihood": "mlp.fitting",
     "minimize": "mlp.optimizers.minimizer",
     "multistart": "mlp.optimizers.starts",
+    "plots": "mlp.plots",
 }
 
 __all__ = sorted(_MODULES)

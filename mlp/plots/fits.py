@@ -1,0 +1,190 @@
+"""What a model predicts, beside its data."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+
+from mlp.plots import style
+from mlp.plots.models import Fitted, as_fitted, index_of
+from mlp.validation import as_floats
+
+CURVE_POINTS = 400
+GRID_POINTS = 200
+# The half-width of a Gaussian's central 95%, in standard deviations.
+Z_95 = 1.959964
+
+
+def fit(
+    model: Any,
+    *data: Any,
+    ax: Axes | None = None,
+    column: int | str | None = None,
+    at: Any = None,
+    output: int = 0,
+    limits: tuple[float, float] | None = None,
+    hidden: bool = True,
+    bands: bool = True,
+    legend: bool = True,
+) -> Axes:
+    """The fitted curve over the data: `fit(E, w)` or `fit(estimator, X, y)`.
+
+    A posterior in place of `w`, or an estimator, gives two 95% bands: for the curve, and for new
+    data. Plain weights give one, from the maximum-likelihood noise. `hidden` adds the outputs of
+    the last hidden layer of `E`'s network. With several inputs, `column` varies between `limits`
+    while the others stay at the row `at` (by default their medians), and the data show as a rug.
+
+    >>> import mlp
+    >>> E = mlp.Objective(mlp.Network([1, 3, 1]), X=[-1, 0, 1], t=[1, 0, 1])
+    >>> fit(E, E.net.init(seed=0)).get_xlabel()
+    'x'
+    """
+    fitted = as_fitted(model, data)
+    varied, grid = _slice(fitted, column, at, limits)
+    if fitted.classes:
+        k = index_of(output, fitted.classes, "output")
+        t, name = fitted.t[:, 0] == k, f"probability of {fitted.classes[k]}"
+    else:
+        k = fitted.output_index(output)
+        t, name = fitted.t[:, k], fitted.outputs[k]
+    x, y = grid[:, varied], fitted.predict(grid)[:, k]
+
+    ax = style.axes(ax)
+    if len(fitted.inputs) == 1:
+        ax.scatter(fitted.X, t, s=14, color=style.INK, linewidths=0, zorder=3, label="data")
+    else:
+        rug, place = np.full(len(t), 0.02), ax.get_xaxis_transform()
+        ax.plot(fitted.X[:, varied], rug, "|", color=style.GREY, transform=place, label="data")
+    ax.plot(x, y, color=style.VALUE, linewidth=2, label="fit")
+    if bands and fitted.noise is not None:
+        _draw_bands(ax, x, y, fitted.noise[k], fitted.spread and fitted.spread(grid)[:, k])
+    if hidden and fitted.hidden:
+        lines = ax.plot(x, fitted.hidden(grid), "--", color=style.GRADIENT, linewidth=1, alpha=0.75)
+        lines[0].set_label("hidden units")
+    ax.set(xlim=x[[0, -1]], xlabel=style.literal(fitted.inputs[varied]), ylabel=style.literal(name))
+    if legend:
+        style.add_legend_on_top(ax)
+    return ax
+
+
+def _slice(fitted: Fitted, column: Any, at: Any, limits: Any) -> tuple[int, np.ndarray]:
+    """The input that varies, and the rows along the curve."""
+    n_inputs = len(fitted.inputs)
+    if column is None and n_inputs > 1:
+        raise ValueError(
+            f"the model has {n_inputs} inputs; choose the one to vary with column=, "
+            "or use plots.predictions"
+        )
+    varied = index_of(column or 0, fitted.inputs, "column")
+    row = np.median(fitted.X, axis=0) if at is None else np.ravel(as_floats(at, "at"))
+    if row.shape != (n_inputs,):
+        raise ValueError(f"at must hold one value for each of {n_inputs} inputs; got {row.size}")
+    grid = np.tile(row, (CURVE_POINTS, 1))
+    low, high = _padded(fitted.X[:, varied], 0.04) if limits is None else limits
+    grid[:, varied] = np.linspace(low, high, CURVE_POINTS)
+    return varied, grid
+
+
+def _padded(values: np.ndarray, share: float) -> tuple[float, float]:
+    margin = share * np.ptp(values) or 1.0
+    return np.min(values) - margin, np.max(values) + margin
+
+
+def _draw_bands(ax: Axes, x: np.ndarray, y: np.ndarray, noise: float, spread: Any) -> None:
+    if spread is None:
+        bands = [(noise, 0.13, "95% of the noise")]
+    else:
+        bands = [
+            (spread, 0.27, "95% for the curve"),
+            (np.hypot(spread, noise), 0.13, "95% for data"),
+        ]
+    for std, alpha, label in bands:
+        low, high = y - Z_95 * std, y + Z_95 * std
+        ax.fill_between(x, low, high, color=style.VALUE, alpha=alpha, linewidth=0, label=label)
+
+
+def predictions(model: Any, *data: Any, ax: Axes | None = None, output: int = 0) -> Axes:
+    """Observed against predicted values: `predictions(E, w)` or `predictions(estimator, X, y)`.
+
+    Each bar is the 95% interval for its row, centred on the diagonal's height; about one point in
+    twenty should fall outside its bar, and those that do are marked.
+
+    >>> import mlp
+    >>> E = mlp.Objective(mlp.Network([2, 1]), X=np.eye(2), t=[1, 2])
+    >>> predictions(E, [1, 1, 0]).get_xlabel()
+    'predicted y'
+    """
+    fitted = as_fitted(model, data)
+    if fitted.classes or fitted.is_multilabel:
+        raise ValueError("predictions is for regression; for classes use plots.decision_regions")
+    k = fitted.output_index(output)
+    y, t = fitted.predict(fitted.X)[:, k], fitted.t[:, k]
+
+    ax = style.axes(ax, (4.8, 4.2))
+    ax.axline((y[0], y[0]), slope=1, color=style.VALUE, linewidth=1)
+    outside = np.zeros(len(t), dtype=bool)
+    if fitted.noise is not None:
+        spread = fitted.spread(fitted.X)[:, k] if fitted.spread else 0.0
+        reach = Z_95 * np.hypot(spread, fitted.noise[k])
+        outside = np.abs(t - y) > reach
+        ax.vlines(y, y - reach, y + reach, color=style.VALUE, alpha=0.2, label="95% interval")
+        label = f"outside: {np.sum(outside)} of {len(t)}"
+        ax.scatter(y[outside], t[outside], 26, style.GRADIENT, marker="x", zorder=3, label=label)
+    ax.scatter(y[~outside], t[~outside], 12, style.INK, linewidths=0, zorder=3)
+    name = style.literal(fitted.outputs[k])
+    ax.set(xlabel=f"predicted {name}", ylabel=f"observed {name}")
+    if fitted.noise is not None:
+        style.add_legend_on_top(ax)
+    return ax
+
+
+def decision_regions(
+    model: Any, *data: Any, ax: Axes | None = None, output: int = 0, legend: bool = True
+) -> Axes:
+    """The likeliest class over a plane of two inputs, paler where the model is less sure.
+
+    Call it as `decision_regions(E, w)` or `decision_regions(estimator, X, y)`. For a multi-label
+    model, `output` picks the label.
+
+    >>> import mlp
+    >>> E = mlp.Objective(mlp.Network([2, 1], likelihood="bernoulli"), X=np.eye(2), t=[0, 1])
+    >>> decision_regions(E, [-1, 1, 0]).get_ylabel()
+    'x₂'
+    """
+    fitted = as_fitted(model, data)
+    if not (fitted.classes or fitted.is_multilabel):
+        raise ValueError("decision_regions needs a classifier; for regression use plots.fit")
+    if len(fitted.inputs) != 2:
+        raise ValueError(f"decision_regions needs two inputs; the model has {len(fitted.inputs)}")
+    across, up = (np.linspace(*_padded(column, 0.12), GRID_POINTS) for column in fitted.X.T)
+    p = fitted.predict(np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2))
+    labels, classes = fitted.t[:, 0], fitted.classes
+    if classes is None:
+        k = fitted.output_index(output)
+        p, labels = np.stack([1 - p[:, k], p[:, k]], axis=1), np.round(fitted.t[:, k])
+        classes = [f"{fitted.outputs[k]} = {value}" for value in (0, 1)]
+    p = p.reshape(GRID_POINTS, GRID_POINTS, -1)
+
+    ax = style.axes(ax, (4.8, 4.2))
+    extent = across[0], across[-1], up[0], up[-1]
+    ax.imshow(_tints(p), extent=extent, origin="lower", aspect="auto", interpolation="bilinear")
+    for k, name in enumerate(classes):
+        lead = p[..., k] - np.max(np.delete(p, k, axis=-1), axis=-1, initial=0.0)
+        if lead.min() < 0 < lead.max():
+            ax.contour(across, up, lead, levels=[0], colors=style.INK, linewidths=0.8)
+        x1, x2 = fitted.X[labels == k].T
+        look: dict[str, Any] = {"marker": style.marker(k), "edgecolors": "white", "linewidths": 0.4}
+        ax.scatter(x1, x2, 22, style.colour(k), label=style.literal(name), **look)
+    ax.set(xlabel=style.literal(fitted.inputs[0]), ylabel=style.literal(fitted.inputs[1]))
+    if legend:
+        style.add_legend_on_top(ax, room=0.18)
+    return ax
+
+
+def _tints(p: np.ndarray) -> np.ndarray:
+    """The winner's colour, fading to white as its lead over the runner-up shrinks."""
+    colours = np.array([to_rgb(style.colour(k)) for k in range(p.shape[-1])])
+    best_two = np.sort(p, axis=-1)[..., -2:]
+    lead = np.ptp(best_two, axis=-1, keepdims=True)
+    return 1 - 0.3 * lead * (1 - colours[np.argmax(p, axis=-1)])

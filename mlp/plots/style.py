@@ -1,0 +1,68 @@
+"""The colours and the small habits that all the pictures share."""
+
+import math
+from typing import Any
+
+import matplotlib.pyplot as plt
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.ticker import MaxNLocator
+
+# The same meanings as in the core's drawings of graphs.
+VALUE = "#0B5394"
+GRADIENT = "#B34700"
+PARAMETER = "#FFF2CC"
+DATA = "#EEEEEE"
+INK = "#333333"
+GREY = "#8C8C8C"
+
+SIGNED = LinearSegmentedColormap.from_list("signed", [GRADIENT, "white", VALUE], N=255)
+
+# After the first two, Okabe and Ito's colours. Series differ in their markers too, so that
+# nothing rests on colour alone.
+_COLOURS = (VALUE, GRADIENT, "#009E73", "#E69F00", "#CC79A7", "#56B4E9", INK)
+_MARKERS = "os^DvPX*<>"
+
+
+def colour(index: int) -> str:
+    return _COLOURS[index % len(_COLOURS)]
+
+
+def marker(index: int) -> str:
+    return _MARKERS[index % len(_MARKERS)]
+
+
+def axes(ax: Axes | None, size: tuple[float, float] = (6.0, 3.8)) -> Axes:
+    """The caller's Axes, or those of a new figure of this size in inches."""
+    if ax is None:
+        ax = plt.subplots(figsize=size, layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def literal(text: Any) -> str:
+    """The user's text as typed, which matplotlib would otherwise read as a formula."""
+    return str(text).replace("$", r"\$")
+
+
+def number(value: float, digits: int = 3) -> str:
+    return f"{value:.{digits}g}".replace("-", "−")
+
+
+def add_legend(ax: Axes, **options: Any) -> None:
+    ax.legend(fontsize="small", framealpha=0.9, edgecolor="none", **options)
+
+
+def add_legend_on_top(ax: Axes, room: float = 0.24, per_row: int = 3) -> None:
+    """A legend across the top, in added room: this share of the height for every two rows."""
+    entries = len(ax.get_legend_handles_labels()[0])
+    rows = math.ceil(entries / per_row)
+    low, high = ax.get_ylim()
+    ax.set_ylim(low, high + room * rows / 2 * (high - low))
+    columns = math.ceil(entries / rows)
+    add_legend(ax, loc="upper center", ncols=columns, columnspacing=1.2, borderaxespad=0.0)
+
+
+def count_along_x(ax: Axes) -> None:
+    """Put the horizontal ticks on round whole numbers."""
+    ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5], integer=True, min_n_ticks=1))

@@ -1,0 +1,199 @@
+"""An error surface on a plane, with its quadratic approximation and optimisers' paths."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import BoundaryNorm, LinearSegmentedColormap
+
+import autograd_core as ag
+from mlp.objective import Objective
+from mlp.optimizers.result import Result
+from mlp.plots import style
+from mlp.plots.models import numbered, point_of
+from mlp.plots.progress import named_runs
+from mlp.quadratic import Quadratic
+from mlp.validation import as_floats, require_finite
+
+GRID_POINTS = 61
+# The shares of the picture's area that lie below each contour.
+AREAS = np.linspace(0.1, 0.95, 8) ** 2
+SHADES = LinearSegmentedColormap.from_list("shades", ["white", "#C9D3DD"])
+
+
+@dataclass(frozen=True)
+class Plane:
+    """The points origin + c @ basis, where `basis` has two orthonormal rows."""
+
+    origin: np.ndarray
+    basis: np.ndarray
+    names: list[str]
+
+    def point(self, c: Any) -> Any:
+        return self.origin + c @ self.basis
+
+    def project(self, w: np.ndarray) -> np.ndarray:
+        return (w - self.origin) @ self.basis.T
+
+
+def contours(
+    f: Callable[[Any], Any],
+    w: Any,
+    *,
+    ax: Axes | None = None,
+    paths: Any = (),
+    directions: Any = None,
+    span: float | tuple[float, float] | None = None,
+    quadratic: bool = True,
+    legend: bool = True,
+) -> Axes:
+    """Contours of an `Objective`, or of any scalar function of a vector, on a plane through `w`.
+
+    Args:
+        paths: Results of `minimize(..., keep_path=True)`, in a list or in a dict by name; an array
+            of points serves too. They are projected onto the plane.
+        directions: Two indices into the Hessian's ascending eigenvalues, or two vectors. The
+            default is the eigenvectors of the two largest; two parameters keep their own axes.
+        span: How far the picture reaches from `w`, or one such distance for each direction.
+        quadratic: Add the quadratic approximation about `w`, dashed, at the same levels as `f`,
+            and its eigenvectors within the plane, with lengths in proportion to 1 / sqrt(|λ|).
+
+    >>> ax = contours(lambda w: w[0] ** 2 + w[0] * w[1] + w[1] ** 2, [0, 0], span=2)
+    >>> [text.get_text() for text in ax.texts if text.get_text()]
+    ['λ = 1', 'λ = 3']
+    """
+    w = point_of(w)
+    if w.ndim != 1 or len(w) < 2:
+        raise ValueError(f"w must be a vector of two or more parameters; got shape {w.shape}")
+    plane = _choose_plane(f, w, directions)
+    tracks = [(name, plane.project(_path(run, len(w)))) for name, run in named_runs(paths)]
+
+    def on_plane(c: Any) -> Any:
+        return f(plane.point(c))
+
+    centre = plane.project(w)
+    value, gradient = ag.value_and_grad(on_plane)(centre)
+    q = Quadratic(centre, value, gradient, ag.hessian(on_plane)(centre))
+    low, high = _window(q, [track for _, track in tracks], span)
+    grid = np.stack(np.meshgrid(*np.linspace(low, high, GRID_POINTS).T), axis=-1)
+    with np.errstate(all="ignore"):
+        heights = np.ma.masked_invalid(np.apply_along_axis(on_plane, -1, grid))
+    levels = np.unique(np.quantile(heights.compressed(), AREAS))
+
+    ax = style.axes(ax, (5.0, 5.2))
+    x, y = grid[..., 0], grid[..., 1]
+    if len(levels) > 1:
+        norm = BoundaryNorm(levels, SHADES.N, extend="both")
+        ax.contourf(x, y, heights, levels, cmap=SHADES, norm=norm, extend="both")
+    _draw_lines(ax, grid, heights, levels, "error", style.GREY, "solid")
+    if quadratic:
+        colour = style.INK if tracks else style.VALUE
+        _draw_lines(ax, grid, q(grid), levels, "quadratic", colour, "dashed")
+        _draw_eigenvectors(ax, q, np.minimum(high - centre, centre - low))
+    for index, (name, track) in enumerate(tracks):
+        look: dict[str, Any] = {"color": style.colour(index), "marker": style.marker(index)}
+        ax.plot(*track.T, markersize=3.5, linewidth=1.2, label=name, **look)
+    ax.plot(*centre, "o", color=style.INK, markerfacecolor=style.PARAMETER, zorder=5)
+    ax.set(xlim=(low[0], high[0]), xlabel=plane.names[0])
+    ax.set(ylim=(low[1], high[1]), ylabel=plane.names[1])
+    ax.locator_params(nbins=5)
+    if np.isclose(*(high - low)):
+        ax.set_aspect("equal")  # so that right angles look right
+    if legend:
+        style.add_legend_on_top(ax, room=0.18)
+    return ax
+
+
+def _choose_plane(f: Any, w: np.ndarray, directions: Any) -> Plane:
+    if directions is None and len(w) == 2:
+        return Plane(np.zeros(2), np.eye(2), numbered("w", 2))
+    if directions is None and isinstance(f, Objective):
+        values, vectors = f.extreme_eigenpairs(w, k=2)  # No dense Hessian, so any size will do.
+        return _eigenplane(w, values[::-1], vectors.T[::-1])
+    chosen = np.asarray((-1, -2) if directions is None else directions)
+    is_index = chosen.dtype.kind == "i" and np.all((-len(w) <= chosen) & (chosen < len(w)))
+    if chosen.shape == (2,) and is_index and np.ptp(chosen % len(w)) > 0:
+        values, vectors = np.linalg.eigh(
+            f.hessian(w) if isinstance(f, Objective) else ag.hessian(f)(w)
+        )
+        return _eigenplane(w, values[chosen], vectors.T[chosen])
+    if chosen.shape == (2, len(w)) and np.linalg.matrix_rank(chosen) == 2:
+        basis, triangle = np.linalg.qr(chosen.T)
+        names = ["along the first direction", "across it, towards the second"]
+        return Plane(w, (basis * np.sign(np.diag(triangle))).T, names)
+    raise ValueError(
+        f"directions must be two different indices of the {len(w)} eigenvalues, or two "
+        f"independent vectors of length {len(w)}; got {directions!r}"
+    )
+
+
+def _eigenplane(w: np.ndarray, values: np.ndarray, vectors: np.ndarray) -> Plane:
+    # An eigenvector's sign is arbitrary; fixing it gives the same picture on every machine.
+    signs = np.sign(vectors[[0, 1], np.argmax(np.abs(vectors), axis=1)])
+    names = [f"along the eigenvector with λ = {style.number(value)}" for value in values]
+    return Plane(w, signs[:, None] * vectors, names)
+
+
+def _path(run: Any, n_parameters: int) -> np.ndarray:
+    path = run.history.path if isinstance(run, Result) else run
+    if path is None:
+        raise ValueError("a result in paths has no path; call minimize with keep_path=True")
+    path = as_floats(path, "paths")
+    if path.ndim != 2 or path.shape[1] != n_parameters:
+        raise ValueError(f"a path must have shape (steps, {n_parameters}); got {path.shape}")
+    return path[np.isfinite(path).all(axis=1)]
+
+
+def _window(q: Quadratic, tracks: list[np.ndarray], span: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The picture's lower left and upper right corners."""
+    if span is not None:
+        reach = as_floats(span, "span")
+        require_finite(reach, "span")
+        if reach.shape not in ((), (2,)) or np.any(reach <= 0):
+            raise ValueError(f"span must be one or two positive numbers; got {span!r}")
+        return q.point - reach, q.point + reach
+    # A diverging path may leave the picture rather than shrink everything else to a dot.
+    farthest = 3 * max((np.linalg.norm(track[0] - q.point) for track in tracks), default=0.0)
+    if farthest > 0:
+        points = np.concatenate([[q.point], *tracks])
+        points = points[np.max(np.abs(points - q.point), axis=1) <= farthest]
+        middle = (points.min(axis=0) + points.max(axis=0)) / 2
+        reach = 0.7 * np.max(np.ptp(points, axis=0))
+        return middle - reach, middle + reach
+    return q.point - 1.0, q.point + 1.0
+
+
+def _draw_lines(
+    ax: Axes, grid: np.ndarray, heights: Any, levels: Any, label: str, colour: str, dashes: Any
+) -> None:
+    x, y = grid[..., 0], grid[..., 1]
+    ax.contour(x, y, heights, levels, colors=colour, linestyles=dashes, linewidths=0.9)
+    ax.plot([], [], color=colour, linestyle=dashes, linewidth=0.9, label=label)
+
+
+def _draw_eigenvectors(ax: Axes, q: Quadratic, room: np.ndarray) -> None:
+    roots = np.sqrt(np.abs(q.eigenvalues))
+    if not roots.any():
+        return
+    # Lengths go as 1 / sqrt(|λ|), but the shorter arrow stays long enough to be seen.
+    lengths = np.maximum(roots[::-1] / roots.max(), 0.2)
+    arrows = lengths[:, None] * q.eigenvectors.T
+    arrows *= np.where(arrows @ [1.0, 1.1] < 0, -1, 1)[:, None]
+    arrows *= 0.6 / np.max(np.abs(arrows) / room)
+    box = {"boxstyle": "round,pad=0.2", "facecolor": "white", "edgecolor": "none", "alpha": 0.85}
+    pen = {"arrowstyle": "-|>", "color": style.INK, "shrinkA": 0, "shrinkB": 0, "linewidth": 1.4}
+    for value, arrow in zip(q.eigenvalues, arrows, strict=True):
+        tip, onward = q.point + arrow, arrow / room / np.linalg.norm(arrow / room)
+        ax.annotate("", tip, q.point, arrowprops=pen)
+        ax.annotate(
+            f"λ = {style.number(value)}",
+            tip,
+            xytext=tuple(onward * [28, 10]),
+            textcoords="offset points",
+            ha="center",
+            va="center",
+            fontsize="small",
+            bbox=box,
+        )
