@@ -7,15 +7,22 @@ from typing import Any
 _MODULES = {
     "Fit": "mlp.fitting",
     "Likelihood": "mlp.likelihoods",
+    "MLPClassifier": "mlp.estimators",
+    "MLPRegressor": "mlp.estimators",
     "Network": "mlp.network",
     "Objective": "mlp.objective",
+    "Posterior": "mlp.evidence",
     "Quadratic": "mlp.quadratic",
     "Result": "mlp.optimizers.result",
+    "laplace": "mlp.evidence",
     "least_squares": "mlp.fitting",
+    "load": "mlp.storage",
+    "maximize_evidence": "mlp.evidence",
     "maximum_likelihood": "mlp.fitting",
     "minimize": "mlp.optimizers.minimizer",
     "multistart": "mlp.optimizers.starts",
     "plots": "mlp.plots",
+    "save": "mlp.storage",
 }
 
 __all__ = sorted(_MODULES)

@@ -1,0 +1,302 @@
+"""What the regressor and the classifier share: reading the data, training, and the results."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from functools import partial
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+import autograd_core as ag
+from mlp.estimators import search
+from mlp.estimators.committee import Committee, assess, assess_afterwards, input_slopes
+from mlp.estimators.descent import Minibatches, Progress, train_on_all_rows
+from mlp.estimators.options import Options
+from mlp.estimators.sampling import KeptRows, as_counts
+from mlp.estimators.scaling import Scaler
+from mlp.estimators.tables import Columns, check_sample_weight, check_table, is_frame, same_rows
+from mlp.network import Network
+from mlp.objective import Objective
+from mlp.optimizers.progress import progress_bar
+from mlp.rows import is_lazy, map_rows
+
+
+def has_partial_fit(estimator: Options) -> bool:
+    if estimator.solver in ("lm", "lbfgs"):
+        raise AttributeError(f"partial_fit needs solver 'adam' or 'sgd', not {estimator.solver!r}")
+    return True
+
+
+class BaseMLP(Options):
+    """The common part of `MLPRegressor` and `MLPClassifier`."""
+
+    n_outputs_: int
+    _columns: Columns
+    _scaler: Scaler
+    _committee: Committee
+    _progress: Progress
+
+    def _encode_targets(self, y: Any, reset: bool, classes: Any) -> Any:
+        """y as a matrix of numbers. With `reset`, this also sets `n_outputs_`."""
+        raise NotImplementedError
+
+    def _scale_targets(self, t: Any, sample_weight: Any, reset: bool) -> Any:
+        return t
+
+    def _likelihood(self) -> str:
+        raise NotImplementedError
+
+    def _held_out_score(self, net: Network, w: Any, X: Any, t: Any, sample_weight: Any) -> float:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train on arrays, DataFrames, sparse matrices, memory maps or Dask collections.
+
+        Whole-number sample weights count repeated rows; any others are relative.
+        """
+        self._validate_params()
+        resumes = self.warm_start and self.__sklearn_is_fitted__()
+        rng = self._generator()
+        if self.solver in ("auto", "lm") and self.alpha == "auto":
+            objective = self._read(X, y, sample_weight, reset=not resumes, counts=True)
+            self._fit_by_evidence(objective, rng, resumes)
+            return self
+        objective = self._read(X, y, sample_weight, reset=not resumes)
+        w = self._committee.weights[0] if resumes else objective.net.init(rng)
+        if self.solver in ("adam", "sgd"):
+            progress = Progress({"x": w})
+            score = partial(self._held_out_score, objective.net)
+            Minibatches(self, objective, progress, rng).train(score, is_classifier(self))
+        else:
+            progress = train_on_all_rows(self, objective, w)
+        self._adopt(objective, progress, KeptRows(), rng)
+        return self
+
+    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
+        self._validate_params()
+        if self.early_stopping:
+            raise ValueError("partial_fit does not support early_stopping=True")
+        is_first = not self.__sklearn_is_fitted__()
+        objective = self._read(X, y, sample_weight, is_first, classes=classes, is_partial=True)
+        if is_first or "_stream" not in vars(self):
+            self._stream = KeptRows(), self._generator()
+        kept, rng = self._stream
+        progress = Progress({"x": objective.net.init(rng)}) if is_first else self._progress
+        Minibatches(self, objective, progress, rng).epoch()
+        self._adopt(objective, progress, KeptRows() if objective.is_lazy else kept, rng)
+        return self
+
+    def _generator(self) -> np.random.Generator:
+        return np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
+
+    def _read(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        reset: bool,
+        counts: bool = False,
+        classes: Any = None,
+        is_partial: bool = False,
+    ) -> Objective:
+        """The error on the checked, encoded and standardised data."""
+        if y is None:
+            name = type(self).__name__
+            raise ValueError(f"{name} requires y to be passed, but the target y is None")
+        if reset:
+            # If this fit fails, the old weights must not be left to predict on new scales.
+            vars(self).pop("_committee", None)
+            vars(self).pop("_stream", None)
+        table = check_table(self, X, reset)
+        if reset:
+            self._columns = Columns.of(table)
+        X, t = self._columns.encode(table), self._encode_targets(y, reset, classes)
+        X, t, sample_weight = same_rows(X, t, check_sample_weight(sample_weight))
+        weights = as_counts(sample_weight)
+        if reset:
+            scaler = Scaler.of(X, weights, self._columns.require_finite)
+            # A column that is constant in the first batch may yet vary.
+            self._scaler = scaler.keeping_constants() if is_partial else scaler
+        X = self._scaler.apply(X, self._columns.require_finite)
+        t = self._scale_targets(t, weights, reset)
+        net = Network(
+            [X.shape[1], *self._hidden(), self.n_outputs_], self.activation, self._likelihood()
+        )
+        if not reset and net != self._committee.net:
+            raise ValueError(f"cannot go on training {self._committee.net} as {net}; fit afresh")
+        return Objective(net, X, t, sample_weight=weights if counts else sample_weight)
+
+    def _hidden(self) -> list[int]:
+        sizes = self.hidden_layer_sizes
+        sizes = list(sizes) if np.iterable(sizes) else [sizes]
+        if not all(isinstance(size, Integral) and size > 0 for size in sizes):
+            raise ValueError(f"hidden_layer_sizes must be > 0 and whole numbers; got {sizes}")
+        return sizes
+
+    def _fit_by_evidence(self, objective: Objective, rng: Any, resumes: bool) -> None:
+        with progress_bar(None, "fitting") as bar:
+            if resumes:
+                posterior = self._committee.assessment.posteriors[0]
+                members = search.go_on(objective, posterior, self.max_iter, bar.update)
+            else:
+                n_starts = None if self.n_starts == "auto" else self.n_starts
+                members = search.search(objective, rng, n_starts, self.max_iter, bar.update)
+        if self.verbose:
+            for share, run in members:
+                print(f"{run}, share {share:.2f}")
+        shares = np.array([share for share, _ in members])
+        posteriors = [run.posterior for _, run in members]
+        weights = np.stack([posterior.weights for posterior in posteriors])
+        assessment = assess(objective, posteriors, shares)
+        self._committee = Committee(objective.net, weights, shares, assessment)
+        best = members[0][1]
+        curve = [-value for value in best.curve]
+        self._progress = Progress({"x": weights[0]}, curve, n_iter=best.steps)
+
+    def _adopt(self, objective: Objective, progress: Progress, kept: KeptRows, rng: Any) -> None:
+        net, w = objective.net, progress.state["x"]
+        kept.add(objective, rng)
+        later = partial(assess_afterwards, net, w, kept)
+        # A model must not depend on a cluster once it is fitted.
+        self._committee = Committee(
+            net, w[None], np.ones(1), later() if objective.is_lazy else later
+        )
+        self._progress = progress
+
+    def _inputs(self, X: Any) -> Any:
+        """The network's inputs, before scaling, for rows to be predicted."""
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        width = self._committee.net.n_inputs
+        if isinstance(X, ag.Tensor):
+            if X.ndim != 2 or X.shape[1] != width:
+                raise ValueError(
+                    f"X must have shape (rows, {width}), for the inputs "
+                    f"{self._columns.input_names}; got {X.shape}. Write x[None] for one row"
+                )
+            return X
+        is_clean = type(X) is np.ndarray and X.dtype.kind == "f" and X.shape[1:] == (width,)
+        is_named = hasattr(self, "feature_names_in_") or self._columns.has_categories
+        if is_clean and len(X) and not is_named:
+            return X
+        return self._columns.encode(check_table(self, X, reset=False))
+
+    def _map(self, method: Callable[..., Any], X: Any, *args: Any, uncertain: bool = False) -> Any:
+        """`method(self, *args, rows)` on every block of checked inputs."""
+        X, committee = self._inputs(X), self._committee
+        block_rows = committee.rows_for_covariance() if uncertain else committee.rows_for_logits()
+        # A lazy result belongs to the model as it is now.
+        model = copy.copy(self) if is_lazy(X) else self
+        return map_rows(method, (model, *args), [X], block_rows)
+
+    def _scaled(self, X: Any) -> Any:
+        self._columns.require_finite(X)
+        return self._scaler(X)
+
+    def _sensitivities(self, method: Any, X: Any, outputs: Any, uncertain: bool = False) -> Any:
+        slopes = self._map(BaseMLP._slopes, X, method, uncertain=uncertain)
+        slopes = slopes[:, 0] if outputs is None else slopes
+        if is_lazy(X) or not is_frame(X):
+            return slopes
+        import pandas as pd
+
+        labels = self._columns.input_names
+        if outputs is not None:
+            labels = pd.MultiIndex.from_product([outputs, labels])
+        return pd.DataFrame(slopes.reshape(len(slopes), -1), index=X.index, columns=labels)
+
+    def _slopes(self, method: Any, X: Any) -> Any:
+        self._columns.require_finite(X)
+        return input_slopes(partial(method, self), X)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_committee" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _fitted(self) -> Committee:
+        check_is_fitted(self)
+        return self._committee
+
+    @property
+    def network_(self) -> Network:
+        """The architecture, from standardised inputs to standardised outputs."""
+        return self._fitted().net
+
+    @property
+    def shares_(self) -> np.ndarray:
+        """Each combined start's share of the prediction, the one of most evidence first."""
+        return self._fitted().shares
+
+    @property
+    def posteriors_(self) -> list[Any]:
+        """Each combined start's `mlp.Posterior`, in standardised units."""
+        return self._fitted().assessment.posteriors
+
+    @property
+    def effective_parameters_(self) -> float:
+        """How many parameters the data determine, averaged over the starts."""
+        return float(self.shares_ @ [each.effective_parameters for each in self.posteriors_])
+
+    @property
+    def log_evidence_(self) -> float:
+        """log p(y | X) for the best start, in the targets' own units."""
+        return self.posteriors_[0].log_evidence - self._log_target_scale()
+
+    def _log_target_scale(self) -> float:
+        return 0.0
+
+    @property
+    def relevance_(self) -> np.ndarray:
+        """Each column's root-mean-square effect for one standard deviation, scaled to sum to 1."""
+        squares = self._fitted().assessment.sensitivity * np.isfinite(self._scaler.spread)
+        effects = np.sqrt(np.bincount(self._columns.sources, squares))
+        return effects / (effects.sum() or 1.0)
+
+    @property
+    def coefs_(self) -> list[np.ndarray]:
+        """The best start's weight matrices, in the data's own units."""
+        return [W for W, _ in self._layers()]
+
+    @property
+    def intercepts_(self) -> list[np.ndarray]:
+        """The best start's biases, in the data's own units."""
+        return [b for _, b in self._layers()]
+
+    def _layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        (W, b), *others = self.network_.unpack(self._committee.weights[0].copy())
+        W = W / self._scaler.spread[:, None]
+        return [(W, b - self._scaler.centre @ W), *others]
+
+    def _history(self) -> Progress:
+        check_is_fitted(self)
+        return self._progress
+
+    @property
+    def n_iter_(self) -> int:
+        """The steps that the best start took, or the epochs."""
+        return self._history().n_iter
+
+    @property
+    def loss_curve_(self) -> list[float]:
+        """The loss at each iteration; under the evidence, -log evidence / rows at each estimate."""
+        return self._history().loss_curve
+
+    @property
+    def loss_(self) -> float:
+        """The last entry of `loss_curve_`."""
+        return self.loss_curve_[-1]
+
+    @property
+    def validation_scores_(self) -> list[float] | None:
+        """With `early_stopping`, the held-out R² or accuracy after each epoch."""
+        return self._history().validation_scores or None

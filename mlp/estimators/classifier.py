@@ -1,0 +1,176 @@
+"""Classification with probabilities that allow for the weights' uncertainty."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
+from sklearn.utils import Tags, assert_all_finite
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets, type_of_target, unique_labels
+from sklearn.utils.validation import column_or_1d
+
+import autograd_core as ag
+from mlp.estimators.base import BaseMLP, has_partial_fit
+from mlp.estimators.tables import as_array
+from mlp.evidence.posterior import variances
+from mlp.likelihoods import CATEGORICAL
+from mlp.network import Network
+from mlp.rows import is_lazy
+
+
+class MLPClassifier(ClassifierMixin, BaseMLP):
+    """A neural network for binary, multi-class or multi-label data, with its own regularisation.
+
+    Training and parameters are those of `MLPRegressor`. Probabilities come from the logits a
+    divided by sqrt(1 + π v / 8), where v is their variance under the posterior (MacKay, 1992):
+    they are less extreme where the weights are uncertain, and the likeliest class is unchanged.
+
+    >>> X = [[0, 0], [0, 1], [1, 0], [1, 1]] * 10
+    >>> model = MLPClassifier((5,), random_state=0).fit(X, ["same", "other", "other", "same"] * 10)
+    >>> model.predict([[0, 1], [1, 1]]).tolist()
+    ['other', 'same']
+    """
+
+    classes_: np.ndarray
+    _is_multilabel: bool
+
+    def predict(self, X: Any) -> Any:
+        """The likeliest class of each row, or 0 or 1 for each label."""
+        if isinstance(X, ag.Tensor):
+            raise TypeError("a class has no derivative; differentiate predict_proba instead")
+        return self._map(MLPClassifier._labels, X)
+
+    def predict_proba(self, X: Any) -> Any:
+        """A probability for each of `classes_`. Differentiable in X, and lazy on Dask."""
+        return self._map(MLPClassifier._probabilities, X, uncertain=True)
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """The logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def sensitivities(self, X: Any) -> Any:
+        """∂probability/∂input at each row: (N, D) for the second of two classes, else (N, K, D).
+
+        For a DataFrame the result is one too, with columns by input, or by class and input.
+        """
+        self._fitted()
+        outputs = self.classes_ if self.n_outputs_ > 1 else None
+        return self._sensitivities(MLPClassifier._outputs, X, outputs, uncertain=True)
+
+    @available_if(has_partial_fit)
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
+        """One epoch of Adam, or of "sgd". The first call needs all `classes`, and fixes scaling."""
+        if classes is None and not self.__sklearn_is_fitted__():
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        return self._partial_fit(X, y, sample_weight, classes)
+
+    def _labels(self, X: Any) -> np.ndarray:
+        choices = self._choose(self._committee.logits(self._scaled(X)))
+        return choices if self._is_multilabel else self.classes_[choices[:, 0]]
+
+    def _choose(self, logits: np.ndarray) -> np.ndarray:
+        """Targets as the network has them: 0 or 1 for each output, or a column of class numbers."""
+        if self._likelihood() == "categorical":
+            return np.argmax(logits, axis=1, keepdims=True)
+        return (logits > 0).astype(int)
+
+    def _outputs(self, X: Any) -> Any:
+        committee, inputs = self._committee, self._scaled(X)
+        logits, covariance = committee.logits(inputs), committee.covariance(inputs)
+        if committee.net.likelihood == CATEGORICAL:
+            variance = _variance_between_rivals(logits, covariance)
+        else:
+            variance = variances(covariance)
+        return committee.net.likelihood.output(logits / np.sqrt(1 + np.pi / 8 * variance))
+
+    def _probabilities(self, X: Any) -> Any:
+        outputs = self._outputs(X)
+        return outputs if self.n_outputs_ > 1 else np.concatenate([1 - outputs, outputs], axis=1)
+
+    def _likelihood(self) -> str:
+        return "bernoulli" if self._is_multilabel or len(self.classes_) == 2 else "categorical"
+
+    def _encode_targets(self, y: Any, reset: bool, classes: Any) -> Any:
+        y, found = _read_lazy_labels(y) if is_lazy(y) else _read_labels(y)
+        if classes is not None:
+            found = unique_labels(classes)
+            if not reset and not np.array_equal(found, self.classes_):
+                raise ValueError(f"classes={classes!r} is not the same as before: {self.classes_}")
+        if reset:
+            if len(found) < 2:
+                raise ValueError(f"y has only one class, {found[0]}; a classifier needs two")
+            self.classes_, self._is_multilabel = found, y.ndim == 2
+            self.n_outputs_ = len(found) if self._is_multilabel or len(found) > 2 else 1
+        if self._is_multilabel != (y.ndim == 2):
+            raise ValueError("y must be multi-label if and only if it was in the first fit")
+        if self._is_multilabel:
+            return y.astype(float)
+        number = partial(_class_numbers, self.classes_)
+        return (y.map_blocks(number, meta=np.empty(0)) if is_lazy(y) else number(y))[:, None]
+
+    def _held_out_score(self, net: Network, w: Any, X: Any, t: Any, sample_weight: Any) -> float:
+        return float(accuracy_score(t, self._choose(net.logits(w, X)), sample_weight=sample_weight))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+def _variance_between_rivals(logits: Any, covariance: Any) -> Any:
+    """The variance of a_i - a_j, averaged over pairs of different classes with weights p_i p_j."""
+    rows, classes = logits.shape
+    own = variances(covariance)
+    differences = own[:, :, None] + own[:, None, :] - 2 * covariance
+    pairs = np.where(np.eye(classes, dtype=bool), -np.inf, logits[:, :, None] + logits[:, None, :])
+    weights = ag.softmax(pairs.reshape(rows, classes**2), axis=-1)
+    variance = np.sum(weights * differences.reshape(weights.shape), axis=1, keepdims=True)
+    return np.maximum(variance, 0.0)
+
+
+def _read_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """A label for each row or a 0/1 matrix, and the classes."""
+    y = y.toarray() if sparse.issparse(y) else np.asarray(y)
+    _require_present(y)
+    check_classification_targets(y)
+    if type_of_target(y) == "multilabel-indicator":
+        return y, np.arange(y.shape[1])
+    y = column_or_1d(y, warn=True)
+    return y, np.unique(y)
+
+
+def _read_lazy_labels(y: Any) -> tuple[Any, np.ndarray]:
+    import dask
+
+    y = as_array(y)
+    if y.ndim == 2 and y.shape[1] > 1:
+        return y, np.arange(y.shape[1])
+    y = y[:, 0] if y.ndim == 2 else y
+    distinct = dask.compute(*map(dask.delayed(_distinct), y.to_delayed()))
+    return y, _read_labels(np.concatenate(distinct))[1]
+
+
+def _distinct(labels: Any) -> np.ndarray:
+    labels = np.asarray(labels)
+    _require_present(labels)
+    return np.unique(labels)
+
+
+def _require_present(labels: np.ndarray) -> None:
+    """Raise for NaN, infinity, None or pandas' NA."""
+    if labels.dtype == object and any(str(label) in ("None", "<NA>") for label in labels.flat):
+        raise ValueError("y contains missing labels (NaN); drop those rows")
+    assert_all_finite(labels, input_name="y")
+
+
+def _class_numbers(classes: np.ndarray, labels: Any) -> np.ndarray:
+    labels = np.asarray(labels)
+    if unknown := set(np.unique(labels).tolist()) - set(classes.tolist()):
+        raise ValueError(f"y has classes not in {classes.tolist()}: {sorted(unknown)}")
+    return np.searchsorted(classes, labels).astype(float)

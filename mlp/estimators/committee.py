@@ -1,0 +1,183 @@
+"""Trained networks that predict together, in standardised units, and how sure they are."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import autograd_core as ag
+from mlp import errors
+from mlp.estimators.sampling import KeptRows
+from mlp.evidence.expansion import Expansion, normalised, resolve_structure
+from mlp.evidence.posterior import Posterior
+from mlp.evidence.procedure import reestimate_decay, reestimate_precision, weight_groups
+from mlp.likelihoods import BERNOULLI, CATEGORICAL, GAUSSIAN
+from mlp.network import Network
+from mlp.objective import Objective
+from mlp.rows import block_rows_for, sum_rows
+
+# Relevance and confidence are averages, for which this many rows are plenty.
+SUMMARY_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """What the training rows say about a committee, beyond its weights."""
+
+    posteriors: list[Posterior]
+    rows: float  # the number of observations
+    noise_variance: np.ndarray  # for each output
+    sensitivity: np.ndarray  # the mean of (∂a/∂x)² for each input, summed over the outputs
+    confidence: np.ndarray  # (members, K, P); see `confidence_directions`
+
+
+@dataclass
+class Committee:
+    """The networks' logits, averaged with these shares. The first member has the most evidence.
+
+    `source` is the assessment, or a function that makes it when it is first needed.
+    """
+
+    net: Network
+    weights: np.ndarray  # (members, P)
+    shares: np.ndarray
+    source: Assessment | Callable[[], Assessment]
+
+    @property
+    def assessment(self) -> Assessment:
+        if not isinstance(self.source, Assessment):
+            self.source = self.source()
+        return self.source
+
+    def logits(self, X: Any) -> Any:
+        return pooled_logits(self.net, self.weights, self.shares, X)
+
+    def covariance(self, X: Any) -> Any:
+        """The logits' covariance, (N, K, K), under the members' posteriors."""
+        total: Any = 0.0
+        for share, posterior, directions in zip(
+            self.shares, self.assessment.posteriors, self.assessment.confidence, strict=True
+        ):
+            own = posterior.covariance.of_logits(self.net, posterior.weights, X)
+            if len(directions):
+                own = own - _covariance_along(self.net, posterior.weights, directions, X)
+            total = total + share * own
+        return total
+
+    def disagreement(self, X: Any) -> Any:
+        """The variance of the logits from one member to another."""
+        mean = self.logits(X)
+        members = zip(self.shares, self.weights, strict=True)
+        return sum(share * (_logits(self.net, w, X) - mean) ** 2 for share, w in members)
+
+    def rows_for_logits(self) -> int:
+        return block_rows_for(sum(self.net.sizes))
+
+    def rows_for_covariance(self) -> int:
+        posteriors = self.assessment.posteriors
+        return block_rows_for(max(each.covariance.floats_per_row(self.net) for each in posteriors))
+
+
+@ag.jit
+def _logits(net: Network, w: Any, X: Any) -> Any:
+    return net.logits(w, X)
+
+
+def pooled_logits(net: Network, weights: np.ndarray, shares: np.ndarray, X: Any) -> Any:
+    # A call for each member, so that committees of every size share one compiled function.
+    return sum(share * _logits(net, w, X) for share, w in zip(shares, weights, strict=True))
+
+
+@ag.jit
+def _covariance_along(net: Network, w: Any, directions: Any, X: Any) -> Any:
+    def change(direction: Any) -> Any:
+        return ag.jvp(lambda w: net.logits(w, X), (w,), (direction,))[1]
+
+    changes = ag.vmap(change, out_axes=2)(directions)
+    return changes @ np.swapaxes(changes, 1, 2)
+
+
+@ag.jit
+def _confidence_slopes(net: Network, w: Any, X: Any, sample_weight: Any) -> Any:
+    def confidence(w: Any) -> Any:
+        a = net.logits(w, X)
+        if net.likelihood == CATEGORICAL:
+            a = a - np.mean(a, axis=1, keepdims=True)
+        return _sum_over_rows(a**2, sample_weight)
+
+    return ag.jacobian(confidence)(w)
+
+
+def confidence_directions(posterior: Posterior, rows: Sequence[Any]) -> np.ndarray:
+    """The part D'D of A⁻¹ that only makes a classifier's logits larger or smaller overall.
+
+    Where classes are separable, the true posterior lets the logits grow but not shrink. Its
+    Gaussian stand-in lets them change sign, and would cast doubt on every prediction. Leaving out
+    this part conditions on each output's Σ_n a_nk².
+    """
+    net, w = posterior.net, posterior.weights
+    if net.likelihood not in (BERNOULLI, CATEGORICAL):
+        return np.empty((0, net.n_weights))
+    block_rows = block_rows_for(net.n_outputs * sum(net.sizes))
+    slopes = sum_rows(_confidence_slopes, (net, w), rows, block_rows)
+    moves = np.stack([posterior.covariance.times(net, slope) for slope in slopes])
+    values, vectors = np.linalg.eigh(moves @ slopes.T)
+    values[values <= 1e-10 * values[-1]] = np.inf
+    return (vectors / np.sqrt(values)).T @ moves
+
+
+def _sum_over_rows(terms: Any, sample_weight: Any) -> Any:
+    return np.sum(terms, axis=0) if sample_weight is None else sample_weight @ terms
+
+
+def input_slopes(function: Callable[[Any], Any], X: Any) -> Any:
+    """∂function(X)_nk/∂X_nd, of shape (N, K, D), for a function that treats each row alone."""
+    return np.swapaxes(ag.jacobian(lambda X: np.sum(function(X), axis=0))(X), 0, 1)
+
+
+def _squared_slopes(net: Network, weights: Any, shares: Any, X: Any, sample_weight: Any) -> Any:
+    slopes = input_slopes(lambda X: pooled_logits(net, weights, shares, X), X)
+    return _sum_over_rows(np.sum(slopes**2, axis=1), sample_weight)
+
+
+def _pooled_errors(net: Network, weights: Any, shares: Any, X: Any, *targets: Any) -> Any:
+    a = pooled_logits(net, weights, shares, X)
+    return np.sum(errors.error_terms(net, a, None, *targets), axis=0)
+
+
+def assess(objective: Objective, posteriors: list[Posterior], shares: np.ndarray) -> Assessment:
+    """The committee's noise is its own squared error over N - γ, which is less than a member's."""
+    net = objective.net
+    committee = net, np.stack([each.weights for each in posteriors]), shares
+    noise_variance = np.zeros(net.n_outputs)
+    if net.likelihood == GAUSSIAN:
+        error = sum_rows(_pooled_errors, committee, objective.data, block_rows_for(sum(net.sizes)))
+        determined = shares @ [each.determined_by_output for each in posteriors]
+        noise_variance = 2 * error / np.maximum(objective.total_weight - determined, 1e-6)
+    stride = -(-objective.n_rows // SUMMARY_ROWS)
+    rows = [None if x is None else x[::stride] for x in (objective.X, objective.sample_weight)]
+    block_rows = block_rows_for(net.n_outputs * sum(net.sizes))
+    sensitivity = sum_rows(_squared_slopes, committee, rows, block_rows)
+    confidence = np.stack([confidence_directions(each, rows) for each in posteriors])
+    return Assessment(posteriors, objective.total_weight, noise_variance, sensitivity, confidence)
+
+
+def assess_afterwards(net: Network, w: np.ndarray, kept: KeptRows) -> Assessment:
+    """For weights trained without the evidence: the prior and noise that suit them best."""
+    X, t, counts = kept.rows()
+    objective = Objective(net, X, t, sample_weight=counts)
+    groups = weight_groups(net, "layers")
+    decay = np.bincount(groups)[groups] / (np.bincount(groups, w**2)[groups] + 1e-12)
+    precision = np.ones(net.n_outputs)
+    if net.likelihood == GAUSSIAN:
+        precision = np.minimum(objective.ml_noise_precision(w, per_output=True), 1e10)
+    structure = resolve_structure(objective, "auto", groups)
+    expansion = Expansion.of(normalised(objective, decay, precision), w, structure)
+    posterior = Posterior.of(expansion, decay, precision)
+    for _ in range(6):
+        decay = reestimate_decay(posterior, groups)
+        posterior = Posterior.of(expansion, decay, reestimate_precision(posterior, expansion))
+    return assess(objective, [posterior], np.ones(1))

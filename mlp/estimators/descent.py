@@ -1,0 +1,193 @@
+"""Training with a fixed penalty, as scikit-learn's MLP does it: the same loss, options and stops.
+
+The loss is (Σ_n s_n error_n + α |W|² / 2) / Σ_n s_n, over a batch or over all the rows.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import train_test_split
+
+from mlp import errors, rows
+from mlp.estimators.options import Options
+from mlp.evidence.expansion import LARGEST_EXACT
+from mlp.network import Network
+from mlp.objective import Objective
+from mlp.optimizers.epochs import Epoch
+from mlp.optimizers.minimizer import minimize
+from mlp.optimizers.progress import progress_bar
+from mlp.optimizers.rules import Adam, Rule, Sgd, State
+
+DEFAULT_ALPHA, DEFAULT_MAX_ITER, DEFAULT_BATCH = 1e-4, 200, 200
+SMALLEST_RATE = 1e-6
+
+
+@dataclass
+class Progress:
+    """How far training has come. `state` holds the weights as "x", and the rule's memory."""
+
+    state: State
+    loss_curve: list[float] = field(default_factory=list)
+    validation_scores: list[float] = field(default_factory=list)
+    n_iter: int = 0
+    rows_seen: int = 0
+
+
+def penalty_of(options: Options, net: Network) -> np.ndarray:
+    """α for each weight and 0 for each bias."""
+    alpha = DEFAULT_ALPHA if options.alpha == "auto" else float(options.alpha)
+    return net.pack([(np.full(shape, alpha), np.zeros(shape[1])) for shape in net.shapes])
+
+
+def _warn_unconverged(max_iter: int) -> None:
+    message = f"Maximum iterations ({max_iter}) reached and the optimization hasn't converged yet."
+    warnings.warn(message, ConvergenceWarning, stacklevel=2)
+
+
+def train_on_all_rows(options: Options, objective: Objective, w: np.ndarray) -> Progress:
+    """Levenberg-Marquardt or L-BFGS, until no slope of the loss exceeds `tol`."""
+    method, total = options.solver, objective.total_weight
+    if method == "auto":
+        method = "lm" if objective.net.n_weights <= LARGEST_EXACT else "lbfgs"
+    max_iter = min(options.max_iter or DEFAULT_MAX_ITER, options.max_fun)
+    penalised = objective.replace(weight_decay=penalty_of(options, objective.net))
+    result = minimize(penalised, w, method, max_iter=max_iter, tol=options.tol * total)
+    if result.status == "max_iter":
+        _warn_unconverged(max_iter)
+    curve = (result.history.value / total).tolist()
+    return Progress({"x": result.x}, curve[1:] or curve, n_iter=result.nit)
+
+
+@lru_cache(maxsize=32)
+def _compiled_epoch(net: Network, rule: Rule) -> Epoch:
+    def loss(w: Any, decay: Any, X: Any, t: Any, sample_weight: Any = None) -> Any:
+        total = len(X) if sample_weight is None else np.sum(sample_weight)
+        return errors.error(net, w, decay, None, X, t, sample_weight) / total
+
+    return Epoch(loss, rule)
+
+
+@dataclass(frozen=True)
+class _Sweep:
+    """What an epoch needs on any block of rows, wherever that lies."""
+
+    net: Network
+    rule: Rule
+    decay: np.ndarray
+    batch_size: int
+    shuffle: bool
+
+    def __call__(self, state: State, rate: float, seed: int, *block: Any) -> tuple[State, float]:
+        """The state after these rows, and the sum of their batches' losses, a term for each row."""
+        X, _, sample_weight = block
+        order = np.arange(len(X)) if sample_weight is None else np.flatnonzero(sample_weight)
+        if self.shuffle:
+            np.random.default_rng(seed).shuffle(order)
+        data = [np.asarray(array) for array in block if array is not None]
+        epoch = _compiled_epoch(self.net, self.rule)
+        with np.errstate(all="ignore"):
+            state, losses = epoch(state, data, self.decay, self.batch_size, rate, order)
+            lengths = np.minimum(
+                len(order) - np.arange(len(losses)) * self.batch_size, self.batch_size
+            )
+            return state, float(losses @ lengths)
+
+
+class Minibatches:
+    """Epochs of Adam or of descent with momentum."""
+
+    def __init__(
+        self, options: Options, objective: Objective, progress: Progress, rng: np.random.Generator
+    ) -> None:
+        self.options, self.objective, self.progress, self.rng = options, objective, progress, rng
+        rule: Rule = Adam(options.beta_1, options.beta_2, options.epsilon)
+        if options.solver == "sgd":
+            rule = Sgd(options.momentum, bool(options.nesterovs_momentum))
+        fresh = rule.start(progress.state["x"])
+        if fresh.keys() != progress.state.keys():
+            progress.state = fresh
+        self.schedule = options.learning_rate if options.solver == "sgd" else "constant"
+        self.rate = float(options.learning_rate_init)
+        size = DEFAULT_BATCH if options.batch_size == "auto" else int(options.batch_size)
+        decay = penalty_of(options, objective.net)
+        self.sweep = _Sweep(objective.net, rule, decay, size, bool(options.shuffle))
+        self._use(objective.data)
+
+    def _use(self, data: Any) -> None:
+        X, _, sample_weight = self.data = data
+        self.n_rows = len(X) if sample_weight is None else int((sample_weight > 0).sum())
+
+    def epoch(self) -> float:
+        """One pass over the rows, and its mean loss."""
+        progress, rate, total = self.progress, self.rate, 0.0
+        if self.schedule == "invscaling":
+            rate /= (progress.rows_seen + 1) ** self.options.power_t
+        state, seed = progress.state, int(self.rng.integers(2**63))
+        if self.objective.is_lazy:
+            size = self.sweep.batch_size
+            batches = max(1, rows.block_rows_for(self.objective.net.n_inputs) // size)
+            for block in rows.split(self.data, batches * size):
+                state, loss = rows.on_block(self.sweep, (state, rate, seed), block)
+                total += loss
+        else:
+            state, total = self.sweep(state, rate, seed, *self.data)
+        if not (np.isfinite(total) and np.isfinite(state["x"]).all()):
+            raise ValueError("training diverged to non-finite weights; lower learning_rate_init")
+        progress.state = state
+        progress.loss_curve.append(total / self.n_rows)
+        progress.n_iter += 1
+        progress.rows_seen += self.n_rows
+        if self.options.verbose:
+            print(f"Iteration {progress.n_iter}, loss = {progress.loss_curve[-1]:.8f}")
+        return progress.loss_curve[-1]
+
+    def train(self, score: Callable[..., float], stratify: bool) -> None:
+        """Epochs until the loss, or `score(w, X, t, s)` on held-out rows, stops improving."""
+        options, progress = self.options, self.progress
+        held_out = self._hold_out(stratify) if options.early_stopping else None
+        max_iter = options.max_iter or DEFAULT_MAX_ITER
+        best, best_state, stalled = -np.inf, progress.state, 0
+        with progress_bar(max_iter, options.solver) as bar:
+            try:
+                for _ in range(max_iter):
+                    merit = -self.epoch()
+                    bar.update()
+                    if held_out:
+                        merit = score(progress.state["x"], *held_out)
+                        progress.validation_scores.append(merit)
+                    stalled = stalled + 1 if merit < best + options.tol else 0
+                    if merit > best:
+                        best, best_state = merit, progress.state
+                    if stalled > options.n_iter_no_change:
+                        if self.schedule != "adaptive" or self.rate <= SMALLEST_RATE:
+                            break
+                        self.rate, stalled = self.rate / 5, 0
+                else:
+                    _warn_unconverged(max_iter)
+            except KeyboardInterrupt:
+                warnings.warn("Training interrupted by user.", stacklevel=2)
+        if held_out:
+            progress.state = best_state
+
+    def _hold_out(self, stratify: bool) -> list[Any]:
+        if self.objective.is_lazy:
+            raise ValueError("early_stopping=True needs the rows in memory, not in Dask")
+        t = self.objective.t
+        kept, held = train_test_split(
+            np.arange(self.objective.n_rows),
+            test_size=self.options.validation_fraction,
+            stratify=t if stratify and t.shape[1] == 1 else None,
+            random_state=self.rng.integers(2**32),
+        )
+        if len(held) < 2:
+            raise ValueError("The validation set is too small. Increase 'validation_fraction'.")
+        data = self.objective.data
+        self._use([None if array is None else array[kept] for array in data])
+        return [None if array is None else array[held] for array in data]

@@ -1,0 +1,78 @@
+"""Standardising columns, in memory, on disk or on a cluster."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mlp.rows import block_rows_for, blocks, map_rows, sum_rows
+from mlp.validation import LARGEST_COPY_BYTES
+
+# A column whose spread is this small a part of its size differs by rounding alone.
+CONSTANT = 1e-14
+
+
+@dataclass(frozen=True)
+class Scaler:
+    """x -> (x - centre) / spread. A constant column has an infinite spread, and so becomes 0."""
+
+    centre: np.ndarray
+    spread: np.ndarray
+
+    @classmethod
+    def of(cls, X: Any, sample_weight: Any, check: Callable[[np.ndarray], None]) -> Scaler:
+        """The weighted mean and standard deviation. `check` sees every block of rows first."""
+        rows = (X, sample_weight), block_rows_for(2 * X.shape[1])
+        total, sums = sum_rows(_first_moment, [check], *rows)
+        centre = sums / total
+        # A second pass, about the mean, keeps the variance accurate under a large offset.
+        offset, square = (each / total for each in sum_rows(_central_moments, [centre], *rows))
+        spread = np.sqrt(np.maximum(square - offset**2, 0))
+        return cls(centre + offset, np.where(spread > CONSTANT * np.abs(centre), spread, np.inf))
+
+    @classmethod
+    def identity(cls, width: int) -> Scaler:
+        return cls(np.zeros(width), np.ones(width))
+
+    def keeping_constants(self) -> Scaler:
+        """With a constant column measured in units of its own size, or of 1 if it is zero."""
+        size = np.where(self.centre == 0, 1.0, np.abs(self.centre))
+        return Scaler(self.centre, np.where(np.isinf(self.spread), size, self.spread))
+
+    def __call__(self, X: Any) -> Any:
+        return (X - self.centre) / self.spread
+
+    def apply(self, X: Any, check: Callable[[np.ndarray], None]) -> Any:
+        """All the rows, checked and scaled: lazily on Dask, and a large memory map to a file."""
+        block_rows = block_rows_for(2 * X.shape[1])
+        if not isinstance(X, np.memmap) or X.nbytes <= LARGEST_COPY_BYTES:
+            return map_rows(_scaled, [self, check], [X], block_rows)
+        with tempfile.TemporaryFile() as file:
+            for (block,) in blocks([X], block_rows):
+                file.write(_scaled(self, check, block))
+            file.flush()
+            return np.memmap(file, dtype=float, mode="r", shape=X.shape)
+
+
+def _scaled(scaler: Scaler, check: Callable[[np.ndarray], None], X: np.ndarray) -> np.ndarray:
+    check(X)
+    return scaler(X)
+
+
+def _weights(X: np.ndarray, sample_weight: np.ndarray | None) -> np.ndarray:
+    return np.ones(len(X)) if sample_weight is None else sample_weight
+
+
+def _first_moment(check: Callable[[np.ndarray], None], X: np.ndarray, sample_weight: Any) -> Any:
+    check(X)
+    weights = _weights(X, sample_weight)
+    return weights.sum(), weights @ X
+
+
+def _central_moments(centre: np.ndarray, X: np.ndarray, sample_weight: Any) -> Any:
+    weights, deviations = _weights(X, sample_weight), X - centre
+    return weights @ deviations, weights @ deviations**2

@@ -1,0 +1,107 @@
+"""What the three ways of holding the posterior precision A = G + diag(α) have in common.
+
+G is the Gauss-Newton matrix of the data's error, and α the weight decay.
+"""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+import numpy as np
+
+import autograd_core as ag
+from mlp.network import Network
+from mlp.objective import Objective
+from mlp.optimizers.marquardt import Solver
+
+
+class Covariance(Protocol):
+    """A⁻¹, as a dataclass of arrays and lists of arrays, which is how `mlp.save` writes it."""
+
+    structure: ClassVar[str]
+
+    def times(self, net: Network, v: np.ndarray) -> np.ndarray:
+        """A⁻¹ v."""
+
+    def of_logits(self, net: Network, w: np.ndarray, X: Any) -> Any:
+        """J_n A⁻¹ J_n', of shape (N, K, K), where J_n = ∂a_n/∂w. Differentiable in X."""
+
+    def floats_per_row(self, net: Network) -> int:
+        """The memory that `of_logits` needs."""
+
+
+class Inverse(NamedTuple):
+    covariance: Covariance
+    log_volume_ratio: float  # log |A| - log |diag(α)|
+    determined: np.ndarray  # γ_i = 1 - α_i (A⁻¹)_ii, for each weight
+    determined_by_output: np.ndarray  # Σγ, divided among the outputs
+
+
+class Curvature(Protocol):
+    """G at one point."""
+
+    def solver(self, objective: Objective, w: np.ndarray, gradient: np.ndarray) -> Solver:
+        """damping -> -(A + damping I)⁻¹ gradient, with the objective's weight decay."""
+
+    def invert(self, scale: float, decay: np.ndarray) -> Inverse:
+        """The inverse of scale G + diag(decay)."""
+
+
+@ag.jit
+def layer_factors(net: Network, w: Any, X: Any) -> tuple[list[Any], list[Any]]:
+    """For each layer, its inputs u with the constant 1, and the slopes ∂a/∂b of the output units.
+
+    Their shapes are (N, fan_in + 1) and (N, K, fan_out). Their outer product is the Jacobian.
+    """
+    weights, biases = map(list, zip(*net.unpack(w), strict=True))
+
+    def of_row(x: Any) -> tuple[list[Any], list[Any]]:
+        def forward(biases: list[Any]) -> tuple[list[Any], Any]:
+            return net.forward(list(zip(weights, biases, strict=True)), x)
+
+        inputs = [np.concatenate([u, np.ones(1)]) for u in forward(biases)[0]]
+        return inputs, ag.jacobian(lambda biases: forward(biases)[1])(biases)
+
+    return ag.vmap(of_row)(X)
+
+
+def factor_floats(net: Network) -> int:
+    """How many floats `layer_factors` returns for each row."""
+    return sum(fan_in + 1 + net.n_outputs * fan_out for fan_in, fan_out in net.shapes)
+
+
+def by_layer(net: Network, v: np.ndarray) -> list[np.ndarray]:
+    """A vector over the weights as one (fan_in + 1, fan_out) matrix for each layer."""
+    return [v[position] for position in net.positions]
+
+
+def flatten(layers: Sequence[np.ndarray]) -> np.ndarray:
+    """The inverse of `by_layer`."""
+    return np.concatenate([layer.ravel() for layer in layers])
+
+
+def decay_by_input(net: Network, decay: np.ndarray) -> list[np.ndarray]:
+    """Each layer's decay for each of its inputs, whose outgoing weights must share one."""
+    return [decay[position[:, 0]] for position in net.positions]
+
+
+def share_among_outputs(net: Network, determined: np.ndarray) -> np.ndarray:
+    """Σγ divided in proportion to the γ of each output's own weights. Exact for a linear model."""
+    last = net.positions[-1]
+    own = np.sum(determined[last], axis=0, where=last >= 0) + np.finfo(float).tiny
+    return determined.sum() * (own / own.sum())
+
+
+def inverse_root(matrix: np.ndarray) -> np.ndarray:
+    """The upper triangular R with R R' = matrix⁻¹. The positive definite matrix is overwritten."""
+    from scipy.linalg import cholesky
+    from scipy.linalg.lapack import dtrtri
+
+    # Data without noise leave A singular to within rounding; this much always outweighs that.
+    matrix.flat[:: len(matrix) + 1] *= 1 + len(matrix) * np.finfo(float).eps
+    factor = cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+    return dtrtri(factor, lower=True, overwrite_c=True)[0].T
+
+
+def gram(factors: Any) -> Any:
+    """F_n F_n' for each row's (K, anything) matrix F_n."""
+    return factors @ np.swapaxes(factors, 1, 2)
