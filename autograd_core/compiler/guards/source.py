@@ -1,0 +1,32 @@
+"""Generated Python: a straight line of checks costs a tenth of a loop over them."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from types import CodeType
+from typing import Any
+
+
+class Scope:
+    """The objects that generated code refers to, named in the order of their first use."""
+
+    def __init__(self) -> None:
+        self.objects: dict[str, Any] = {}
+        self._names: dict[int, str] = {}
+
+    def name(self, value: Any) -> str:
+        if id(value) not in self._names:
+            self._names[id(value)] = name = f"o{len(self.objects)}"
+            self.objects[name] = value
+        return self._names[id(value)]
+
+    def function(self, parameters: str, body: Sequence[str], **more: Any) -> Callable[..., Any]:
+        """The function with these lines. `more` gives it further globals."""
+        namespace = {"__name__": __name__, **self.objects, **more}
+        source = "\n    ".join([f"def generated({parameters}):", *body])
+        exec(compiled(source, "exec"), namespace)
+        return namespace.pop("generated")  # popped, so that it is freed without the collector
+
+
+@lru_cache(maxsize=1024)
+def compiled(source: str, mode: str) -> CodeType:
+    return compile(source, "<jit>", mode)

@@ -1,0 +1,104 @@
+"""Following a capture line by line, as a debugger does."""
+
+import sys
+from types import FrameType
+from typing import Any, Self
+
+from autograd_core.compiler.guards.bytecode import Line, Mentions, mentions_by_line
+from autograd_core.compiler.guards.libraries import is_library
+from autograd_core.compiler.guards.refusal import Uncompilable, UsesTensors
+from autograd_core.compiler.guards.watch import ROOT, Watch
+from autograd_core.graph.errors import ConversionError, UnknownValueError, UnsupportedError
+from autograd_core.graph.tensor import Tensor
+
+# Tracing slows a capture down. After this many calls, all code within reach is watched instead.
+MOST_CALLS = 100_000
+
+_TYPE_TESTS = {"isinstance", "type", "__class__"}
+_NUMBER_TYPES = {"ndarray", "float", "floating", "float64", "generic", "number", "Number", "Real"}
+_IMPORTERS = ("_find_and_load", "__getattr__")  # the second as a module's own function
+
+
+class Tracer:
+    """Shows `watch` each of the user's lines before it runs, and stops at one with an effect.
+
+    A `print` under `if verbose:` thus costs the compilation only when it would print.
+    """
+
+    def __init__(self, watch: Watch) -> None:
+        self._watch = watch
+        self._calls_left = MOST_CALLS
+        self._importing = False
+        self._mentions: dict[tuple[int, int], tuple[Line, Mentions]] = {}
+        self._caught: Uncompilable | None = None
+
+    def __enter__(self) -> Self:
+        self._require_allowed([ROOT], None)
+        self._previous = sys.gettrace()
+        sys.settrace(self._on_call)
+        return self
+
+    def __exit__(self, error: object, *_: object) -> None:
+        sys.settrace(self._previous)
+        if self._caught and not error:
+            raise self._caught
+
+    def _on_call(self, frame: FrameType, event: str, _: Any) -> Any:
+        if self._importing:
+            return None
+        self._calls_left -= 1
+        if not self._calls_left:
+            self._watch.see_everything()
+            self._require_allowed([ROOT], None)
+            if not self._watch.forbidden:
+                sys.settrace(None)
+        code = frame.f_code
+        if code.co_qualname in _IMPORTERS:
+            self._importing = True
+            return self._in_import
+        if is_library(frame.f_globals.get("__name__", "")):
+            return None
+        if code.co_name.startswith("__"):  # Python calls special methods without naming them
+            method = Mentions(labels=[f".{code.co_name}"])
+            self._watch.see(Line(code, code.co_firstlineno), method, frame.f_globals)
+        return self._in_users_code
+
+    def _in_import(self, frame: FrameType, event: str, _: Any) -> Any:
+        self._importing = event != "return"
+        return self._in_import
+
+    def _in_users_code(self, frame: FrameType, event: str, detail: Any) -> Any:
+        if event == "line":
+            self._before_line(frame)
+        elif event == "exception" and not self._caught:
+            # If the function handles this error, it takes a path that arrays would not.
+            if issubclass(detail[0], ConversionError | UnknownValueError | UnsupportedError):
+                self._caught = Uncompilable(str(detail[1]), Line(frame.f_code, frame.f_lineno))
+        return self._in_users_code
+
+    def _before_line(self, frame: FrameType) -> None:
+        key = id(frame.f_code), frame.f_lineno
+        if key not in self._mentions:
+            line = Line(frame.f_code, frame.f_lineno)
+            self._mentions[key] = line, mentions_by_line(line.code).get(line.number, Mentions())
+            self._watch.see(*self._mentions[key], frame.f_globals)
+        line, mentions = self._mentions[key]
+        self._require_allowed([ROOT, *mentions.labels], line)
+        if _tests_a_tensors_type(frame, mentions):
+            raise Uncompilable("It asks for the type of a value that compiling replaces.", line)
+
+    def _require_allowed(self, labels: list[str], line: Line | None) -> None:
+        if self._watch.holds_tensor:
+            raise UsesTensors("It uses Tensors, which record it.", line)
+        for label in self._watch.forbidden.intersection(labels):
+            what = f"`{label.lstrip('.')}`" if label else "Something that it holds or is given"
+            raise Uncompilable(f"{what} is random, has effects or cannot be watched.", line)
+
+
+def _tests_a_tensors_type(frame: FrameType, mentions: Mentions) -> bool:
+    """Whether this is a line such as `isinstance(x, float)`, in code unaware of Tensors."""
+    names = {label.lstrip(".") for label in mentions.labels}
+    is_test = "isscalar" in names or (names & _TYPE_TESTS and names & _NUMBER_TYPES)
+    if not is_test or "Tensor" in frame.f_code.co_names:
+        return False
+    return any(isinstance(frame.f_locals.get(name), Tensor) for name in mentions.locals)

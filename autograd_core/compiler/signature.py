@@ -1,0 +1,139 @@
+"""Which of a call's arguments are run-time inputs, and the checks that another call is alike."""
+
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd_core.compiler.guards.readings import still
+from autograd_core.compiler.guards.source import Scope
+from autograd_core.graph.tensor import Tensor
+from autograd_core.graph.tree import Structure, assemble, flatten, parts, unflatten
+from autograd_core.transforms.capture import kind_of
+
+
+def is_input(leaf: Any) -> bool:
+    if type(leaf) in (np.ndarray, np.memmap) or isinstance(leaf, np.generic):
+        return leaf.dtype.kind in "fiub"
+    return type(leaf) is float
+
+
+def _as_native(leaf: Any) -> Any:
+    """An input in a form that native code can read."""
+    if not isinstance(leaf, np.ndarray):
+        return leaf
+    array = np.asarray(leaf)
+    if array.dtype.isnative and not any(stride % array.itemsize for stride in array.strides):
+        return array
+    return np.array(array, array.dtype.newbyteorder("="), order="C")
+
+
+class Signature:
+    """The arguments of one call, taken apart."""
+
+    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.leaves, self.structure = flatten((args, kwargs))
+        self.has_tensor = any(isinstance(leaf, Tensor) for leaf in self.leaves)
+        self.positions = [k for k, leaf in enumerate(self.leaves) if is_input(leaf)]
+        self.statics = [leaf for leaf in self.leaves if not is_input(leaf)]
+        given = [self.leaves[position] for position in self.positions]
+        self.inputs = [_as_native(value) for value in given]
+        self.was_converted = not all(map(operator.is_, given, self.inputs))
+        self.kinds = [kind_of(value) for value in self.inputs]
+        self.strides = [getattr(value, "strides", ()) for value in self.inputs]
+        # All but the static leaves. The types tell a Python float from a float64.
+        types = map(type, self.inputs)
+        self.form = (
+            self.structure,
+            *zip(self.positions, types, self.kinds, self.strides, strict=True),
+        )
+
+    def arguments(self, inputs: Sequence[Any]) -> Any:
+        """(args, kwargs) with other inputs in place of this call's."""
+        given = dict(zip(self.positions, inputs, strict=True))
+        return unflatten(self.structure, [given.get(*pair) for pair in enumerate(self.leaves)])
+
+    def classes(self) -> list[type]:
+        """The classes of the containers, whose methods the function may call."""
+        kinds = dict.fromkeys(_kinds_in(self.structure))
+        return [kind for kind in kinds if kind not in (tuple, list, dict, type(None))]
+
+    def guard(self, scope: Scope, failure: str) -> tuple[list[str], list[str]]:
+        """Lines that return `failure` unless `args` and `kwargs` are like this call's.
+
+        Native code trusts these checks. Also returns the variables that then hold the inputs.
+        """
+        lines: list[str] = []
+        inputs: list[str] = []
+        leaves = iter(flatten(self.arguments(self.inputs))[0])
+
+        def require(check: str) -> None:
+            lines.append(f"if not ({check}): return {failure}")
+
+        def match(variable: str, structure: Structure | None) -> None:
+            if structure is None:
+                leaf = next(leaves)
+                if is_input(leaf):
+                    inputs.append(variable)
+                require((_like_input if is_input(leaf) else still)(scope, variable, leaf))
+                return
+            check, items = _like_container(scope, variable, structure)
+            require(check)
+            children = [f"{variable}_{k}" for k in range(len(structure.children))]
+            if children:
+                lines.append(f"{', '.join(children)}, = {items}")
+            for child, inner in zip(children, structure.children, strict=True):
+                match(child, inner)
+
+        assert self.structure is not None
+        for variable, structure in zip(("args", "kwargs"), self.structure.children, strict=True):
+            match(variable, structure)
+        return lines, inputs
+
+
+def _kinds_in(structure: Structure | None) -> Iterator[type]:
+    if structure is not None:
+        yield structure.kind
+        for child in structure.children:
+            yield from _kinds_in(child)
+
+
+def _like_input(scope: Scope, variable: str, value: Any) -> str:
+    check = f"type({variable}) is {scope.name(type(value))}"
+    if type(value) is not np.ndarray:
+        return check
+    dtype = scope.name(value.dtype)
+    return (
+        f"{check} and {variable}.shape == {value.shape} and {variable}.strides == {value.strides} "
+        f"and ({variable}.dtype is {dtype} or {variable}.dtype == {dtype})"
+    )
+
+
+def _like_container(scope: Scope, variable: str, structure: Structure) -> tuple[str, str]:
+    """A check of a container's type and keys, and the expression for its items."""
+    kind, keys = structure.kind, scope.name(structure.keys)
+    if kind is type(None):
+        return f"{variable} is None", ""
+    check = "" if variable in ("args", "kwargs") else f"type({variable}) is {scope.name(kind)} and "
+    if issubclass(kind, list | tuple):
+        return f"{check}len({variable}) == {len(structure.children)}", variable
+    if issubclass(kind, dict):
+        same_keys = f"(*{variable},) == {keys}" if structure.keys else f"not {variable}"
+        return check + same_keys, f"{variable}.values()"
+    return f"{check}(fields := {scope.name(parts)}({variable}))[0] == {keys}", "fields[1]"
+
+
+def rebuilding(scope: Scope, structure: Structure | None, leaves: Iterator[str]) -> str:
+    """The expression for a tree of this structure, given those for its leaves."""
+    if structure is None:
+        return next(leaves)
+    kind = structure.kind
+    items = [rebuilding(scope, child, leaves) for child in structure.children]
+    if kind is dict:
+        pairs = zip(structure.keys, items, strict=True)
+        return "{" + "".join(f"{scope.name(key)}: {item}, " for key, item in pairs) + "}"
+    listed = "".join(f"{item}, " for item in items)
+    if kind is tuple or kind is list:
+        return f"({listed})" if kind is tuple else f"[{listed}]"
+    return f"{scope.name(assemble)}({scope.name(kind)}, {scope.name(structure.keys)}, [{listed}])"
