@@ -1,0 +1,98 @@
+"""elementwise_grad: the diagonal of a Jacobian that has nothing else."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from autograd_core.graph.node import Node, walk
+from autograd_core.numpy_api.operands import operand
+from autograd_core.ops.elementwise import Elementwise, stop_gradient
+from autograd_core.ops.layout import expand, reshape_to
+from autograd_core.transforms.recording import Recording, by_argnums, focused, named_after
+
+# Scaling by these is exact, so an elementwise function's pullback follows it to the last bit.
+_WEIGHTS = np.outer(2.0 ** np.arange(8), [1, -1]).ravel()
+
+
+def _require_diagonal(slopes: Any, diagonal: Any) -> Any:
+    if not np.all(diagonal):
+        raise ValueError(
+            "elementwise_grad needs an elementwise function, but here an element of the result "
+            "depends on other elements of the argument. Use ag.jacobian, or ag.grad of a sum."
+        )
+    return np.broadcast_arrays(slopes, diagonal)[0][()]
+
+
+# A primitive, so that the check also runs under jit and vmap. Its rule checks again, since a
+# compiled derivative may never need the value.
+require_diagonal: Elementwise = Elementwise(
+    _require_diagonal,
+    lambda g, out, slopes, diagonal: require_diagonal(g, diagonal),
+    None,
+    name="require_diagonal",
+)
+
+
+def _require_same_layout(recording: Recording) -> Node:
+    if recording.output_structure is not None:
+        raise TypeError("elementwise_grad needs a function that returns one array.")
+    (output,) = recording.outputs
+    for node in recording.inputs:
+        if [n for n in node.shape if n != 1] != [n for n in output.shape if n != 1]:
+            raise ValueError(
+                f"elementwise_grad needs an elementwise function, but this one maps shape "
+                f"{node.shape} to {output.shape}. Use ag.grad or ag.jacobian."
+            )
+    return output
+
+
+def _plainly_elementwise(output: Node) -> bool:
+    return output.size <= 1 or all(
+        node.shape == output.shape and (node.primitive.elementwise or not node.inputs)
+        for node in walk([output], constants=False)
+    )
+
+
+def _weightings(output: Node) -> Iterator[np.ndarray]:
+    """Weights for the elements, such that any two elements differ in one of the weightings."""
+    numbers = np.arange(output.size).reshape(output.shape)
+    while numbers.any():
+        numbers, digits = np.divmod(numbers, len(_WEIGHTS))
+        yield _WEIGHTS[digits].astype(output.dtype)
+
+
+def _agrees(weighted: Any, slopes: Any) -> Any:
+    """Whether the two are equal up to rounding, wherever both are finite."""
+    weighted, slopes = stop_gradient(weighted), stop_gradient(slopes)
+    precision = np.finfo(slopes.dtype)
+    largest = np.max(np.where(np.isfinite(slopes), np.abs(slopes), 0))
+    gap = np.abs(weighted - slopes)
+    return ~np.any(np.isfinite(gap) & (gap > 256 * precision.eps * largest + precision.tiny**0.5))
+
+
+def elementwise_grad(fun: Callable[..., Any], argnums: Any = 0) -> Callable[..., Any]:
+    """The function d[i] = df[i]/dx[i], for an f whose element i depends on x[i] alone.
+
+    It raises ValueError for any other f, where the usual shortcut would give column sums.
+
+    >>> elementwise_grad(lambda x: x**3)(np.array([1.0, 2.0]))
+    array([ 3., 12.])
+    """
+
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        function, chosen = focused(fun, argnums, args, kwargs)
+        # The argument has the result's shape, so a list of numbers can only stand for an array.
+        recording = Recording(function, [operand(x) if isinstance(x, list) else x for x in chosen])
+        output = _require_same_layout(recording)
+        slopes = recording.pull([expand(output.dtype.type(1), output.shape)])
+        # For a diagonal J, and only then, (u . J) / u is the same for all weights u.
+        for weights in () if _plainly_elementwise(output) else _weightings(output):
+            with np.errstate(all="ignore"):
+                slopes = [
+                    require_diagonal(slope, _agrees(g / reshape_to(weights, g.shape), slope))
+                    for slope, g in zip(slopes, recording.pull([weights]), strict=True)
+                ]
+        return by_argnums(recording, argnums, slopes)
+
+    return named_after(fun, "elementwise_grad", wrapper)
