@@ -1,9 +1,12 @@
 """The sums and maps of `mlp.rows` on Dask arrays: a task for each chunk, where the chunk lies."""
 
+import copy
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import cloudpickle
 import dask
 import dask.array as da
 import distributed
@@ -42,7 +45,7 @@ def sum_chunks(
     """`rows.sum_rows` on every chunk, added up on the workers."""
     # One node holds the weights, so that they travel once to each worker and not with each task.
     job = dask.delayed(_job(rows.sum_rows, function, args, block_rows=block_rows))
-    terms = [dask.delayed(_run)(job, *chunks) for chunks in _chunks(arrays)]
+    terms = [dask.delayed(operator.call)(job, *chunks) for chunks in _chunks(arrays)]
     while len(terms) > 1:
         groups = (terms[start : start + FAN_IN] for start in range(0, len(terms), FAN_IN))
         terms = [dask.delayed(functools.reduce)(rows.add, group) for group in groups]
@@ -55,14 +58,14 @@ def map_chunks(
     """`rows.map_rows` on every chunk, lazily."""
     job, arrays = _job(rows.map_rows, function, args, block_rows=block_rows), _align(arrays)
     with np.errstate(all="ignore"):
-        sample = job([None if x is None else np.zeros((1, *x.shape[1:])) for x in arrays])
+        sample = job(*[None if x is None else np.zeros((1, *x.shape[1:])) for x in arrays])
     operands: list[Any] = []
     for number, array in enumerate(arrays):
         axes = None if array is None else ("row", f"columns of {number}")[: array.ndim]
         operands += [array, axes]
     new_axes = {f"axis {axis}": length for axis, length in enumerate(sample.shape[1:])}
     return da.blockwise(
-        functools.partial(_run, job),
+        job,
         ("row", *new_axes),
         *operands,
         new_axes=new_axes,
@@ -73,20 +76,31 @@ def map_chunks(
 
 def on_block(function: Callable[..., Any], args: Sequence[Any], block: Sequence[Any]) -> Any:
     """`rows.on_block` as one task, whichever chunks the block's rows come from."""
-    return dask.delayed(_job(rows.on_block, function, args))(list(block)).compute()
+    return dask.delayed(_job(rows.on_block, function, args))(*block).compute()
+
+
+class _Code(bytes):
+    """A pickled function or network, which each process loads, and so compiles, only once."""
+
+
+_load = functools.lru_cache(maxsize=64)(cloudpickle.loads)
 
 
 def _job(over_rows: Any, function: Any, args: Sequence[Any], **options: int) -> Any:
+    """A function of a chunk of each array."""
     if any(isinstance(arg, ag.Tensor) for arg in args):
         raise TypeError(
             "a graph cannot be recorded across Dask tasks; use the Objective's own "
             "value_and_grad, hvp and hessian, or compute() the data first"
         )
-    return functools.partial(over_rows, function, args, **options)
+    # The caller may write to its arrays before a lazy result is computed, hence the copies.
+    call = [_Code(cloudpickle.dumps(x)) if callable(x) else copy.copy(x) for x in (function, *args)]
+    return functools.partial(_run, functools.partial(over_rows, **options), call)
 
 
-def _run(job: Callable[..., Any], *chunks: Any) -> Any:
-    return job(chunks)
+def _run(over_rows: Any, call: Sequence[Any], *chunks: Any) -> Any:
+    function, *args = (_load(x) if isinstance(x, _Code) else x for x in call)
+    return over_rows(function, args, chunks)
 
 
 def _align(arrays: Sequence[Any]) -> list[Any]:

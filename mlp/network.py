@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from mlp.likelihoods import CATEGORICAL, Likelihood, as_likelihood
 from mlp.memory import require_memory
 from mlp.rows import block_rows_for, is_lazy, map_rows
 from mlp.validation import as_floats, as_inputs, as_vector, read_only, require_finite
+
+# Equal networks are one object, so that they share compiled code: `jit` knows objects by identity.
+_LIVING: WeakValueDictionary[tuple[Any, ...], "Network"] = WeakValueDictionary()
 
 
 class Network:
@@ -42,17 +46,18 @@ class Network:
     n_inputs: int
     n_outputs: int
     n_weights: int
+    n_dense: int  # the number of weights that there would be without masks
     shapes: tuple[tuple[int, int], ...]  # of each layer's W
     units: Activation
 
-    def __init__(
-        self,
+    def __new__(
+        cls,
         sizes: Sequence[int],
         activation: str | Callable[[Any], Any] = "tanh",
         likelihood: str | Likelihood | Callable[[Any, Any], Any] = "gaussian",
         skip: bool = False,
         masks: Sequence[Any] | None = None,
-    ) -> None:
+    ) -> "Network":
         sizes = _as_sizes(sizes)
         likelihood = as_likelihood(likelihood)
         if likelihood == CATEGORICAL and sizes[-1] < 2:
@@ -66,6 +71,8 @@ class Network:
         shapes = tuple(zip(fan_ins, sizes[1:], strict=True))
         masks = _as_masks(masks, shapes)
         absent = sum(int(np.sum(~mask)) for mask in masks or () if mask is not None)
+        n_dense = sum((fan_in + 1) * fan_out for fan_in, fan_out in shapes)
+        self = super().__new__(cls)
         vars(self).update(
             sizes=sizes,
             activation=activation,
@@ -74,10 +81,12 @@ class Network:
             masks=masks,
             n_inputs=sizes[0],
             n_outputs=sizes[-1],
-            n_weights=sum((fan_in + 1) * fan_out for fan_in, fan_out in shapes) - absent,
+            n_weights=n_dense - absent,
+            n_dense=n_dense,
             shapes=shapes,
             units=as_activation(activation, sizes[1:-1]),
         )
+        return _LIVING.setdefault(self._description(), self)
 
     def __call__(self, w: Any, X: Any) -> Any:
         """The outputs y, of shape (N, K), after the likelihood's output activation."""
@@ -99,8 +108,6 @@ class Network:
 
     def _map(self, function: Any, w: Any, X: Any, floats_per_row: int, *args: Any) -> Any:
         w, X = as_vector(w, "w", self.n_weights), as_inputs(X, self.n_inputs)
-        if is_lazy(X):
-            w = w.copy()  # The caller may write to w before computing the result.
         return map_rows(_on_finite, (function, self, w, args), [X], block_rows_for(floats_per_row))
 
     def forward(self, layers: Sequence[tuple[Any, Any]], X: Any) -> tuple[list[Any], Any]:
@@ -207,30 +214,21 @@ class Network:
             start = stop
         return tuple(positions)
 
-    @cached_property
-    def n_dense(self) -> int:
-        """The number of weights that there would be without masks."""
-        return sum((fan_in + 1) * fan_out for fan_in, fan_out in self.shapes)
-
     def _shapes_and_masks(self) -> Iterator[tuple[tuple[int, int], np.ndarray | None]]:
         return zip(self.shapes, self.masks or [None] * len(self.shapes), strict=True)
 
-    @cached_property
-    def _key(self) -> tuple[Any, ...]:
-        masks = tuple(None if mask is None else mask.tobytes() for mask in self.masks or ())
-        return self.sizes, self.units, self.likelihood, self.skip, masks
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Network) and self._key == other._key
-
-    def __hash__(self) -> int:
-        return hash(self.sizes)
+    def _description(self) -> tuple[Any, ...]:
+        # Functions count by identity: two that compare equal today may be changed apart.
+        functions = self.units.function, self.likelihood.error, self.likelihood.output
+        names = isinstance(self.activation, str), self.likelihood.name
+        masks = (None if mask is None else mask.tobytes() for mask in self.masks or ())
+        return type(self), self.sizes, self.skip, *map(id, functions), *names, *masks
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError(f"a Network is immutable; build a new one to change {name!r}")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Network, (self.sizes, self.activation, self.likelihood, self.skip, self.masks)
+        return type(self), (self.sizes, self.activation, self.likelihood, self.skip, self.masks)
 
     def __repr__(self) -> str:
         activation = getattr(self.activation, "__name__", repr(self.activation))

@@ -71,6 +71,16 @@ def test_nan_in_one_chunk_gives_the_error_of_data_in_memory():
             lazy_objective(held, PROBLEM.t)
 
 
+@pytest.mark.filterwarnings("error")
+def test_users_activation_stays_compiled_and_is_never_stale():
+    slope = [1.0]
+    net = mlp.Network([1, 1, 1], activation=lambda a: slope[0] * a)
+    E = mlp.Objective(net, da.ones(1), da.zeros(1))
+    assert [E([1, 0, 1, 0]) for _ in range(12)] == [0.5] * 12
+    slope[0] = 2.0
+    assert E([1, 0, 1, 0]) == 2.0
+
+
 def test_recording_a_graph_across_tasks_is_refused():
     E = lazy_objective(da.from_array(PROBLEM.X, chunks=20), PROBLEM.t)
     with pytest.raises(TypeError, match="value_and_grad"):
