@@ -4,6 +4,7 @@ import dis
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
 from functools import lru_cache
 from types import CodeType
 from typing import NamedTuple
@@ -25,6 +26,14 @@ class Line(NamedTuple):
     number: int
 
 
+class Reach(IntEnum):
+    """Which attributes a line may read."""
+
+    NAMED = 0
+    STORED = 1  # through vars(x) or x.__dict__
+    ANY = 2  # through getattr with a name that it computes
+
+
 @dataclass
 class Mentions:
     """What one line mentions."""
@@ -34,8 +43,7 @@ class Mentions:
     globals: list[str] = field(default_factory=list)
     locals: list[str] = field(default_factory=list)
     assigned: list[str] = field(default_factory=list)
-    # Whether it gets an attribute by a name that it computes, which may then be any.
-    computes_names: bool = False
+    reach: Reach = Reach.NAMED
 
 
 def with_nested(code: CodeType) -> Iterator[CodeType]:
@@ -69,10 +77,13 @@ def mentions_by_line(code: CodeType) -> dict[int, Mentions]:
             continue
         if step.opname.startswith(("STORE", "DELETE")):
             line.assigned.append(line.labels[-1])
-        if name in _BY_STRING:
-            literal = _second_argument(steps[index + 1 : index + 8])
-            line.labels += [f".{literal}"] if literal else []
-            line.computes_names |= not literal
+        if name in ("vars", "__dict__"):
+            line.reach = max(line.reach, Reach.STORED)
+        elif name in _BY_STRING:
+            if literal := _second_argument(steps[index + 1 : index + 8]):
+                line.labels.append(f".{literal}")
+            else:
+                line.reach = Reach.ANY
     return dict(found)
 
 

@@ -62,7 +62,8 @@ def home_of(value: Any) -> str:
 @cache
 def is_library(module: str) -> bool:
     package = module.partition(".")[0]
-    return package in _THIRD_PARTY or package in sys.stdlib_module_names
+    is_generated = package.startswith("namedtuple_")
+    return is_generated or package in _THIRD_PARTY or package in sys.stdlib_module_names
 
 
 def is_users(value: Any) -> bool:
@@ -89,7 +90,7 @@ def generator_in(value: Any) -> Any:
 
     Classes are known by name, because importing them would slow every start.
     """
-    bases = {f"{home_of(base).partition('.')[0]}.{base.__name__}" for base in type(value).__mro__}
+    bases = {f"{str(base.__module__).split('.')[0]}.{base.__name__}" for base in type(value).__mro__}
     if "numpy.Generator" in bases:
         return value.bit_generator
     is_seeded = bases & {"numpy.RandomState", "numpy.BitGenerator", "random.Random"}

@@ -14,6 +14,7 @@ from autograd_core.graph.tensor import Tensor
 # Tracing slows a capture down. After this many calls, all code within reach is watched instead.
 MOST_CALLS = 100_000
 
+_TENSOR_ERRORS = (ConversionError, UnknownValueError, UnsupportedError)
 _TYPE_TESTS = {"isinstance", "type", "__class__"}
 _NUMBER_TYPES = {"ndarray", "float", "floating", "float64", "generic", "number", "Number", "Real"}
 _IMPORTERS = ("_find_and_load", "__getattr__")  # the second as a module's own function
@@ -70,10 +71,9 @@ class Tracer:
     def _in_users_code(self, frame: FrameType, event: str, detail: Any) -> Any:
         if event == "line":
             self._before_line(frame)
-        elif event == "exception" and not self._caught:
+        elif event == "exception" and issubclass(detail[0], _TENSOR_ERRORS) and not self._caught:
             # If the function handles this error, it takes a path that arrays would not.
-            if issubclass(detail[0], ConversionError | UnknownValueError | UnsupportedError):
-                self._caught = Uncompilable(str(detail[1]), Line(frame.f_code, frame.f_lineno))
+            self._caught = Uncompilable(str(detail[1]), Line(frame.f_code, frame.f_lineno))
         return self._in_users_code
 
     def _before_line(self, frame: FrameType) -> None:

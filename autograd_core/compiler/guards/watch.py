@@ -1,10 +1,12 @@
 """The walk from the lines that a function runs to the state that they can read."""
 
 import importlib.util
+import inspect
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property, partial, partialmethod
 from types import (
     BuiltinFunctionType,
@@ -20,7 +22,7 @@ from typing import Any
 import numpy as np
 
 from autograd_core.compiler.guards import libraries, readings
-from autograd_core.compiler.guards.bytecode import Line, Mentions, mentions_by_line, with_nested
+from autograd_core.compiler.guards.bytecode import Line, Mentions, Reach, mentions_by_line, with_nested
 from autograd_core.compiler.guards.libraries import home_of, is_library, is_users
 from autograd_core.compiler.guards.readings import ATOMS, Reading
 from autograd_core.compiler.guards.state import State
@@ -35,6 +37,16 @@ _WRAPPERS: dict[Any, tuple[str, ...]] = {
     property: ("fget", "fset"),
     np.vectorize: ("pyfunc",),
 }
+
+
+@dataclass
+class _Owner:
+    """An object whose attributes are followed as lines come to mention them."""
+
+    value: Any
+    is_users: bool
+    followed: set[str] = field(default_factory=set)
+    reach: Reach | None = None
 
 
 class Watch:
@@ -52,9 +64,9 @@ class Watch:
         self.calls_unknown_code = False
         self._scope = self.state.scope
         self._assigned: set[str] = set()
-        self._computes_names = False
+        self._reach = Reach.NAMED
         self._seen: dict[tuple[int, str], Any] = {}
-        self._owners: dict[int, tuple[Any, set[str]]] = {}  # each with the labels followed so far
+        self._owners: dict[int, _Owner] = {}
         self._queue = deque((root, ROOT) for root in roots)
         self._walk()
 
@@ -63,7 +75,7 @@ class Watch:
 
     def see(self, line: Line, mentions: Mentions, namespace: dict[str, Any]) -> None:
         """Watch what a line mentions. `namespace` holds its function's globals."""
-        self._computes_names |= mentions.computes_names
+        self._reach = max(self._reach, mentions.reach)
         for label in mentions.labels:
             if label in mentions.assigned and label not in self._assigned:
                 self._assigned.add(label)
@@ -79,7 +91,7 @@ class Watch:
     def see_everything(self) -> None:
         """Watch what any line of any function within reach mentions, whether it runs or not."""
         done: set[int] = set()
-        while waiting := [owner for key, (owner, _) in self._owners.items() if key not in done]:
+        while waiting := [each.value for key, each in self._owners.items() if key not in done]:
             done.update(map(id, waiting))
             for owner in waiting:
                 if isinstance(owner, FunctionType):
@@ -111,8 +123,7 @@ class Watch:
         self._queue.extend((value, label) for value in values if type(value) not in plain)
 
     def _own(self, value: Any) -> None:
-        """Have the attributes of `value` followed, as lines come to mention them."""
-        self._owners.setdefault(id(value), (value, set()))
+        self._owners.setdefault(id(value), _Owner(value, is_users(value)))
 
     def _visit(self, value: Any, label: str) -> None:
         if (id(value), label) in self._seen:
@@ -219,26 +230,18 @@ class Watch:
 
     def _follow_names(self) -> None:
         """Look up, on each object reached, the labels that are new to it."""
-        for owner, followed in self._owners.values():
-            users = is_users(owner)
-            labels = [*self.lines, *self._unmentioned(owner)] if users else self.lines
-            for label in [each for each in labels if each not in followed]:
-                followed.add(label)
+        for owner in self._owners.values():
+            value, labels = owner.value, self.lines.keys() - owner.followed
+            if owner.is_users and owner.reach != self._reach:
+                owner.reach = self._reach
+                labels.update(f".{name}" for name in _unmentioned(value, self._reach))
+            owner.followed |= labels
+            look_up = self._users_attribute if owner.is_users else self._foreign_attribute
+            for label in sorted(labels):
                 if label.startswith("."):
-                    (self._users_attribute if users else self._foreign_attribute)(owner, label[1:])
-                elif isinstance(owner, FunctionType) and label in owner.__code__.co_freevars:
-                    self._closed_over(owner, label)
-
-    def _unmentioned(self, owner: Any) -> list[str]:
-        """The attributes of `owner` that may be read though no line mentions them."""
-        if self._computes_names and not isinstance(owner, FunctionType):
-            return [f".{name}" for name in dir(owner) if not name.startswith("__")]
-        if isinstance(owner, FunctionType | type | ModuleType):
-            return []
-        names = list(getattr(owner, "__dataclass_fields__", ()))
-        if "vars" in self.lines or ".__dict__" in self.lines or libraries.extends_one(type(owner)):
-            names += getattr(owner, "__dict__", ())
-        return [f".{name}" for name in names]
+                    look_up(value, label[1:])
+                elif isinstance(value, FunctionType) and label in value.__code__.co_freevars:
+                    self._closed_over(value, label)
 
     def _closed_over(self, function: Any, name: str) -> None:
         cell = function.__closure__[function.__code__.co_freevars.index(name)]
@@ -274,7 +277,7 @@ class Watch:
                 self._attribute(kind if base is bases[0] else base, name, value, label)
 
     def _foreign_attribute(self, owner: Any, name: str) -> None:
-        if libraries.names_an_effect(name) and name in dir(owner):
+        if libraries.names_an_effect(name) and inspect.getattr_static(owner, name, None):
             self.forbidden.add(f".{name}")
         elif isinstance(owner, ModuleType):
             submodule = f"{owner.__name__}.{name}"
@@ -282,3 +285,15 @@ class Watch:
                 self.forbidden.add(f".{name}")
             elif submodule in sys.modules:
                 self._follow([sys.modules[submodule]], f".{name}")
+
+
+def _unmentioned(owner: Any, reach: Reach) -> list[str]:
+    """The attributes of `owner` that may be read though no line mentions them."""
+    if reach is Reach.ANY and not isinstance(owner, FunctionType):
+        return [name for name in dir(owner) if not name.startswith("__")]
+    if isinstance(owner, FunctionType | type | ModuleType):
+        return []
+    names = list(getattr(owner, "__dataclass_fields__", ()))
+    if reach is Reach.STORED or libraries.extends_one(type(owner)):
+        names += getattr(owner, "__dict__", ())
+    return names

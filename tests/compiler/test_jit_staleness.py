@@ -1,0 +1,393 @@
+"""Whatever a function reads may change between calls; jit must follow."""
+
+import contextlib
+import functools
+import operator
+import sys
+import types
+from collections import defaultdict, deque
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from numpy.testing import assert_array_equal
+
+import autograd_core as ag
+from autograd_core.compiler.cache import FIRST_PAUSE, MOST_WASTED
+from autograd_core.compiler.guards import tracing
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+X = np.array([0.5, -1.0, 2.0])
+CASES = []
+
+
+def case(make):
+    """Register a maker of (function, a change that alters its result)."""
+    CASES.append(make)
+    return make
+
+
+def module_of(source):
+    module = types.ModuleType("notebook")
+    exec(source, vars(module))
+    return module
+
+
+class Box:
+    def __init__(self, **attributes):
+        vars(self).update(attributes)
+
+
+@case
+def global_variable():
+    m = module_of("k = 2\ndef f(x): return k * x")
+    return m.f, lambda: setattr(m, "k", 3)
+
+
+@case
+def global_in_a_comprehension_of_a_helper():
+    m = module_of("k = 2\ndef g(x): return sum([k * x for _ in 'ab'])\ndef f(x): return g(x)")
+    return m.f, lambda: setattr(m, "k", 3)
+
+
+@case
+def redefined_helper():
+    m = module_of("def g(x): return x\ndef f(x): return g(x)")
+    return m.f, lambda: exec("def g(x): return -x", vars(m))
+
+
+@case
+def reloaded_code():
+    m = module_of("def f(x): return x\ndef g(x): return -x")
+    return m.f, lambda: setattr(m.f, "__code__", m.g.__code__)
+
+
+@case
+def shadowed_builtin():
+    m = module_of("def f(x): return abs(x)")
+    return m.f, lambda: setattr(m, "abs", operator.neg)
+
+
+@case
+def class_defined_by_exec():
+    m = module_of("class C:\n k = 2\nc = C()\ndef f(x): return c.k * x")
+    return m.f, lambda: setattr(m.C, "k", 3)
+
+
+@case
+def attribute_of_a_module():
+    settings = module_of("k = 2")
+    return lambda x: settings.k * x, lambda: setattr(settings, "k", 3)
+
+
+@case
+def module_imported_inside():
+    def f(x):
+        from tests.compiler import test_jit_staleness as this
+
+        return this.Box.imported * x
+
+    Box.imported = 2
+    sys.modules.setdefault("tests.compiler.test_jit_staleness", sys.modules[__name__])
+    return f, lambda: setattr(Box, "imported", 3)
+
+
+@case
+def closure_under_transforms():
+    k = 2.0
+
+    def change():
+        nonlocal k
+        k = 3.0
+
+    return ag.vmap(ag.grad(ag.checkpoint(lambda x: k * x * x))), change
+
+
+@case
+def sign_of_zero():
+    box = Box(zero=0.0)
+    return lambda x: x * np.copysign(1, box.zero), lambda: setattr(box, "zero", -0.0)
+
+
+@case
+def nested_attribute_and_item():
+    box = Box(inner=[{"k": Box(k=2)}])
+    return lambda x: box.inner[0]["k"].k * x, lambda: setattr(box.inner[0]["k"], "k", 3)
+
+
+@case
+def computed_attribute():
+    box, index = Box(k1=2), 1
+    return lambda x: getattr(box, f"k{index}") * x, lambda: setattr(box, "k1", 3)
+
+
+@case
+def attribute_that_was_absent():
+    box = Box()
+    return lambda x: getattr(box, "k", 2) * x, lambda: setattr(box, "k", 3)
+
+
+@case
+def all_attributes():
+    box = types.SimpleNamespace(a=1, b=1)
+    return lambda x: sum(vars(box).values()) * x, lambda: setattr(box, "b", 3)
+
+
+@case
+def dict_item():
+    table = {"k": 2}
+    return lambda x: table["k"] * x, lambda: table.update(k=3)
+
+
+@case
+def default_of_a_dict():
+    table = defaultdict(int)
+    return lambda x: table.get("k", 2) * x, lambda: table.update(k=3)
+
+
+@case
+def appended_item():
+    items = deque(range(20))
+    return lambda x: sum(items) * x, lambda: items.append(5)
+
+
+@case
+def set_member():
+    flags = set()
+    return lambda x: -x if "negate" in flags else x, lambda: flags.add("negate")
+
+
+@case
+def bound_builtin_method():
+    table = {"k": 2}
+    get = table.get
+    return lambda x: get("k") * x, lambda: table.update(k=3)
+
+
+def array_case(array):
+    return lambda x: array.sum() * x, lambda: array.__setitem__((-1,) * array.ndim, 5)
+
+
+@case
+def small_array():
+    return array_case(np.zeros(3))
+
+
+@case
+def large_array():
+    return array_case(np.zeros((700, 700)))
+
+
+@case
+def fortran_array():
+    return array_case(np.zeros((3, 4), order="F"))
+
+
+@case
+def strided_array():
+    return array_case(np.zeros((30, 40))[::2, ::3])
+
+
+@case
+def array_without_axes():
+    return array_case(np.zeros(()))
+
+
+@case
+def array_of_objects():
+    return array_case(np.zeros(3, object))
+
+
+@case
+def array_written_through_a_view():
+    base = np.ones(6)
+    view = base[:3]
+    view.flags.writeable = False
+    return lambda x: view * x, lambda: base.fill(2)
+
+
+@case
+def series():
+    column = pd.Series([1.0, 2.0, 3.0])
+    return lambda x: column.to_numpy() * x, lambda: column.__setitem__(0, 5.0)
+
+
+@case
+def sparse_matrix():
+    matrix = scipy.sparse.csr_array(np.eye(3))
+    return lambda x: matrix.toarray() @ x, lambda: matrix.data.fill(2)
+
+
+@case
+def default_argument():
+    weights = np.ones(3)
+    return lambda x, *, w=weights: w * x, lambda: weights.fill(2)
+
+
+@case
+def partial_argument():
+    weights = np.ones(3)
+    return functools.partial(np.multiply, weights), lambda: weights.fill(2)
+
+
+@case
+def property_through_super():
+    class Base:
+        __slots__ = ("k",)
+
+        @property
+        def scale(self):
+            return self.k
+
+    class Model(Base):
+        def __call__(self, x):
+            return super().scale * x
+
+    model = Model()
+    model.k = 2
+    return model, lambda: setattr(model, "k", 3)
+
+
+@case
+def method_hidden_by_an_attribute():
+    class Model:
+        def act(self, x):
+            return x
+
+    model = Model()
+    return lambda x: model.act(x), lambda: setattr(model, "act", np.negative)
+
+
+@case
+def class_method_and_constructor():
+    k = [2]
+
+    class Model:
+        def __init__(self):
+            self.k = k[0]
+
+        @classmethod
+        def make(cls):
+            return cls()
+
+    return lambda x: Model.make().k * x, lambda: k.insert(0, 3)
+
+
+@case
+def special_method():
+    class Model:
+        def __mul__(self, x):
+            return x
+
+    model = Model()
+    return lambda x: model * x, lambda: setattr(Model, "__mul__", lambda self, x: -x)
+
+
+@case
+def dataclass_taken_apart_by_a_transform():
+    @dataclass
+    class Point:
+        a: float
+
+    point = Point(2.0)
+    slope = ag.grad(lambda p: p.a**2)
+    return lambda x: slope(point).a * x, lambda: setattr(point, "a", 3.0)
+
+
+@case
+def function_attribute():
+    def f(x):
+        return f.k * x
+
+    f.k = 2
+    return f, lambda: setattr(f, "k", 3)
+
+
+@case
+def library_decorator():
+    box = Box(k=2)
+
+    @contextlib.contextmanager
+    def scale():
+        yield box.k
+
+    @np.errstate(all="ignore")
+    def f(x):
+        with scale() as k:
+            return k * x
+
+    return f, lambda: setattr(box, "k", 3)
+
+
+@case
+def inner_jit_on_constants():
+    box = Box(k=2)
+    inner = ag.jit(lambda x: box.k * x)
+    inner(X)
+    return lambda x: inner(X) * x, lambda: setattr(box, "k", 3)
+
+
+@case
+def cached_property_that_is_reset():
+    class Model:
+        @functools.cached_property
+        def k(self):
+            return 2
+
+    model = Model()
+    return lambda x: model.k * x, lambda: setattr(model, "k", 3)
+
+
+@case
+def branch_not_taken_at_first():
+    box = Box(on=False, k=3)
+    return lambda x: box.k * x if box.on else x, lambda: setattr(box, "on", True)
+
+
+@pytest.mark.parametrize("long_capture", [False, True])
+@pytest.mark.parametrize("make", CASES, ids=lambda make: make.__name__)
+def test_a_change_is_seen_and_nothing_else_compiles(make, long_capture, programs, monkeypatch):
+    if long_capture:
+        monkeypatch.setattr(tracing, "MOST_CALLS", 1)
+    function, change = make()
+    compiled = ag.jit(function)
+    before = compiled(X)
+    assert_array_equal(before, function(X))
+    count = len(programs)
+    assert_array_equal(compiled(X), before)
+    assert len(programs) == count > 0
+    change()
+    assert_array_equal(compiled(X), function(X))
+    assert not np.array_equal(compiled(X), before)
+
+
+def test_what_a_static_argument_holds_is_watched():
+    compiled, box = ag.jit(lambda x, box, f: f(box.w * x)), Box(w=np.ones(3))
+    assert_array_equal(compiled(X, box, np.abs), np.abs(X))
+    box.w[:] = 2
+    assert_array_equal(compiled(X, box, np.abs), 2 * np.abs(X))
+    assert_array_equal(compiled(X, Box(w=1), np.negative), -X)
+
+
+def test_what_is_not_read_may_change_freely(programs):
+    box = Box(k=2.5, history=[])
+    compiled = ag.jit(lambda x: box.k * x)
+    for step in range(5):
+        box.history.append(compiled(X))
+        box.k = 2.5 + 0 * step
+    assert len(programs) == 1
+
+
+def test_a_value_that_changes_every_call_pauses_compiling_until_it_settles(programs):
+    box = Box(k=0)
+    compiled = ag.jit(lambda x: box.k * x)
+    with pytest.warns(ag.CompileWarning, match="changes with every call") as caught:
+        for box.k in range(FIRST_PAUSE):
+            assert compiled(1.0) == box.k
+    assert (len(caught), len(programs)) == (1, MOST_WASTED + 1)
+    for _ in range(2 * FIRST_PAUSE):
+        assert compiled(1.0) == box.k
+    assert len(programs) == MOST_WASTED + 2
