@@ -8,6 +8,8 @@ from typing import Any, Protocol
 from autograd_core.graph.node import Node
 from autograd_core.graph.tensor import Tensor
 
+NO_PARAMS: dict[str, Any] = {}
+
 
 class Send(Protocol):
     """Adds `g` to the cotangent of `operand`, or to the part of it that `key` slices out.
@@ -52,7 +54,7 @@ class Primitive:
         self.multiple = multiple
 
     def __call__(self, *args: Any, **params: Any) -> Any:
-        return self.apply(args, params)
+        return self.apply(args, params or NO_PARAMS)
 
     def apply(self, args: Sequence[Any], params: dict[str, Any]) -> Any:
         """Record on the innermost trace among the operands, or evaluate if there is none."""

@@ -8,7 +8,7 @@ import numpy as np
 from autograd_core.graph.errors import UnsupportedError
 
 # Copies of at least this many bytes are shared between uses while the original is unchanged.
-_WORTH_SHARING = 8192
+WORTH_SHARING = 8192
 _COMPARED_AT_ONCE = 1 << 18
 
 _shared: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()
@@ -51,7 +51,7 @@ def without_repeats(array: np.ndarray) -> np.ndarray:
 
 def snapshot(array: np.ndarray) -> np.ndarray:
     """A copy of `array` that nobody writes to. `A @ x` in a loop keeps only one copy of A."""
-    if array.nbytes < _WORTH_SHARING:
+    if array.nbytes < WORTH_SHARING:
         return array.copy(order="K")
     if 0 in array.strides:
         return np.broadcast_to(without_repeats(array).copy(), array.shape)

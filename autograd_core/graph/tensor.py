@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,7 +22,9 @@ def handle(node: Node) -> Tensor:
 
 
 def _operator(ufunc: np.ufunc) -> Callable[..., Any]:
-    return lambda *operands: REGISTRY[ufunc](*operands)
+    if ufunc.nin == 1:
+        return lambda self: REGISTRY[ufunc](self)
+    return lambda self, other: REGISTRY[ufunc](self, other)
 
 
 def _reflected(ufunc: np.ufunc) -> Callable[..., Any]:
@@ -45,6 +47,16 @@ def _equality(ufunc: np.ufunc) -> Callable[..., Any]:
         return REGISTRY[ufunc](self, other)
 
     return compare
+
+
+def _ndarray_attribute(name: str) -> property:
+    def read(self: Tensor) -> Any:
+        getter = REGISTRY.get(f".{name}")
+        if getter is None:
+            raise AttributeError(f"A Tensor has no attribute {name!r}, but its `.value` has.")
+        return getter(self)
+
+    return property(read)
 
 
 class Tensor:
@@ -179,7 +191,8 @@ class Tensor:
             f"Converting a Tensor to {target} would lose its graph. Use NumPy's functions "
             "(np.exp, not math.exp; A @ t, not A.dot(t)), np.stack([...]) or "
             "np.array([...], like=t) to build an array, np.zeros(shape, like=t) for one to fill, "
-            "or `.value` for the plain numbers."
+            "or `.value` for the plain numbers. Pass a transform an array, not a list, if the "
+            "function treats it as one."
         )
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
@@ -211,12 +224,15 @@ class Tensor:
     def __setitem__(self, key: Any, value: Any) -> None:
         REGISTRY["setitem"](self, key, value)
 
-    def __getattr__(self, attribute: str) -> Any:
-        # The ndarray methods and attributes that numpy_api has registered.
-        getter = REGISTRY.get(f".{attribute}")
-        if getter is None:
-            raise AttributeError(f"Tensor has no attribute {attribute!r}")
-        return getter(self)
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return np.floor_divide(self, other), np.remainder(self, other)
+
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return np.floor_divide(other, self), np.remainder(other, self)
+
+    if TYPE_CHECKING:  # a real __getattr__ would slow down every read of `.node`
+
+        def __getattr__(self, attribute: str) -> Any: ...
 
     def __copy__(self) -> Tensor:
         return self.detached()
@@ -265,3 +281,7 @@ for _name, _ufunc in {
     setattr(Tensor, f"__{_name}__", _operator(_ufunc))
     setattr(Tensor, f"__r{_name}__", _reflected(_ufunc))
     setattr(Tensor, f"__i{_name}__", _in_place(_ufunc))
+
+for _name in set(dir(np.ndarray)) - set(dir(Tensor)):
+    if not _name.startswith("_"):
+        setattr(Tensor, _name, _ndarray_attribute(_name))

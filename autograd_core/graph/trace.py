@@ -17,20 +17,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from autograd_core.graph.errors import EscapedError
+from autograd_core.graph.errors import ConversionError, EscapedError
 from autograd_core.graph.naming import NAMED_DATA, name, name_of
 from autograd_core.graph.node import Node
-from autograd_core.graph.primitive import CONSTANT, INPUT, RESULT, Primitive
+from autograd_core.graph.primitive import CONSTANT, INPUT, NO_PARAMS, RESULT, Primitive
 from autograd_core.graph.snapshot import as_array, snapshot
 from autograd_core.graph.tensor import Tensor, handle
-
-NO_PARAMS: dict[str, Any] = {}
 
 # Python's numbers stay as they are, so that they take the other operand's precision.
 _SCALAR_DTYPES: dict[type, np.dtype] = {
     kind: np.dtype(kind) for kind in (float, int, bool, np.float64, np.float32)
 }
 _levels = itertools.count()
+_new = object.__new__
 
 
 def constant(data: Any) -> Node:
@@ -70,8 +69,11 @@ class Trace:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: Any) -> None:
         self.finished = True
+        # NumPy reports `plain[0] = tensor` as "setting an array element with a sequence".
+        if type(error) is ValueError and isinstance(error.__cause__, ConversionError):
+            raise error.__cause__.with_traceback(traceback) from None
 
     def require_open(self) -> None:
         if self.finished:
@@ -102,14 +104,20 @@ class Trace:
             values.append(value := node.value)
             if isinstance(value, Tensor):
                 nested = True
-        value = primitive.apply(values, params) if nested else primitive.evaluate(*values, **params)
+        if nested:
+            value = primitive.apply(values, params)
+        else:
+            value = primitive.evaluate(*values, **params) if params else primitive.evaluate(*values)
         if primitive.multiple:
             bundle = Node(primitive, tuple(inputs), params, (), None, value, self)
             return tuple(self._result(bundle, index) for index in range(len(value)))
-        dtype = value.dtype
+        described = value.node if nested and isinstance(value, Tensor) else value
+        dtype = described.dtype
         if dtype.kind != "f":  # truth values and indices have no derivative to follow
             return value
-        return handle(Node(primitive, tuple(inputs), params, value.shape, dtype, value, self))
+        result = _new(Tensor)
+        result.node = Node(primitive, tuple(inputs), params, described.shape, dtype, value, self)
+        return result
 
     def _result(self, bundle: Node, index: int) -> Any:
         value = bundle.value[index]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from typing import Any
 
 import numpy as np
@@ -39,23 +40,36 @@ class Variable(Tensor):
     _gradient: Gradient
     _node: Node
 
-    def _start_leaf(self, value: Any, name: str | None) -> None:
+    def _start_leaf(self, value: Any) -> None:
+        if self._node.primitive is not INPUT:
+            self._gradient.value = self._node.grad
+        self._become_leaf(value, self._node.name)
+
+    def _become_leaf(self, value: Any, name: str | None) -> None:
         self._node = TAPE.input(as_float(value)).node
         self._node.params = {"gradient": self._gradient}
         self._node.name = name
 
     @property
     def node(self) -> Node:  # type: ignore[override]
-        if self._array is not None and not same_contents(self._array, self._node.value):
-            self._start_leaf(self._array, self._node.name)
+        if self._array is not None:
+            self._take_writes(self._array)
+            # Once nobody else holds the array it cannot change, and need not be compared again.
+            watcher = weakref.ref(self._array)
+            self._array = None
+            self._array = watcher()
         return self._node
+
+    def _take_writes(self, array: np.ndarray) -> None:
+        if not same_contents(array, self._node.value):
+            self._start_leaf(array)
 
     def move_to(self, node: Node) -> None:
         self._node, self._array = node, None
 
     @property
     def value(self) -> Any:
-        if not self._node.shape or self._node.primitive is not INPUT:
+        if not self._node.shape:
             return super().value
         if self._array is None:
             self._array = self._node.value.copy()
@@ -64,7 +78,7 @@ class Variable(Tensor):
     @value.setter
     def value(self, value: Any) -> None:
         if value is not self._array or value is None:
-            self._start_leaf(as_array(value), self._node.name)
+            self._start_leaf(as_array(value))
             self._array = None
 
     @property
@@ -86,5 +100,5 @@ class Variable(Tensor):
 def variable(value: Any, name: str | None) -> Variable:
     made = object.__new__(Variable)
     made._gradient, made._array = Gradient(), None
-    made._start_leaf(as_array(value), name)
+    made._become_leaf(as_array(value), name)
     return made

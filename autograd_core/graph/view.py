@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from autograd_core.graph.node import Node
-from autograd_core.graph.tensor import Tensor
+from autograd_core.graph.tensor import Tensor, handle
 
 
 class View(Tensor):
@@ -15,25 +15,37 @@ class View(Tensor):
     `write(base, contents)` gives the base's new contents after a write to the view.
     """
 
-    __slots__ = ("_base", "_node", "_read", "_source", "_write")
+    __slots__ = ("_base", "_node", "_read", "_root", "_source", "_write")
     _base: Tensor
     _node: Node
+    # The end of the chain of bases, and the node that it held when this view was last read.
+    _root: Tensor
     _source: Node
     _read: Callable[[Tensor, bool], Tensor]
     _write: Callable[[Tensor, Tensor], Tensor]
 
+    def _chain(self) -> list[View]:
+        """This view and those beneath it. `x = x[1:]` in a loop makes more than Python recurses."""
+        chain = [self]
+        while isinstance(base := chain[-1]._base, View):
+            chain.append(base)
+        return chain
+
     @property
     def node(self) -> Node:  # type: ignore[override]
-        source = self._base.node
+        source = self._root.node
         if source is not self._source:
-            self._node, self._source = self._read(self._base, True).node, source
+            for each in reversed(self._chain()):
+                if each._source is not source:
+                    each._node, each._source = each._read(each._base, True).node, source
         return self._node
 
     def move_to(self, node: Node) -> None:
-        contents = object.__new__(Tensor)
-        contents.node = node
-        self._base.move_to(self._write(self._base, contents).node)
-        self._node, self._source = node, self._base.node
+        contents = handle(node)
+        for each in self._chain():
+            contents = each._write(each._base, contents)
+        self._root.move_to(contents.node)
+        self._node, self._source = node, self._root.node
 
 
 def view(base: Any, read: Callable[..., Any], write: Callable[[Tensor, Tensor], Tensor]) -> Any:
@@ -42,6 +54,7 @@ def view(base: Any, read: Callable[..., Any], write: Callable[[Tensor, Tensor], 
     if not isinstance(contents, Tensor) or not contents.node.shape or not base.shape:
         return contents
     made = object.__new__(View)
-    made._base, made._source, made._node = base, base.node, contents.node
+    made._root = base._root if isinstance(base, View) else base
+    made._base, made._source, made._node = base, made._root.node, contents.node
     made._read, made._write = read, write
     return made

@@ -53,30 +53,39 @@ class Elementwise(Primitive):
         self.function = function
         self.rules = rules
         self.used = used
+        self._differentiable = [(k, rule) for k, rule in enumerate(rules) if rule is not None]
         self._dtypes: dict[Any, np.dtype] = {}
 
     def _infer(self, *operands: Node, **params: Any) -> tuple[Shape, np.dtype]:
-        types = tuple([type_of(operand) for operand in operands])
-        key = (*map(repr, types), *params.values()) if params else (*types, *map(type, types))
-        if key not in self._dtypes:
+        shape = operands[0].shape
+        key: tuple[Any, ...] = tuple(params.values()) if params else ()
+        for operand in operands:
+            key += operand.dtype, type(operand.value)
+            if operand.shape != shape:
+                shape = broadcast_shape(shape, operand.shape)
+        dtype = self._dtypes.get(key)
+        if dtype is None:
+            types = map(type_of, operands)
             samples = [kind(1) if isinstance(kind, type) else np.ones(1, kind) for kind in types]
             with np.errstate(all="ignore"):
-                self._dtypes[key] = np.asarray(self.function(*samples, **params)).dtype
-        return broadcast_shape(*[operand.shape for operand in operands]), self._dtypes[key]
+                dtype = self._dtypes[key] = np.asarray(self.function(*samples, **params)).dtype
+        return shape, dtype
 
     def _pull(self, node: Node, g: Any, live: Any, send: Send) -> None:
         operands = node.inputs
-        values = [operand.value for operand in operands]
-        for position, rule in enumerate(self.rules):
+        arguments = [g, node.value]
+        for operand in operands:
+            arguments.append(operand.value)
+        for position, rule in self._differentiable:
             operand = operands[position]
-            if operand.trace is None or rule is None:
+            if operand.trace is None:
                 continue
-            share = rule(g, node.value, *values, **node.params)
+            share = rule(*arguments, **node.params) if node.params else rule(*arguments)
             if share is None:
                 continue
             reached = live
             if self.used and (used := self.used[position]):
-                chosen = used(node.value, *values)
+                chosen = used(*arguments[1:])
                 share = where(chosen, share, 0)
                 reached = chosen if live is None else chosen & live
             elif live is not None and share is not g:

@@ -61,7 +61,7 @@ def _scatter_add(values: np.ndarray, index: np.ndarray, axis: int, size: int) ->
     before, after = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
     starts = np.arange(before)[:, None] * (size * after) + np.arange(after)
     flat = starts.reshape(resized(shape, axis, 1)) + index * after
-    sums = np.bincount(flat.ravel(), values.ravel(), math.prod(shape))
+    sums = np.bincount(expand(flat, values.shape).ravel(), values.ravel(), math.prod(shape))
     return sums.reshape(shape).astype(values.dtype, copy=False)
 
 

@@ -10,12 +10,14 @@ from typing import Any, Self
 import numpy as np
 
 from autograd_core.graph.node import Node, Shape, walk
-from autograd_core.graph.primitive import CONSTANT, INPUT, RESULT, Primitive
+from autograd_core.graph.primitive import CONSTANT, INPUT, NO_PARAMS, RESULT, Primitive
+from autograd_core.graph.snapshot import WORTH_SHARING
 from autograd_core.graph.tensor import Tensor, handle
-from autograd_core.graph.trace import NO_PARAMS, Trace, constant
+from autograd_core.graph.trace import Trace, constant
 from autograd_core.graph.tree import Structure, flatten, unflatten
-from autograd_core.ops.elementwise import astype
-from autograd_core.transforms.recording import output_node
+from autograd_core.ops.elementwise import astype, identity, type_of
+from autograd_core.transforms.recording import Recording, output_node
+from autograd_core.transforms.sweep import Cotangent
 
 CAPTURING: ContextVar[bool] = ContextVar("capturing", default=False)
 
@@ -51,12 +53,13 @@ for _method in ("__neg__", "__pos__", "__abs__"):
     setattr(PythonFloat, _method, _staying_python(_method))
 
 
-def _adapt_python_floats(args: Sequence[Any]) -> list[Any]:
-    others = [arg for arg in args if type(arg) is not PythonFloat]
-    kinds = [arg if type(arg) in (int, float) else getattr(arg, "dtype", float) for arg in others]
-    dtype = np.result_type(1.0, *kinds)
+def _adapted(args: Sequence[Any], nodes: Sequence[Node]) -> list[Any] | None:
+    """`args` with their Python floats in the others' precision, if that is not float64."""
+    pairs = zip(args, nodes, strict=True)
+    others = [type_of(node) for arg, node in pairs if type(arg) is not PythonFloat]
+    dtype = np.result_type(1.0, *[kind for kind in others if isinstance(kind, np.dtype)])
     if dtype == np.float64:
-        return list(args)
+        return None
     return [astype(arg, dtype=dtype) if type(arg) is PythonFloat else arg for arg in args]
 
 
@@ -67,9 +70,9 @@ class Capture(Trace):
         self._token = CAPTURING.set(True)
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: Any) -> None:
         CAPTURING.reset(self._token)
-        super().__exit__()
+        super().__exit__(kind, error, traceback)
 
     def placeholder(self, shape: Shape, dtype: Any) -> Tensor:
         """A new input. The dtype `float` stands for a Python float."""
@@ -79,14 +82,19 @@ class Capture(Trace):
     def record(self, primitive: Primitive, args: Sequence[Any], params: dict[str, Any]) -> Any:
         if self.finished:
             self.require_open()
-        if PythonFloat in map(type, args) and primitive.elementwise:
-            args = _adapt_python_floats(args)
-        inputs = tuple(
-            [
-                arg.node if isinstance(arg, Tensor) and arg.node.trace is self else constant(arg)
-                for arg in args
-            ]
-        )
+        inputs: Any = []
+        weak = narrow = False
+        for arg in args:
+            if not isinstance(arg, Tensor) or (node := arg.node).trace is not self:
+                node = constant(arg)
+            inputs.append(node)
+            if type(arg) is PythonFloat:
+                weak = True
+            elif node.dtype.itemsize < 8:
+                narrow = True
+        if weak and narrow and primitive.elementwise and (adapted := _adapted(args, inputs)):
+            return primitive.apply(adapted, params)
+        inputs = tuple(inputs)
         if not primitive.multiple:
             shape, dtype = primitive.infer(*inputs, **params)
             return handle(Node(primitive, inputs, params, shape, dtype, None, self))
@@ -143,15 +151,26 @@ class Graph:
         A primitive that holds a graph must take them as operands, or it would hide them from
         the transforms around it.
         """
-        free = [
-            node
-            for node in self.nodes
-            if node.primitive is CONSTANT and (node.shape or isinstance(node.value, Tensor))
-        ]
-        values = [node.value for node in free]
-        for node in free:
+        free: dict[Any, Node] = {}
+        merged: dict[Node, Node] = {}
+        for node in self.nodes:
+            if node.primitive is CONSTANT and (node.shape or isinstance(node.value, Tensor)):
+                merged[node] = free.setdefault(_identity(node.value), node)
+            elif not merged.keys().isdisjoint(node.inputs):
+                node.inputs = tuple([merged.get(operand, operand) for operand in node.inputs])
+        values = [node.value for node in free.values()]
+        for node in free.values():
             node.primitive, node.value = INPUT, None
-        return Graph([*self.inputs, *free], self.outputs), values
+        outputs = [merged.get(node, node) for node in self.outputs]
+        return Graph([*self.inputs, *free.values()], outputs), values
+
+
+def _identity(value: Any) -> Any:
+    """What is equal for two uses of one value. Each use of a small array has its own copy."""
+    if isinstance(value, Tensor):
+        return value.node
+    small = value.nbytes < WORTH_SHARING
+    return (value.shape, value.dtype, value.tobytes()) if small else id(value)
 
 
 class OnLeaves:
@@ -174,6 +193,19 @@ class OnLeaves:
         args, kwargs = unflatten(self.structure, leaves)
         results, self.result_structure = flatten(self.function(*args, **kwargs))
         return results
+
+
+def pull_through(
+    body: Graph, args: Sequence[Any], wanted: Sequence[int], seeds: Sequence[Cotangent | None]
+) -> list[Cotangent | None]:
+    """Run `body` again, and pull `seeds` back to the arguments at `wanted`, masks included."""
+
+    def run(*values: Any) -> list[Any]:
+        # Rules leave out the masks of leaves, but there is more graph behind these.
+        given = dict(zip(wanted, map(identity, values), strict=True))
+        return body.run([given.get(position, arg) for position, arg in enumerate(args)])
+
+    return Recording(run, [args[position] for position in wanted]).pull_live(seeds)
 
 
 def kind_of(value: Any) -> tuple[Shape, Any]:

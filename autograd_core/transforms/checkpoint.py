@@ -8,17 +8,16 @@ from autograd_core.graph.primitive import Primitive, Send
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.tree import flatten, unflatten
 from autograd_core.transforms.batching import run_batched
-from autograd_core.transforms.capture import Graph, OnLeaves, capture, kind_of
-from autograd_core.transforms.recording import Recording, focused, handed_out, named_after
+from autograd_core.transforms.capture import Graph, OnLeaves, capture, kind_of, pull_through
+from autograd_core.transforms.recording import handed_out, named_after
 
 
 def _pullback(node: Node, gs: dict[int, Any], lives: dict[int, Any], send: Send) -> None:
     body = node.params["body"]
     wanted = [k for k, operand in enumerate(node.inputs) if operand.trace is not None]
     values = [operand.value for operand in node.inputs]
-    recording = Recording(*focused(lambda *args: body.run(args), wanted, values, {}))
     seeds = [(gs[k], lives[k]) if k in gs else None for k in range(len(body.outputs))]
-    for k, cotangent in zip(wanted, recording.pull_live(seeds), strict=True):
+    for k, cotangent in zip(wanted, pull_through(body, values, wanted, seeds), strict=True):
         if cotangent is not None:
             send(node.inputs[k], *cotangent)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from autograd_core.graph.node import Node
+from autograd_core.graph.node import Node, walk
 from autograd_core.graph.tree import Structure, leaves_like, tree_map, unflatten
 from autograd_core.numpy_api.operands import operand
 from autograd_core.ops import elementwise
@@ -45,7 +45,8 @@ def value_and_grad(fun: Function, argnums: Any = 0, has_aux: bool = False) -> Fu
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         recording = Recording(*focused(fun, argnums, args, kwargs), has_aux)
         output = _require_scalar(recording)
-        gradient = by_argnums(recording, argnums, recording.pull([output.dtype.type(1)]))
+        pulled = recording.pull([output.dtype.type(1)])
+        gradient = by_argnums(recording, argnums, map(handed_out, pulled))
         value = handed_out(output.value)
         return ((value, recording.aux) if has_aux else value), gradient
 
@@ -114,6 +115,14 @@ def jvp(
     return recording.value(), tangent, *([recording.aux] if has_aux else [])
 
 
+def _stops_gradient(outputs: Sequence[Node]) -> bool:
+    return any(
+        node.primitive is elementwise.stop_gradient
+        or ("body" in node.params and _stops_gradient(node.params["body"].outputs))
+        for node in walk(outputs, constants=False)
+    )
+
+
 def hvp(fun: Function) -> Function:
     """The function (x, v, *rest) -> H v, where H is the Hessian of f(x, *rest) in x.
 
@@ -125,7 +134,9 @@ def hvp(fun: Function) -> Function:
     def wrapper(x: Any, v: Any, *rest: Any, **kwargs: Any) -> Any:
         recording = Recording(lambda x: gradient(x, *rest, **kwargs), [x])
         seeds = _matching(recording.outputs, recording.output_structure, v, "The vector")
-        return by_argnums(recording, 0, recording.pull(seeds))  # H is symmetric
+        # v . H is cheaper than H v, and equal to it unless a gradient was stopped.
+        linear = recording.transposed() if _stops_gradient(recording.outputs) else recording
+        return by_argnums(recording, 0, map(handed_out, linear.pull(seeds)))
 
     return named_after(fun, "hvp", wrapper)
 

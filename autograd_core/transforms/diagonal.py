@@ -9,7 +9,13 @@ from autograd_core.graph.node import Node, walk
 from autograd_core.numpy_api.operands import operand
 from autograd_core.ops.elementwise import Elementwise, stop_gradient
 from autograd_core.ops.layout import expand, reshape_to
-from autograd_core.transforms.recording import Recording, by_argnums, focused, named_after
+from autograd_core.transforms.recording import (
+    Recording,
+    by_argnums,
+    focused,
+    handed_out,
+    named_after,
+)
 
 # Scaling by these is exact, so an elementwise function's pullback follows it to the last bit.
 _WEIGHTS = np.outer(2.0 ** np.arange(8), [1, -1]).ravel()
@@ -93,6 +99,6 @@ def elementwise_grad(fun: Callable[..., Any], argnums: Any = 0) -> Callable[...,
                     require_diagonal(slope, _agrees(g / reshape_to(weights, g.shape), slope))
                     for slope, g in zip(slopes, recording.pull([weights]), strict=True)
                 ]
-        return by_argnums(recording, argnums, slopes)
+        return by_argnums(recording, argnums, map(handed_out, slopes))
 
     return named_after(fun, "elementwise_grad", wrapper)

@@ -2,18 +2,26 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from autograd_core.graph.node import Node
+from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.tree import unflatten
 from autograd_core.ops.elementwise import cast
-from autograd_core.ops.layout import permute, reshape_to
+from autograd_core.ops.layout import expand, permute, reshape_to
 from autograd_core.transforms.batching import run_batched
 from autograd_core.transforms.capture import capture
-from autograd_core.transforms.recording import Recording, by_argnums, focused, named_after
-from autograd_core.transforms.scan import scan
+from autograd_core.transforms.loop import run_loop
+from autograd_core.transforms.recording import (
+    Recording,
+    by_argnums,
+    focused,
+    handed_out,
+    named_after,
+)
 
 # The most elements that any one intermediate array of a chunk should have.
 _CHUNK_ELEMENTS = 1 << 20
@@ -22,30 +30,49 @@ _CHUNK_ELEMENTS = 1 << 20
 def _rows(recording: Recording, position: int) -> list[Any]:
     """For each input, the Jacobian of the output at `position`, one row for each element."""
     output = recording.outputs[position]
-    count = output.size
-    if output.trace is None or not count:
-        return [np.zeros((count, *node.shape), node.dtype) for node in recording.inputs]
+    if output.trace is None or not output.size:
+        return [np.zeros((output.size, *node.shape), node.dtype) for node in recording.inputs]
 
-    def pull(seed: Any) -> list[Any]:
-        return recording.pull(
-            [seed if k == position else None for k in range(len(recording.outputs))]
-        )
+    def pull(seed: Any, sparse: bool = False) -> list[Any]:
+        seeds = [seed if k == position else None for k in range(len(recording.outputs))]
+        return recording.pull(seeds, sparse)
 
-    if not output.shape:
-        return [reshape_to(g, (1, *g.shape)) for g in pull(output.dtype.type(1))]
+    if output.size == 1:
+        gradients = pull(expand(output.dtype.type(1), output.shape))
+        return [handed_out(reshape_to(g, (1, *g.shape))) for g in gradients]
+    # One infinite slope would spread NaN through the zeros of every other row's seed. Masks
+    # prevent that, at a cost which plain arrays need pay only once a NaN has appeared.
+    if not isinstance(output.value, Tensor):
+        blocks = _on_identity(pull, output)
+        if not any(np.isnan(block.max(initial=0)) for block in blocks):
+            return blocks
+        del blocks
+    return _on_identity(partial(pull, sparse=True), output)
+
+
+@np.errstate(all="ignore")
+def _on_identity(pull: Callable[[Any], list[Any]], output: Node) -> list[Any]:
+    """`pull` of each basis vector of the output, stacked in new arrays."""
     row = capture(pull, [(output.shape, output.dtype)])
-    widest = max((node.size for node in row.nodes if node.trace is not None), default=1)
-    chunks = math.ceil(count / max(_CHUNK_ELEMENTS // max(widest, 1), 1))
+    batched = [node for node in row.nodes if node.trace is not None]
+    widest = max(node.size for node in (output, *batched, *row.outputs))
+    count = output.size
+    chunks = math.ceil(count / max(_CHUNK_ELEMENTS // widest, 1))
     size = math.ceil(count / chunks)
 
-    def chunk(carry: None, numbers: Any) -> tuple[None, list[Any]]:
+    def chunk(numbers: Any) -> list[Any]:
         identity = cast(numbers[:, None] == np.arange(count), output.dtype)
-        return None, run_batched(row, [reshape_to(identity, (size, *output.shape))], [True])
+        return run_batched(row, [reshape_to(identity, (size, *output.shape))], [True])
 
     if chunks == 1:
-        return chunk(None, np.arange(count))[1]
-    _, blocks = scan(chunk, None, np.arange(chunks * size).reshape(chunks, size))
+        return [handed_out(block) for block in chunk(np.arange(count))]
+    numbers = np.arange(chunks * size).reshape(chunks, size)
+    blocks = run_loop(capture(chunk, [((size,), numbers.dtype)]), [], [numbers], chunks, False)
     return [block.reshape(chunks * size, *block.shape[2:])[:count] for block in blocks]
+
+
+def _scalar_or_array(block: Any) -> Any:
+    return block if block.shape else handed_out(block)
 
 
 def _total(nodes: Sequence[Node]) -> int:
@@ -63,7 +90,7 @@ def _blocks(recording: Recording) -> list[list[Any]]:
         blocks = [[permute(c, (*range(1, c.ndim), 0)) for c in column] for column in columns]
     return [
         [
-            cast(reshape_to(block, output.shape + node.shape), node.dtype)
+            _scalar_or_array(cast(reshape_to(block, output.shape + node.shape), node.dtype))
             for node, block in zip(inputs, row, strict=True)
         ]
         for output, row in zip(outputs, blocks, strict=True)

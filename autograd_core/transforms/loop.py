@@ -13,8 +13,7 @@ from autograd_core.graph.node import Node
 from autograd_core.graph.primitive import Primitive, Send
 from autograd_core.ops.layout import expand, move_axis, with_batch
 from autograd_core.transforms.batching import batched_nodes, run_batched
-from autograd_core.transforms.capture import Graph, capture
-from autograd_core.transforms.recording import Recording, focused
+from autograd_core.transforms.capture import Graph, capture, pull_through
 from autograd_core.transforms.sweep import Cotangent
 
 
@@ -129,10 +128,8 @@ def _pullback(node: Node, gs: dict[int, Any], lives: dict[int, Any], send: Send)
         masks = iter(y_lives)
         for k, g in zip(used_ys, y_gs, strict=True):
             seeds[k] = g, None if lives[k] is None else next(masks)
-        recording = Recording(
-            *focused(lambda *args: body.run(args), wanted, [*primals, *fixed], {})
-        )
-        pulled = recording.pull_live([seeds.get(k) for k in range(len(body.outputs))])
+        in_order = [seeds.get(k) for k in range(len(body.outputs))]
+        pulled = pull_through(body, [*primals, *fixed], wanted, in_order)
         results = {k: like_input(k, cotangent) for k, cotangent in zip(wanted, pulled, strict=True)}
         for k, (g, live) in incoming.items():
             if k >= carries:

@@ -1,6 +1,6 @@
 """Running a function on a new trace, and the linear maps that its graph then gives."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -103,9 +103,9 @@ def focused(
     return of_chosen, [args[position] for position in positions]
 
 
-def by_argnums(recording: Recording, argnums: Any, leaves: Sequence[Any]) -> Any:
+def by_argnums(recording: Recording, argnums: Any, leaves: Iterable[Any]) -> Any:
     """One result for each input leaf, arranged like the argument or arguments at `argnums`."""
-    arranged = unflatten(recording.input_structure, map(handed_out, leaves))
+    arranged = unflatten(recording.input_structure, leaves)
     return arranged if isinstance(argnums, Sequence) else arranged[0]
 
 

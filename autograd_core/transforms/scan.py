@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from autograd_core.graph.node import Shape
 from autograd_core.graph.tree import Structure, flatten, leaves_like, unflatten
 from autograd_core.numpy_api.operands import operand
 from autograd_core.ops.elementwise import cast
 from autograd_core.ops.layout import shape_of
-from autograd_core.transforms.capture import CAPTURING, PythonFloat, capture, kind_of
+from autograd_core.transforms.capture import CAPTURING, capture, kind_of
 from autograd_core.transforms.loop import run_loop
 from autograd_core.transforms.recording import handed_out
 
@@ -49,6 +50,7 @@ class _FlatStep:
         self.step, self.carry_structure, self.xs_structure = step, carry, xs
         self.carries = carries
         self.ys_structure: Structure | None = None
+        self.has_run = False
 
     def __call__(self, *leaves: Any) -> list[Any]:
         before, x = leaves[: self.carries], leaves[self.carries :]
@@ -59,7 +61,9 @@ class _FlatStep:
         for old, new in zip(before, after, strict=True):
             if shape_of(old) != shape_of(new):
                 raise ValueError(f"scan's carry changed shape: {shape_of(old)} to {shape_of(new)}.")
-        y, self.ys_structure = flatten(result[1])
+        if not self.has_run:
+            self.ys_structure, self.has_run = flatten(result[1])[1], True
+        y = leaves_like(self.ys_structure, result[1], "Each step's y")
         return [*after, *y]
 
 
@@ -81,20 +85,42 @@ def _python_loop(
     return [*results[: len(carry)], *map(np.stack, zip(*ys[order], strict=True))]
 
 
+def _without_loss(before: Any, after: Any) -> Any:
+    """A new carry in a dtype that can hold the old one too: 0.5 must not start as 0."""
+    old, new = (np.dtype(_kind(value)[1]) for value in (before, after))
+    return after if np.can_cast(old, new, "same_kind") else cast(after, old)
+
+
+def _kind(value: Any) -> tuple[Shape, Any]:
+    return kind_of(value if type(value) is float else operand(value))
+
+
 def _captured_loop(
     step: _FlatStep, carry: list[Any], xs: Sequence[Any], length: int, reverse: bool
 ) -> list[Any]:
-    carry = [value if type(value) in (float, PythonFloat) else operand(value) for value in carry]
-    kinds = [kind_of(value) for value in carry]
+    after: list[tuple[Shape, Any]] = []
+
+    def typed_step(*leaves: Any) -> list[Any]:
+        results = step(*leaves)
+        results[: len(carry)] = map(_without_loss, leaves[: len(carry)], results)
+        after[:] = map(_kind, results[: len(carry)])
+        return results
+
+    kinds = [_kind(value) for value in carry]
     x_kinds = [(x.shape[1:], x.dtype) for x in xs]
-    # A carry that starts as 0 or 0.0 takes on the dtype that the steps give it.
+    # A carry that starts as 0 or 0.0 takes on the dtype that the steps give it. In a capture
+    # only floats adapt, so beside narrow floats Python's integers are first tried as they are.
+    narrow = any(np.dtype(dtype).itemsize < 8 for _, dtype in kinds + x_kinds)
+    if narrow and int in map(type, carry):
+        fixed = {k: value for k, value in enumerate(carry) if type(value) is int}
+        capture(lambda *v: typed_step(*map(fixed.get, range(len(v)), v)), kinds + x_kinds)
+        kinds = list(after)
     for _ in range(len(carry) + 2):
-        body = capture(step, kinds + x_kinds)
-        after = [(node.shape, node.dtype) for node in body.outputs[: len(carry)]]
-        if after == kinds:
+        body = capture(typed_step, kinds + x_kinds)
+        if repr(after) == repr(kinds):  # == would not tell Python's float from float64
             break
-        kinds = after
+        kinds = list(after)
     else:
         raise TypeError("scan's carry changes its dtype from step to step.")
-    start = [cast(value, dtype) for value, (_, dtype) in zip(carry, kinds, strict=True)]
+    start = [cast(operand(value), dtype) for value, (_, dtype) in zip(carry, kinds, strict=True)]
     return list(run_loop(body, start, xs, length, reverse))

@@ -1,6 +1,7 @@
 """Backpropagation: one sweep from the outputs to the inputs."""
 
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,16 @@ from autograd_core.ops.slicing import Key, coverage, embed, sliced_shape
 # A cotangent, and where it is live (None for everywhere).
 Cotangent = tuple[Any, Any]
 
+Visitor = Callable[[Node, Any], None]
+
+# The visitor of sweeps that have none, while a picture is recorded.
+SPECTATOR: ContextVar[Visitor | None] = ContextVar("spectator", default=None)
+
 
 def _join_slices(node: Node, slices: list[tuple[Any, Any, Key]]) -> Cotangent:
     pieces, lives, keys = zip(*slices, strict=True)
     g = embed(*pieces, shape=node.shape, keys=keys)
-    if all(live is None for live in lives) and coverage(node.shape, keys)[1]:
+    if not node.inputs or (all(live is None for live in lives) and coverage(node.shape, keys)[1]):
         return g, None
     masks = [
         expand(np.True_ if live is None else live, sliced_shape(key))
@@ -28,15 +34,17 @@ def _join_slices(node: Node, slices: list[tuple[Any, Any, Key]]) -> Cotangent:
 
 def sweep(
     seeds: Iterable[tuple[Node, Any, Any]],
-    visit: Callable[[Node, Any], None] | None = None,
+    visit: Visitor | None = None,
     nodes: list[Node] | None = None,
 ) -> dict[Node, Cotangent]:
     """The cotangents of the leaves behind `seeds`, which are (output, cotangent, live).
 
     `visit(node, cotangent)` sees each node that is reached, just before its rule runs. A
     cotangent may be smaller than its node, to which it broadcasts. `nodes` is the walk from
-    the seeds, for a caller that has it already.
+    the seeds, for a caller that has it already. Rules may leave out the mask of a leaf, which
+    has nothing behind it to protect.
     """
+    visit = visit or SPECTATOR.get()
     sums: dict[Node, Any] = {}
     lives: dict[Node, Any] = {}
     # Slices' cotangents wait to be joined at once: reading x[i] for all i costs O(n), not O(n²).
@@ -45,12 +53,12 @@ def sweep(
     def send(operand: Node, g: Any, live: Any, key: Any = None) -> None:
         if key is not None:
             slices.setdefault(operand, []).append((g, live, key))
-        elif operand not in sums:
+        elif (total := sums.get(operand)) is None:
             sums[operand] = g
             if live is not None:
                 lives[operand] = live
         else:
-            sums[operand] = sums[operand] + g
+            sums[operand] = total + g
             if lives and (earlier := lives.pop(operand, None)) is not None and live is not None:
                 lives[operand] = earlier | live
 
