@@ -2,12 +2,19 @@
 
 from autograd_core.numpy_api import (  # noqa: F401
     creation,
+    diagonals,
+    einsum,
     indexing,
     joining,
+    linalg,
     methods,
+    norms,
     products,
     reductions,
+    repetition,
+    selection,
     shapes,
     special,
+    statistics,
     ufuncs,
 )

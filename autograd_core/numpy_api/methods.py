@@ -23,7 +23,7 @@ def _spread(arguments: tuple[Any, ...]) -> Any:
     return arguments[0] if len(arguments) == 1 else arguments
 
 
-for _name in "all any astype copy dot max mean min ravel squeeze sum swapaxes".split():  # noqa: SIM905
+for _name in "all any astype copy clip cumprod cumsum diagonal dot max mean min prod ravel repeat squeeze std sum swapaxes take trace var".split():  # noqa: SIM905
     _method(_name, getattr(np, _name))
 
 _method("reshape", lambda a, *shape, order="C": np.reshape(a, _spread(shape), order=order))

@@ -1,14 +1,16 @@
 """Bringing what users pass into the form that primitives take."""
 
+import math
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from autograd_core.graph.snapshot import as_array
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.tree import flatten
 from autograd_core.ops.elementwise import cast
+from autograd_core.ops.layout import permute, reduced_shape, reshape_to
 
 
 def operand(data: Any) -> Any:
@@ -40,3 +42,25 @@ def axes_of(axis: Any, ndim: int) -> tuple[int, ...]:
 def fresh(value: Any) -> Any:
     """`value` as a result of its own, which writes to the argument it came from do not reach."""
     return value.detached() if isinstance(value, Tensor) else value
+
+
+def known(data: Any) -> Any:
+    """The plain value of an argument that decides a shape or a method, and so has no slope."""
+    if isinstance(data, list | tuple):
+        return type(data)(map(known, data))
+    return data.value if isinstance(data, Tensor) else data
+
+
+def flat_unless(a: Any, axis: int | None) -> tuple[Any, int]:
+    """`a` and a non-negative axis of it. With axis=None, NumPy works on the flattened array."""
+    a = operand(a)
+    if axis is None or not a.ndim:
+        return reshape_to(a, (a.size,)), 0
+    return a, normalize_axis_index(axis, a.ndim)
+
+
+def merged_last(a: Any, axes: tuple[int, ...]) -> Any:
+    """`a` with `axes` moved to the end and merged into one."""
+    others = [axis for axis in range(a.ndim) if axis not in axes]
+    shape = (*reduced_shape(a.shape, axes), math.prod(a.shape[axis] for axis in axes))
+    return reshape_to(permute(a, [*others, *axes]), shape)

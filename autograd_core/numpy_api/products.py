@@ -1,5 +1,6 @@
 """Matrix and tensor products, all through the one contraction."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -11,7 +12,7 @@ from autograd_core.graph.node import Shape
 from autograd_core.numpy_api.operands import promoted
 from autograd_core.ops.contraction import Labels, contract
 from autograd_core.ops.elementwise import broadcast_shape
-from autograd_core.ops.layout import reshape_to
+from autograd_core.ops.layout import reshape_to, with_rank
 
 
 @lru_cache(maxsize=1024)
@@ -36,14 +37,14 @@ def _matmul_plan(a: Shape, b: Shape) -> tuple[Shape, Shape, Labels]:
     return a, b, labels
 
 
-@implements(np.matmul)
+@implements(np.matmul, np.linalg.matmul)
 def matmul(a: Any, b: Any) -> Any:
     a, b = promoted(a, b)
     a_shape, b_shape, labels = _matmul_plan(a.shape, b.shape)
     return contract(reshape_to(a, a_shape), reshape_to(b, b_shape), labels=labels)
 
 
-@implements(np.tensordot)
+@implements(np.tensordot, np.linalg.tensordot)
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     a, b = promoted(a, b)
     if not np.iterable(axes):
@@ -64,7 +65,77 @@ def dot(a: Any, b: Any) -> Any:
     return tensordot(a, b, (-1, -min(b.ndim, 2))) if a.ndim and b.ndim else a * b
 
 
-@implements(np.outer)
+@implements(np.outer, np.linalg.outer)
 def outer(a: Any, b: Any) -> Any:
     a, b = promoted(a, b)
     return a.reshape(-1, 1) * b.reshape(1, -1)
+
+
+@implements(np.inner)
+def inner(a: Any, b: Any) -> Any:
+    a, b = promoted(a, b)
+    return tensordot(a, b, (-1, -1)) if a.ndim and b.ndim else a * b
+
+
+@implements(np.vdot)
+def vdot(a: Any, b: Any) -> Any:
+    a, b = promoted(a, b)
+    return matmul(a.ravel(), b.ravel())
+
+
+@implements(np.vecdot, np.linalg.vecdot)
+def vecdot(x1: Any, x2: Any, *, axis: int = -1) -> Any:
+    a, b = (np.moveaxis(x, axis, -1) for x in promoted(x1, x2))
+    if a.shape[-1] != b.shape[-1]:
+        raise ValueError(f"vecdot: the vectors have lengths {a.shape[-1]} and {b.shape[-1]}")
+    return np.einsum("...i,...i->...", a, b)
+
+
+@implements(np.matvec)
+def matvec(x1: Any, x2: Any) -> Any:
+    a, b = promoted(x1, x2)
+    return vecdot(a, b[..., None, :])
+
+
+@implements(np.vecmat)
+def vecmat(x1: Any, x2: Any) -> Any:
+    a, b = promoted(x1, x2)
+    return matvec(b.mT, a)
+
+
+@implements(np.linalg.multi_dot)
+def multi_dot(arrays: Sequence[Any]) -> Any:
+    factors = promoted(*arrays)
+    if len(factors) < 2:
+        raise ValueError("multi_dot needs at least two arrays.")
+    while len(factors) > 1:
+        # Multiply first the neighbours whose shared axis is the longest.
+        k = max(range(1, len(factors)), key=lambda k: len(factors[k]))
+        factors[k - 1 : k + 1] = [matmul(factors[k - 1], factors[k])]
+    return factors[0]
+
+
+@implements(np.kron)
+def kron(a: Any, b: Any) -> Any:
+    a, b = promoted(a, b)
+    a, b = with_rank(a, b.ndim), with_rank(b, a.ndim)
+    coarse = reshape_to(a, tuple(n for size in a.shape for n in (size, 1)))
+    fine = reshape_to(b, tuple(n for size in b.shape for n in (1, size)))
+    return reshape_to(coarse * fine, tuple(m * n for m, n in zip(a.shape, b.shape, strict=True)))
+
+
+@implements(np.cross, np.linalg.cross)
+def cross(
+    a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Any:
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    a, b = promoted(a, b)
+    u, v = list(np.moveaxis(a, axisa, 0)), list(np.moveaxis(b, axisb, 0))
+    if {len(u), len(v)} - {2, 3}:
+        raise ValueError("cross needs vectors of two or three components.")
+    if len(u) == len(v) == 2:
+        return u[0] * v[1] - u[1] * v[0]
+    u, v = [*u, 0][:3], [*v, 0][:3]
+    components = [u[i] * v[j] - u[j] * v[i] for i, j in ((1, 2), (2, 0), (0, 1))]
+    return np.stack(components, axis=axisc)

@@ -1,54 +1,163 @@
-"""Reductions along axes."""
+"""Sums, products and extremes along axes, and their running forms."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from autograd_core.graph.dispatch import implements
 from autograd_core.graph.primitive import Primitive
-from autograd_core.numpy_api.operands import axes_of, fresh
+from autograd_core.numpy_api.operands import axes_of, flat_unless, fresh, merged_last, operand
+from autograd_core.ops import cumulative
 from autograd_core.ops.elementwise import cast
 from autograd_core.ops.extremes import reduce_max, reduce_min
-from autograd_core.ops.layout import kept_shape, reduce_sum, reshape_to
+from autograd_core.ops.gathering import resized
+from autograd_core.ops.layout import expand, kept_shape, reduce_sum, reshape_to
+
+
+def with_kept(result: Any, a: Any, axis: Any, keepdims: bool) -> Any:
+    """The result of reducing `a` over `axis`, with those axes put back if `keepdims`."""
+    return reshape_to(result, kept_shape(a.shape, axes_of(axis, a.ndim))) if keepdims else result
 
 
 def reduce(primitive: Primitive, a: Any, axis: Any, keepdims: bool) -> Any:
     axes = axes_of(axis, a.ndim)
-    result = primitive(a, axes=axes) if axes else fresh(a)
-    return reshape_to(result, kept_shape(a.shape, axes)) if keepdims else result
+    return with_kept(primitive(a, axes=axes) if axes else fresh(a), a, axis, keepdims)
+
+
+def _widened(a: Any, dtype: Any) -> Any:
+    """`a` in the dtype in which NumPy adds or multiplies it up."""
+    a = operand(a)
+    if dtype is None and a.dtype.kind != "f":
+        dtype = np.zeros(0, a.dtype).sum().dtype
+    return a if dtype is None else cast(a, dtype)
+
+
+def _only(a: Any, where: Any, neutral: Any) -> Any:
+    return a if where is True else np.where(where, a, a.dtype.type(neutral))
+
+
+def count_of(a: Any, axis: Any, keepdims: bool = False, where: Any = True) -> Any:
+    """How many elements of `a` go into each result of a reduction."""
+    if where is True:
+        return math.prod(a.shape[each] for each in axes_of(axis, a.ndim))
+    dtype = a.dtype if a.dtype.kind == "f" else np.float64
+    return reduce(reduce_sum, expand(cast(operand(where), dtype), a.shape), axis, keepdims)
 
 
 @implements(np.sum)
-def sum(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    if dtype is None and a.dtype.kind != "f":
-        dtype = np.zeros(0, a.dtype).sum().dtype
-    return reduce(reduce_sum, a if dtype is None else cast(a, dtype), axis, keepdims)
+def sum(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    total = reduce(reduce_sum, _only(_widened(a, dtype), where, 0), axis, keepdims)
+    return total if initial is None else total + cast(initial, total.dtype)
 
 
 @implements(np.mean)
-def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+def mean(
+    a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
+) -> Any:
+    a = operand(a)
     if dtype is None and a.dtype.kind != "f":
         dtype = np.float64
-    count = math.prod(a.shape[each] for each in axes_of(axis, a.ndim))
-    return sum(a, axis, dtype, keepdims=keepdims) / count
+    total = sum(a, axis, dtype, keepdims=keepdims, where=where)
+    return cast(total / count_of(a, axis, keepdims, where), total.dtype)
 
 
-@implements(np.max, np.amax)
-def max(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return reduce(reduce_max, a, axis, keepdims)
+def folded(ufunc: np.ufunc, a: Any, axis: Any, keepdims: bool) -> Any:
+    """ufunc.reduce, for an associative ufunc that has no primitive of its own for that."""
+    rows = merged_last(a, axes_of(axis, a.ndim))
+    if not rows.shape[-1]:
+        neutral = ufunc.reduce(np.zeros(rows.shape, a.dtype), axis=-1)
+        return with_kept(sum(rows, -1) + neutral, a, axis, keepdims)
+    return with_kept(cumulative.fold(ufunc, rows, rows.ndim - 1), a, axis, keepdims)
 
 
-@implements(np.min, np.amin)
-def min(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return reduce(reduce_min, a, axis, keepdims)
+@implements(np.prod)
+def prod(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    product = folded(np.multiply, _only(_widened(a, dtype), where, 1), axis, keepdims)
+    return product if initial is None else product * cast(initial, product.dtype)
+
+
+def _extreme(primitive: Primitive) -> Callable[..., Any]:
+    def extreme(
+        a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
+    ) -> Any:
+        if initial is None:
+            if where is not True:
+                raise ValueError("A maximum or minimum with `where` needs an `initial` value.")
+            return reduce(primitive, a, axis, keepdims)
+        a = operand(a)
+        initial = cast(initial, a.dtype)
+        rows = merged_last(np.where(where, a, initial), axes_of(axis, a.ndim))
+        rows = np.concatenate([rows, expand(initial, (*rows.shape[:-1], 1))], axis=-1)
+        return with_kept(reduce(primitive, rows, -1, False), a, axis, keepdims)
+
+    return extreme
+
+
+max = implements(np.max, np.amax)(_extreme(reduce_max))
+min = implements(np.min, np.amin)(_extreme(reduce_min))
+
+
+@implements(np.ptp)
+def ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return max(a, axis, keepdims=keepdims) - min(a, axis, keepdims=keepdims)
 
 
 @implements(np.any)
-def any(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return reduce(reduce_sum, cast(a, bool), axis, keepdims)
+def any(a: Any, axis: Any = None, *, keepdims: bool = False, where: Any = True) -> Any:
+    return reduce(reduce_sum, _only(cast(operand(a), bool), where, False), axis, keepdims)
 
 
 @implements(np.all)
-def all(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return ~any(np.logical_not(a), axis, keepdims=keepdims)
+def all(a: Any, axis: Any = None, *, keepdims: bool = False, where: Any = True) -> Any:
+    return ~any(np.logical_not(a), axis, keepdims=keepdims, where=where)
+
+
+@implements(np.count_nonzero)
+def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return sum(a != 0, axis, keepdims=keepdims)
+
+
+@implements(np.cumsum)
+def cumsum(a: Any, axis: int | None = None, dtype: Any = None) -> Any:
+    a, axis = flat_unless(_widened(a, dtype), axis)
+    return cumulative.cumsum(a, axis=axis)
+
+
+@implements(np.cumprod)
+def cumprod(a: Any, axis: int | None = None, dtype: Any = None) -> Any:
+    return cumulative.running(np.multiply, *flat_unless(_widened(a, dtype), axis))
+
+
+def _register_cumulative(function: Any, running: Callable[..., Any], neutral: int) -> None:
+    @implements(function)
+    def cumulative(
+        x: Any, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
+    ) -> Any:
+        if axis is None and x.ndim > 1:
+            raise ValueError(f"{function.__name__} needs an axis for shape {x.shape}.")
+        x, axis = flat_unless(x, axis)
+        result = running(x, axis, dtype)
+        first = np.full(resized(x.shape, axis, 1), neutral, result.dtype)
+        return np.concatenate([first, result], axis) if include_initial else result
+
+
+_register_cumulative(np.cumulative_sum, cumsum, 0)
+_register_cumulative(np.cumulative_prod, cumprod, 1)

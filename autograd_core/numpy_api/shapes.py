@@ -12,7 +12,7 @@ from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.node import Shape
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.view import view
-from autograd_core.numpy_api.operands import fresh
+from autograd_core.numpy_api.operands import axes_of, fresh, operand
 from autograd_core.ops.elementwise import broadcast_shape
 from autograd_core.ops.layout import expand, permute, reshape_to
 
@@ -100,8 +100,8 @@ def squeeze(a: Tensor, axis: Any = None) -> Tensor:
     return reshape(a, np.squeeze(np.broadcast_to(0, a.shape), axis).shape)
 
 
-def _refuse_write(base: Tensor, contents: Tensor) -> Tensor:
-    raise ValueError("A broadcast Tensor is read-only, as in NumPy. Take a .copy() first.")
+def refuse_write(base: Tensor, contents: Tensor) -> Tensor:
+    raise ValueError("This view of a Tensor is read-only, as in NumPy. Take a .copy() first.")
 
 
 @implements(np.broadcast_to)
@@ -109,4 +109,54 @@ def broadcast_to(array: Tensor, shape: Any) -> Tensor:
     target = as_shape(shape)
     if broadcast_shape(array.shape, target) != target:
         raise ValueError(f"cannot broadcast shape {array.shape} to shape {target}")
-    return view(array, lambda base, changed: fresh(expand(base, target)), _refuse_write)
+    return view(array, lambda base, changed: fresh(expand(base, target)), refuse_write)
+
+
+@implements(np.broadcast_arrays)
+def broadcast_arrays(*args: Any) -> tuple[Any, ...]:
+    arrays = [operand(arg) for arg in args]
+    shape = broadcast_shape(*[array.shape for array in arrays])
+    return tuple(x if x.shape == shape else np.broadcast_to(x, shape) for x in arrays)
+
+
+@implements(np.matrix_transpose, np.linalg.matrix_transpose)
+def matrix_transpose(x: Tensor) -> Tensor:
+    return swapaxes(x, -1, -2)
+
+
+@implements(np.rollaxis)
+def rollaxis(a: Tensor, axis: int, start: int = 0) -> Tensor:
+    return transpose(a, np.rollaxis(np.broadcast_to(0, range(a.ndim)), axis, start).shape)
+
+
+def _register_at_least(function: Any) -> None:
+    def padded(array: Any) -> Any:
+        return np.reshape(array, function(np.broadcast_to(0, array.shape)).shape)
+
+    @implements(function)
+    def at_least(*arrays: Any) -> Any:
+        results = tuple(padded(operand(array)) for array in arrays)
+        return results[0] if len(results) == 1 else results
+
+
+for _function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
+    _register_at_least(_function)
+
+
+@implements(np.flip)
+def flip(m: Tensor, axis: Any = None) -> Tensor:
+    axes = axes_of(axis, m.ndim)
+    return m[tuple(slice(None, None, -1 if each in axes else 1) for each in range(m.ndim))]
+
+
+implements(np.flipud)(lambda m: flip(m, 0))
+implements(np.fliplr)(lambda m: flip(m, 1))
+
+
+@implements(np.rot90)
+def rot90(m: Tensor, k: int = 1, axes: tuple[int, int] = (0, 1)) -> Tensor:
+    first, second = normalize_axis_tuple(axes, m.ndim)
+    turned = m[...]
+    for _ in range(k % 4):
+        turned = swapaxes(flip(turned, second), first, second)
+    return turned

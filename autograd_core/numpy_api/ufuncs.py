@@ -49,3 +49,10 @@ def astype(x: Any, dtype: Any, copy: bool = True) -> Any:
     if np.dtype(dtype).kind not in "fiub":
         raise UnsupportedError(f"A Tensor holds real numbers, and cannot become {np.dtype(dtype)}.")
     return fresh(cast(x, dtype)) if copy else cast(x, dtype)
+
+
+@implements(np.clip)
+def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    low, high = (min if a_min is None else a_min), (max if a_max is None else a_max)
+    a = fresh(a) if low is None else np.maximum(a, low)
+    return a if high is None else np.minimum(a, high)

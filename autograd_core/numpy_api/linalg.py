@@ -1,0 +1,184 @@
+"""np.linalg's solvers and decompositions."""
+
+import math
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from autograd_core.graph.dispatch import implements
+from autograd_core.graph.errors import UnknownValueError, UnsupportedError
+from autograd_core.graph.variable import as_float
+from autograd_core.numpy_api.creation import alongside
+from autograd_core.numpy_api.operands import fresh, known, operand, promoted
+from autograd_core.ops import determinant, linalg, spectral
+from autograd_core.ops.elementwise import stop_gradient, where
+
+
+class EighResult(NamedTuple):
+    eigenvalues: Any
+    eigenvectors: Any
+
+
+class QRResult(NamedTuple):
+    Q: Any
+    R: Any
+
+
+class SlogdetResult(NamedTuple):
+    sign: Any
+    logabsdet: Any
+
+
+class SVDResult(NamedTuple):
+    U: Any
+    S: Any
+    Vh: Any
+
+
+def _matrices(a: Any) -> Any:
+    a = as_float(operand(a))
+    if a.ndim < 2:
+        raise LinAlgError(f"Expected a matrix or a stack of them, but got shape {a.shape}.")
+    return a
+
+
+def _squares(a: Any) -> Any:
+    a = _matrices(a)
+    if a.shape[-1] != a.shape[-2]:
+        raise LinAlgError(f"The last two axes must be square, but the shape is {a.shape}.")
+    return a
+
+
+def _symmetric(a: Any, triangle: str) -> Any:
+    """The symmetric matrix that NumPy sees: it reads one triangle and ignores the other."""
+    if triangle.upper() not in ("L", "U"):
+        raise ValueError("UPLO must be 'L' or 'U'.")
+    a = _squares(a)
+    lower = np.tri(a.shape[-1], dtype=bool)
+    return where(lower, a, a.mT) if triangle.upper() == "L" else where(lower, a.mT, a)
+
+
+def _completed(basis: Any, rest: Any) -> Any:
+    if not rest.shape[-1]:
+        return basis
+    return np.concatenate([basis, linalg.complement(basis, stop_gradient(rest))], axis=-1)
+
+
+@implements(np.linalg.solve)
+def solve(a: Any, b: Any) -> Any:
+    a, b = promoted(_squares(a), as_float(operand(b)))
+    if not b.ndim or b.shape[-min(b.ndim, 2)] != a.shape[-1]:
+        raise ValueError(f"solve: shapes {a.shape} and {b.shape} do not fit")
+    return linalg.solve(a, b[:, None])[..., 0] if b.ndim == 1 else linalg.solve(a, b)
+
+
+@implements(np.linalg.inv)
+def inv(a: Any) -> Any:
+    return linalg.inverse(_squares(a))
+
+
+@implements(np.linalg.det)
+def det(a: Any) -> Any:
+    return determinant.det(_squares(a))
+
+
+@implements(np.linalg.slogdet)
+def slogdet(a: Any) -> SlogdetResult:
+    return SlogdetResult(*determinant.slogdet(_squares(a)))
+
+
+@implements(np.linalg.cholesky)
+def cholesky(a: Any, *, upper: bool = False) -> Any:
+    factor = linalg.cholesky(_symmetric(a, "U" if upper else "L"))
+    return factor.mT if upper else factor
+
+
+@implements(np.linalg.eigh)
+def eigh(a: Any, UPLO: str = "L") -> EighResult:
+    return EighResult(*spectral.eigh(_symmetric(a, UPLO)))
+
+
+@implements(np.linalg.eigvalsh)
+def eigvalsh(a: Any, UPLO: str = "L") -> Any:
+    return eigh(a, UPLO).eigenvalues
+
+
+@implements(np.linalg.svd)
+def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+    u, s, v, rest = spectral.svd(_matrices(a), complete=bool(full_matrices and compute_uv))
+    if not compute_uv:
+        return s
+    if a.shape[-2] > a.shape[-1]:
+        return SVDResult(_completed(u, rest), s, v.mT)
+    return SVDResult(u, s, _completed(v, rest).mT)
+
+
+@implements(np.linalg.svdvals)
+def svdvals(x: Any) -> Any:
+    return svd(x, compute_uv=False)
+
+
+@implements(np.linalg.qr)
+def qr(a: Any, mode: str = "reduced") -> Any:
+    if mode not in ("reduced", "complete", "r"):
+        raise UnsupportedError("On Tensors, qr's mode must be 'reduced', 'complete' or 'r'.")
+    q, r, rest = linalg.qr(_matrices(a), complete=mode == "complete")
+    if rest.shape[-1]:
+        zeros = np.zeros((*r.shape[:-2], rest.shape[-1], r.shape[-1]), r.dtype)
+        r = np.concatenate([r, zeros], axis=-2)
+    return r if mode == "r" else QRResult(_completed(q, rest), r)
+
+
+def _rounding_level(a: Any) -> float:
+    return max(a.shape[-2:]) * float(np.finfo(a.dtype).eps)
+
+
+@implements(np.linalg.pinv)
+def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = 1e-15) -> Any:
+    a = _symmetric(a, "L") if hermitian else _matrices(a)
+    rtol = rtol if rcond is None else rcond
+    return linalg.pinv(a, rtol=_rounding_level(a) if rtol is None else float(known(rtol)))[0]
+
+
+@implements(np.linalg.lstsq)
+def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
+    a, b = promoted(_matrices(a), as_float(operand(b)))
+    if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
+        raise LinAlgError(f"lstsq: shapes {a.shape} and {b.shape} do not fit")
+    rtol = _rounding_level(a) if rcond is None else float(known(rcond))
+    inverse, rank, _ = linalg.pinv(a, rtol=float(np.finfo(a.dtype).eps) if rtol < 0 else rtol)
+    x = inverse @ b
+    try:
+        has_residuals = len(a) > a.shape[1] == known(rank)
+    except UnknownValueError:
+        has_residuals = len(a) > a.shape[1]
+    misfit = np.atleast_1d(np.sum((a @ x - b) ** 2, axis=0))
+    return x, misfit if has_residuals else misfit[:0], rank[()], np.linalg.svdvals(a)
+
+
+@implements(np.linalg.matrix_power)
+def matrix_power(a: Any, n: int) -> Any:
+    _squares(a)
+    n = operator.index(n)
+    if n < 0:
+        return matrix_power(inv(a), -n)
+    if n == 0:
+        return alongside(np.broadcast_to(np.eye(a.shape[-1], dtype=a.dtype), a.shape), a)
+    if n == 1:
+        return fresh(a)
+    even = matrix_power(a @ a, n // 2)
+    return even @ a if n % 2 else even
+
+
+@implements(np.linalg.tensorinv)
+def tensorinv(a: Any, ind: int = 2) -> Any:
+    size = math.prod(a.shape[ind:])
+    return inv(a.reshape(size, -1)).reshape(a.shape[ind:] + a.shape[:ind])
+
+
+@implements(np.linalg.tensorsolve)
+def tensorsolve(a: Any, b: Any) -> Any:
+    a, b = promoted(a, b)
+    return solve(a.reshape(b.size, -1), b.ravel()).reshape(a.shape[b.ndim :])

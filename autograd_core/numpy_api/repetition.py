@@ -1,0 +1,134 @@
+"""Repeating, shifting and padding."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from autograd_core.graph.dispatch import implements
+from autograd_core.graph.errors import UnsupportedError
+from autograd_core.graph.view import view
+from autograd_core.numpy_api.operands import flat_unless, fresh, known, operand
+from autograd_core.numpy_api.shapes import as_shape, refuse_write
+from autograd_core.ops.cumulative import part
+from autograd_core.ops.elementwise import cast
+from autograd_core.ops.gathering import resized
+from autograd_core.ops.layout import expand, reshape_to, with_rank
+
+
+@implements(np.tile)
+def tile(A: Any, reps: Any) -> Any:
+    counts = as_shape(known(reps))
+    a = with_rank(operand(A), len(counts))
+    pairs = list(zip((1,) * (a.ndim - len(counts)) + counts, a.shape, strict=True))
+    spaced = reshape_to(a, tuple(n for size in a.shape for n in (1, size)))
+    copies = np.broadcast_to(spaced, tuple(n for pair in pairs for n in pair))
+    return fresh(reshape_to(copies, tuple(map(math.prod, pairs))))
+
+
+@implements(np.repeat)
+def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
+    a, axis = flat_unless(a, axis)
+    counts = np.asarray(known(repeats))
+    if counts.size != 1:
+        return np.take(a, np.repeat(np.arange(a.shape[axis]), counts), axis)
+    (count,) = as_shape(counts.item())
+    spaced = np.expand_dims(a, axis + 1)
+    copies = np.broadcast_to(spaced, resized(spaced.shape, axis + 1, count))
+    return fresh(reshape_to(copies, resized(a.shape, axis, a.shape[axis] * count)))
+
+
+@implements(np.resize)
+def resize(a: Any, new_shape: Any) -> Any:
+    shape = as_shape(new_shape)
+    size = math.prod(shape)
+    if not a.size:
+        return np.zeros_like(a, shape=shape)
+    return tile(a.ravel(), math.ceil(size / a.size))[:size].reshape(shape)
+
+
+@implements(np.roll)
+def roll(a: Any, shift: Any, axis: Any = None) -> Any:
+    if axis is None:
+        return reshape_to(roll(a.ravel(), shift, 0), a.shape)
+    axes = normalize_axis_tuple(axis, a.ndim, allow_duplicate=True)
+    for steps, each in np.broadcast(known(shift), axes):
+        cut = -int(steps) % max(a.shape[each], 1)
+        if cut:
+            a = np.concatenate([part(a, each, slice(cut, None)), part(a, each, slice(cut))], each)
+    return fresh(a)
+
+
+@implements(np.meshgrid)
+def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Any:
+    vectors = [operand(x) for x in xi]
+    grids = np.meshgrid(*[np.empty(x.size, bool) for x in vectors], sparse=True, indexing=indexing)
+    lines = [x.reshape(grid.shape) for x, grid in zip(vectors, grids, strict=True)]
+    return tuple(x.copy() for x in (lines if sparse else np.broadcast_arrays(*lines)))
+
+
+@implements(np.lib.stride_tricks.sliding_window_view)
+def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Any:
+    axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, None, True)
+
+    def read(base: Any, changed: bool) -> Any:
+        for width, each in zip(as_shape(window_shape), axes, strict=True):
+            count = base.shape[each] - width + 1
+            if count < 1:
+                raise ValueError(f"a window of {width} does not fit shape {x.shape}")
+            base = np.stack([part(base, each, slice(k, k + count)) for k in range(width)], -1)
+        return base
+
+    return view(x, read, refuse_write)
+
+
+def _per_side(values: Any, ndim: int) -> Any:
+    """One value for each side of each axis."""
+    return np.broadcast_to(operand(values), (ndim, 2))
+
+
+_STATISTICS = {"maximum": np.max, "minimum": np.min, "mean": np.mean, "median": np.median}
+
+
+def _margin(a: Any, axis: int, side: int, width: int, mode: str, option: Any) -> Any:
+    """The `width` slices that pad `a` before (side 0) or after (side 1) along `axis`."""
+    if mode in _STATISTICS:
+        length = min(int(option), a.shape[axis])
+        nearest = part(a, axis, slice(a.shape[axis] - length, None) if side else slice(length))
+        option = _STATISTICS[mode](nearest, axis=axis, keepdims=True)
+    elif mode == "linear_ramp":
+        ramp = np.linspace(option, part(a, axis, -side), width, endpoint=False, axis=axis)
+        option = np.flip(ramp, axis) if side else ramp
+    return expand(cast(option, a.dtype), resized(a.shape, axis, width))
+
+
+@implements(np.pad)
+def pad(array: Any, pad_width: Any, mode: str = "constant", **options: Any) -> Any:
+    a = fresh(array)
+    if isinstance(pad_width, dict):
+        given = dict(zip(normalize_axis_tuple(tuple(pad_width), a.ndim), pad_width.values()))  # noqa: B905
+        pad_width = [np.broadcast_to(given.get(axis, 0), 2) for axis in range(a.ndim)]
+    widths = _per_side(known(pad_width), a.ndim)
+    if widths.dtype.kind not in "iu" or (widths < 0).any():
+        raise ValueError("pad_width must hold integers that are not negative.")
+    if mode in ("edge", "wrap", "reflect", "symmetric"):
+        if options not in ({}, {"reflect_type": "even"}):
+            raise UnsupportedError(f"np.pad does not support {options} on Tensors.")
+        for axis, sides in enumerate(widths):
+            if sides.any():
+                a = np.take(a, np.pad(np.arange(a.shape[axis]), sides, mode), axis)  # type: ignore[call-overload]
+        return a
+    keywords = {"constant": "constant_values", "empty": None, "linear_ramp": "end_values"}
+    keyword = "stat_length" if mode in _STATISTICS else keywords.get(mode, False)
+    if keyword is False or options.keys() - {keyword}:
+        raise UnsupportedError(f"np.pad does not support mode {mode!r} with {options} on Tensors.")
+    option = options.get(keyword)  # type: ignore[arg-type]
+    values = _per_side((a.size if mode in _STATISTICS else 0) if option is None else option, a.ndim)
+    for axis, sides in enumerate(widths.tolist()):
+        before, after = (
+            [_margin(a, axis, side, width, mode, values[axis, side])] if width else []
+            for side, width in enumerate(sides)
+        )
+        a = np.concatenate([*before, a, *after], axis) if before or after else a
+    return a

@@ -1,0 +1,131 @@
+"""Picking elements by position or by condition."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd_core.graph.dispatch import implements
+from autograd_core.graph.errors import ConversionError
+from autograd_core.graph.tensor import Tensor
+from autograd_core.numpy_api.indexing import getitem
+from autograd_core.numpy_api.operands import flat_unless, fresh, known, operand
+from autograd_core.ops.elementwise import broadcast_shape, cast
+from autograd_core.ops.gathering import checked_index, gather, resized
+
+
+def _integers(indices: Any) -> Any:
+    indices = operand(indices)
+    if indices.dtype.kind == "f" and indices.size:
+        raise IndexError("An index must hold integers, not floats.")
+    return cast(indices, np.intp)
+
+
+def _in_range(indices: Any, size: int, mode: str) -> Any:
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
+    indices = _integers(indices)
+    if mode == "raise":
+        return indices
+    return indices % size if mode == "wrap" else np.clip(indices, 0, size - 1)
+
+
+@implements(np.take)
+def take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Any:
+    a, axis = flat_unless(a, axis)
+    indices = _in_range(indices, a.shape[axis], mode)
+    return fresh(getitem(a, (*[slice(None)] * axis, indices)))
+
+
+@implements(np.take_along_axis)
+def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
+    arr, axis = flat_unless(arr, axis)
+    indices = _integers(indices)
+    if indices.ndim != arr.ndim:
+        raise ValueError("`indices` and `arr` must have the same number of axes")
+    broadcast_shape(resized(arr.shape, axis, 1), indices.shape)
+    return gather(arr, checked_index(indices, size=arr.shape[axis]), axis=axis)
+
+
+@implements(np.delete)
+def delete(arr: Any, obj: Any, axis: int | None = None) -> Any:
+    arr, axis = flat_unless(arr, axis)
+    return take(arr, np.delete(np.arange(arr.shape[axis]), known(obj)), axis)
+
+
+@implements(np.compress)
+def compress(condition: Any, a: Any, axis: int | None = None) -> Any:
+    return take(a, np.flatnonzero(known(condition)), axis)
+
+
+implements(np.extract)(lambda condition, arr: compress(condition, arr))
+
+
+@implements(np.select)
+def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Any:
+    result = default
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        result = np.where(condition, choice, result)
+    return result
+
+
+@implements(np.choose)
+def choose(a: Any, choices: Any, *, mode: str = "raise") -> Any:
+    index, *options = np.broadcast_arrays(_in_range(a, len(choices), mode), *map(operand, choices))
+    # Unlike an index, a choice may not be negative.
+    index = np.where(index < 0, len(options), index)
+    return take_along_axis(np.stack(options), index[None], 0)[0]
+
+
+@implements(np.piecewise)
+def piecewise(x: Any, condlist: Any, funclist: Sequence[Any], *args: Any, **kw: Any) -> Any:
+    """Each function sees the whole of x, and the results that are not chosen are discarded."""
+    x = operand(x)
+    single = not isinstance(condlist, list | tuple) and np.ndim(condlist) == x.ndim
+    conditions = [condlist] if single else list(condlist)
+    if len(funclist) - len(conditions) not in (0, 1):
+        raise ValueError(f"{len(conditions)} conditions need as many functions, or one more")
+    with np.errstate(all="ignore"):
+        pieces = [each(x, *args, **kw) if callable(each) else each for each in funclist]
+    default = pieces.pop() if len(pieces) > len(conditions) else 0
+    chosen = select(conditions[::-1], pieces[::-1], default)
+    return cast(chosen + np.zeros(x.shape, x.dtype), x.dtype)
+
+
+def writable(target: Any) -> Tensor:
+    if not isinstance(target, Tensor):
+        raise ConversionError(
+            "Writing a Tensor into a plain array would lose its graph. Make the array with "
+            "np.zeros(shape, like=t) or np.array(a, like=t)."
+        )
+    return target
+
+
+@implements(np.copyto)
+def copyto(dst: Any, src: Any, *, where: Any = True) -> None:
+    writable(dst)[...] = src if where is True else np.where(where, src, dst)
+
+
+@implements(np.put)
+def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
+    flat = writable(a).flatten()
+    indices = _in_range(ind, a.size, mode).ravel()
+    flat[indices] = np.resize(operand(v), indices.size)
+    a[...] = flat.reshape(a.shape)
+
+
+@implements(np.putmask)
+def putmask(a: Any, mask: Any, values: Any) -> None:
+    copyto(a, np.resize(operand(values), np.shape(a)), where=np.reshape(mask, np.shape(a)))
+
+
+@implements(np.place)
+def place(arr: Any, mask: Any, vals: Any) -> None:
+    put(arr, np.flatnonzero(known(mask)), vals)
+
+
+@implements(np.put_along_axis)
+def put_along_axis(arr: Any, indices: Any, values: Any, axis: int) -> None:
+    key: list[Any] = list(np.indices(writable(arr).shape, sparse=True))
+    key[axis] = _integers(indices)
+    arr[tuple(key)] = values

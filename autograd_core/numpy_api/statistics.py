@@ -1,0 +1,138 @@
+"""Moments, and the reductions that skip NaN."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from autograd_core.graph.dispatch import implements
+from autograd_core.graph.variable import as_float
+from autograd_core.numpy_api import reductions
+from autograd_core.numpy_api.operands import fresh, operand
+from autograd_core.ops.elementwise import cast, where
+from autograd_core.ops.kinks import root, square_under_root
+from autograd_core.ops.layout import expand
+
+
+def _spread(square: Callable[[Any], Any], finish: Callable[[Any], Any]) -> Callable[..., Any]:
+    def spread(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        *,
+        ddof: Any = 0,
+        keepdims: bool = False,
+        where: Any = True,
+        mean: Any = None,
+        correction: Any = None,
+    ) -> Any:
+        a = as_float(operand(a)) if dtype is None else cast(operand(a), dtype)
+        if mean is None:
+            mean = reductions.mean(a, axis, keepdims=True, where=where)
+        total = reductions.sum(square(a - mean), axis, keepdims=keepdims, where=where)
+        count = reductions.count_of(a, axis, keepdims, where)
+        freedom = np.maximum(count - (ddof if correction is None else correction), 0)
+        return finish(total / cast(freedom, total.dtype))
+
+    return spread
+
+
+var = implements(np.var)(_spread(np.square, fresh))
+std = implements(np.std)(_spread(square_under_root, root))
+
+
+def _register_skipping(function: Any, reduction: Callable[..., Any]) -> None:
+    @implements(function)
+    def skipping(a: Any, *args: Any, where: Any = True, **options: Any) -> Any:
+        return reduction(a, *args, where=~np.isnan(a) & where, **options)
+
+
+_register_skipping(np.nansum, np.sum)
+_register_skipping(np.nanprod, np.prod)
+_register_skipping(np.nanmean, np.mean)
+_register_skipping(np.nanvar, np.var)
+_register_skipping(np.nanstd, np.std)
+
+
+def without_nan(a: Any, fill: float) -> Any:
+    return where(np.isnan(a), fill, a) if a.dtype.kind == "f" else a
+
+
+def _register_extreme(function: Any, extreme: Callable[..., Any], loser: float) -> None:
+    @implements(function)
+    def skipping(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+        result = extreme(without_nan(a, loser), axis, keepdims=keepdims)
+        if a.dtype.kind != "f":
+            return result
+        return where(np.all(np.isnan(a), axis, keepdims=keepdims), np.nan, result)
+
+
+_register_extreme(np.nanmax, np.max, -np.inf)
+_register_extreme(np.nanmin, np.min, np.inf)
+implements(np.nancumsum)(lambda a, axis=None, dtype=None: np.cumsum(without_nan(a, 0), axis, dtype))
+implements(np.nancumprod)(
+    lambda a, axis=None, dtype=None: np.cumprod(without_nan(a, 1), axis, dtype)
+)
+
+
+@implements(np.average)
+def average(
+    a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False
+) -> Any:
+    a = operand(a)
+    if weights is None:
+        result = np.mean(a, axis, keepdims=keepdims)
+        total = result.dtype.type(reductions.count_of(a, axis))
+    else:
+        weights = operand(weights)
+        if weights.shape != a.shape:
+            axes = () if axis is None else normalize_axis_tuple(axis, a.ndim)
+            if axis is None or weights.shape != tuple(a.shape[each] for each in axes):
+                raise ValueError(f"weights of shape {weights.shape} do not fit {a.shape}, {axis=}")
+            padded = weights.reshape(weights.shape + (1,) * (a.ndim - weights.ndim))
+            weights = np.moveaxis(padded, range(len(axes)), axes)
+        weighted = np.sum(as_float(a) * weights, axis, keepdims=keepdims)
+        total = np.sum(weights, axis, weighted.dtype, keepdims=keepdims)
+        result = weighted / total
+    return (result, expand(total, result.shape)) if returned else result
+
+
+def _variables(m: Any, rowvar: bool) -> Any:
+    m = operand(m)
+    if m.ndim > 2:
+        raise ValueError(f"Observations must have one or two axes, not shape {m.shape}.")
+    return np.atleast_2d(m if rowvar else m.T)
+
+
+@implements(np.cov)
+def cov(
+    m: Any,
+    y: Any = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: Any = None,
+    fweights: Any = None,
+    aweights: Any = None,
+    *,
+    dtype: Any = None,
+) -> Any:
+    rows = [_variables(each, rowvar) for each in (m, y) if each is not None]
+    data = cast(np.concatenate(rows), dtype or np.float64)
+    ones = np.ones(data.shape[1], data.dtype)
+    counts, trust = (ones if w is None else operand(w) for w in (fweights, aweights))
+    weights = cast(counts * trust, data.dtype)
+    mean, total = average(data, 1, weights, returned=True, keepdims=True)
+    ddof = (0 if bias else 1) if ddof is None else ddof
+    freedom = np.maximum(total - ddof * np.sum(weights * trust) / total, 0)
+    centred = data - mean
+    return np.squeeze(centred @ (centred * weights).T / freedom)[()]
+
+
+@implements(np.corrcoef)
+def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -> Any:
+    covariance = cov(x, y, rowvar, dtype=dtype)
+    if not covariance.ndim:
+        return covariance / covariance
+    deviations = np.sqrt(np.diagonal(covariance))
+    return np.clip(covariance / deviations[:, None] / deviations, -1, 1)

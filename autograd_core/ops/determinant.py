@@ -1,0 +1,123 @@
+"""The determinant, whose derivatives of every order are right at singular matrices too."""
+
+import itertools
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from autograd_core.graph.node import Node
+from autograd_core.graph.primitive import Send
+from autograd_core.ops.layout import expand
+from autograd_core.ops.linalg import (
+    inverse,
+    like_first,
+    live_matrices,
+    nan_where,
+    on_matrices,
+    send_matrices,
+)
+
+
+def _products_without(s: np.ndarray, order: int) -> np.ndarray:
+    """P[..., i, j, ...] is the product of s without s[i], s[j], ..., or 0 if an index repeats."""
+    size = s.shape[-1]
+    indices = np.ix_(*[range(size)] * order)
+    products = np.ones((*s.shape[:-1], *[size] * order), s.dtype)
+    for first, second in itertools.combinations(indices, 2):
+        products *= first != second
+    for k in range(size):
+        kept = reduce(np.logical_and, [index != k for index in indices])
+        np.multiply(products, s[..., k, *[None] * order], out=products, where=kept)
+    return products
+
+
+def _at_diagonal(s: np.ndarray, directions: list[np.ndarray]) -> np.ndarray:
+    """`cofactors` at the matrix diag(s), from Leibniz's sum over permutations."""
+    order, size = len(directions) + 1, s.shape[-1]
+    products = _products_without(s, order)
+    total: Any = 0
+    for columns in itertools.permutations(range(order)):
+        terms: list[Any] = [products, [..., *range(order)]]
+        for row, direction in enumerate(directions, 1):
+            terms += [direction, [..., row, columns[row]]]
+        if columns[0]:
+            term = np.einsum(*terms, [..., 0, columns[0]])
+        else:
+            term = np.einsum(*terms, [..., 0])[..., None] * np.eye(size, dtype=s.dtype)
+        swaps = sum(left > right for left, right in itertools.combinations(columns, 2))
+        total = total - term if swaps % 2 else total + term
+    return total
+
+
+def _scales(a: np.ndarray, axis: int) -> np.ndarray:
+    return np.frexp(np.abs(a).max(axis, keepdims=True, initial=0))[1]
+
+
+def _by_singular_values(a: np.ndarray, directions: tuple[np.ndarray, ...]) -> np.ndarray:
+    finite = np.isfinite(a).all((-2, -1), keepdims=True)
+    a = np.where(finite, a, 0)
+    # Rows and columns in very different units would drown each other in the SVD.
+    rows = _scales(a, -1)
+    columns = _scales(np.ldexp(a, -rows), -2)
+    scales = rows + columns
+    u, s, vt = np.linalg.svd(np.ldexp(a, -scales))
+    rotated = [u.mT @ np.ldexp(direction, -scales) @ vt.mT for direction in directions]
+    sign = np.sign(np.linalg.det(u @ vt))[..., None, None]
+    volume = rows.sum(-2, keepdims=True) + columns.sum(-1, keepdims=True)
+    result = np.ldexp(sign * (u @ _at_diagonal(s, rotated) @ vt), volume - scales)
+    return np.where(finite, result, np.nan)
+
+
+@np.errstate(all="ignore")
+def _cofactors(a: np.ndarray, *directions: np.ndarray) -> np.ndarray:
+    if not directions:
+        # Both come from the same LU factors, so the product is accurate however small a pivot is.
+        volume = np.linalg.det(a)[..., None, None]
+        if np.all(np.abs(volume) >= np.finfo(a.dtype).tiny):
+            result = volume * np.linalg.inv(a).mT
+            if np.isfinite(result).all():
+                return result
+    return _by_singular_values(a, directions)
+
+
+def _cofactors_pullback(node: Node, g: Any, live: Any, send: Send) -> None:
+    # Derivatives are symmetric in their directions, so g simply joins them or replaces one.
+    values = [operand.value for operand in node.inputs]
+    for position, operand in enumerate(node.inputs):
+        if operand.trace is not None:
+            others = values[:position] + values[position + 1 :] if position else values
+            send_matrices(send, operand, cofactors(*others, g), live_matrices(live))
+
+
+# cofactors(a) is the gradient of det at a; cofactors(a, b, ...) is its derivative along b, ...
+cofactors = on_matrices("cofactors", _cofactors, like_first, _cofactors_pullback)
+
+
+def _send_scaled(send: Send, a: Node, gradient: Any, g: Any, live: Any) -> None:
+    live = None if live is None else expand(live, a.shape[:-2])[..., None, None]
+    send_matrices(send, a, g[..., None, None] * gradient, live)
+
+
+def _det_pullback(node: Node, g: Any, live: Any, send: Send) -> None:
+    (a,) = node.inputs
+    _send_scaled(send, a, cofactors(a.value), g, live)
+
+
+det = on_matrices("det", np.linalg.det, lambda a: (a.shape[:-2], a.dtype), _det_pullback)
+
+
+def _slogdet_pullback(node: Node, g: dict[int, Any], live: dict[int, Any], send: Send) -> None:
+    (a,) = node.inputs
+    if 1 in g:
+        singular = (node.value[0] == 0)[..., None, None]
+        _send_scaled(send, a, inverse(a.value * nan_where(singular, a.dtype)).mT, g[1], live[1])
+
+
+slogdet = on_matrices(
+    "slogdet",
+    lambda a: tuple(np.linalg.slogdet(a)),
+    lambda a: [(a.shape[:-2], a.dtype)] * 2,
+    _slogdet_pullback,
+    multiple=True,
+)

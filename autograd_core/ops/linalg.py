@@ -1,0 +1,194 @@
+"""Linear systems, inverses and the Cholesky and QR factors, by LAPACK.
+
+Operands are stacks of matrices of one float dtype, whose leading axes broadcast.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd_core.graph.node import Node, Shape
+from autograd_core.graph.primitive import Primitive, Send
+from autograd_core.ops.elementwise import align_batched, broadcast_shape, mask, where
+from autograd_core.ops.layout import expand, send_unbroadcast, with_rank
+
+
+def on_matrices(
+    name: str, evaluate: Any, infer: Any, pullback: Any, multiple: bool = False
+) -> Primitive:
+    """A primitive on the last two axes of its operands."""
+    primitive = Primitive(name, evaluate, infer, pullback, multiple=multiple)
+
+    def batch(args: Sequence[Any], batched: Sequence[bool], **params: Any) -> Any:
+        return primitive(*align_batched(args, batched), **params)
+
+    primitive.batch = batch
+    return primitive
+
+
+def like_first(a: Node, *others: Node) -> tuple[Shape, np.dtype]:
+    return broadcast_shape(a.shape, *[other.shape for other in others]), a.dtype
+
+
+def live_over(live: Any, shape: Shape, axes: Any) -> Any:
+    """Whether any element along `axes` is live; the axes stay, with length one."""
+    return None if live is None else np.any(with_rank(live, len(shape)), axes, keepdims=True)
+
+
+def live_matrices(*lives: Any) -> Any:
+    """Which matrices of a stack are live in any of `lives`, which have two axes for each."""
+    if any(live is None for live in lives):
+        return None
+    found = np.False_
+    for live in lives:
+        found = found | np.any(with_rank(live, 2), (-2, -1), keepdims=True)
+    return found
+
+
+def masked(live: Any, x: Any) -> Any:
+    return x if live is None else mask(live, x)
+
+
+def send_matrices(send: Send, operand: Node, share: Any, live: Any) -> None:
+    if operand.trace is not None:
+        live = None if live is None else with_rank(live, share.ndim)
+        send_unbroadcast(send, operand, masked(live, share), live, share.shape)
+
+
+def nan_where(condition: Any, dtype: np.dtype) -> Any:
+    """A factor that is NaN where a derivative does not exist, and 1 elsewhere."""
+    return where(condition, dtype.type(np.nan), dtype.type(1))
+
+
+def _solve_infer(a: Node, b: Node) -> tuple[Shape, np.dtype]:
+    return (*broadcast_shape(a.shape[:-2], b.shape[:-2]), *b.shape[-2:]), a.dtype
+
+
+def _solve_pullback(node: Node, g: Any, live: Any, send: Send) -> None:
+    a, b = node.inputs
+    columns = live_over(live, node.shape, -2)
+    by_b = masked(columns, solve(a.value.mT, g))
+    send_matrices(send, b, by_b, columns)
+    if a.trace is not None:
+        send_matrices(send, a, -by_b @ masked(columns, node.value).mT, live_matrices(live))
+
+
+solve = on_matrices("solve", np.linalg.solve, _solve_infer, _solve_pullback)
+
+
+def unary_pullback(rule: Callable[[Any, Any], Any]) -> Callable[..., None]:
+    """The pullback of a primitive from one matrix to another, from rule(g, out)."""
+
+    def pullback(node: Node, g: Any, live: Any, send: Send) -> None:
+        send_matrices(send, node.inputs[0], rule(g, node.value), live_matrices(live))
+
+    return pullback
+
+
+inverse = on_matrices(
+    "inv", np.linalg.inv, like_first, unary_pullback(lambda g, out: -(out.mT @ g @ out.mT))
+)
+
+
+def _halved_lower(x: Any) -> Any:
+    size = x.shape[-1]
+    return x * (np.tri(size, dtype=x.dtype) - np.eye(size, dtype=x.dtype) / 2)
+
+
+def _cholesky_rule(g: Any, factor: Any) -> Any:
+    inverted = inverse(factor)
+    return inverted.mT @ _halved_lower(factor.mT @ g) @ inverted
+
+
+# The operand is symmetric, and only the symmetric part of its cotangent counts.
+cholesky = on_matrices("cholesky", np.linalg.cholesky, like_first, unary_pullback(_cholesky_rule))
+
+
+def _qr(a: np.ndarray, complete: bool) -> tuple[np.ndarray, ...]:
+    q, r = np.linalg.qr(a, "complete" if complete else "reduced")
+    rank = min(a.shape[-2:])
+    return q[..., :rank], r[..., :rank, :], q[..., rank:]
+
+
+def _qr_infer(a: Node, complete: bool) -> list[tuple[Shape, np.dtype]]:
+    *stack, rows, columns = a.shape
+    rank = min(rows, columns)
+    shapes = (rows, rank), (rank, columns), (rows, rows - rank if complete else 0)
+    return [((*stack, *shape), a.dtype) for shape in shapes]
+
+
+def _qr_pullback(node: Node, g: dict[int, Any], live: dict[int, Any], send: Send) -> None:
+    (a,) = node.inputs
+    q, r, _ = node.value
+    rank = q.shape[-1]
+    by_q = g[0] if 0 in g else expand(a.dtype.type(0), q.shape)
+    by_r = np.triu(g[1]) if 1 in g else expand(a.dtype.type(0), r.shape)
+    # Columns past the leading square are q.T @ a, and take no part in choosing q.
+    wide = rank < a.shape[-1]
+    if wide:
+        by_q = by_q + a.value[..., rank:] @ by_r[..., rank:].mT
+    square = r[..., :rank]
+    lower = _halved_lower(square @ by_r[..., :rank].mT - by_q.mT @ q)
+    singular = np.any(np.linalg.diagonal(square) == 0, axis=-1)[..., None, None]
+    square = square * nan_where(singular, a.dtype)
+    share = solve(square, (by_q + q @ (lower + lower.mT)).mT).mT
+    if wide:
+        share = np.concatenate([share, q @ by_r[..., rank:]], axis=-1)
+    send_matrices(send, a, share, live_matrices(*live.values()))
+
+
+# (q, r, the columns that complete q). The last has its derivative from `complement`.
+qr = on_matrices("qr", _qr, _qr_infer, _qr_pullback, multiple=True)
+
+
+def _complement_pullback(node: Node, g: Any, live: Any, send: Send) -> None:
+    basis = node.inputs[0]
+    share = -(node.value @ (g.mT @ basis.value))
+    if node.shape[-1] > 1:
+        share = share * np.nan  # any rotation of these columns would do as well
+    send_matrices(send, basis, share, live_matrices(live))
+
+
+# complement(basis, rest) is `rest`, the columns orthogonal to `basis`, as a function of it.
+complement = on_matrices(
+    "complement",
+    lambda basis, rest: rest,
+    lambda basis, rest: (rest.shape, rest.dtype),
+    _complement_pullback,
+)
+
+
+def _pinv(a: np.ndarray, rtol: float) -> tuple[np.ndarray, ...]:
+    u, s, vt = np.linalg.svd(a, full_matrices=False)
+    largest = s.max(-1, keepdims=True, initial=0)
+    kept = s > rtol * largest
+    scales = np.divide(1, s, out=np.zeros_like(s), where=kept)
+    noise = max(a.shape[-2:]) * np.finfo(a.dtype).eps * largest
+    truncated = np.any(~kept & (s > noise), axis=-1)
+    return vt.mT @ (scales[..., None] * u.mT), np.asarray(kept.sum(-1)), np.asarray(truncated)
+
+
+def _pinv_infer(a: Node, rtol: float) -> list[tuple[Shape, np.dtype]]:
+    stack = a.shape[:-2]
+    transposed = (*stack, a.shape[-1], a.shape[-2])
+    return [(transposed, a.dtype), (stack, np.dtype(np.intp)), (stack, np.dtype(bool))]
+
+
+def _chain(a: Any, b: Any, c: Any) -> Any:
+    """a @ b @ c for shapes (m, n), (n, m) and (m, n), through the smaller square."""
+    return a @ (b @ c) if a.shape[-2] > a.shape[-1] else (a @ b) @ c
+
+
+def _pinv_pullback(node: Node, g: dict[int, Any], live: dict[int, Any], send: Send) -> None:
+    """Golub and Pereyra's derivative, which holds while the rank stays the same."""
+    (operand,) = node.inputs
+    a, (p, _, truncated) = operand.value, node.value
+    left, right = _chain(g[0].mT, p, p.mT), _chain(p.mT, p, g[0].mT)
+    share = left - _chain(a, p, left) + right - _chain(right, p, a) - _chain(p.mT, g[0], p.mT)
+    share = share * nan_where(truncated[..., None, None], operand.dtype)
+    send_matrices(send, operand, share, live_matrices(live[0]))
+
+
+# (the pseudo-inverse, the rank, whether `rtol` dropped more than rounding noise)
+pinv = on_matrices("pinv", _pinv, _pinv_infer, _pinv_pullback, multiple=True)
