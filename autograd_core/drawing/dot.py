@@ -1,0 +1,117 @@
+"""A scene as a Graphviz graph, with its colours."""
+
+import html
+import itertools
+
+import graphviz
+
+from autograd_core.drawing.boxes import Box, Kind
+from autograd_core.drawing.scene import Edge, Line, Run, Scene
+from autograd_core.drawing.typography import number, printable
+
+# Blue and burnt orange stay apart under every common colour blindness.
+INKS = {
+    "name": "#000000",
+    "text": "#000000",
+    "note": "#555555",
+    "value": "#0b5394",
+    "gradient": "#b34700",
+    "fault": "#a3004f",
+}
+_FILLS = {
+    Kind.PARAMETER: "#FFF2CC",
+    Kind.DATA: "#EEEEEE",
+    Kind.FORWARD: "#FFFFFF",
+    Kind.BACKWARD: "#FDE6D5",
+    Kind.SUMMARY: "#F7F7F7",
+}
+_FONT = "DejaVu Sans,Verdana,sans-serif"
+
+
+def _escaped(text: str) -> str:
+    # Graphviz expands backslash escapes such as \N even in its HTML labels.
+    return html.escape(printable(text)).replace("\\", "\\\\")
+
+
+def _span(run: Run) -> str:
+    text = f"<b>{_escaped(run.text)}</b>" if run.role in ("name", "fault") else _escaped(run.text)
+    return f'<font color="{INKS[run.role]}">{text}</font>'
+
+
+def _label(lines: list[Line], gap_below: int = 0) -> str:
+    rows = "".join(f"<tr><td>{''.join(map(_span, line))}</td></tr>" for line in lines)
+    if gap_below:
+        rows += f'<tr><td height="{gap_below}"></td></tr>'
+    return f'<<table border="0" cellspacing="0" cellpadding="2">{rows}</table>>'
+
+
+def _box_style(scene: Scene, box: Box) -> dict[str, str]:
+    style = {"class": box.kind.value, "fillcolor": _FILLS[box.kind]}
+    if box.kind is Kind.SUMMARY:
+        style["style"] = "rounded,filled,dashed"
+    elif name := scene.subject.name(box.node):
+        style["tooltip"] = _escaped(str(name)[:1000])
+    if box in scene.on_path:
+        style |= {"color": INKS["gradient"], "penwidth": "2.2"}
+    if box is scene.marked:
+        style |= {"color": INKS["fault"], "fillcolor": "#FFE3EE", "peripheries": "2"}
+    return style
+
+
+def _edge_style(edge: Edge, is_straight: bool) -> dict[str, str]:
+    style = {"weight": "100"} if is_straight else {}
+    if edge.is_on_path:
+        style |= {"color": INKS["gradient"], "penwidth": "2.2" if is_straight else "1.6"}
+    if edge.slope is not None:
+        style["label"] = f"<<b> {number(edge.slope)} </b>>"
+    return style
+
+
+def _spine_in_the_middle(scene: Scene, spine: list[Box]) -> list[Box]:
+    """The boxes in the order in which Graphviz should stack them."""
+    boxes = list(scene.boxes)
+    siblings = [box for box in boxes if len(spine) > 1 and (box, spine[1]) in scene.edges]
+    if len(siblings) > 2 and spine[0] in siblings:
+        boxes.remove(spine[0])
+        siblings.remove(spine[0])
+        boxes.insert(boxes.index(siblings[len(siblings) // 2]), spine[0])
+    return boxes
+
+
+def digraph(scene: Scene, title: str | None) -> graphviz.Digraph:
+    """The graph, in which box number k of the scene is the node `nk`."""
+    has_slopes = any(edge.slope is not None for edge in scene.edges.values())
+    font = {"fontname": _FONT, "fontsize": "12"}
+    graph = graphviz.Digraph(
+        graph_attr={
+            "rankdir": "LR",
+            "bgcolor": "white",
+            "pad": "0.15",
+            "nodesep": "0.14",
+            "ranksep": "0.25" if has_slopes else "0.42",
+            "labelloc": "t",
+            "fontname": _FONT,
+            "fontsize": "13",
+        },
+        node_attr={
+            "shape": "box",
+            "style": "rounded,filled",
+            "color": "#666666",
+            "margin": "0.09,0.04",
+            "width": "0.3",
+            "height": "0.3",
+            **font,
+        },
+        edge_attr={"color": "#888888", "arrowsize": "0.7", "fontcolor": INKS["gradient"], **font},
+    )
+    if heading := scene.heading(title):
+        graph.graph_attr["label"] = _label(heading, gap_below=10)
+    names = {box: f"n{position}" for position, box in enumerate(scene.boxes)}
+    spine = scene.spine()
+    straight = set(itertools.pairwise(spine))
+    for box in _spine_in_the_middle(scene, spine):
+        group = {"group": "spine"} if box in spine else {}
+        graph.node(names[box], _label(scene.lines(box)), **_box_style(scene, box), **group)
+    for (source, box), edge in scene.edges.items():
+        graph.edge(names[source], names[box], **_edge_style(edge, (source, box) in straight))
+    return graph

@@ -1,0 +1,199 @@
+"""explain: the chain rule by name, in symbols and by number."""
+
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from autograd_core.drawing.boxes import Box, fold
+from autograd_core.drawing.formulas import PRODUCT
+from autograd_core.drawing.paths import Path, Routes
+from autograd_core.drawing.slopes import slope_formula
+from autograd_core.drawing.subject import Subject, subject_of
+from autograd_core.drawing.typography import (
+    abridged,
+    derivative,
+    described,
+    factor,
+    latex,
+    number,
+    symbol,
+)
+from autograd_core.graph.node import Node
+
+MAX_BOXES = 60
+MAX_PATHS = 8
+_MOST_FACTORS = 9
+_MOST_DEFINITIONS = 16
+
+
+def explain(
+    y: Any, *args: Any, wrt: Any = None, detail: str = "auto", max_paths: int = MAX_PATHS
+) -> "Explanation":
+    """The chain rule for dy/dx: the sum, over paths from x to y, of the product of local slopes.
+
+    Call it as `explain(y, x)` with a scalar Tensor y and a Tensor or name x, or as
+    `explain(f, *args, wrt=name)`, where `wrt` defaults to the first argument. The `max_paths`
+    largest paths are written out, and the rest summed. `detail` is that of `draw`.
+
+    >>> x = ag.Tensor(0.5, name="x")
+    >>> u = ag.name(x**2, "u")
+    >>> print(ag.explain(ag.name(np.sin(u), "y"), x))
+    ∂y/∂x = ∂y/∂u · ∂u/∂x
+          = cos(u) · 2·x
+          = 0.969 × 1
+          = 0.969
+    """
+    if not callable(y):
+        if len(args) + (wrt is not None) != 1:
+            raise TypeError("explain(y, x) takes the result and one variable.")
+        wrt, args = args[0] if args else wrt, ()
+    if max_paths < 1:
+        raise ValueError(f"max_paths must be at least 1, not {max_paths}.")
+    subject = subject_of(y, args, wrt=wrt)
+    if wrt is None:
+        if not subject.arguments:
+            raise TypeError("explain needs wrt= for a function without arguments.")
+        wrt = subject.arguments[0]
+    shapes = [node.shape for node in subject.outputs]
+    if len(shapes) > 1 or math.prod(shapes[0]) != 1:
+        raise ValueError(
+            f"explain needs one scalar result, but got shape {', '.join(map(str, shapes))}. "
+            "Pick an element, or sum it."
+        )
+    targets = subject.find(wrt)
+    return Explanation(subject, fold(subject, detail, MAX_BOXES, targets), wrt, max_paths)
+
+
+class Explanation:
+    """The chain rule for one derivative. It prints as text, and shows as LaTeX in Jupyter.
+
+    total       dy/dx, as backpropagation gives it
+    paths       the largest terms, as `Path`s with `.names`, `.slopes` and `.product`
+    n_paths     how many paths there are in all
+    remainder   the sum of the paths that are not listed
+    """
+
+    def __init__(self, subject: Subject, boxes: dict[Node, Box], wrt: Any, max_paths: int) -> None:
+        targets = subject.find(wrt)
+        end = boxes[subject.outputs[0]]
+        self.routes = Routes(boxes, [boxes[node] for node in targets], end)
+        self.chains = list(itertools.islice(self.routes.largest_first(), max_paths))
+        self.paths = [self.routes.path(chain) for chain in self.chains]
+        self.n_paths = self.routes.count
+        self._y = end.label if end.node.size == 1 else f"sum({end.label})"
+        self._x = boxes[targets[0]].label if targets else symbol(wrt.name or "x")
+        gradients = [subject.gradient(node) for node in targets] or [np.zeros(wrt.shape, wrt.dtype)]
+        with np.errstate(all="ignore"):
+            self.total = np.sum(gradients, axis=0)
+            self.remainder = np.zeros_like(self.total)[()]
+            if self.n_paths > len(self.paths):
+                self.remainder = self.total - sum(path.product for path in self.paths)
+
+    def _rest(self) -> str:
+        """The paths that are not listed, in words."""
+        count = self.n_paths - len(self.paths)
+        if count < 10**9:
+            return f"{count:,} more path{'s' * (count > 1)}"
+        exponent, fraction = divmod(math.log10(count), 1)
+        return f"{10**fraction:.2f}e{exponent:.0f} more paths"
+
+    def _symbols(self, chain: list[Box]) -> list[str] | None:
+        """A path's slopes in symbols, if they all have a short formula."""
+        if len(chain) > _MOST_FACTORS + 1 or any(box.node.size != 1 for box in chain):
+            return None
+        formulas = [slope_formula(*edge, self.routes.boxes) for edge in itertools.pairwise(chain)]
+        written = [formula.at(PRODUCT) for formula in formulas if formula]
+        return written if len(written) == len(formulas) else None
+
+    def _rows(
+        self, fraction: Callable[[str, str], str], text: Callable[[str], str]
+    ) -> list[list[str]]:
+        """The right-hand sides of the derivation, each as a list of terms to be added."""
+
+        def product(factors: list[str], sign: str) -> str:
+            factors = [text(f) if f == "…" else f for f in abridged(factors, _MOST_FACTORS)]
+            return f" {text(sign)} ".join(factors) or "1"
+
+        rest = [text(f"({self._rest()})")] if self.n_paths > len(self.paths) else []
+        by_name = [[fraction(*pair) for pair in itertools.pairwise(p.names)] for p in self.paths]
+        rows = [[product(factors, "·") for factors in by_name] + rest]
+        symbols = [self._symbols(chain) for chain in self.chains]
+        if None not in symbols:
+            rows.append([product([text(f) for f in each or ()], "·") for each in symbols] + rest)
+        if all(None not in path.slopes for path in self.paths):
+            rows.append([product([text(f) for f in _factors(p)], "×") for p in self.paths] + rest)
+        if self.n_paths > 1:
+            shares = [path.product for path in self.paths] + [self.remainder] * len(rest)
+            rows.append([text(described(share)) for share in shares])
+        rows.append([text(described(self.total))])
+        return [row for row, _ in itertools.groupby(rows) if row]
+
+    def _definitions(self) -> list[str]:
+        """The formulas of the values on the paths that the user did not name."""
+        boxes = dict.fromkeys(box for chain in self.chains for box in chain[1:])
+        unnamed = [box for box in boxes if not box.node.name]
+        lines = [f"{box.label} = {box.formula.text}" for box in unnamed if box.formula]
+        return lines if len(lines) <= _MOST_DEFINITIONS else []
+
+    def headline(self) -> list[str]:
+        """The derivation in a line for each of the largest paths, as a picture's title."""
+        name, total = derivative(self._y, self._x), described(self.total)
+        if not self.n_paths:
+            return [f"{name} = 0: no path leads from {self._x} to {self._y}"]
+        lines = []
+        for path in self.paths:
+            by_name = [derivative(*pair) for pair in itertools.pairwise(path.names)]
+            sides = [" · ".join(abridged(by_name, 6))]
+            if None not in path.slopes:
+                sides.append(" × ".join(abridged(_factors(path), 6)))
+            sides.append(described(path.product) if self.n_paths > 1 else total)
+            lines.append([side for side in dict.fromkeys(sides) if side])
+        if self.n_paths == 1:
+            return [" = ".join(dict.fromkeys([name, *lines[0]]))]
+        if self.n_paths > len(self.paths):
+            lines.append([self._rest(), described(self.remainder)])
+        return [f"{name} = {total}, the sum of", *map(" = ".join, lines)]
+
+    def __str__(self) -> str:
+        name = derivative(self._y, self._x)
+        lines: list[str] = []
+        for terms in self._rows(derivative, str):
+            for line in _sum_lines(terms, one_line=sum(map(len, terms)) <= 60):
+                lines.append(f"{name if not lines else ' ' * len(name)} {line}")
+        for position, definition in enumerate(self._definitions()):
+            lines.append(f"{'where' if position == 0 else '':5} {definition}")
+        return "\n".join(lines)
+
+    __repr__ = __str__
+
+    def latex(self) -> str:
+        """The derivation as an `aligned` environment, for math mode."""
+        lines = []
+        for terms in self._rows(_fraction, latex):
+            one_line = len(terms) == 1 or sum(map(len, terms)) <= 160
+            lines += [f"&{line}" for line in _sum_lines(terms, one_line, indent=r"\quad ")]
+        lines[0] = f"{_fraction(self._y, self._x)} {lines[0]}"
+        lines += [latex(each).replace("=", "&=", 1) for each in self._definitions()]
+        return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
+
+    def _repr_latex_(self) -> str:
+        return f"$${self.latex()}$$"
+
+
+def _factors(path: Path) -> list[str]:
+    return [*map(number, path.slopes[:1]), *map(factor, path.slopes[1:])]
+
+
+def _fraction(of: str, by: str) -> str:
+    return rf"\frac{{\partial {latex(of)}}}{{\partial {latex(by)}}}"
+
+
+def _sum_lines(terms: list[str], one_line: bool, indent: str = "") -> list[str]:
+    """ "= a + b − c" on one line, or on one line for each term."""
+    signed = [f"{t[0]} {t[1:]}" if t[0] in "−-" else f"+ {t}" for t in terms[1:]]
+    if one_line:
+        return [" ".join(["=", terms[0], *signed])]
+    return [f"= {terms[0]}", *[indent + term for term in signed]]

@@ -1,0 +1,136 @@
+"""Groups of primitives that a reader knows as one operation, such as a softmax."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autograd_core.drawing.formulas import (
+    ATOM,
+    PRODUCT,
+    SUM,
+    Formula,
+    Spelling,
+    call,
+    is_number,
+    reduction,
+    spelling_of,
+    unchanged,
+)
+from autograd_core.drawing.subject import plain
+from autograd_core.graph.node import Node
+
+IsShown = Callable[[Node], bool]
+
+
+class Operation(NamedTuple):
+    """A node as it is read: spell(node, *the formulas of operands)."""
+
+    spell: Spelling
+    operands: tuple[Node, ...]
+
+
+class _Match:
+    """Compares a node with a pattern, and keeps the nodes that its letters stood for.
+
+    A pattern is (primitive's name, *operands' patterns), a literal number, a letter, or ... for
+    anything. Reshapes are looked through. No match swallows a node that `is_shown`.
+    """
+
+    def __init__(self, root: Node, is_shown: IsShown) -> None:
+        self.root, self.is_shown = root, is_shown
+        self.letters: dict[str, Node] = {}
+        self.reduction: Node | None = None
+
+    def fits(self, node: Node, pattern: Any) -> bool:
+        if pattern is ...:
+            return True
+        if isinstance(pattern, str):
+            return self.letters.setdefault(pattern, node) is node
+        if not isinstance(pattern, tuple):
+            return is_number(node, pattern)
+        if node is not self.root and self.is_shown(node):
+            return False
+        if node.primitive.name == "reshape":
+            return self.fits(node.inputs[0], pattern)
+        if "axes" in node.params:
+            self.reduction = node
+        return node.primitive.name == pattern[0] and all(map(self.fits, node.inputs, pattern[1:]))
+
+
+_PEAK = ("where", ..., ("max", ("stop_gradient", "x")), 0)
+_SHIFTED = ("subtract", "x", _PEAK)
+_TOTAL = ("sum", ("exp", _SHIFTED))
+_LOGISTIC = ("divide", 1, ("add", 1, ("exp", ("negative", "x"))))
+_LOGISTIC_SLOPE = ("multiply", 0.25, ("sech_squared", ..., ("subtract", ("multiply", 2, "x"), 1)))
+
+# Functions of the pattern's letter x.
+_FUNCTIONS: list[tuple[str, tuple[Any, ...]]] = [
+    ("softmax", ("divide", ("exp", _SHIFTED), _TOTAL)),
+    ("log_softmax", ("subtract", _SHIFTED, ("log", _TOTAL))),
+    ("logsumexp", ("add", ("log", _TOTAL), _PEAK)),
+    ("max", _PEAK),
+    ("σ", _LOGISTIC),
+    ("softplus", ("logaddexp", 0, "x")),
+    ("softplus", ("logaddexp", "x", 0)),
+]
+
+
+def _logistic_slope(node: Node, out: Formula) -> Formula:
+    return Formula(f"{out.at(PRODUCT)}·(1 − {out.at(PRODUCT)})", PRODUCT)
+
+
+def _matched(node: Node, pattern: tuple[Any, ...], is_shown: IsShown) -> _Match | None:
+    if node.primitive.name != pattern[0]:
+        return None
+    match = _Match(node, is_shown)
+    return match if match.fits(node, pattern) else None
+
+
+def logistic_operand(node: Node, is_shown: IsShown) -> Node | None:
+    """x, if `node` is 1 / (1 + exp(-x))."""
+    match = _matched(node, _LOGISTIC, is_shown)
+    return match.letters["x"] if match else None
+
+
+def _as_call(function: str, reducing: Node | None, x: Node) -> Operation:
+    if reducing is None or ("softmax" in function and reducing.params["axes"] == (x.ndim - 1,)):
+        return Operation(lambda node, x: call(function, x), (x,))
+    return Operation(lambda node, x: reduction(function, reducing, x), (x,))
+
+
+def idiom(node: Node, is_shown: IsShown) -> Operation | None:
+    """The operation that ends at `node`, if it is one of the well-known groups."""
+    for function, pattern in _FUNCTIONS:
+        if match := _matched(node, pattern, is_shown):
+            return _as_call(function, match.reduction, match.letters["x"])
+    if match := _matched(node, _LOGISTIC_SLOPE, is_shown):
+        return Operation(_logistic_slope, (match.letters["x"],))
+    if node.primitive.name == "divide":
+        total, count = node.inputs
+        if total.primitive.name == "sum" and not is_shown(total):
+            (x,) = total.inputs
+            if is_number(count, math.prod(x.shape[axis] for axis in total.params["axes"])):
+                return _as_call("mean", total, x)
+    return None
+
+
+def operation(node: Node, is_backward: bool) -> Operation:
+    """One primitive, without the operands that would tell a reader nothing."""
+    match node.primitive.name:
+        case "sech_squared":
+            return Operation(
+                lambda node, out: Formula(f"1 − {out.at(ATOM)}²", SUM), node.inputs[1:]
+            )
+        case "mask":
+            return Operation(unchanged, node.inputs[1:])
+        case "gather" | "scatter_add":
+            return Operation(spelling_of(node), node.inputs[:1])
+        case "multiply" if is_backward and is_number(node.inputs[0], 1):  # dy/dy
+            return Operation(unchanged, node.inputs[1:])
+        case "multiply" if is_backward and is_number(node.inputs[1], 1):
+            return Operation(unchanged, node.inputs[:1])
+        case "where" if is_backward and not np.any(plain(node.inputs[0].value)):  # no ties
+            return Operation(unchanged, node.inputs[2:])
+    return Operation(spelling_of(node), node.inputs)

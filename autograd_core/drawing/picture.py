@@ -1,0 +1,122 @@
+"""draw: the backpropagation graph, with its values and gradients."""
+
+import functools
+import os
+from pathlib import Path
+from typing import Any
+
+import pygraphviz
+
+from autograd_core.drawing.dot import digraph
+from autograd_core.drawing.explanation import MAX_BOXES
+from autograd_core.drawing.scene import Scene
+from autograd_core.drawing.steps import Steps
+from autograd_core.drawing.subject import Subject, subject_of
+from autograd_core.drawing.svg import tidied
+
+_PNG_DPI = 144
+
+
+@functools.cache
+def _load_fonts() -> None:
+    """Graphviz's bundled Fontconfig complains, once, of system settings newer than itself.
+
+    That is harmless, but Jupyter would show it above the first picture.
+    """
+    with open(os.devnull, "wb") as nowhere:
+        standard_error = os.dup(2)
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            pygraphviz.AGraph(string="digraph {a}").layout(prog="dot")
+        finally:
+            os.dup2(standard_error, 2)
+            os.close(standard_error)
+
+
+def draw(
+    target: Any,
+    *args: Any,
+    wrt: Any = None,
+    detail: str = "auto",
+    max_nodes: int = MAX_BOXES,
+    title: str | None = None,
+    argnums: Any = None,
+) -> "Drawing":
+    """Draw the graph behind a Tensor y, or behind `y = target(*args)`, with each dy/d(node).
+
+    It needs no `backward()` and changes no `.grad`. `draw(ag.grad(f), x)` draws the backward pass.
+
+    wrt         a Tensor or a name: its paths to y are highlighted, with their local slopes
+    detail      "names" folds unnamed operations into formulas; "ops" gives each one a box;
+                "auto" is "ops" for a small graph in which no operation is named
+    max_nodes   the most boxes to show; the rest are summarised
+    argnums     which of `args` are variables: by default the first, and every float if all
+                are numbers. The others are data.
+
+    >>> x = ag.Tensor(2.0, name="x")
+    >>> picture = ag.draw(np.sin(x * x), wrt=x)
+    >>> "∂y/∂x = −2.61" in picture.svg()
+    True
+    """
+    return Drawing(subject_of(target, args, argnums, wrt), wrt, detail, max_nodes, title)
+
+
+class Drawing:
+    """A picture of a graph, which shows itself in Jupyter.
+
+    `digraph` is the `graphviz.Digraph`; changes to it appear in every format.
+    """
+
+    def __init__(
+        self,
+        subject: Subject,
+        wrt: Any = None,
+        detail: str = "auto",
+        max_nodes: int = MAX_BOXES,
+        title: str | None = None,
+    ) -> None:
+        self._scene = Scene(subject, wrt, detail, max_nodes)
+        self.digraph = digraph(self._scene, title)
+
+    @property
+    def source(self) -> str:
+        """The graph in Graphviz's DOT language."""
+        return self.digraph.source
+
+    def _rendered(self, format: str, **options: Any) -> bytes:
+        _load_fonts()
+        graph = pygraphviz.AGraph(string=self.source)
+        graph.graph_attr.update(options)
+        return graph.draw(format=format, prog=self.digraph.engine)
+
+    def svg(self) -> str:
+        """An <svg> element on a white ground, which can be saved or put inline on a page."""
+        return tidied(self._rendered("svg"))
+
+    def png(self) -> bytes:
+        return self._rendered("png", dpi=_PNG_DPI)
+
+    def steps(self) -> Steps:
+        """A step-through of the forward and backward passes, as self-contained HTML."""
+        return Steps(self._scene, self.svg())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write .svg, .png, .pdf, .dot or .gv, or the step-through as .html."""
+        writers = {
+            ".svg": lambda: self.svg().encode(),
+            ".png": self.png,
+            ".pdf": lambda: self._rendered("pdf"),
+            ".dot": self.source.encode,
+            ".gv": self.source.encode,
+            ".html": lambda: self.steps().page().encode(),
+        }
+        path = Path(path)
+        if path.suffix.lower() not in writers:
+            raise ValueError(f"Cannot save {path.name!r}: end it in one of {', '.join(writers)}.")
+        path.write_bytes(writers[path.suffix.lower()]())
+
+    def _repr_svg_(self) -> str:
+        return self.svg()
+
+    def __repr__(self) -> str:
+        return f"<Drawing of {len(self._scene.boxes)} nodes: see .svg(), .save(path), .steps()>"

@@ -1,0 +1,193 @@
+"""What a picture says: its boxes with their lines of text, its edges and its title."""
+
+from collections import Counter
+from graphlib import TopologicalSorter
+from typing import Any, NamedTuple
+
+from autograd_core.drawing.boxes import Box, Kind, distinct, fold
+from autograd_core.drawing.collapse import FEWEST_BOXES, collapse
+from autograd_core.drawing.explanation import Explanation
+from autograd_core.drawing.faults import first_fault, is_finite
+from autograd_core.drawing.subject import Subject
+from autograd_core.drawing.typography import derivative, dimensions, magnitude, number, rms
+
+_PATHS_IN_TITLE = 3
+
+
+class Run(NamedTuple):
+    """A piece of a line. Its role is "name", "text", "note", "value", "gradient" or "fault"."""
+
+    role: str
+    text: str
+
+
+Line = list[Run]
+
+
+class Edge(NamedTuple):
+    """An arrow. One on a path from `wrt` carries its local slope, if that is a number."""
+
+    is_on_path: bool = False
+    slope: float | None = None
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+class Scene:
+    """The `boxes` to show, sources first, and the `edges` between them as (source, box)."""
+
+    def __init__(self, subject: Subject, wrt: Any, detail: str, max_nodes: int) -> None:
+        if max_nodes < FEWEST_BOXES:
+            raise ValueError(f"max_nodes must be at least {FEWEST_BOXES}, not {max_nodes}.")
+        is_single = len(subject.outputs) == 1
+        if wrt is not None and not is_single:
+            raise ValueError(f"wrt needs one result, but there are {len(subject.outputs)}.")
+        self.subject = subject
+        self.fault = first_fault(subject)
+        wanted = [self.fault.marked] if self.fault else []
+        wanted += [] if wrt is None else subject.find(wrt)
+        self.folded = fold(subject, detail, max_nodes, wanted)
+        self.results = [self.folded[node] for node in subject.outputs]
+        self.marked = self.folded[self.fault.marked] if self.fault else None
+        result = self.results[0]
+        self._differentiated = result.label if result.node.size == 1 else f"sum({result.label})"
+        self.has_gradients = is_single and (wrt is not None or not subject.is_derivative)
+        self.explanation = None
+        if wrt is not None:
+            self.explanation = Explanation(subject, self.folded, wrt, _PATHS_IN_TITLE)
+
+        keep = [self.folded[node] for node in wanted]
+        keep += self.marked.sources[:4] if self.marked else []
+        every = distinct(self.folded)
+        self.users: dict[Box, list[Box]] = {box: [] for box in every}
+        for box in every:
+            for source in box.sources:
+                self.users[source].append(box)
+        hidden = self._detach_flat_parameters(set(keep + self.results))
+        every = [box for box in every if box not in hidden]
+        self._shown = collapse(every, self.results, keep, max_nodes)
+        self._slopes = self.explanation.routes.slopes if self.explanation else {}
+        self.on_path = {self._shown[box] for box in self._slopes}
+        self.edges = self._edges()
+        self.boxes = self._in_order()
+
+    def _detach_flat_parameters(self, keep: set[Box]) -> set[Box]:
+        """Drop the arrows from a vector to the named parameters that are cut from it.
+
+        Their formulas say as much. Returns the vectors that are then left with no arrow.
+        """
+        unused = set()
+        for vector, users in self.users.items():
+            pieces = [user for user in users if user.kind is Kind.PARAMETER]
+            if len(pieces) > 1 and not vector.formula and vector not in keep:
+                for piece in pieces:
+                    piece.sources.remove(vector)
+                if len(pieces) == len(users):
+                    unused.add(vector)
+        return unused
+
+    def _edges(self) -> dict[tuple[Box, Box], Edge]:
+        edges: dict[tuple[Box, Box], Edge] = {}
+        for box, head in self._shown.items():
+            for source in box.sources:
+                tail = self._shown[source]
+                if tail is head:
+                    continue
+                if source in self._slopes.get(box, ()):
+                    slope = self._slopes[box][source] if tail is source and head is box else None
+                    edges[tail, head] = Edge(True, slope)
+                else:
+                    edges.setdefault((tail, head), Edge())
+        return edges
+
+    def _in_order(self) -> list[Box]:
+        """The boxes as they were recorded, or in any valid order once summaries merge them."""
+        boxes = list(dict.fromkeys(self._shown.values()))
+        if len(boxes) == len(self._shown):
+            return boxes
+        sorter: TopologicalSorter[Box] = TopologicalSorter(dict.fromkeys(boxes, ()))
+        for source, box in self.edges:
+            sorter.add(box, source)
+        return list(sorter.static_order())
+
+    def spine(self) -> list[Box]:
+        """The boxes to set in one straight line: the largest path, or else the longest chain."""
+        if self.explanation and self.explanation.n_paths in range(1, _PATHS_IN_TITLE + 1):
+            chain = self.explanation.chains[0]
+        else:
+            depths: dict[Box, int] = {}
+            for box in self._shown:
+                # Data start half a step ahead, so that a network's line begins at its inputs.
+                start = int(box.kind is Kind.DATA)
+                depths[box] = max([depths[source] + 2 for source in box.sources], default=start)
+            chain = self.results[:1]
+            while chain[-1].sources:
+                chain.append(max(chain[-1].sources, key=depths.__getitem__))
+        return list(
+            dict.fromkeys(self._shown[box] for box in reversed(chain) if box in self._shown)
+        )
+
+    def gradient_name(self, box: Box) -> str:
+        return derivative(self._differentiated, box.label)
+
+    def shows_gradient(self, box: Box) -> bool:
+        is_variable = box.kind not in (Kind.DATA, Kind.SUMMARY)
+        is_implied = box is self.results[0] and box.formula is not None
+        return self.has_gradients and is_variable and not is_implied
+
+    def lines(self, box: Box) -> list[Line]:
+        if box.kind is Kind.SUMMARY:
+            return self._summary(box.inside)
+        shape = box.node.shape
+        lines = [[Run("name", box.label)]]
+        if box.formula:
+            lines[0].append(Run("text", f" = {box.formula.text}"))
+        if shape:
+            lines.append([Run("note", dimensions(shape))])
+        value = Run("value", magnitude(box.value))
+        if not shape and not box.formula:
+            lines[0] += [Run("text", " = "), value]
+        elif box.kind is not Kind.DATA or box.node.size == 1 or not is_finite(box.value):
+            lines.append([value])
+        if self.shows_gradient(box):
+            heading = "grad" if shape else f"{self.gradient_name(box)} ="
+            gradient = magnitude(self.subject.gradient(box.node))
+            lines.append([Run("gradient", f"{heading} {gradient}")])
+        if self.fault and box is self.marked:
+            is_slope = self.fault.phase == "backward" and box.kind is not Kind.BACKWARD
+            place = "here, going backward" if is_slope else "here"
+            lines.append([Run("fault", f"{self.fault.kind} starts {place}")])
+        return lines
+
+    def _summary(self, inside: list[Box]) -> list[Line]:
+        operations = {node: None for box in inside for node in box.operations}
+        names = Counter(node.primitive.name for node in operations)
+        leaves = Counter(box.kind for box in inside if not box.formula)
+        counts = {
+            "operation": len(operations),
+            "parameter": leaves[Kind.PARAMETER],
+            "constant": leaves[Kind.DATA],
+        }
+        lines = [[Run("name", _counted(count, noun))] for noun, count in counts.items() if count]
+        commonest = [f"{count:,} {name}" for name, count in names.most_common(3)]
+        lines += [[Run("note", text)] for text in commonest + ["…"] * (len(names) > 3)]
+        gradients = [self.subject.gradient(box.node) for box in inside if self.shows_gradient(box)]
+        if sizes := [rms(g) if g.shape else abs(g) for g in gradients if is_finite(g)]:
+            lines.append([Run("gradient", f"|grad| {number(min(sizes))} to {number(max(sizes))}")])
+        return lines
+
+    def heading(self, title: str | None) -> list[Line]:
+        """The title or the chain rule, then notes on what the picture leaves unsaid."""
+        titles = str(title).splitlines() if title else []
+        titles += self.explanation.headline() if self.explanation else []
+        lines = [[Run("text", text)] for text in titles]
+        if self.has_gradients and self.results[0].node.size != 1:
+            lines.append([Run("note", f"Gradients are those of {self._differentiated}.")])
+        if any(box.kind is Kind.BACKWARD for box in self.boxes):
+            lines.append([Run("note", "Orange boxes are the backward pass.")])
+        if left_out := sum(len(box.inside) for box in self.boxes):
+            note = f"{left_out:,} of {len(self._shown):,} nodes are left out, in dashed boxes."
+            lines.append([Run("note", f"{note} Raise max_nodes to see more.")])
+        return lines
