@@ -1,0 +1,170 @@
+"""The native form of each elementwise primitive."""
+
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autograd_core.compiler.emit import elementary
+from autograd_core.compiler.emit.ir import BOOL, INDEX, Value
+from autograd_core.compiler.emit.ufunc_loops import call_ufunc, inner_loop
+from autograd_core.compiler.masks import watch_for_nan
+from autograd_core.graph.node import Node
+from autograd_core.graph.primitive import Primitive
+from autograd_core.ops import arithmetic, transcendental
+from autograd_core.ops.elementwise import astype, mask, where
+from autograd_core.ops.gathering import checked_index
+
+# The pointer, in every stage, to a byte that says the results must not be trusted.
+STATUS = "%workspace"
+_UFUNC_LOOP_CYCLES = 60
+_LONG = 6  # functions of more cycles than this may be called rather than written out
+
+
+class Form(NamedTuple):
+    emit: Callable[..., Value]
+    kinds: str  # of the operands' common dtype
+    cycles: float = 0.4  # for one vector
+
+
+def convert(x: Value, dtype: np.dtype) -> Value:
+    source, target = x.dtype, dtype
+    if source == target:
+        return x
+    if target.kind == "b":
+        return x.differs(0)
+    if target.kind == "f":
+        if source.kind != "f":
+            return x.convert("sitofp" if source.kind == "i" else "uitofp", target)
+        return x.convert("fpext" if source.itemsize < target.itemsize else "fptrunc", target)
+    if source.kind == "f":
+        whole = (abs(x) < 2.0**63).select(x.convert("fptosi", INDEX), -(2**63))
+        return convert(whole, target)
+    if source.kind == "b" or source.itemsize < target.itemsize:
+        return x.convert("sext" if source.kind == "i" else "zext", target)
+    return x.convert("trunc" if source.itemsize > target.itemsize else "bitcast", target)
+
+
+def _is_nan(x: Value) -> Value:
+    return x.differs(x)
+
+
+def maximum(x: Value, y: Value) -> Value:
+    larger = (x > y).select(x, y)
+    return _is_nan(x).select(x, larger) if x.dtype.kind == "f" else larger
+
+
+def minimum(x: Value, y: Value) -> Value:
+    smaller = (x < y).select(x, y)
+    return _is_nan(x).select(x, smaller) if x.dtype.kind == "f" else smaller
+
+
+def add(x: Value, y: Value) -> Value:
+    return x | y if x.dtype.kind == "b" else x + y
+
+
+def _sign(x: Value) -> Value:
+    return (x > 0).select(1, (x < 0).select(-1, abs(x) if x.dtype.kind == "f" else x))
+
+
+def _report(trouble: Value) -> None:
+    with trouble.code.when(trouble.any()):
+        trouble.code.store(trouble.code.constant(True, BOOL), STATUS)
+
+
+def _checked_index(index: Value, size: int) -> Value:
+    wide = convert(index, INDEX)
+    wrapped = (wide < 0).select(wide + size, wide) if index.dtype.kind == "i" else wide
+    _report((wrapped < 0) | (wrapped >= size))
+    return wrapped
+
+
+def _watch_for_nan(x: Value) -> Value:
+    _report(_is_nan(x))
+    return x
+
+
+def _logical(combine: Callable[..., Value]) -> Form:
+    return Form(lambda *values: combine(*[convert(x, BOOL) for x in values]), "fiub")
+
+
+FORMS: dict[Primitive, Form] = {
+    arithmetic.add: Form(add, "fiub"),
+    arithmetic.subtract: Form(operator.sub, "fiu"),
+    arithmetic.multiply: Form(operator.mul, "fiub"),
+    arithmetic.divide: Form(operator.truediv, "f", 4),
+    arithmetic.negative: Form(operator.neg, "fiu"),
+    arithmetic.square: Form(lambda x: x * x, "fiu"),
+    arithmetic.sqrt: Form(lambda x: x.intrinsic("sqrt"), "f", 6),
+    arithmetic.sign: Form(_sign, "fi", 1),
+    arithmetic.floor: Form(lambda x: x.intrinsic("floor"), "f"),
+    arithmetic.absolute: Form(abs, "f"),
+    arithmetic.maximum: Form(maximum, "fiub", 1),
+    arithmetic.minimum: Form(minimum, "fiub", 1),
+    arithmetic.equal: Form(Value.equals, "fiub"),
+    arithmetic.not_equal: Form(Value.differs, "fiub"),
+    arithmetic.less: Form(operator.lt, "fiub"),
+    arithmetic.less_equal: Form(operator.le, "fiub"),
+    arithmetic.greater: Form(operator.gt, "fiub"),
+    arithmetic.greater_equal: Form(operator.ge, "fiub"),
+    arithmetic.isnan: Form(_is_nan, "fiub"),
+    arithmetic.isinf: Form(lambda x: abs(x).equals(np.inf), "f"),
+    arithmetic.isfinite: Form(lambda x: abs(x) < np.inf, "f"),
+    arithmetic.invert: Form(operator.invert, "iub"),
+    arithmetic.bitwise_and: Form(operator.and_, "iub"),
+    arithmetic.bitwise_or: Form(operator.or_, "iub"),
+    arithmetic.bitwise_xor: Form(operator.xor, "iub"),
+    arithmetic.logical_not: _logical(operator.invert),
+    arithmetic.logical_and: _logical(operator.and_),
+    arithmetic.logical_or: _logical(operator.or_),
+    arithmetic.logical_xor: _logical(operator.xor),
+    transcendental.exp: Form(elementary.exp, "f", 10),
+    transcendental.expm1: Form(elementary.expm1, "f", 12),
+    transcendental.log: Form(elementary.log, "f", 12),
+    transcendental.log1p: Form(elementary.log1p, "f", 16),
+    transcendental.logaddexp: Form(elementary.logaddexp, "f", 28),
+    transcendental.logistic: Form(elementary.logistic, "f", 12),
+    transcendental.tanh: Form(elementary.tanh, "f", 9),
+    transcendental.sech_squared: Form(elementary.sech_squared, "f", 2),
+    transcendental.sin: Form(elementary.sin, "f", 14),
+    transcendental.cos: Form(elementary.cos, "f", 14),
+    astype: Form(convert, "fiub"),
+    where: Form(Value.select, "fiub"),
+    mask: Form(lambda live, x: live.select(x, 0), "fiub"),
+    checked_index: Form(_checked_index, "iu", 1),
+    watch_for_nan: Form(_watch_for_nan, "f"),
+}
+
+
+def has_native_form(node: Node) -> bool:
+    primitive: Any = node.primitive
+    dtype = node.inputs[-1].dtype
+    if primitive is not where and primitive is not mask:
+        for operand in node.inputs:
+            if operand.dtype is not dtype and operand.dtype != dtype:
+                return False
+    if primitive in FORMS:
+        return dtype.kind in FORMS[primitive].kinds
+    ufunc = getattr(primitive, "function", None)
+    return isinstance(ufunc, np.ufunc) and node.dtype == dtype and bool(inner_loop(ufunc, dtype))
+
+
+def cycles_of(node: Node) -> float:
+    if node.primitive in FORMS:
+        return FORMS[node.primitive].cycles
+    return _UFUNC_LOOP_CYCLES if node.inputs else 0
+
+
+def is_long(node: Node) -> bool:
+    return node.primitive in FORMS and FORMS[node.primitive].cycles > _LONG
+
+
+def emit_operation(node: Node, operands: list[Value]) -> Value:
+    primitive: Any = node.primitive
+    form = FORMS.get(primitive)
+    if form is None:
+        return call_ufunc(primitive.function, *operands)
+    if form.cycles > _LONG and not operands[0].code.inline:
+        return operands[0].code.helper(f"native.{primitive.name}", form.emit, *operands)
+    return form.emit(*operands, **node.params)

@@ -1,0 +1,138 @@
+"""One stage as a function: stage(bases, places, scratch, chunk, start, stop).
+
+`bases` holds the addresses of the workspace, arguments and results; `places` says, as a base
+and an offset, where each of the stage's buffers is. The code does not mention the number of
+rows or any address, so one compilation serves data of every length.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from autograd_core.compiler.emit.ir import INDEX, Code, Value
+from autograd_core.compiler.emit.nest import emit_nest, neutral
+from autograd_core.compiler.emit.operations import STATUS, is_long
+from autograd_core.compiler.stages import Stage
+from autograd_core.compiler.target import Target
+from autograd_core.compiler.tasks import Nest, Scan, filling
+from autograd_core.compiler.vectors import Tile, arrange
+from autograd_core.compiler.views import Buffer, View
+
+NAME = "@stage"  # replaced when stages are put together in a module
+PARAMETERS = "ptr %bases, ptr %places, ptr %scratch, i64 %chunk, i64 %start, i64 %stop"
+
+# With more uses of long functions than this, a stage calls them.
+_MOST_INLINED = 12
+# A longer stage is cut into several functions, to keep LLVM's time linear.
+_LINES_PER_FUNCTION = 1500
+
+
+class Source(NamedTuple):
+    text: str
+    shared: dict[str, str]
+    places: list[Buffer]
+
+
+def _long_operations(tasks: Sequence[Nest | Scan]) -> int:
+    return sum(
+        _long_operations(task.body) if isinstance(task, Scan) else sum(map(is_long, task.nodes))
+        for task in tasks
+    )
+
+
+def emit_stage(stage: Stage, target: Target) -> Source:
+    emitter = _StageEmitter(stage, target)
+    return Source(emitter.text(), emitter.shared, list(emitter.places))
+
+
+class _StageEmitter:
+    def __init__(self, stage: Stage, target: Target) -> None:
+        self.stage, self.target = stage, target
+        self.shared: dict[str, str] = {}
+        self.places: dict[Buffer, int] = {}
+        self.inline = _long_operations(stage.tasks) <= _MOST_INLINED
+        self.counters: dict[Scan, Value] = {}
+        self.parts: list[str] = []
+
+    def _begin(self) -> Code:
+        code = Code(self.shared)
+        code.inline = self.inline
+        code.lines.append(f"{STATUS} = load ptr, ptr %bases")
+        return code
+
+    def text(self) -> str:
+        code = self._begin()
+        for partial, combine in self.stage.partials.items():
+            own = partial.whole().sliced((0, *map(range, partial.shape[1:])))
+            self._task(code, filling(own, neutral(combine, partial.dtype)))
+        start, stop = code.named("%start", INDEX), code.named("%stop", INDEX)
+
+        def tile(first: Value) -> tuple[Value, list[Value]]:
+            remaining = stop - first
+            rows = (remaining < self.stage.tile + self.stage.least).select(remaining, self.stage.tile)
+            following = first + rows
+            self._tasks(code, first, following)
+            return following < stop, [following]
+
+        if self.stage.row_loops:
+            code.repeat(tile, [start])
+        else:
+            self._tasks(code, start, stop)
+        return "\n".join([*self.parts, code.function(f"void {NAME}({PARAMETERS})")])
+
+    def _tasks(self, caller: Code, start: Value, stop: Value) -> None:
+        """Emit the tasks for the rows from `start` to `stop`, in functions of bounded length."""
+        waiting = self.stage.tasks[::-1]
+        while waiting:
+            code = self._begin()
+            while waiting and len(code.lines) < _LINES_PER_FUNCTION:
+                self._task(code, waiting.pop())
+            name = f"{NAME}.{len(self.parts)}"
+            self.parts.append(code.function(f"internal void {name}({PARAMETERS})"))
+            shared = PARAMETERS.rsplit(",", 2)[0]
+            caller.lines.append(f"call void {name}({shared}, {start}, {stop})")
+
+    def _task(self, code: Code, task: Nest | Scan) -> None:
+        if isinstance(task, Scan):
+
+            def step(count: Value) -> None:
+                self.counters[task] = task.length - 1 - count if task.reverse else count
+                for inner in task.body:
+                    self._task(code, inner)
+                del self.counters[task]
+
+            code.count_up(code.constant(task.length), 1, step)
+            return
+        axis = self.stage.row_loops.get(task)
+        tile = rows = None
+        if axis is not None:
+            tile = Tile(axis, self.stage.tile, self.stage.least)
+            rows = code.named("%stop", INDEX) - code.named("%start", INDEX)
+        bases: dict[Buffer, str] = {}
+        pointers = [self._address(code, view, axis, bases) for view in task.reads + task.writes]
+        loops = arrange(task, tile, self.target, repeated=bool(tile or self.counters))
+        emit_nest(code, task, loops, pointers, rows)
+
+    def _address(self, code: Code, view: View, row_loop: int | None, bases: dict[Buffer, str]) -> str:
+        """Where the view starts, in the current chunk, tile and step."""
+        buffer = view.buffer
+        if buffer not in bases:
+            bases[buffer] = self._base(code, buffer)
+        pointer = code.at(bases[buffer], view.offset, buffer.dtype)
+        moves = [(self.counters[scan], view.distance(step)) for scan, step in view.counters]
+        if buffer in self.stage.partials:
+            moves.append((code.named("%chunk", INDEX), buffer.strides[0]))
+        elif row_loop is not None and buffer.tile_axis is None:
+            moves.append((code.named("%start", INDEX), view.strides[row_loop]))
+        for count, stride in moves:
+            if stride:
+                pointer = code.at(pointer, count * stride, buffer.dtype)
+        return pointer
+
+    def _base(self, code: Code, buffer: Buffer) -> str:
+        if buffer.area == "scratch":
+            return code.at("%scratch", buffer.offset)
+        place = self.places.setdefault(buffer, len(self.places))
+        base, offset = (code.load(code.at("%places", 8 * (2 * place + k))) for k in range(2))
+        return code.at(code.load_pointer(code.at("%bases", base, INDEX)), offset)

@@ -1,0 +1,85 @@
+"""Which nodes share a loop nest."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+
+from autograd_core.graph.node import Node, Shape
+from autograd_core.ops.extremes import reduce_max, reduce_min
+from autograd_core.ops.gathering import gather
+from autograd_core.ops.layout import reduce_sum
+
+REDUCTIONS = (reduce_sum, reduce_max, reduce_min)
+
+# LLVM's time grows faster than the length of a loop's body.
+_LONGEST = 400
+# Unrelated nodes this small share a nest just to have fewer nests.
+_SMALL = 64
+
+
+@dataclass(eq=False, slots=True)
+class Group:
+    """Nodes computed in one pass over `shape`. Without a shape, one node that fuses with none."""
+
+    shape: Shape | None
+    nodes: list[Node] = field(default_factory=list)
+    reduced: tuple[int, ...] | None = None
+
+    def admits(self, shape: Shape, reduced: tuple[int, ...] | None) -> bool:
+        fits = self.shape == shape and len(self.nodes) < _LONGEST
+        return fits and (reduced is None or self.reduced in (None, reduced))
+
+
+def fuse(nodes: Sequence[Node], free: Collection[Node], fusable: Callable[[Node], bool]) -> list[Group]:
+    """Group `nodes`, except the `free` ones that need no work, in an order that can be run.
+
+    Going backwards, each node joins the first group that uses it if it can, so that it is
+    computed as late as possible and need not be stored.
+    """
+    groups: list[Group] = []  # the last to run comes first
+    # Twice the number of the earliest group that uses a node, plus one if it reads from memory.
+    deadline: dict[Node, int] = {}
+    latest_small: dict[Shape, int] = {}
+    group_of: dict[Node, Group] = {}
+    for node in reversed(nodes):
+        due = deadline.get(node, -1)
+        shape = reduced = None
+        if node in free:
+            own = due | 1
+        else:
+            number = -1
+            if fusable(node):
+                shape = node.shape
+                if node.primitive in REDUCTIONS:
+                    shape, reduced, due = node.inputs[0].shape, node.params["axes"], due | 1
+                number = latest_small.get(shape, -1) if due & 1 else due // 2
+                if 2 * number < due or number < 0 or not groups[number].admits(shape, reduced):
+                    number = -1
+            if number < 0:
+                number = len(groups)
+                groups.append(Group(shape))
+                if shape is not None and (not shape or node.inputs[0].size <= _SMALL >= node.size):
+                    latest_small[shape] = number
+            group = group_of[node] = groups[number]
+            group.nodes.append(node)
+            group.reduced = reduced or group.reduced
+            own = 2 * number
+        for operand in node.inputs:
+            in_step = operand.shape == shape and not (node.primitive is gather and operand is node.inputs[0])
+            needed = own if in_step else own | 1
+            if needed > deadline.get(operand, -1):
+                deadline[operand] = needed
+    for group in groups:
+        group.nodes.reverse()
+    _hoist_lone_reductions(groups, group_of)
+    return [group for group in reversed(groups) if group.nodes]
+
+
+def _hoist_lone_reductions(groups: Sequence[Group], group_of: dict[Node, Group]) -> None:
+    """Reduce a value where it is computed, rather than in a pass of its own."""
+    for group in groups:
+        if group.reduced and len(group.nodes) == 1:
+            (operand,) = group.nodes[0].inputs
+            source = group_of.get(operand)
+            if source and operand.primitive.elementwise and source.admits(operand.shape, group.reduced):
+                source.nodes.append(group.nodes.pop())
+                source.reduced = group.reduced

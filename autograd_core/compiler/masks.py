@@ -1,0 +1,76 @@
+"""Leaving out the masks of discarded elements until a NaN shows that they are needed.
+
+A `mask` only turns a NaN, from 0 * inf, back into zero. If every operation after it would
+carry that NaN to an output, the program may omit the mask, and all the work that says where
+it applies, and check its outputs instead.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from autograd_core.graph.node import Node
+from autograd_core.graph.primitive import RESULT, Primitive
+from autograd_core.ops import arithmetic, contraction, elementwise, gathering, layout, slicing
+from autograd_core.ops.elementwise import Elementwise
+from autograd_core.transforms.capture import Graph
+from autograd_core.transforms.checkpoint import recompute
+from autograd_core.transforms.loop import loop
+
+# The identity. Its native form also reports a NaN.
+watch_for_nan = Elementwise(lambda x: np.asarray(x)[()], name="watch_for_nan")
+
+# These give NaN wherever a NaN operand has any bearing on the result.
+_PASS_NAN_ON: set[Primitive] = {
+    *(arithmetic.add, arithmetic.subtract, arithmetic.multiply, arithmetic.divide),
+    *(arithmetic.negative, arithmetic.square, arithmetic.sqrt, arithmetic.absolute),
+    *(elementwise.where, elementwise.mask, elementwise.astype, elementwise.stop_gradient),
+    *(layout.reshape, layout.transpose, layout.broadcast, layout.reduce_sum),
+    *(slicing.take_slice, slicing.embed, slicing.overwrite),
+    *(gathering.gather, gathering.scatter_add, contraction.contract),
+}
+
+
+def _hiding_nan(graph: Graph, hidden_outputs: Sequence[int], masks: dict[Node, bool]) -> set[Node]:
+    """The nodes whose NaN might change an output without showing in it.
+
+    Notes in `masks` whether each mask is one of them.
+    """
+    hiding = {graph.outputs[k] for k in hidden_outputs}
+    hidden_results: dict[Node, set[int]] = {}
+    for node in reversed(graph.nodes):
+        primitive = node.primitive
+        if primitive is RESULT:
+            if node in hiding:
+                hidden_results.setdefault(node.inputs[0], set()).add(node.params["index"])
+        elif primitive is loop or primitive is recompute:
+            body, hidden = node.params["body"], hidden_results.get(node, set())
+            while True:
+                inner = _hiding_nan(body, list(hidden), masks)
+                carried = {k for k in range(node.params.get("carries", 0)) if body.inputs[k] in inner}
+                if carried <= hidden:
+                    break
+                hidden |= carried
+            hiding.update(x for x, each in zip(node.inputs, body.inputs, strict=True) if each in inner)
+        elif node in hiding or primitive not in _PASS_NAN_ON or node.dtype.kind != "f":
+            hiding.update(node.inputs)
+        if primitive is elementwise.mask:
+            masks[node] = masks.get(node, False) or node in hiding
+    return hiding
+
+
+def needless_masks(graph: Graph) -> set[Node]:
+    """The masks that may be left out, provided that no output then holds a NaN."""
+    masks: dict[Node, bool] = {}
+    _hiding_nan(graph, (), masks)
+    return {node for node, hidden in masks.items() if not hidden}
+
+
+def watching_for_nan(graph: Graph) -> Graph:
+    outputs = [
+        Node(watch_for_nan, (node,), {}, node.shape, node.dtype, None, None)
+        if node.dtype.kind == "f"
+        else node
+        for node in graph.outputs
+    ]
+    return Graph(graph.inputs, outputs)

@@ -1,0 +1,176 @@
+"""Local rewrites. Each keeps the value, NaN and infinity included, up to rounding."""
+
+import functools
+import itertools
+import math
+from typing import Any
+
+from autograd_core.compiler.simplify import GRAPH_REWRITES, Builder, literal, rewrites
+from autograd_core.graph.node import Node, Shape
+from autograd_core.ops import arithmetic as ops
+from autograd_core.ops.contraction import Labels, contract, label_sizes
+from autograd_core.ops.elementwise import astype, identity, mask, stop_gradient, where
+from autograd_core.ops.gathering import scatter_add
+from autograd_core.ops.layout import Axes, broadcast, reduce_sum, reshape, transpose
+from autograd_core.ops.slicing import Key, coverage, embed, take_slice
+from autograd_core.transforms.checkpoint import recompute
+
+GRAPH_REWRITES[recompute] = lambda b, node, operands: b.copy(node.params["body"], operands)
+
+rewrites(identity, stop_gradient)(lambda b, shape, x: x)
+rewrites(astype)(lambda b, shape, x, dtype: x if x.dtype == dtype else None)
+
+
+def _is_power_of_two(value: Any) -> bool:
+    return value is not None and abs(math.frexp(value)[0]) == 0.5 and 1e-9 < abs(value) < 1e9
+
+
+@rewrites(ops.multiply)
+def _by_constant(b: Builder, shape: Shape, x: Node, y: Node) -> Node | None:
+    if not x.inputs and literal(x) is not None:
+        return b.make(ops.multiply, (y, x), {}, shape, x.dtype) if x.dtype == y.dtype else None
+    return x if not y.inputs and literal(y) == 1 else None
+
+
+@rewrites(ops.divide)
+def _by_power_of_two(b: Builder, shape: Shape, x: Node, y: Node) -> Node | None:
+    if y.inputs or not _is_power_of_two(literal(y)):
+        return None
+    return b.apply(ops.multiply, x, b.constant(1 / y.value, y.dtype))
+
+
+@rewrites(ops.power)
+def _constant_power(b: Builder, shape: Shape, x: Node, y: Node) -> Node | None:
+    """Small whole powers by repeated squaring; NumPy too takes x**0.5 as a square root."""
+    exponent = literal(y)
+    if exponent is None or x.dtype.kind != "f":
+        return None
+    if exponent == 0.5:
+        return b.apply(ops.sqrt, x)
+    if not (abs(exponent) <= 16 and exponent == int(exponent)):
+        return None
+    result = b.constant(1, x.dtype)
+    if exponent < 0:
+        x = b.apply(ops.divide, result, x)
+    for bit in f"{abs(int(exponent)):b}":
+        result = b.apply(ops.multiply, result, result)
+        if bit == "1":
+            result = b.apply(ops.multiply, result, x)
+    return result
+
+
+@rewrites(where, mask)
+def _known_choice(b: Builder, shape: Shape, condition: Node, x: Node, y: Any = None) -> Node | None:
+    chosen = literal(condition)
+    if chosen is None:
+        return x if x is y else None
+    return x if chosen else y or b.constant(0, x.dtype)
+
+
+def _absorbing(dominant: bool) -> Any:
+    def rewrite(b: Builder, shape: Shape, x: Node, y: Node) -> Node | None:
+        if x.dtype.kind != "b":
+            return None
+        for known, other in ((x, y), (y, x)):
+            if literal(known) is not None:
+                return known if literal(known) == dominant else other
+        return x if x is y else None
+
+    return rewrite
+
+
+rewrites(ops.bitwise_or, ops.logical_or)(_absorbing(True))
+rewrites(ops.bitwise_and, ops.logical_and)(_absorbing(False))
+
+
+@rewrites(reshape, transpose, take_slice)
+def _of_uniform(b: Builder, result: Shape, /, x: Node, **params: Any) -> Node | None:
+    return x.inputs[0] if x.primitive is broadcast and not x.inputs[0].shape else None
+
+
+@rewrites(broadcast)
+def _repeat(b: Builder, result: Shape, /, x: Node, shape: Shape) -> Node:
+    return x
+
+
+def boundaries(shape: Shape) -> set[int]:
+    """Where a shape cuts the flat order of its elements into axes."""
+    return {1, *itertools.accumulate(shape, lambda a, b: a * b)}
+
+
+@rewrites(reshape)
+def _merge_then_split(b: Builder, result: Shape, /, x: Node, shape: Shape) -> Node | None:
+    """Leave only reshapes that merge axes or that split them, never both."""
+    while x.primitive is reshape:
+        x = x.inputs[0]
+    if x.shape == shape:
+        return x
+    before, after = boundaries(x.shape), boundaries(shape)
+    if not (before <= after or after <= before):
+        common = tuple(end // start for start, end in itertools.pairwise(sorted(before & after)))
+        x = b.intern(reshape, (x,), {"shape": common}, common, x.dtype)
+    return b.intern(reshape, (x,), {"shape": shape}, shape, x.dtype)
+
+
+@rewrites(transpose)
+def _of_transpose(b: Builder, shape: Shape, x: Node, order: Axes) -> Node | None:
+    if x.primitive is transpose:
+        return b.apply(transpose, x.inputs[0], order=tuple(x.params["order"][k] for k in order))
+    moved = [axis for axis in order if x.shape[axis] != 1]
+    return b.reshape(x, shape) if moved == sorted(moved) else None
+
+
+@rewrites(take_slice)
+def _of_embedded(b: Builder, shape: Shape, x: Node, key: Key) -> Node | None:
+    if x.primitive is not embed or len(x.inputs) > 64 or key not in x.params["keys"]:
+        return None
+    disjoint, _ = coverage(x.shape, x.params["keys"])
+    return x.inputs[x.params["keys"].index(key)] if disjoint else None
+
+
+@rewrites(embed)
+def _gather_pieces(b: Builder, result: Shape, /, *pieces: Node, shape: Shape, keys: Any) -> Any:
+    """Drop empty pieces, and add up those that go to one place."""
+    places: dict[Key, list[Node]] = {}
+    for piece, key in zip(pieces, keys, strict=True):
+        if piece.size:
+            places.setdefault(key, []).append(piece)
+    if not places:
+        return b.constant(0, pieces[0].dtype)
+    if len(places) == len(pieces):
+        whole = len(pieces) == 1 and pieces[0].size == math.prod(shape)
+        forwards = all(isinstance(entry, int) or entry.step > 0 for entry in keys[0])
+        return b.reshape(pieces[0], shape) if whole and forwards else None
+    sums = [functools.reduce(lambda x, y: b.apply(ops.add, x, y), same) for same in places.values()]
+    return b.apply(embed, *sums, shape=shape, keys=tuple(places))
+
+
+@rewrites(reduce_sum, contract, scatter_add)
+def _of_nothing(b: Builder, shape: Shape, x: Node, *others: Node, **params: Any) -> Node | None:
+    return None if x.size else b.constant(0, x.dtype)
+
+
+@rewrites(reduce_sum)
+def _of_one(b: Builder, shape: Shape, x: Node, axes: Axes) -> Node | None:
+    return b.reshape(x, shape) if x.size == math.prod(shape) else None
+
+
+@rewrites(contract)
+def _without_reuse(b: Builder, shape: Shape, x: Node, y: Node, labels: Labels) -> Node | None:
+    """Outer and inner products are a multiplication and a sum, which fuse with their neighbours."""
+    sizes = label_sizes(labels, x.shape, y.shape)
+    summed = [label for label in labels[0] if label not in labels[2] and sizes[label] > 1]
+    if summed and not x.size == y.size == math.prod(sizes.values()):
+        return None
+    order = [label for label in labels[0] if sizes[label] > 1] if summed else list(labels[2])
+
+    def arranged(node: Node, term: Any, wanted: Any) -> Node:
+        axes = sorted(range(len(term)), key=lambda a: wanted.index(term[a]) if term[a] in wanted else -1)
+        moved = b.apply(transpose, node, order=tuple(axes))
+        return b.reshape(moved, tuple(sizes[label] if label in term else 1 for label in wanted))
+
+    product = b.apply(ops.multiply, arranged(x, labels[0], order), arranged(y, labels[1], order))
+    if not summed:
+        return product
+    total = b.apply(reduce_sum, product, axes=tuple(map(order.index, summed)))
+    return arranged(total, [label for label in order if label not in summed], labels[2])

@@ -1,0 +1,102 @@
+"""Loads runtime.ll, which launches stages from Python, and staffs its pool of threads."""
+
+import ctypes
+import os
+import threading
+from collections.abc import Callable
+from functools import cache
+from importlib.resources import files
+from string import Template
+from typing import Any
+
+import llvmlite.binding as llvm
+import numpy as np
+
+from autograd_core.compiler.machine_code import Module
+from autograd_core.compiler.target import host
+
+_MOST_THREADS = 256
+_FASTCALL = 0x80
+_BORROWED = (
+    "PyBool_FromLong",
+    "PyEval_SaveThread",
+    "PyEval_RestoreThread",
+    "PyThread_acquire_lock",
+    "PyThread_release_lock",
+)
+
+
+class _Pool(ctypes.Structure):
+    _fields_ = (
+        ("job", ctypes.c_int64 * 5),
+        ("workers", ctypes.c_int64),
+        ("locks", ctypes.c_void_p * _MOST_THREADS),
+        ("asleep", ctypes.c_int64 * _MOST_THREADS),
+    )
+
+
+class _MethodDef(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+def _python(name: str, returns: Any, *parameters: Any) -> Callable[..., Any]:
+    return ctypes.PYFUNCTYPE(returns, *parameters)((name, ctypes.pythonapi))
+
+
+@cache
+def thread_count() -> int:
+    """The processors that this process may use, or OMP_NUM_THREADS if that is fewer."""
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    requested = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    return min(usable or 1, (int(requested) if requested.isdigit() else 0) or _MOST_THREADS, _MOST_THREADS)
+
+
+class Runtime:
+    def __init__(self) -> None:
+        for name in _BORROWED:
+            llvm.add_symbol(name, ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value)
+        text = Template(files(__package__).joinpath("runtime.ll").read_text())
+        source = text.substitute(header=object.__basicsize__, ndarray=id(np.ndarray))
+        self._module = Module(source, host(), optimise=False)
+        engine = self._module.engine
+        self._pool = _Pool.from_address(engine.get_global_value_address("pool"))
+        # As a built-in function, a call costs a twentieth of one through ctypes.
+        self._method = _MethodDef(b"launch", engine.get_function_address("launch"), _FASTCALL)
+        new_function = _python("PyCFunction_NewEx", ctypes.py_object, *[ctypes.c_void_p] * 3)
+        self.launch = new_function(ctypes.addressof(self._method), None, None)
+        self._hiring = threading.Lock()
+        # Workers may still be running this code while the interpreter shuts down.
+        _python("Py_IncRef", None, ctypes.py_object)(self)
+        os.register_at_fork(after_in_child=self._forget_workers)
+
+    def hire(self) -> None:
+        """Start the workers, unless they are running."""
+        with self._hiring:
+            work = self._module.engine.get_function_address("work")
+            for thread in range(self._pool.workers + 1, thread_count()):
+                lock = self._pool.locks[thread] = _python("PyThread_allocate_lock", ctypes.c_void_p)()
+                _python("PyThread_acquire_lock", ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(lock, 1)
+                _python("PyThread_start_new_thread", ctypes.c_ulong, *[ctypes.c_void_p] * 2)(work, thread)
+                self._pool.workers = thread
+
+    def _forget_workers(self) -> None:
+        """Threads do not survive a fork; the child starts its own."""
+        had_workers = self._pool.workers
+        ctypes.memset(ctypes.addressof(self._pool), 0, ctypes.sizeof(self._pool))
+        self._hiring = threading.Lock()
+        if had_workers:
+            self.hire()
+
+
+_starting = threading.Lock()
+_runtime = cache(Runtime)
+
+
+def runtime() -> Runtime:
+    with _starting:
+        return _runtime()

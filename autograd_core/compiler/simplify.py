@@ -1,0 +1,204 @@
+"""Rebuild a graph with duplicates merged, casts made explicit and local rewrites applied."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from autograd_core.graph.node import Node, Shape
+from autograd_core.graph.primitive import CONSTANT, INPUT, RESULT, Primitive
+from autograd_core.graph.snapshot import without_repeats
+from autograd_core.graph.trace import NO_PARAMS
+from autograd_core.ops.elementwise import astype, broadcast_shape, mask, type_of, where
+from autograd_core.ops.layout import broadcast, reshape
+from autograd_core.transforms.capture import Graph
+
+# rewrite(builder, shape, *operands, **params) gives an equal, simpler node, or None.
+Rewrite = Callable[..., "Node | None"]
+REWRITES: dict[Primitive, list[Rewrite]] = {}
+# For a primitive that holds a graph: rewrite(builder, node, operands) gives its results.
+GRAPH_REWRITES: dict[Primitive, Callable[..., Any]] = {}
+
+_BOOL = np.dtype(bool)
+
+
+def rewrites(*primitives: Primitive) -> Callable[[Rewrite], Rewrite]:
+    def register(rewrite: Rewrite) -> Rewrite:
+        for primitive in primitives:
+            REWRITES.setdefault(primitive, []).append(rewrite)
+        return rewrite
+
+    return register
+
+
+def literal(node: Node) -> Any:
+    """The one value that all of a constant's elements have, or None."""
+    if node.primitive is broadcast:
+        node = node.inputs[0]
+    return node.value if node.primitive is CONSTANT and not node.shape else None
+
+
+@cache
+def _loop_dtypes(ufunc: np.ufunc, *types: Any) -> tuple[np.dtype, ...]:
+    """What NumPy converts the operands to. Python's number types come boxed in tuples."""
+    unboxed = [kind[0] if isinstance(kind, tuple) else kind for kind in types]
+    return ufunc.resolve_dtypes((*unboxed, None))[:-1]
+
+
+class Builder:
+    """Makes the nodes of a simplified graph, each only once.
+
+    The masks in `needless` are left out.
+    """
+
+    def __init__(self, needless: Collection[Node] = ()) -> None:
+        self.needless = needless
+        self.known: dict[Any, Any] = {}
+        self.sources: list[Graph] = []  # the graphs being copied, innermost last
+
+    def constant(self, value: Any, dtype: np.dtype) -> Node:
+        if isinstance(value, np.ndarray) and value.ndim:
+            return self._array(value.astype(dtype, copy=False))
+        scalar = dtype.type(value)
+        key = (dtype, scalar.tobytes())
+        if key not in self.known:
+            self.known[key] = Node(CONSTANT, (), NO_PARAMS, (), dtype, scalar, None)
+        return self.known[key]
+
+    def filled(self, value: Any, shape: Shape, dtype: np.dtype) -> Node:
+        return self.expand(self.constant(value, dtype), shape)
+
+    def _array(self, array: np.ndarray) -> Node:
+        if not array.size:
+            return self.filled(0, array.shape, array.dtype)
+        key = id(array) if array.nbytes > 4096 else (array.shape, array.dtype, array.tobytes())
+        if key not in self.known:
+            distinct = without_repeats(array)
+            first = distinct.flat[0]
+            uniform = first == distinct.flat[-1] and (distinct == first).all()
+            if uniform and (first or (np.signbit(distinct) == np.signbit(first)).all()):
+                node = self.constant(first, array.dtype)
+            else:
+                node = Node(CONSTANT, (), NO_PARAMS, distinct.shape, array.dtype, distinct, None)
+            self.known[key] = self.expand(node, array.shape), array
+        return self.known[key][0]
+
+    def expand(self, node: Node, shape: Shape) -> Node:
+        if node.shape == shape:
+            return node
+        if node.primitive is broadcast:
+            return self.expand(node.inputs[0], shape)
+        return self.intern(broadcast, (node,), {"shape": shape}, shape, node.dtype)
+
+    def reshape(self, node: Node, shape: Shape) -> Node:
+        return node if node.shape == shape else self.apply(reshape, node, shape=shape)
+
+    def cast(self, node: Node, dtype: np.dtype) -> Node:
+        return node if node.dtype == dtype else self.apply(astype, node, dtype=dtype)
+
+    def apply(self, primitive: Primitive, *operands: Node, **params: Any) -> Node:
+        return self.make(primitive, operands, params, *primitive.infer(*operands, **params))
+
+    def make(
+        self, primitive: Primitive, operands: tuple[Node, ...], params: dict, shape: Shape, dtype: Any
+    ) -> Node:
+        if shape:
+            if 0 in shape:
+                return self.filled(0, shape, dtype)
+            if primitive.elementwise and any(x.primitive is broadcast for x in operands):
+                # Compute once, and repeat the result.
+                operands = tuple([x.inputs[0] if x.primitive is broadcast else x for x in operands])
+                smaller = broadcast_shape(*[x.shape for x in operands])
+                return self.expand(self.make(primitive, operands, params, smaller, dtype), shape)
+        for operand in operands:
+            if operand.primitive is not CONSTANT:
+                break
+        else:
+            if np.prod(shape) <= max(x.size for x in operands):
+                with np.errstate(all="ignore"):
+                    value = primitive.evaluate(*[x.value for x in operands], **params)
+                return self.constant(value, dtype)
+        for rewrite in REWRITES.get(primitive, ()):
+            simpler = rewrite(self, shape, *operands, **params)
+            if simpler is not None:
+                return self.expand(self.cast(simpler, dtype), shape)
+        return self.intern(primitive, operands, params, shape, dtype)
+
+    def intern(
+        self, primitive: Primitive, operands: tuple[Node, ...], params: dict, shape: Shape, dtype: Any
+    ) -> Node:
+        key = (primitive, operands, *params.items()) if params else (primitive, operands)
+        node = self.known.get(key)
+        if node is None:
+            node = self.known[key] = Node(primitive, operands, params, shape, dtype, None, None)
+        return node
+
+    def results(self, bundle: Node, kinds: Sequence[tuple[Shape, Any]]) -> list[Node]:
+        return [self.intern(RESULT, (bundle,), {"index": k}, *kind) for k, kind in enumerate(kinds)]
+
+    def _with_casts(self, node: Node, operands: list[Node]) -> list[Node]:
+        """An elementwise node's operands in the dtypes that NumPy computes with."""
+        primitive: Any = node.primitive
+        if primitive is where or primitive is mask:
+            dtypes: Sequence[np.dtype] = (_BOOL, node.dtype, node.dtype)
+        elif isinstance(primitive.function, np.ufunc):
+            types = [type_of(operand) for operand in node.inputs]
+            dtypes = _loop_dtypes(primitive.function, *[(t,) if type(t) is type else t for t in types])
+        elif node.dtype.kind == "f" and primitive is not astype:
+            dtypes = [node.dtype if type(type_of(x)) is type else x.dtype for x in node.inputs]
+        else:
+            return operands
+        return [
+            # An integer too large for the other operand's dtype still compares correctly.
+            x if _overflows(x, dtype) else self.cast(x, dtype)
+            for x, dtype in zip(operands, dtypes, strict=False)
+        ]
+
+    def copy(self, graph: Graph, inputs: Sequence[Node]) -> list[Node]:
+        """The simplified outputs of `graph` applied to `inputs`."""
+        self.sources.append(graph)
+        new: dict[Node, Any] = dict(zip(graph.inputs, inputs, strict=True))
+        for node in graph.nodes:
+            primitive = node.primitive
+            if not node.inputs:
+                if primitive is CONSTANT:
+                    new[node] = self.constant(node.value, node.dtype)
+                continue
+            operands = [new[operand] for operand in node.inputs]
+            if primitive is RESULT:
+                new[node] = operands[0][node.params["index"]]
+            elif primitive in GRAPH_REWRITES:
+                new[node] = GRAPH_REWRITES[primitive](self, node, operands)
+            elif primitive.multiple:
+                bundle = self.intern(primitive, tuple(operands), node.params, (), None)
+                new[node] = self.results(bundle, primitive.infer(*node.inputs, **node.params))
+            elif primitive is mask and node in self.needless:
+                new[node] = self.expand(self.cast(operands[1], node.dtype), node.shape)
+            else:
+                dtype = node.dtype
+                if primitive.elementwise:
+                    for operand in operands:
+                        if operand.dtype is not dtype or dtype.kind != "f":
+                            operands = self._with_casts(node, operands)
+                            break
+                new[node] = self.make(primitive, tuple(operands), node.params, node.shape, dtype)
+        self.sources.pop()
+        return [new[node] for node in graph.outputs]
+
+
+def _overflows(node: Node, dtype: np.dtype) -> bool:
+    if node.primitive is not CONSTANT or node.shape or dtype.kind not in "iu":
+        return False
+    return not np.iinfo(dtype).min <= int(node.value) <= np.iinfo(dtype).max
+
+
+def new_input(like: Node) -> Node:
+    return Node(INPUT, (), NO_PARAMS, like.shape, like.dtype, None, None)
+
+
+def rebuilt(graph: Graph, needless: Collection[Node] = ()) -> Graph:
+    inputs = [new_input(node) for node in graph.inputs]
+    return Graph(inputs, Builder(needless).copy(graph, inputs))
