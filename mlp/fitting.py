@@ -84,7 +84,7 @@ def least_squares(
     >>> t, y = np.array([0.0, 1, 2, 3]), np.array([2.1, 1.0, 0.55, 0.24])
     >>> fit = least_squares(lambda p: p[0] * np.exp(-p[1] * t) - y, [1, 1])
     >>> fit.x.round(2), fit.stderr.round(2)
-    (array([2.09, 0.7 ]), array([0.03, 0.02]))
+    (array([2.09, 0.71]), array([0.04, 0.03]))
     """
     x, layout = flatten(x0)
     problem = SquaresProblem(residuals, layout, as_arguments(args), compile)

@@ -113,18 +113,22 @@ def _epoch(
     random: np.random.Generator | None,
 ) -> State:
     """One pass over the rows. Data that are not in memory are shuffled a block at a time."""
-    epoch = _compiled_epoch(objective.net, rule)
     decay, precision = objective.coefficients
     constants = None if decay is None else decay / objective.n_rows, precision
-    block_rows = max(objective.n_rows, 1)
+    block_rows = objective.n_rows
     if type(objective.X) is not np.ndarray:
         block_rows = batch_size * rows.block_rows_for(batch_size * objective.net.n_inputs)
-    for block in rows.blocks(objective.data, block_rows):
-        data, count = [array for array in block if array is not None], len(block[0])
+    for block in rows.split(objective.data, block_rows):
+        count = len(block[0])
         order = None if random is None else random.permutation(count)
-        block_rates = rates(count_batches(count, batch_size))
-        state, _ = epoch(state, data, constants, batch_size, block_rates, order)
+        plan = batch_size, rates(count_batches(count, batch_size)), order
+        state = rows.on_block(_sweep, (objective.net, rule, state, constants, plan), block)
     return state
+
+
+def _sweep(net: Network, rule: Rule, state: State, constants: Any, plan: Any, *block: Any) -> State:
+    data = [array for array in block if array is not None]
+    return _compiled_epoch(net, rule)(state, data, constants, *plan)[0]
 
 
 @lru_cache(maxsize=32)

@@ -12,6 +12,7 @@ from mlp.optimizers.threads import one_blas
 Solver = Callable[[float], np.ndarray]
 
 _SMALLEST_DAMPING, _LARGEST_DAMPING = 1e-300, 1e300
+_SLOW = 1e-4
 
 
 def damped_solver(curvature: np.ndarray, gradient: np.ndarray) -> Solver:
@@ -77,12 +78,16 @@ class Marquardt:
 
 
 def levenberg_marquardt(run: Run) -> None:
-    """Damped steps on the Gauss-Newton matrix, or on the Hessian of a function that has none."""
-    problem, marquardt = run.problem, None
+    """Damped steps on the Gauss-Newton matrix, or on the Hessian of a function that has none.
+
+    Gauss-Newton steps converge only linearly where errors remain, so the exact Hessian takes over
+    whenever they gain little (Fletcher and Xu, 1987).
+    """
+    problem, marquardt, slow = run.problem, None, False
     with one_blas():
         while True:
             x, value, gradient = run.point
-            curvature = problem.gauss_newton(x)
+            curvature = problem.hessian(x) if slow else problem.gauss_newton(x)
             if marquardt is None:
                 stiffest = np.abs(np.diagonal(curvature)).max() or np.abs(gradient).max()
                 marquardt = Marquardt(damping=1e-3 * stiffest)
@@ -90,4 +95,5 @@ def levenberg_marquardt(run: Run) -> None:
             found = marquardt.step(problem.value, x, value, gradient, solve)
             if found is None or not (point := problem.point(found[0])).is_finite:
                 return
+            slow = value - point.value < _SLOW * abs(value)
             run.advance(point)

@@ -17,7 +17,13 @@ from mlp.optimizers.methods import (
     follow_stages,
 )
 from mlp.optimizers.parameters import Layout, flatten, read_bounds
-from mlp.optimizers.problem import FunctionProblem, ObjectiveProblem, Problem, as_arguments
+from mlp.optimizers.problem import (
+    FirstOrderProblem,
+    FunctionProblem,
+    ObjectiveProblem,
+    Problem,
+    as_arguments,
+)
 from mlp.optimizers.progress import progress_bar
 from mlp.optimizers.result import Result
 from mlp.optimizers.run import Run
@@ -77,7 +83,13 @@ def minimize(
         raise TypeError(f"callback must be a function; got {type(callback).__name__}")
 
     x, layout = flatten(x0)
-    problem = _as_problem(f, layout, as_arguments(args), compile, batch_size)
+    if isinstance(f, Objective):
+        problem = _objective_problem(f, layout, as_arguments(args), compile)
+    elif batch_size is not None:
+        raise ValueError("batch_size needs an Objective: a plain function has no rows")
+    else:
+        kind = FunctionProblem if method in ("lm", "newton", "trust-newton") else FirstOrderProblem
+        problem = kind(f, layout, as_arguments(args), compile)
     name = _choose_method(f, bounds) if method == "auto" else method
     max_iter = METHODS[name].max_iter if max_iter is None else max_iter
     check_count("max_iter", max_iter, least=0)
@@ -106,13 +118,7 @@ def minimize(
         return run.result()
 
 
-def _as_problem(
-    f: Any, layout: Layout, args: tuple, compile: bool | None, batch_size: int | None
-) -> Problem:
-    if not isinstance(f, Objective):
-        if batch_size is not None:
-            raise ValueError("batch_size needs an Objective: a plain function has no rows")
-        return FunctionProblem(f, layout, args, compile)
+def _objective_problem(f: Objective, layout: Layout, args: tuple, compile: bool | None) -> Problem:
     if args:
         raise ValueError("an Objective holds its own data and does not use args")
     if compile is False:

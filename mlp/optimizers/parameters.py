@@ -9,9 +9,9 @@ import numpy as np
 
 
 def _real_array(values: Any, name: str) -> np.ndarray:
-    if np.iscomplexobj(values):
-        raise TypeError(f"{name} is complex; pass its real and imaginary parts separately")
     try:
+        if np.iscomplexobj(values):
+            raise TypeError("it is complex, so give its real and imaginary parts separately")
         return np.array(values, dtype=float)
     except (TypeError, ValueError) as error:
         message = f"{name} must be a number, an array of numbers, or a dict of them: {error}"

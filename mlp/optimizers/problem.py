@@ -54,6 +54,7 @@ class Problem:
         return point
 
     def hvp(self, x: np.ndarray, direction: np.ndarray) -> np.ndarray:
+        """The Hessian times a unit vector."""
         raise NotImplementedError
 
     def hessian(self, x: np.ndarray) -> np.ndarray:
@@ -117,6 +118,9 @@ class FunctionProblem(Problem):
     def hessian(self, x: np.ndarray) -> np.ndarray:
         if len(x) <= _BATCHED_HESSIAN_LIMIT:
             return self._hessian(x, *self._args)
+        return self._hessian_by_columns(x)
+
+    def _hessian_by_columns(self, x: np.ndarray) -> np.ndarray:
         return np.array([self.hvp(x, direction) for direction in np.eye(len(x))])
 
     def _value(self, x: np.ndarray) -> Any:
@@ -125,6 +129,28 @@ class FunctionProblem(Problem):
     def _point(self, x: np.ndarray) -> Point:
         value, gradient = self._value_and_grad(x, *self._args)
         return Point(x, float(value), gradient)
+
+
+class FirstOrderProblem(FunctionProblem):
+    """A function that may be differentiable only once, like a primitive with an opaque `vjp`.
+
+    First-order methods need curvature only to recognise a minimum, and differences of gradients
+    are good enough for that.
+    """
+
+    def hvp(self, x: np.ndarray, direction: np.ndarray) -> np.ndarray:
+        try:
+            return super().hvp(x, direction)
+        except TypeError:
+            step = 1e-6 * (1e-3 + np.abs(x) @ np.abs(direction)) * direction
+            change = self.point(x + step).gradient - self.point(x - step).gradient
+            return change / (2 * np.linalg.norm(step))
+
+    def hessian(self, x: np.ndarray) -> np.ndarray:
+        try:
+            return super().hessian(x)
+        except TypeError:
+            return self._hessian_by_columns(x)
 
 
 class SquaresProblem(FunctionProblem):
@@ -188,8 +214,10 @@ def _as_scalar(value: Any) -> Any:
 
 
 def _as_vector(residuals: Any) -> Any:
-    if residuals is None:
-        raise ValueError("the residual function returned None: it must return the residuals")
-    if isinstance(residuals, tuple | list):
-        return np.concatenate([np.ravel(part) for part in residuals])
-    return np.ravel(residuals)
+    if isinstance(residuals, tuple | list) and residuals:
+        residuals = np.concatenate([np.ravel(part) for part in residuals])
+    if residuals is None or (vector := np.ravel(residuals)).size == 0:
+        raise ValueError("the function returned no residuals")
+    if vector.dtype.kind == "c":
+        raise TypeError("the residuals are complex: return their real and imaginary parts")
+    return vector

@@ -4,6 +4,7 @@ A state is a dict of arrays whose entry "x" holds the parameters. The rules are 
 so the same code runs step by step and inside a compiled epoch.
 """
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -12,7 +13,9 @@ import numpy as np
 State = dict[str, Any]
 
 
-class Rule(Protocol):
+class Rule(Hashable, Protocol):
+    """Equal rules share one compiled epoch."""
+
     def start(self, x: np.ndarray) -> State:
         """The state before the first step from `x`."""
 

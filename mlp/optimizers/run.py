@@ -178,9 +178,10 @@ class Run:
         verdict = candidate.judge()
         # Far enough along a valley that leads to infinity, its slope is lost in rounding.
         drifted = np.abs(point.x).max() > 3 * max(np.abs(self._last_real_fall.x).max(), 100)
-        if verdict.status == "converged" and drifted and model.weak.any():
-            return Verdict("levelled off")
-        return verdict
+        if verdict.status != "converged" or self.bounds is not None:
+            return verdict
+        endless = (drifted and model.weak.any()) or candidate.is_on_a_shelf()
+        return Verdict("levelled off") if endless else verdict
 
     def refine(self) -> None:
         """Take the Newton step that is left at a minimum, too small for the value to confirm."""
@@ -195,6 +196,9 @@ class Run:
             status = "unbounded"
         x, value, gradient = self.best if status in ("diverged", "interrupted") else self.point
         message = MESSAGES[status]
+        if status == "max_iter":
+            first, last = self._gradient_norms[0], self._gradient_norms[-1]
+            message += f" The gradient's norm went from {first:.2g} to {last:.2g}."
         if status == "converged" and self.tol is not None:
             met = self._meets_tol(self.point)
             message = (

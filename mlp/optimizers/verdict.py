@@ -96,12 +96,16 @@ class Candidate:
         lengths = self.model.scale * (EPS**0.5 * span + 8 * EPS * self.size)
         return self.model.stiffest * float(lengths @ lengths)
 
+    def _doubt(self) -> float:
+        """The least change in the value that means anything."""
+        return 1e-13 * abs(self.point.value) + self._rounding()
+
     def _way_down(self, allowance: float) -> np.ndarray | None:
         """A clearly lower point that can be reached in a straight line without climbing."""
         x, value, _ = self.point
-        doubt = allowance + 1e-13 * abs(value) + self._rounding()
-        for line in self._softest_lines():
-            for unit in (line / self._reach(line), -line / self._reach(line)):
+        doubt = allowance + self._doubt()
+        for line, _ in self._softest_lines():
+            for unit in (line, -line):
                 lowest, lower = value, None
                 for length in _PROBE_LENGTHS:
                     found = self.value_at(trial := x + length * unit)
@@ -113,12 +117,35 @@ class Candidate:
                     return lower
         return None
 
-    def _softest_lines(self) -> list[np.ndarray]:
+    def is_on_a_shelf(self) -> bool:
+        """Whether the value climbs on one side only, as far out on an asymptote.
+
+        Rounding has wiped out the slope there, so the Newton step gives no warning.
+        """
+        x, value, _ = self.point
+        doubt = self._doubt()
+        journey = x - self.start.x
+        parts = (self.model.scale**2 * journey) @ self.model.directions
+        bend = np.abs(self.model.curvatures) @ parts**2
+        all_but_straight = 0 < bend <= 1e-10 * (self.start.value - value)
+        if all_but_straight and -bend - doubt <= self.value_at(x + journey) - value <= doubt:
+            return True
+        for line, curvature in self._softest_lines():
+            if abs(value) > EPS * doubt and curvature <= 1e3 * doubt:
+                low, high = sorted(self.value_at(trial) - value for trial in (x + line, x - line))
+                if abs(low) <= doubt and high > 1e6 * doubt:
+                    return True
+        return False
+
+    def _softest_lines(self) -> list[tuple[np.ndarray, float]]:
+        """Moves of the parameters' own size that the model says cost least, with the curvature."""
         reaches = np.max(np.abs(self.model.directions.T) / self.size, axis=1)
         units = self.model.directions.T / reaches[:, None]
-        lines = list(units[np.argsort(self.model.curvatures / reaches**2)[:_PROBED_DIRECTIONS]])
+        curvatures = self.model.curvatures / reaches**2
+        lines = [(units[i], curvatures[i]) for i in np.argsort(curvatures)[:_PROBED_DIRECTIONS]]
         if len(weak := units[self.model.weak]) > 1:
             # A product such as x y z is flat along every axis, and falls only between them.
             random = np.random.default_rng(0)
-            lines += list(random.standard_normal((_PROBED_DIRECTIONS, len(weak))) @ weak)
+            mixtures = random.standard_normal((_PROBED_DIRECTIONS, len(weak))) @ weak
+            lines += [(mixture / self._reach(mixture), np.inf) for mixture in mixtures]
         return lines
