@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -62,8 +63,8 @@ def _leaves(scope: Scope, captured: Captured) -> Iterator[str]:
 
 def trimmed(versions: Sequence[Version]) -> tuple[Version, ...]:
     """The first version, and as many of the rest as the limits allow."""
-    sizes = np.cumsum([version.nbytes for version in versions[1:MOST_VERSIONS]])
-    return tuple(versions[: 1 + np.count_nonzero(sizes <= MOST_BYTES)])
+    sizes = accumulate(version.nbytes for version in versions[1:MOST_VERSIONS])
+    return tuple(versions[: 1 + sum(size <= MOST_BYTES for size in sizes)])
 
 
 @dataclass

@@ -12,6 +12,7 @@ from typing import Any
 
 from autograd_core.compiler.cache import MISS, Patience, Version, trimmed
 from autograd_core.compiler.guards.refusal import Uncompilable
+from autograd_core.compiler.guards.tracing import collector_paused
 from autograd_core.compiler.signature import Signature
 from autograd_core.compiler.trial import capture_purely, first_line
 from autograd_core.transforms.capture import CAPTURING
@@ -126,7 +127,7 @@ class Compiled:
         return version
 
     def _compile(self, signature: Signature) -> Version:
-        with self._lock:
+        with self._lock, collector_paused():
             version = Version(signature, *capture_purely(self.__wrapped__, signature))
             self._promote(version)
             self._versions = trimmed(self._versions)

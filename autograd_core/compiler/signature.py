@@ -64,31 +64,23 @@ class Signature:
 
         Native code trusts these checks. Also returns the variables that then hold the inputs.
         """
-        lines: list[str] = []
-        inputs: list[str] = []
+        lines, inputs = [], []
         leaves = iter(flatten(self.arguments(self.inputs))[0])
-
-        def require(check: str) -> None:
-            lines.append(f"if not ({check}): return {failure}")
-
-        def match(variable: str, structure: Structure | None) -> None:
+        assert self.structure is not None
+        waiting = [("kwargs", self.structure.children[1]), ("args", self.structure.children[0])]
+        while waiting:
+            variable, structure = waiting.pop()
             if structure is None:
                 leaf = next(leaves)
-                if is_input(leaf):
-                    inputs.append(variable)
-                require((_like_input if is_input(leaf) else still)(scope, variable, leaf))
-                return
+                check = (_like_input if is_input(leaf) else still)(scope, variable, leaf)
+                lines.append(f"if not ({check}): return {failure}")
+                inputs += [variable] * is_input(leaf)
+                continue
             check, items = _like_container(scope, variable, structure)
-            require(check)
-            children = [f"{variable}_{k}" for k in range(len(structure.children))]
-            if children:
+            lines.append(f"if not ({check}): return {failure}")
+            if children := {f"{variable}_{k}": c for k, c in enumerate(structure.children)}:
                 lines.append(f"{', '.join(children)}, = {items}")
-            for child, inner in zip(children, structure.children, strict=True):
-                match(child, inner)
-
-        assert self.structure is not None
-        for variable, structure in zip(("args", "kwargs"), self.structure.children, strict=True):
-            match(variable, structure)
+                waiting += reversed(children.items())
         return lines, inputs
 
 

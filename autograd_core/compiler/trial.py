@@ -12,7 +12,7 @@ from autograd_core.compiler.guards.readings import ATOMS
 from autograd_core.compiler.guards.refusal import Uncompilable, UsesTensors, users_line
 from autograd_core.compiler.guards.sameness import same_capture
 from autograd_core.compiler.guards.state import State
-from autograd_core.compiler.guards.tracing import Tracer
+from autograd_core.compiler.guards.tracing import Tracer, collector_paused
 from autograd_core.compiler.guards.watch import Watch
 from autograd_core.compiler.signature import Signature
 from autograd_core.graph.node import Node
@@ -20,6 +20,8 @@ from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.tree import Structure, flatten
 from autograd_core.transforms.capture import Graph, PythonFloat, capture
 
+# Each part of the arguments is checked on every call.
+MOST_LEAVES = 5000
 # Used only to choose the line that a warning names.
 _DRAWS = {"random", "normal", "standard_normal", "uniform", "integers", "choice", "rvs", "sample"}
 
@@ -45,12 +47,16 @@ class _Argument(Tensor):
         raise Uncompilable("It writes to an argument.")
 
 
+@collector_paused()
 def capture_purely(function: Callable[..., Any], signature: Signature) -> tuple[Captured, State]:
     """The function's graph, and the state for which it is right. Otherwise raises Uncompilable.
 
     A change that a second run does not repeat, such as filling a cache, is no side effect.
     Other changes are undone, so that the uncompiled run makes them just once.
     """
+    if len(signature.leaves) > MOST_LEAVES:
+        reason = f"Its arguments have over {MOST_LEAVES} parts. Pass long lists as arrays."
+        raise Uncompilable(reason, first_line(function))
     roots = [function, *signature.statics, *signature.classes()]
     watches = [Watch(roots)]
     try:

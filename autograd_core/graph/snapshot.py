@@ -9,7 +9,9 @@ from autograd_core.graph.errors import UnsupportedError
 
 # Copies of at least this many bytes are shared between uses while the original is unchanged.
 WORTH_SHARING = 8192
-_COMPARED_AT_ONCE = 1 << 18
+# Larger arrays are compared in pieces, so that no temporary grows with them.
+_COMPARED_AS_BYTES = 1 << 16
+_COMPARED_AT_ONCE = 1 << 16
 
 _shared: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()
 
@@ -38,10 +40,12 @@ def same_contents(a: np.ndarray, b: np.ndarray) -> bool:
     """Whether two arrays agree bit for bit, so that NaN equals NaN and -0.0 is not 0.0."""
     if a.shape != b.shape or a.dtype != b.dtype:
         return False
-    if a.nbytes <= _COMPARED_AT_ONCE or a.dtype.itemsize > 8:
+    if a.nbytes <= _COMPARED_AS_BYTES or a.itemsize not in (1, 2, 4, 8):
         return a.tobytes() == b.tobytes()
     bits = f"u{a.dtype.itemsize}"
-    return bool((a.view(bits) == b.view(bits)).all())
+    operands = [a.view(bits), b.view(bits)]
+    pieces = np.nditer(operands, ["external_loop", "buffered"], buffersize=_COMPARED_AT_ONCE)
+    return not any(np.count_nonzero(ours != theirs) for ours, theirs in pieces)
 
 
 def without_repeats(array: np.ndarray) -> np.ndarray:

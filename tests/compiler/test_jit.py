@@ -180,8 +180,12 @@ def test_arguments_are_not_kept_alive():
     compiled(x)
     reference = weakref.ref(x)
     del x
-    gc.collect()
     assert reference() is None
+
+
+def test_a_long_list_runs_uncompiled():
+    with pytest.warns(ag.CompileWarning, match="long lists"):
+        assert ag.jit(sum)([1.0] * 10_000) == 10_000
 
 
 def test_threads_share_one_compilation_for_each_shape(programs):

@@ -1,6 +1,7 @@
 """Whatever a function reads may change between calls; jit must follow."""
 
 import contextlib
+import enum
 import functools
 import operator
 import sys
@@ -339,6 +340,31 @@ def cached_property_that_is_reset():
 
     model = Model()
     return lambda x: model.k * x, lambda: setattr(model, "k", 3)
+
+
+@case
+def memoised_function_that_is_cleared():
+    box = Box(k=2)
+    scale = functools.cache(lambda: box.k)
+    scale()
+    return lambda x: scale() * x, lambda: (setattr(box, "k", 3), scale.cache_clear())
+
+
+@case
+def enum_member():
+    sign = enum.Enum("Sign", {"PLUS": 1, "MINUS": -1})
+    box = Box(sign=sign.PLUS)
+    return (
+        lambda x: x if box.sign is sign.PLUS else box.sign.value * x,
+        lambda: setattr(box, "sign", sign.MINUS),
+    )
+
+
+@case
+def slope_of_a_primitive():
+    box = Box(k=2)
+    scaled = ag.primitive(slopes=lambda y, x: box.k)(lambda x: box.k * x)
+    return ag.grad(lambda x: np.sum(scaled(x) ** 2)), lambda: setattr(box, "k", 3)
 
 
 @case

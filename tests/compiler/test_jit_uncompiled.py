@@ -1,5 +1,7 @@
 """Functions that jit cannot compile run as they are, once a call, after one warning."""
 
+import contextlib
+import gc
 import itertools
 import logging
 import math
@@ -46,6 +48,13 @@ def handles_the_error(x):
         return x
 
 
+def swallows_everything(x):
+    with contextlib.suppress(BaseException):
+        time.sleep(0)
+        return 2 * x
+    return x
+
+
 def asks_the_type(x):
     if isinstance(x, np.ndarray):
         return 2 * x
@@ -58,6 +67,7 @@ def asks_the_type(x):
         (branches, "if x[0] > 0"),
         (ag.grad(lambda x: np.sum(branches(x))), "if x[0] > 0"),
         (handles_the_error, "float(x[0])"),
+        (swallows_everything, "sleep"),
         (asks_the_type, "isinstance"),
         (lambda x: x[x > 0], "x[x > 0]"),
         (lambda x: math.exp(x[0]), "math.exp"),
@@ -238,6 +248,16 @@ def test_the_functions_own_error_is_the_one_seen():
     with pytest.raises(ValueError, match="operands could not be broadcast") as caught:
         ag.jit(lambda x: x + np.ones(2))(X)
     assert caught.value.__context__ is None
+
+
+def test_the_collectors_callbacks_are_not_part_of_the_function(programs):
+    gc.callbacks.append(lambda *_: time.perf_counter())
+    try:
+        ag.jit(lambda x: sum([[x] for _ in range(5000)][:2], []))(X)
+    finally:
+        gc.callbacks.pop()
+    assert len(programs) == 1
+    assert gc.isenabled()
 
 
 def test_a_debuggers_trace_function_is_put_back():

@@ -3,7 +3,13 @@
 import re
 import sys
 from functools import cache, lru_cache
-from types import FunctionType, GetSetDescriptorType, ModuleType, SimpleNamespace
+from types import (
+    BuiltinFunctionType,
+    FunctionType,
+    GetSetDescriptorType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
 
 import numpy as np
@@ -50,7 +56,7 @@ def home_of(value: Any) -> str:
         return value.__name__
     if isinstance(value, FunctionType):
         return value.__globals__.get("__name__", "")
-    if isinstance(value, type(len)):
+    if isinstance(value, BuiltinFunctionType):
         return value.__module__ or home_of(value.__self__)
     kind = value if isinstance(value, type) else type(value)
     home = kind.__module__ or ""
@@ -90,7 +96,9 @@ def generator_in(value: Any) -> Any:
 
     Classes are known by name, because importing them would slow every start.
     """
-    bases = {f"{str(base.__module__).split('.')[0]}.{base.__name__}" for base in type(value).__mro__}
+    bases = {
+        f"{str(base.__module__).split('.')[0]}.{base.__name__}" for base in type(value).__mro__
+    }
     if "numpy.Generator" in bases:
         return value.bit_generator
     is_seeded = bases & {"numpy.RandomState", "numpy.BitGenerator", "random.Random"}

@@ -10,7 +10,14 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
-from types import CellType, CodeType, MethodType, NoneType, NotImplementedType
+from types import (
+    CellType,
+    CodeType,
+    DynamicClassAttribute,
+    MethodType,
+    NoneType,
+    NotImplementedType,
+)
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,7 +40,14 @@ ATOMS = (
         NotImplementedType,
     ),
     *(np.bool_, np.datetime64, np.dtype, np.ufunc, np.finfo, np.iinfo),
-    *(datetime.date, datetime.timedelta, pathlib.PurePath, re.Pattern, CodeType),
+    *(
+        datetime.date,
+        datetime.timedelta,
+        pathlib.PurePath,
+        re.Pattern,
+        CodeType,
+        DynamicClassAttribute,
+    ),
 )
 _BY_VALUE = (int, float, str, bytes, range, slice, np.number, MethodType)
 # Up to this many bytes, an array is compared inline with a copy of its bytes.

@@ -1,8 +1,13 @@
 """Following a capture line by line, as a debugger does."""
 
+import gc
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from types import FrameType
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from autograd_core.compiler.guards.bytecode import Line, Mentions, mentions_by_line
 from autograd_core.compiler.guards.libraries import is_library
@@ -20,6 +25,24 @@ _NUMBER_TYPES = {"ndarray", "float", "floating", "float64", "generic", "number",
 _IMPORTERS = ("_find_and_load", "__getattr__")  # the second as a module's own function
 
 
+_pausing = threading.Lock()
+_pauses: list[bool] = []  # for each pause in progress, whether the first found the collector on
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Keeps finalisers from running amid the traced lines. It also speeds up a large capture."""
+    with _pausing:
+        _pauses.append(_pauses[0] if _pauses else gc.isenabled())
+        gc.disable()
+    try:
+        yield
+    finally:
+        with _pausing:
+            if _pauses.pop() and not _pauses:
+                gc.enable()
+
+
 class Tracer:
     """Shows `watch` each of the user's lines before it runs, and stops at one with an effect.
 
@@ -31,7 +54,7 @@ class Tracer:
         self._calls_left = MOST_CALLS
         self._importing = False
         self._mentions: dict[tuple[int, int], tuple[Line, Mentions]] = {}
-        self._caught: Uncompilable | None = None
+        self._refusal: Uncompilable | None = None
 
     def __enter__(self) -> Self:
         self._require_allowed([ROOT], None)
@@ -41,8 +64,8 @@ class Tracer:
 
     def __exit__(self, error: object, *_: object) -> None:
         sys.settrace(self._previous)
-        if self._caught and not error:
-            raise self._caught
+        if self._refusal and not error:
+            raise self._refusal
 
     def _on_call(self, frame: FrameType, event: str, _: Any) -> Any:
         if self._importing:
@@ -71,10 +94,15 @@ class Tracer:
     def _in_users_code(self, frame: FrameType, event: str, detail: Any) -> Any:
         if event == "line":
             self._before_line(frame)
-        elif event == "exception" and issubclass(detail[0], _TENSOR_ERRORS) and not self._caught:
-            # If the function handles this error, it takes a path that arrays would not.
-            self._caught = Uncompilable(str(detail[1]), Line(frame.f_code, frame.f_lineno))
+        elif event == "exception" and issubclass(detail[0], _TENSOR_ERRORS):
+            refusal = Uncompilable(str(detail[1]), Line(frame.f_code, frame.f_lineno))
+            return partial(self._after_error, refusal)
         return self._in_users_code
+
+    def _after_error(self, refusal: Uncompilable, frame: FrameType, event: str, detail: Any) -> Any:
+        if event == "line":  # a handler: the function takes a path that arrays would not
+            self._refusal = self._refusal or refusal
+        return self._in_users_code(frame, event, detail)
 
     def _before_line(self, frame: FrameType) -> None:
         key = id(frame.f_code), frame.f_lineno
@@ -85,14 +113,19 @@ class Tracer:
         line, mentions = self._mentions[key]
         self._require_allowed([ROOT, *mentions.labels], line)
         if _tests_a_tensors_type(frame, mentions):
-            raise Uncompilable("It asks for the type of a value that compiling replaces.", line)
+            self._stop(Uncompilable("It asks for the type of a value that jit replaces.", line))
 
     def _require_allowed(self, labels: list[str], line: Line | None) -> None:
         if self._watch.holds_tensor:
-            raise UsesTensors("It uses Tensors, which record it.", line)
+            self._stop(UsesTensors("It uses Tensors, which record it.", line))
         for label in self._watch.forbidden.intersection(labels):
             what = f"`{label.lstrip('.')}`" if label else "Something that it holds or is given"
-            raise Uncompilable(f"{what} is random, has effects or cannot be watched.", line)
+            self._stop(Uncompilable(f"{what} is random, has effects or cannot be watched.", line))
+
+    def _stop(self, refusal: Uncompilable) -> NoReturn:
+        # Raising ends the tracing, so the refusal must stand even if a bare `except:` swallows it.
+        self._refusal = type(refusal)(refusal.reason, refusal.line)
+        raise refusal
 
 
 def _tests_a_tensors_type(frame: FrameType, mentions: Mentions) -> bool:

@@ -22,7 +22,13 @@ from typing import Any
 import numpy as np
 
 from autograd_core.compiler.guards import libraries, readings
-from autograd_core.compiler.guards.bytecode import Line, Mentions, Reach, mentions_by_line, with_nested
+from autograd_core.compiler.guards.bytecode import (
+    Line,
+    Mentions,
+    Reach,
+    mentions_by_line,
+    with_nested,
+)
 from autograd_core.compiler.guards.libraries import home_of, is_library, is_users
 from autograd_core.compiler.guards.readings import ATOMS, Reading
 from autograd_core.compiler.guards.state import State
@@ -67,6 +73,7 @@ class Watch:
         self._reach = Reach.NAMED
         self._seen: dict[tuple[int, str], Any] = {}
         self._owners: dict[int, _Owner] = {}
+        self._memoised: list[Any] = []
         self._queue = deque((root, ROOT) for root in roots)
         self._walk()
 
@@ -87,10 +94,12 @@ class Watch:
             value = namespace.get(name, vars(sys.modules["builtins"]).get(name))
             self._read(readings.entry(self._scope, namespace, name), name, value)
         self._walk()
+        while self._memoised:  # a remembered result hides the lines that computed it
+            self.see_everything(self._owners.keys() - {id(self._memoised.pop())})
 
-    def see_everything(self) -> None:
+    def see_everything(self, excepted: Iterable[int] = ()) -> None:
         """Watch what any line of any function within reach mentions, whether it runs or not."""
-        done: set[int] = set()
+        done = set(excepted)
         while waiting := [each.value for key, each in self._owners.items() if key not in done]:
             done.update(map(id, waiting))
             for owner in waiting:
@@ -193,6 +202,8 @@ class Watch:
             self._own(value)
         elif "__wrapped__" in getattr(value, "__dict__", ()):
             self._follow([value.__wrapped__], label)
+            if hasattr(value, "cache_clear") and id(value.__wrapped__) not in self._owners:
+                self._memoised.append(value.__wrapped__)
         elif home.startswith("autograd_core"):
             self._follow(getattr(value, "__dict__", {}).values(), label)
         elif not is_code and home not in ("typing", "types"):
@@ -261,8 +272,7 @@ class Watch:
         if isinstance(owner, FunctionType | ModuleType):
             return
         if not isinstance(getattr(kind, name, None), MemberDescriptorType):
-            if name not in stored or hasattr(getattr(kind, name, None), "__set__"):
-                self._class_attribute(kind, name, label)
+            self._class_attribute(kind, name, label)
         elif hasattr(owner, name):  # one of its __slots__
             self._attribute(owner, name, getattr(owner, name), label)
         else:
