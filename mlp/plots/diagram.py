@@ -18,6 +18,7 @@ from mlp.validation import as_vector
 MOST_UNITS = 10
 # With more edges than this, numbers on them would collide.
 MOST_NUMBERS = 24
+NEGLIGIBLE = 1e-6  # as a share of the largest number
 THICKEST = 4.0
 DASHES = (0, (2.5, 1.2))
 
@@ -176,7 +177,10 @@ def _write_numbers(
         score -= 0.05 * np.abs(np.linspace(-1, 1, len(spots)))  # All else equal, the middle.
         x, y = spots[np.argmax(score)]
         taken.append((x, y))
-        text = style.number(values[edge.weight])
+        value = values[edge.weight]
+        text = (
+            "≈ 0" if 0 < abs(value) < NEGLIGIBLE * np.max(np.abs(values)) else style.number(value)
+        )
         ax.text(x, y, text, ha="center", va="center", fontsize=8, color=colour, bbox=box)
 
 

@@ -63,6 +63,7 @@ def fit(
         lines = ax.plot(x, fitted.hidden(grid), "--", color=style.GRADIENT, linewidth=1, alpha=0.75)
         lines[0].set_label("hidden units")
     ax.set(xlim=x[[0, -1]], xlabel=style.literal(fitted.inputs[varied]), ylabel=style.literal(name))
+    ax.locator_params(nbins=6)
     if legend:
         style.add_legend_on_top(ax)
     return ax

@@ -99,5 +99,5 @@ def gradient_sizes(E: Objective, w: Any, *, ax: Axes | None = None, label: str =
     style.count_along_x(ax)
     ax.set(xlabel="layer of weights, from inputs to outputs", ylabel="RMS of ∂E/∂w")
     if label:
-        style.add_legend(ax)
+        style.add_legend(ax, loc="lower right" if sizes[-1] >= sizes[0] else "best")
     return ax

@@ -53,10 +53,13 @@ def add_legend(ax: Axes, **options: Any) -> None:
     ax.legend(fontsize="small", framealpha=0.9, edgecolor="none", **options)
 
 
-def add_legend_on_top(ax: Axes, room: float = 0.24, per_row: int = 3) -> None:
+def add_legend_on_top(ax: Axes, room: float = 0.24) -> None:
     """A legend across the top, in added room: this share of the height for every two rows."""
-    entries = len(ax.get_legend_handles_labels()[0])
-    rows = math.ceil(entries / per_row)
+    labels = ax.get_legend_handles_labels()[1]
+    if not labels:
+        return
+    entries = len(labels)
+    rows = math.ceil(entries / (3 if sum(map(len, labels[:3])) <= 30 else 2))
     low, high = ax.get_ylim()
     ax.set_ylim(low, high + room * rows / 2 * (high - low))
     columns = math.ceil(entries / rows)

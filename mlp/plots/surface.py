@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import BoundaryNorm, LinearSegmentedColormap
+from matplotlib.patches import Rectangle
 
 import autograd_core as ag
 from mlp.objective import Objective
@@ -15,9 +16,9 @@ from mlp.plots import style
 from mlp.plots.models import numbered, point_of
 from mlp.plots.progress import named_runs
 from mlp.quadratic import Quadratic
-from mlp.validation import as_floats, require_finite
+from mlp.validation import as_floats
 
-GRID_POINTS = 61
+GRID_POINTS = 81
 # The shares of the picture's area that lie below each contour.
 AREAS = np.linspace(0.1, 0.95, 8) ** 2
 SHADES = LinearSegmentedColormap.from_list("shades", ["white", "#C9D3DD"])
@@ -68,7 +69,7 @@ def contours(
     if w.ndim != 1 or len(w) < 2:
         raise ValueError(f"w must be a vector of two or more parameters; got shape {w.shape}")
     plane = _choose_plane(f, w, directions)
-    tracks = [(name, plane.project(_path(run, len(w)))) for name, run in named_runs(paths)]
+    tracks = [(name, _path(run, len(w))) for name, run in named_runs(paths)]
 
     def on_plane(c: Any) -> Any:
         return f(plane.point(c))
@@ -76,7 +77,7 @@ def contours(
     centre = plane.project(w)
     value, gradient = ag.value_and_grad(on_plane)(centre)
     q = Quadratic(centre, value, gradient, ag.hessian(on_plane)(centre))
-    low, high = _window(q, [track for _, track in tracks], span)
+    low, high = _window(centre, [plane.project(_descent(f, track)) for _, track in tracks], span)
     grid = np.stack(np.meshgrid(*np.linspace(low, high, GRID_POINTS).T), axis=-1)
     with np.errstate(all="ignore"):
         heights = np.ma.masked_invalid(np.apply_along_axis(on_plane, -1, grid))
@@ -87,14 +88,16 @@ def contours(
     if len(levels) > 1:
         norm = BoundaryNorm(levels, SHADES.N, extend="both")
         ax.contourf(x, y, heights, levels, cmap=SHADES, norm=norm, extend="both")
-    _draw_lines(ax, grid, heights, levels, "error", style.GREY, "solid")
+    _draw_lines(ax, grid, heights, levels, "error" if quadratic else "", style.GREY, "solid")
     if quadratic:
         colour = style.INK if tracks else style.VALUE
         _draw_lines(ax, grid, q(grid), levels, "quadratic", colour, "dashed")
         _draw_eigenvectors(ax, q, np.minimum(high - centre, centre - low))
+    frame = Rectangle(tuple(low), *(high - low), transform=ax.transData)
     for index, (name, track) in enumerate(tracks):
         look: dict[str, Any] = {"color": style.colour(index), "marker": style.marker(index)}
-        ax.plot(*track.T, markersize=3.5, linewidth=1.2, label=name, **look)
+        (line,) = ax.plot(*plane.project(track).T, ms=3.5, linewidth=1.2, label=name, **look)
+        line.set_clip_path(frame)
     ax.plot(*centre, "o", color=style.INK, markerfacecolor=style.PARAMETER, zorder=5)
     ax.set(xlim=(low[0], high[0]), xlabel=plane.names[0])
     ax.set(ylim=(low[1], high[1]), ylabel=plane.names[1])
@@ -146,23 +149,24 @@ def _path(run: Any, n_parameters: int) -> np.ndarray:
     return path[np.isfinite(path).all(axis=1)]
 
 
-def _window(q: Quadratic, tracks: list[np.ndarray], span: Any) -> tuple[np.ndarray, np.ndarray]:
+def _descent(f: Callable[[Any], Any], path: np.ndarray) -> np.ndarray:
+    """The points no higher than the start; a diverging path must not shrink the rest to a dot."""
+    with np.errstate(all="ignore"):
+        heights = np.array([f(point) for point in path])
+    return path[(heights <= heights[:1]) | np.isclose(heights, heights[:1], atol=0)]
+
+
+def _window(centre: np.ndarray, tracks: list[np.ndarray], span: Any) -> tuple[Any, Any]:
     """The picture's lower left and upper right corners."""
-    if span is not None:
-        reach = as_floats(span, "span")
-        require_finite(reach, "span")
-        if reach.shape not in ((), (2,)) or np.any(reach <= 0):
-            raise ValueError(f"span must be one or two positive numbers; got {span!r}")
-        return q.point - reach, q.point + reach
-    # A diverging path may leave the picture rather than shrink everything else to a dot.
-    farthest = 3 * max((np.linalg.norm(track[0] - q.point) for track in tracks), default=0.0)
-    if farthest > 0:
-        points = np.concatenate([[q.point], *tracks])
-        points = points[np.max(np.abs(points - q.point), axis=1) <= farthest]
+    if span is None:
+        points = np.concatenate([[centre], *tracks])
         middle = (points.min(axis=0) + points.max(axis=0)) / 2
-        reach = 0.7 * np.max(np.ptp(points, axis=0))
+        reach = 0.7 * np.max(np.ptp(points, axis=0)) or 1.0
         return middle - reach, middle + reach
-    return q.point - 1.0, q.point + 1.0
+    reach = as_floats(span, "span")
+    if reach.shape not in ((), (2,)) or not np.all((reach > 0) & (reach < np.inf)):
+        raise ValueError(f"span must be one or two positive numbers; got {span!r}")
+    return centre - reach, centre + reach
 
 
 def _draw_lines(
@@ -178,10 +182,10 @@ def _draw_eigenvectors(ax: Axes, q: Quadratic, room: np.ndarray) -> None:
     if not roots.any():
         return
     # Lengths go as 1 / sqrt(|λ|), but the shorter arrow stays long enough to be seen.
-    lengths = np.maximum(roots[::-1] / roots.max(), 0.2)
-    arrows = lengths[:, None] * q.eigenvectors.T
+    arrows = np.maximum(roots[::-1] / roots.max(), 1e-9)[:, None] * q.eigenvectors.T
     arrows *= np.where(arrows @ [1.0, 1.1] < 0, -1, 1)[:, None]
-    arrows *= 0.6 / np.max(np.abs(arrows) / room)
+    shares = np.max(np.abs(arrows) / room, axis=1, keepdims=True)
+    arrows *= 0.6 * np.maximum(shares / shares.max(), 0.2) / shares
     box = {"boxstyle": "round,pad=0.2", "facecolor": "white", "edgecolor": "none", "alpha": 0.85}
     pen = {"arrowstyle": "-|>", "color": style.INK, "shrinkA": 0, "shrinkB": 0, "linewidth": 1.4}
     for value, arrow in zip(q.eigenvalues, arrows, strict=True):
@@ -190,7 +194,7 @@ def _draw_eigenvectors(ax: Axes, q: Quadratic, room: np.ndarray) -> None:
         ax.annotate(
             f"λ = {style.number(value)}",
             tip,
-            xytext=tuple(onward * [28, 10]),
+            xytext=tuple(onward * [32, 11]),
             textcoords="offset points",
             ha="center",
             va="center",
