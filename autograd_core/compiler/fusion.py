@@ -29,7 +29,9 @@ class Group:
         return fits and (reduced is None or self.reduced in (None, reduced))
 
 
-def fuse(nodes: Sequence[Node], free: Collection[Node], fusable: Callable[[Node], bool]) -> list[Group]:
+def fuse(
+    nodes: Sequence[Node], free: Collection[Node], fusable: Callable[[Node], bool]
+) -> list[Group]:
     """Group `nodes`, except the `free` ones that need no work, in an order that can be run.
 
     Going backwards, each node joins the first group that uses it if it can, so that it is
@@ -64,7 +66,9 @@ def fuse(nodes: Sequence[Node], free: Collection[Node], fusable: Callable[[Node]
             group.reduced = reduced or group.reduced
             own = 2 * number
         for operand in node.inputs:
-            in_step = operand.shape == shape and not (node.primitive is gather and operand is node.inputs[0])
+            in_step = operand.shape == shape and not (
+                node.primitive is gather and operand is node.inputs[0]
+            )
             needed = own if in_step else own | 1
             if needed > deadline.get(operand, -1):
                 deadline[operand] = needed
@@ -80,6 +84,10 @@ def _hoist_lone_reductions(groups: Sequence[Group], group_of: dict[Node, Group])
         if group.reduced and len(group.nodes) == 1:
             (operand,) = group.nodes[0].inputs
             source = group_of.get(operand)
-            if source and operand.primitive.elementwise and source.admits(operand.shape, group.reduced):
+            if (
+                source
+                and operand.primitive.elementwise
+                and source.admits(operand.shape, group.reduced)
+            ):
                 source.nodes.append(group.nodes.pop())
                 source.reduced = group.reduced

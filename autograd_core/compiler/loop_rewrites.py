@@ -18,7 +18,9 @@ def _wanted(b: Builder, body: Graph, carries: int) -> tuple[set[int], list[Node]
     source = b.sources[-1]
     if source not in b.known:
         b.known[source] = [
-            node for node in source.nodes if node.primitive is RESULT and node.inputs[0].primitive is loop
+            node
+            for node in source.nodes
+            if node.primitive is RESULT and node.inputs[0].primitive is loop
         ]
     finals, ys = set(), {}
     for result in b.known[source]:
@@ -68,7 +70,9 @@ def _simplify_loop(b: Builder, node: Node, operands: list[Node]) -> dict[int, No
         kinds = loop.infer(*bundle.inputs, **params)
         results = b.results(bundle, kinds)
         if not length:
-            results = [operands[k] for k in live] + [b.filled(0, *kind) for kind in kinds[len(live) :]]
+            results = [operands[k] for k in live] + [
+                b.filled(0, *kind) for kind in kinds[len(live) :]
+            ]
         b.known[key] = dict(zip([*live, *ys], results, strict=True))
     found = b.known[key]
     return {k: found.get(k if k < carries else y) for k, y in enumerate(body.outputs)}

@@ -106,14 +106,20 @@ class _Lowering:
                 home = homes[node] = home or temporary(node)
                 for piece, key in zip(node.inputs, node.params["keys"], strict=True):
                     homes.setdefault(piece, home.sliced(key))
-            elif primitive is overwrite and uses[x := node.inputs[0]] == 1 and x.primitive is overwrite:
+            elif (
+                primitive is overwrite
+                and uses[x := node.inputs[0]] == 1
+                and x.primitive is overwrite
+            ):
                 homes[x] = homes[node] = home or temporary(node)
 
     def view(self, node: Node) -> View:
         """Where the node's value is."""
         if node not in self.views:
             constant = node.primitive is CONSTANT
-            self.views[node] = _constant(node) if constant else self.homes.get(node) or temporary(node)
+            self.views[node] = (
+                _constant(node) if constant else self.homes.get(node) or temporary(node)
+            )
         return self.views[node]
 
     def _is_view(self, node: Node) -> bool:
@@ -201,7 +207,9 @@ class _Lowering:
             shape = node.inputs[0].shape
             target, lookup = self._looked_up(node, node, shape)
             loads = {x: Load(self.view(x).broadcast(shape)) for x in node.inputs}
-            store = Store(target, node.inputs[0], "sum", accumulate=True, follows=True, lookup=lookup)
+            store = Store(
+                target, node.inputs[0], "sum", accumulate=True, follows=True, lookup=lookup
+            )
             self.tasks += [filling(self.view(node), 0), Nest(shape, list(loads), loads, [store])]
 
     def _lower_contraction(self, node: Node) -> None:

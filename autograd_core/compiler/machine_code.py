@@ -28,7 +28,12 @@ class Module:
         context = llvm.create_context()
         module = llvm.parse_assembly(text, context)
         machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-            target.cpu, target.features, opt=1 if optimise else 0, codemodel="small", reloc="pic", jit=True
+            target.cpu,
+            target.features,
+            opt=1 if optimise else 0,
+            codemodel="small",
+            reloc="pic",
+            jit=True,
         )
         self.engine = llvm.create_mcjit_compiler(module, machine)
         self.engine.finalize_object()

@@ -23,7 +23,7 @@ watch_for_nan = Elementwise(lambda x: np.asarray(x)[()], name="watch_for_nan")
 # These give NaN wherever a NaN operand has any bearing on the result.
 _PASS_NAN_ON: set[Primitive] = {
     *(arithmetic.add, arithmetic.subtract, arithmetic.multiply, arithmetic.divide),
-    *(arithmetic.negative, arithmetic.square, arithmetic.sqrt, arithmetic.absolute),
+    *(arithmetic.negative, arithmetic.square, arithmetic.sqrt),
     *(elementwise.where, elementwise.mask, elementwise.astype, elementwise.stop_gradient),
     *(layout.reshape, layout.transpose, layout.broadcast, layout.reduce_sum),
     *(slicing.take_slice, slicing.embed, slicing.overwrite),
@@ -47,11 +47,15 @@ def _hiding_nan(graph: Graph, hidden_outputs: Sequence[int], masks: dict[Node, b
             body, hidden = node.params["body"], hidden_results.get(node, set())
             while True:
                 inner = _hiding_nan(body, list(hidden), masks)
-                carried = {k for k in range(node.params.get("carries", 0)) if body.inputs[k] in inner}
+                carried = {
+                    k for k in range(node.params.get("carries", 0)) if body.inputs[k] in inner
+                }
                 if carried <= hidden:
                     break
                 hidden |= carried
-            hiding.update(x for x, each in zip(node.inputs, body.inputs, strict=True) if each in inner)
+            hiding.update(
+                x for x, each in zip(node.inputs, body.inputs, strict=True) if each in inner
+            )
         elif node in hiding or primitive not in _PASS_NAN_ON or node.dtype.kind != "f":
             hiding.update(node.inputs)
         if primitive is elementwise.mask:

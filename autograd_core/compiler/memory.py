@@ -16,7 +16,11 @@ def padded(nbytes: int) -> int:
 def assign_offsets(steps: Sequence[Any], area: str) -> int:
     """Give an offset to each temporary of `area` that the steps use, and return the area's size."""
     used = [
-        {v.buffer: None for v in step.reads + step.writes if v.buffer.area == area and v.buffer.temporary}
+        {
+            v.buffer: None
+            for v in step.reads + step.writes
+            if v.buffer.area == area and v.buffer.temporary
+        }
         for step in steps
     ]
     last_use = {buffer: k for k, buffers in enumerate(used) for buffer in buffers}

@@ -34,7 +34,9 @@ _WORTH_RELEASING_GIL = 10_000
 def _unsupported_dtype(graph: Graph) -> np.dtype | None:
     dtypes = {node.dtype for node in graph.nodes} - {None}
     odd = [dtype for dtype in dtypes if dtype.kind == "f" and dtype.itemsize not in (4, 8)]
-    bodies = [node.params["body"] for node in graph.nodes if node.dtype is None and "body" in node.params]
+    bodies = [
+        node.params["body"] for node in graph.nodes if node.dtype is None and "body" in node.params
+    ]
     return next(itertools.chain(odd, filter(None, map(_unsupported_dtype, bodies))), None)
 
 
@@ -77,7 +79,7 @@ class Program:
         outputs = list(map(_external, simple.outputs, itertools.count(len(inputs))))
         self._target = target.current()
         self._steps = plan(prepare(lower(simple, inputs, outputs), self._target))
-        self._kept: list[Any] = []  # what native code knows only by its address
+        self._places: list[np.ndarray] = []  # native code knows these only by their addresses
         self._spare: list[np.ndarray] = []  # workspaces, one for each call that has overlapped
         self.run = self._assemble()
 
@@ -106,19 +108,24 @@ class Program:
         """Compile the stages, and describe each as runtime.ll reads it."""
         stages = [step for step in self._steps if isinstance(step, Stage)]
         sources = [emit_stage(stage, self._target) for stage in stages]
-        functions = compile_stages(sources, self._target)
+        functions = self.functions = compile_stages(sources, self._target)
         scratch = self._bytes = CACHE_LINE + assign_offsets(self._steps, "workspace")
         records = {}
         for stage, source, function in zip(stages, sources, functions, strict=True):
             places = np.array([self._place(buffer) for buffer in source.places], np.int64)
-            self._kept += [function, places]
+            self._places.append(places)
             threads = 1
             if stage.chunks > 1 and thread_count() > 1:
                 runtime().hire()
                 threads = thread_count()
             self._bytes = max(self._bytes, scratch + threads * stage.scratch_bytes)
             records[stage] = [function.address, places.ctypes.data, stage.rows, stage.tile]
-            records[stage] += [stage.chunks, min(threads, stage.chunks), scratch, stage.scratch_bytes]
+            records[stage] += [
+                stage.chunks,
+                min(threads, stage.chunks),
+                scratch,
+                stage.scratch_bytes,
+            ]
         return records
 
     def _assemble(self) -> Callable[..., tuple[Any, ...]]:
@@ -158,7 +165,11 @@ class Program:
             f"    return ({''.join(r + (', ' if n.shape else '[()], ') for r, n in zip(results, graph.outputs, strict=True))})",
         ]
         names: dict[str, Any] = {"spare": self._spare, "program": self, "empty": np.empty}
-        for prefix, items in (("s", steps), ("c", constants), ("d", [n.dtype for n in graph.outputs])):
+        for prefix, items in (
+            ("s", steps),
+            ("c", constants),
+            ("d", [n.dtype for n in graph.outputs]),
+        ):
             names.update({f"{prefix}{k}": item for k, item in enumerate(items)})
         exec("\n".join(lines), names)
         return names["run"]
@@ -175,7 +186,9 @@ class Program:
 
         @np.errstate(all="ignore")
         def step(*bases: Any) -> bool:
-            call.function([find(bases) for find in operands], [find and find(bases) for find in results])
+            call.function(
+                [find(bases) for find in operands], [find and find(bases) for find in results]
+            )
             return False
 
         return step

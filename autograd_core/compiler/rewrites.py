@@ -165,7 +165,9 @@ def _without_reuse(b: Builder, shape: Shape, x: Node, y: Node, labels: Labels) -
     order = [label for label in labels[0] if sizes[label] > 1] if summed else list(labels[2])
 
     def arranged(node: Node, term: Any, wanted: Any) -> Node:
-        axes = sorted(range(len(term)), key=lambda a: wanted.index(term[a]) if term[a] in wanted else -1)
+        axes = sorted(
+            range(len(term)), key=lambda a: wanted.index(term[a]) if term[a] in wanted else -1
+        )
         moved = b.apply(transpose, node, order=tuple(axes))
         return b.reshape(moved, tuple(sizes[label] if label in term else 1 for label in wanted))
 

@@ -53,13 +53,17 @@ def thread_count() -> int:
     """The processors that this process may use, or OMP_NUM_THREADS if that is fewer."""
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     requested = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    return min(usable or 1, (int(requested) if requested.isdigit() else 0) or _MOST_THREADS, _MOST_THREADS)
+    return min(
+        usable or 1, (int(requested) if requested.isdigit() else 0) or _MOST_THREADS, _MOST_THREADS
+    )
 
 
 class Runtime:
     def __init__(self) -> None:
         for name in _BORROWED:
-            llvm.add_symbol(name, ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value)
+            llvm.add_symbol(
+                name, ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value
+            )
         text = Template(files(__package__).joinpath("runtime.ll").read_text())
         source = text.substitute(header=object.__basicsize__, ndarray=id(np.ndarray))
         self._module = Module(source, host(), optimise=False)
@@ -79,9 +83,15 @@ class Runtime:
         with self._hiring:
             work = self._module.engine.get_function_address("work")
             for thread in range(self._pool.workers + 1, thread_count()):
-                lock = self._pool.locks[thread] = _python("PyThread_allocate_lock", ctypes.c_void_p)()
-                _python("PyThread_acquire_lock", ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(lock, 1)
-                _python("PyThread_start_new_thread", ctypes.c_ulong, *[ctypes.c_void_p] * 2)(work, thread)
+                lock = self._pool.locks[thread] = _python(
+                    "PyThread_allocate_lock", ctypes.c_void_p
+                )()
+                _python("PyThread_acquire_lock", ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
+                    lock, 1
+                )
+                _python("PyThread_start_new_thread", ctypes.c_ulong, *[ctypes.c_void_p] * 2)(
+                    work, thread
+                )
                 self._pool.workers = thread
 
     def _forget_workers(self) -> None:

@@ -103,7 +103,12 @@ class Builder:
         return self.make(primitive, operands, params, *primitive.infer(*operands, **params))
 
     def make(
-        self, primitive: Primitive, operands: tuple[Node, ...], params: dict, shape: Shape, dtype: Any
+        self,
+        primitive: Primitive,
+        operands: tuple[Node, ...],
+        params: dict,
+        shape: Shape,
+        dtype: Any,
     ) -> Node:
         if shape:
             if 0 in shape:
@@ -128,7 +133,12 @@ class Builder:
         return self.intern(primitive, operands, params, shape, dtype)
 
     def intern(
-        self, primitive: Primitive, operands: tuple[Node, ...], params: dict, shape: Shape, dtype: Any
+        self,
+        primitive: Primitive,
+        operands: tuple[Node, ...],
+        params: dict,
+        shape: Shape,
+        dtype: Any,
     ) -> Node:
         key = (primitive, operands, *params.items()) if params else (primitive, operands)
         node = self.known.get(key)
@@ -146,7 +156,9 @@ class Builder:
             dtypes: Sequence[np.dtype] = (_BOOL, node.dtype, node.dtype)
         elif isinstance(primitive.function, np.ufunc):
             types = [type_of(operand) for operand in node.inputs]
-            dtypes = _loop_dtypes(primitive.function, *[(t,) if type(t) is type else t for t in types])
+            dtypes = _loop_dtypes(
+                primitive.function, *[(t,) if type(t) is type else t for t in types]
+            )
         elif node.dtype.kind == "f" and primitive is not astype:
             dtypes = [node.dtype if type(type_of(x)) is type else x.dtype for x in node.inputs]
         else:

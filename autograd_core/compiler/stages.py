@@ -73,7 +73,9 @@ class _Scheduler:
             overwritten = {view.buffer for view in _overwritten(task)}
             for buffer in {view.buffer for view in task.writes}:
                 # A task that waited for the earlier writers stands for them from now on.
-                writers[buffer] = [task] if buffer in overwritten else [*writers.get(buffer, ()), task]
+                writers[buffer] = (
+                    [task] if buffer in overwritten else [*writers.get(buffer, ()), task]
+                )
         self.ready = {task: None for task in tasks if not self.waiting[task]}
 
     def finish(self, task: Task) -> None:
@@ -120,7 +122,9 @@ class _Scheduler:
             axis = members[seed]
             # Tiles along an outer axis are contiguous in memory.
             contiguous = any(abs(view.strides[axis]) == 1 for view in seed.reads + seed.writes)
-            extent = seed.shape[axis] / (8 if contiguous else 1) / (2 if axis in seed.reduced else 1)
+            extent = (
+                seed.shape[axis] / (8 if contiguous else 1) / (2 if axis in seed.reduced else 1)
+            )
             return sum(nest.cycles for nest in members), extent
 
         return max((self.grow(seed, axis) for axis in loops), key=merit)
@@ -194,7 +198,9 @@ def _split_into_chunks(stage: Stage) -> list[Nest]:
         if store.view.steps[axis] is None
     ]
     elements = sum(math.prod(_destination(nest.stores[k]).shape) for nest, k in over_rows)
-    wanted = min(stage.cycles / max(_CYCLES_PER_CHUNK, 16 * elements), _MOST_CHUNKS, stage.rows / 16)
+    wanted = min(
+        stage.cycles / max(_CYCLES_PER_CHUNK, 16 * elements), _MOST_CHUNKS, stage.rows / 16
+    )
     wanted = min(wanted, max(_MOST_PARTIAL_BYTES / max(8 * elements, 1), 2))
     stage.chunks = 1 << int(math.log2(max(wanted, 1)))
     totals = []

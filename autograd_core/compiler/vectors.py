@@ -159,7 +159,9 @@ def arrange(nest: Nest, tile: Tile | None, target: Target, repeated: bool) -> li
     if nest.reduced and costs.arithmetic <= 1 and len(nest.stores) == 1 and nest.loads:
         unrolled = sorted((loop for loop in others if not loop.reduced), key=lambda x: -x.extent)
         _block_product(costs, vector, unrolled[:2], repeated)
-        return sorted([vector, *others], key=lambda loop: (loop.reduced, loop.reduced and loop is vector))
+        return sorted(
+            [vector, *others], key=lambda loop: (loop.reduced, loop.reduced and loop is vector)
+        )
     padding = -vector.extent % (2 * vector.lanes) - -vector.extent % vector.lanes
     if vector.least >= 2 * vector.lanes and padding <= vector.extent / 8 and len(nest.nodes) < 64:
         vector.lanes *= 2  # two independent chains of instructions hide each other's latency
@@ -168,9 +170,7 @@ def arrange(nest: Nest, tile: Tile | None, target: Target, repeated: bool) -> li
 
 def _block_product(costs: Costs, vector: Loop, others: Sequence[Loop], repeated: bool) -> None:
     loops = [vector, *others]
-    counts = [
-        [n for n in (1, 2, 3, 4, 6, 8, 12) if n * loop.lanes <= loop.least] for loop in loops
-    ]
+    counts = [[n for n in (1, 2, 3, 4, 6, 8, 12) if n * loop.lanes <= loop.least] for loop in loops]
     most = costs.target.registers - 4
     choices = [
         dict(zip(loops, choice, strict=True))

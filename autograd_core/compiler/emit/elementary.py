@@ -157,7 +157,8 @@ def _log_of_normal(x: Value) -> Value:
     """log(2^k (1 + f)) = k log(2) + 2 atanh(s), with s = f / (2 + f) and 1 + f near 1."""
     size, info = x.dtype.itemsize, np.finfo(x.dtype)
     one, low, shifter = (
-        int(x.dtype.type(number).view(f"u{size}")) for number in (1, math.sqrt(0.5), 2.0**info.nmant)
+        int(x.dtype.type(number).view(f"u{size}"))
+        for number in (1, math.sqrt(0.5), 2.0**info.nmant)
     )
     moved = x.bits() + (one - low)
     k = ((moved >> info.nmant) | shifter).as_float() - (2.0**info.nmant + info.maxexp - 1)
@@ -165,7 +166,9 @@ def _log_of_normal(x: Value) -> Value:
     s = f / (2 + f)
     square = s * s
     high, low_part = _LOG_2[size]
-    correction = s.multiply_add(square.multiply_add(polynomial(square, _LOG[size]), -f), k * low_part)
+    correction = s.multiply_add(
+        square.multiply_add(polynomial(square, _LOG[size]), -f), k * low_part
+    )
     return k.multiply_add(high, correction + f)
 
 

@@ -77,7 +77,9 @@ class Value:
 
     def intrinsic(self, name: str, *others: Any) -> Value:
         operands = [self, *map(self.coerce, others)]
-        return self.like(self.code.call(f"llvm.{name}.{_suffix(self.dtype, self.lanes)}", self.type, *operands))
+        return self.like(
+            self.code.call(f"llvm.{name}.{_suffix(self.dtype, self.lanes)}", self.type, *operands)
+        )
 
     def multiply_add(self, factor: Any, term: Any) -> Value:
         """self * factor + term, with one rounding where the processor has that."""
@@ -107,7 +109,9 @@ class Value:
             return self
         vector = type_name(self.dtype, lanes)
         first = self.code.value(f"insertelement {vector} poison, {self}, i32 0", self.dtype, lanes)
-        return first.like(f"shufflevector {first}, {vector} poison, <{lanes} x i32> zeroinitializer")
+        return first.like(
+            f"shufflevector {first}, {vector} poison, <{lanes} x i32> zeroinitializer"
+        )
 
     def halves(self) -> tuple[Value, Value]:
         half = self.lanes // 2
@@ -182,7 +186,9 @@ class Code:
             text = "0x" + struct.pack(">d", dtype.type(number)).hex()
         else:
             text = str(bool(number)).lower() if dtype.kind == "b" else str(int(number))
-        return self.named(text if lanes == 1 else f"splat ({type_name(dtype)} {text})", dtype, lanes)
+        return self.named(
+            text if lanes == 1 else f"splat ({type_name(dtype)} {text})", dtype, lanes
+        )
 
     def counting(self, lanes: int, dtype: np.dtype, start: int = 0) -> Value:
         numbers = ", ".join(f"{type_name(dtype)} {start + lane}" for lane in range(lanes))

@@ -114,7 +114,9 @@ class _NestEmitter:
             offsets = {n: start * n if n != 1 else start for n in dict.fromkeys(loop.strides) if n}
             moved = [
                 code.at(pointer, offsets[stride], access.view.buffer.dtype) if stride else pointer
-                for pointer, stride, access in zip(pointers, loop.strides, self.accesses, strict=True)
+                for pointer, stride, access in zip(
+                    pointers, loop.strides, self.accesses, strict=True
+                )
             ]
             inner = {copy: dict(known) for copy, known in values.items()}
             backs = stepped_back if back is None else {**stepped_back, depth: back}
@@ -158,7 +160,11 @@ class _NestEmitter:
                 known[node] = self.code.constant(node.value, node.dtype, self.lanes)
 
     def _body(
-        self, pointers: Sequence[str], values: Values, stepped_back: dict[int, Value], sums: Sequence[Value]
+        self,
+        pointers: Sequence[str],
+        values: Values,
+        stepped_back: dict[int, Value],
+        sums: Sequence[Value],
     ) -> Sequence[Value]:
         running = list(sums)
         for number, copy in enumerate(self.copies):
@@ -182,7 +188,9 @@ class _NestEmitter:
             return known[term.inputs[0]].multiply_add(known[term.inputs[1]], total)
         return COMBINE[store.combine or ""](total, known[term])
 
-    def _unseen(self, stepped_back: dict[int, Value], copy: Copy, lanes: int, reduced: bool) -> Value | None:
+    def _unseen(
+        self, stepped_back: dict[int, Value], copy: Copy, lanes: int, reduced: bool
+    ) -> Value | None:
         """Which lanes of a copy are met for the first time; None if all are."""
         tests = []
         for depth, back in stepped_back.items():
@@ -195,7 +203,11 @@ class _NestEmitter:
         return functools.reduce(operator.and_, tests) if tests else None
 
     def _store_sums(
-        self, pointers: Sequence[str], values: Values, stepped_back: dict[int, Value], sums: Sequence[Value]
+        self,
+        pointers: Sequence[str],
+        values: Values,
+        stepped_back: dict[int, Value],
+        sums: Sequence[Value],
     ) -> None:
         totals: dict[tuple[int, Copy], list[Value]] = {}
         for (k, _, copy), value in zip(self.sums, sums, strict=True):

@@ -11,10 +11,9 @@ from autograd_core.compiler.emit.ir import BOOL, INDEX, Value
 from autograd_core.compiler.emit.ufunc_loops import call_ufunc, inner_loop
 from autograd_core.compiler.masks import watch_for_nan
 from autograd_core.graph.node import Node
-from autograd_core.graph.primitive import Primitive
-from autograd_core.ops import arithmetic, transcendental
 from autograd_core.ops.elementwise import astype, mask, where
 from autograd_core.ops.gathering import checked_index
+from autograd_core.ops.transcendental import logistic, sech_squared
 
 # The pointer, in every stage, to a byte that says the results must not be trusted.
 STATUS = "%workspace"
@@ -89,51 +88,58 @@ def _logical(combine: Callable[..., Value]) -> Form:
     return Form(lambda *values: combine(*[convert(x, BOOL) for x in values]), "fiub")
 
 
-FORMS: dict[Primitive, Form] = {
-    arithmetic.add: Form(add, "fiub"),
-    arithmetic.subtract: Form(operator.sub, "fiu"),
-    arithmetic.multiply: Form(operator.mul, "fiub"),
-    arithmetic.divide: Form(operator.truediv, "f", 4),
-    arithmetic.negative: Form(operator.neg, "fiu"),
-    arithmetic.square: Form(lambda x: x * x, "fiu"),
-    arithmetic.sqrt: Form(lambda x: x.intrinsic("sqrt"), "f", 6),
-    arithmetic.sign: Form(_sign, "fi", 1),
-    arithmetic.floor: Form(lambda x: x.intrinsic("floor"), "f"),
-    arithmetic.absolute: Form(abs, "f"),
-    arithmetic.maximum: Form(maximum, "fiub", 1),
-    arithmetic.minimum: Form(minimum, "fiub", 1),
-    arithmetic.equal: Form(Value.equals, "fiub"),
-    arithmetic.not_equal: Form(Value.differs, "fiub"),
-    arithmetic.less: Form(operator.lt, "fiub"),
-    arithmetic.less_equal: Form(operator.le, "fiub"),
-    arithmetic.greater: Form(operator.gt, "fiub"),
-    arithmetic.greater_equal: Form(operator.ge, "fiub"),
-    arithmetic.isnan: Form(_is_nan, "fiub"),
-    arithmetic.isinf: Form(lambda x: abs(x).equals(np.inf), "f"),
-    arithmetic.isfinite: Form(lambda x: abs(x) < np.inf, "f"),
-    arithmetic.invert: Form(operator.invert, "iub"),
-    arithmetic.bitwise_and: Form(operator.and_, "iub"),
-    arithmetic.bitwise_or: Form(operator.or_, "iub"),
-    arithmetic.bitwise_xor: Form(operator.xor, "iub"),
-    arithmetic.logical_not: _logical(operator.invert),
-    arithmetic.logical_and: _logical(operator.and_),
-    arithmetic.logical_or: _logical(operator.or_),
-    arithmetic.logical_xor: _logical(operator.xor),
-    transcendental.exp: Form(elementary.exp, "f", 10),
-    transcendental.expm1: Form(elementary.expm1, "f", 12),
-    transcendental.log: Form(elementary.log, "f", 12),
-    transcendental.log1p: Form(elementary.log1p, "f", 16),
-    transcendental.logaddexp: Form(elementary.logaddexp, "f", 28),
-    transcendental.logistic: Form(elementary.logistic, "f", 12),
-    transcendental.tanh: Form(elementary.tanh, "f", 9),
-    transcendental.sech_squared: Form(elementary.sech_squared, "f", 2),
-    transcendental.sin: Form(elementary.sin, "f", 14),
-    transcendental.cos: Form(elementary.cos, "f", 14),
-    astype: Form(convert, "fiub"),
-    where: Form(Value.select, "fiub"),
-    mask: Form(lambda live, x: live.select(x, 0), "fiub"),
-    checked_index: Form(_checked_index, "iu", 1),
-    watch_for_nan: Form(_watch_for_nan, "f"),
+# By the function that an elementwise primitive computes.
+FORMS: dict[Any, Form] = {
+    np.positive: Form(lambda x: x, "fiu", 0),
+    np.reciprocal: Form(lambda x: 1 / x, "f", 4),
+    np.copysign: Form(lambda x, y: x.intrinsic("copysign", y), "f"),
+    np.add: Form(add, "fiub"),
+    np.subtract: Form(operator.sub, "fiu"),
+    np.multiply: Form(operator.mul, "fiub"),
+    np.divide: Form(operator.truediv, "f", 4),
+    np.negative: Form(operator.neg, "fiu"),
+    np.square: Form(lambda x: x * x, "fiu"),
+    np.sqrt: Form(lambda x: x.intrinsic("sqrt"), "f", 6),
+    np.sign: Form(_sign, "fi", 1),
+    **{
+        ufunc: Form(operator.methodcaller("intrinsic", ufunc.__name__), "f")
+        for ufunc in (np.floor, np.ceil, np.trunc, np.rint)
+    },
+    np.absolute: Form(abs, "f"),
+    np.maximum: Form(maximum, "fiub", 1),
+    np.minimum: Form(minimum, "fiub", 1),
+    np.equal: Form(Value.equals, "fiub"),
+    np.not_equal: Form(Value.differs, "fiub"),
+    np.less: Form(operator.lt, "fiub"),
+    np.less_equal: Form(operator.le, "fiub"),
+    np.greater: Form(operator.gt, "fiub"),
+    np.greater_equal: Form(operator.ge, "fiub"),
+    np.isnan: Form(_is_nan, "fiub"),
+    np.isinf: Form(lambda x: abs(x).equals(np.inf), "f"),
+    np.isfinite: Form(lambda x: abs(x) < np.inf, "f"),
+    np.invert: Form(operator.invert, "iub"),
+    np.bitwise_and: Form(operator.and_, "iub"),
+    np.bitwise_or: Form(operator.or_, "iub"),
+    np.bitwise_xor: Form(operator.xor, "iub"),
+    np.logical_not: _logical(operator.invert),
+    np.logical_and: _logical(operator.and_),
+    np.logical_or: _logical(operator.or_),
+    np.logical_xor: _logical(operator.xor),
+    np.exp: Form(elementary.exp, "f", 10),
+    np.expm1: Form(elementary.expm1, "f", 12),
+    np.log: Form(elementary.log, "f", 12),
+    np.log1p: Form(elementary.log1p, "f", 16),
+    np.logaddexp: Form(elementary.logaddexp, "f", 28),
+    logistic.function: Form(elementary.logistic, "f", 12),
+    np.tanh: Form(elementary.tanh, "f", 9),
+    sech_squared.function: Form(elementary.sech_squared, "f", 2),
+    np.sin: Form(elementary.sin, "f", 14),
+    np.cos: Form(elementary.cos, "f", 14),
+    astype.function: Form(convert, "fiub"),
+    where.function: Form(Value.select, "fiub"),
+    mask.function: Form(lambda live, x: live.select(x, 0), "fiub"),
+    checked_index.function: Form(_checked_index, "iu", 1),
+    watch_for_nan.function: Form(_watch_for_nan, "f"),
 }
 
 
@@ -144,25 +150,26 @@ def has_native_form(node: Node) -> bool:
         for operand in node.inputs:
             if operand.dtype is not dtype and operand.dtype != dtype:
                 return False
-    if primitive in FORMS:
-        return dtype.kind in FORMS[primitive].kinds
-    ufunc = getattr(primitive, "function", None)
+    if form := FORMS.get(primitive.function):
+        return dtype.kind in form.kinds
+    ufunc = primitive.function
     return isinstance(ufunc, np.ufunc) and node.dtype == dtype and bool(inner_loop(ufunc, dtype))
 
 
 def cycles_of(node: Node) -> float:
-    if node.primitive in FORMS:
-        return FORMS[node.primitive].cycles
-    return _UFUNC_LOOP_CYCLES if node.inputs else 0
+    if not node.primitive.elementwise:
+        return 0
+    form = FORMS.get(node.primitive.function)  # type: ignore[attr-defined]
+    return form.cycles if form else _UFUNC_LOOP_CYCLES
 
 
 def is_long(node: Node) -> bool:
-    return node.primitive in FORMS and FORMS[node.primitive].cycles > _LONG
+    return _LONG < cycles_of(node) < _UFUNC_LOOP_CYCLES
 
 
 def emit_operation(node: Node, operands: list[Value]) -> Value:
     primitive: Any = node.primitive
-    form = FORMS.get(primitive)
+    form = FORMS.get(primitive.function)
     if form is None:
         return call_ufunc(primitive.function, *operands)
     if form.cycles > _LONG and not operands[0].code.inline:

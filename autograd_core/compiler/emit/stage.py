@@ -70,7 +70,9 @@ class _StageEmitter:
 
         def tile(first: Value) -> tuple[Value, list[Value]]:
             remaining = stop - first
-            rows = (remaining < self.stage.tile + self.stage.least).select(remaining, self.stage.tile)
+            rows = (remaining < self.stage.tile + self.stage.least).select(
+                remaining, self.stage.tile
+            )
             following = first + rows
             self._tasks(code, first, following)
             return following < stop, [following]
@@ -114,7 +116,9 @@ class _StageEmitter:
         loops = arrange(task, tile, self.target, repeated=bool(tile or self.counters))
         emit_nest(code, task, loops, pointers, rows)
 
-    def _address(self, code: Code, view: View, row_loop: int | None, bases: dict[Buffer, str]) -> str:
+    def _address(
+        self, code: Code, view: View, row_loop: int | None, bases: dict[Buffer, str]
+    ) -> str:
         """Where the view starts, in the current chunk, tile and step."""
         buffer = view.buffer
         if buffer not in bases:

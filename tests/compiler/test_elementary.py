@@ -1,0 +1,72 @@
+"""The native elementary functions against mpmath, over their whole range."""
+
+import functools
+
+import mpmath
+import numpy as np
+import pytest
+import scipy.special
+
+from tests.compiler.native import program_for, targeting
+
+FUNCTIONS = {
+    "exp": (np.exp, mpmath.exp),
+    "expm1": (np.expm1, mpmath.expm1),
+    "log": (np.log, mpmath.log),
+    "log1p": (np.log1p, mpmath.log1p),
+    "tanh": (np.tanh, mpmath.tanh),
+    "sin": (np.sin, mpmath.sin),
+    "cos": (np.cos, mpmath.cos),
+    "expit": (scipy.special.expit, lambda x: 1 / (1 + mpmath.exp(-x))),
+    "softplus": (lambda x: np.logaddexp(0, x), lambda x: mpmath.log1p(mpmath.exp(x))),
+}
+GROWING = {"exp", "expm1", "expit", "softplus"}
+
+
+@functools.cache
+def samples(name, dtype):
+    """Arguments of every magnitude and at the hard places, with their exact results."""
+    rng, info = np.random.default_rng(0), np.finfo(dtype)
+    edge = float(np.log(info.max))
+    exponents = rng.uniform(info.minexp - info.nmant, info.maxexp - 1, 300)
+    x = np.concatenate(
+        [
+            np.exp2(exponents) * rng.choice([-1, 1], 300),
+            *[rng.uniform(-width, width, 250) for width in (0.5, 3, 40, 1.2 * edge)],
+            *[centre + rng.normal(size=60) * 10 ** rng.uniform(-15, 0, 60) for centre in (-1, 1)],
+            *[np.pi / 2 * rng.integers(1, most, 100) for most in (50, 5000, 700_000)],
+        ]
+    ).astype(dtype)
+    x = x[
+        (x > {"log": 0, "log1p": -1}.get(name, -np.inf)) & ((name not in GROWING) | (abs(x) < 1e4))
+    ]
+    with mpmath.workprec(120):
+        return x, [FUNCTIONS[name][1](mpmath.mpf(float(each))) for each in x]
+
+
+@pytest.mark.parametrize("processor", ["host", "baseline"])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_within_four_ulp(name, dtype, processor):
+    x, exact = samples(name, dtype)
+    with targeting(processor):
+        (got,) = program_for(FUNCTIONS[name][0], x).run(x)
+    for argument, value, truth in zip(x, got, exact, strict=True):
+        if abs(truth) > np.finfo(dtype).max:
+            assert value == np.inf
+        else:
+            ulp = float(np.spacing(abs(dtype(truth))))
+            assert abs(float(value) - truth) <= 4 * mpmath.mpf(ulp), (argument, value, truth)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_special_values_follow_numpy(name, dtype):
+    largest = np.finfo(dtype).max
+    x = np.array([0.0, -0.0, np.inf, -np.inf, np.nan, -1, -2, largest, -largest], dtype)
+    function = FUNCTIONS[name][0]
+    (got,) = program_for(function, x).run(x)
+    with np.errstate(all="ignore"):
+        want = function(x)
+    np.testing.assert_allclose(got, want, rtol=8 * np.finfo(dtype).eps)
+    assert (np.signbit(got) == np.signbit(want))[~np.isnan(want)].all()
