@@ -12,6 +12,8 @@ REDUCTIONS = (reduce_sum, reduce_max, reduce_min)
 
 # LLVM's time grows faster than the length of a loop's body.
 _LONGEST = 400
+# More scalar operations than this stay together, to be run from a table (see emit/tape.py).
+_MOST_SCALARS_COMPILED = 12_000
 # Unrelated nodes this small share a nest just to have fewer nests.
 _SMALL = 64
 
@@ -21,11 +23,12 @@ class Group:
     """Nodes computed in one pass over `shape`. Without a shape, one node that fuses with none."""
 
     shape: Shape | None
+    capacity: int
     nodes: list[Node] = field(default_factory=list)
     reduced: tuple[int, ...] | None = None
 
     def admits(self, shape: Shape, reduced: tuple[int, ...] | None) -> bool:
-        fits = self.shape == shape and len(self.nodes) < _LONGEST
+        fits = self.shape == shape and len(self.nodes) < self.capacity
         return fits and (reduced is None or self.reduced in (None, reduced))
 
 
@@ -42,6 +45,8 @@ def fuse(
     deadline: dict[Node, int] = {}
     latest_small: dict[Shape, int] = {}
     group_of: dict[Node, Group] = {}
+    scalars = sum([not node.shape for node in nodes])
+    scalar_capacity = scalars if scalars > _MOST_SCALARS_COMPILED else _LONGEST
     for node in reversed(nodes):
         due = deadline.get(node, -1)
         shape = reduced = None
@@ -58,7 +63,7 @@ def fuse(
                     number = -1
             if number < 0:
                 number = len(groups)
-                groups.append(Group(shape))
+                groups.append(Group(shape, _LONGEST if shape else scalar_capacity))
                 if shape is not None and (not shape or node.inputs[0].size <= _SMALL >= node.size):
                     latest_small[shape] = number
             group = group_of[node] = groups[number]

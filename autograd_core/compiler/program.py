@@ -118,13 +118,13 @@ class Program:
             if stage.chunks > 1 and thread_count() > 1:
                 runtime().hire()
                 threads = thread_count()
-            self._bytes = max(self._bytes, scratch + threads * stage.scratch_bytes)
+            self._bytes = max(self._bytes, scratch + threads * source.scratch_bytes)
             records[stage] = [function.address, places.ctypes.data, stage.rows, stage.tile]
             records[stage] += [
                 stage.chunks,
                 min(threads, stage.chunks),
                 scratch,
-                stage.scratch_bytes,
+                source.scratch_bytes,
             ]
         return records
 

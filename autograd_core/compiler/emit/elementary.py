@@ -126,7 +126,8 @@ def expm1(x: Value) -> Value:
 
 
 def logistic(x: Value) -> Value:
-    return 1 / (1 + exp(-x))
+    decay = exp(-abs(x))
+    return (x < 0).select(decay, 1) / (1 + decay)
 
 
 def tanh(x: Value) -> Value:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from autograd_core.compiler.emit.ir import INDEX, Code, Value
 from autograd_core.compiler.emit.nest import emit_nest, neutral
 from autograd_core.compiler.emit.operations import STATUS, is_long
+from autograd_core.compiler.emit.tape import SLOT_BYTES, emit_tape, fits_tape
 from autograd_core.compiler.stages import Stage
 from autograd_core.compiler.target import Target
 from autograd_core.compiler.tasks import Nest, Scan, filling
@@ -32,6 +33,7 @@ class Source(NamedTuple):
     text: str
     shared: dict[str, str]
     places: list[Buffer]
+    scratch_bytes: int
 
 
 def _long_operations(tasks: Sequence[Nest | Scan]) -> int:
@@ -43,7 +45,7 @@ def _long_operations(tasks: Sequence[Nest | Scan]) -> int:
 
 def emit_stage(stage: Stage, target: Target) -> Source:
     emitter = _StageEmitter(stage, target)
-    return Source(emitter.text(), emitter.shared, list(emitter.places))
+    return Source(emitter.text(), emitter.shared, list(emitter.places), emitter.scratch_bytes)
 
 
 class _StageEmitter:
@@ -54,6 +56,7 @@ class _StageEmitter:
         self.inline = _long_operations(stage.tasks) <= _MOST_INLINED
         self.counters: dict[Scan, Value] = {}
         self.parts: list[str] = []
+        self.scratch_bytes = stage.scratch_bytes
 
     def _begin(self) -> Code:
         code = Code(self.shared)
@@ -113,6 +116,12 @@ class _StageEmitter:
             rows = code.named("%stop", INDEX) - code.named("%start", INDEX)
         bases: dict[Buffer, str] = {}
         pointers = [self._address(code, view, axis, bases) for view in task.reads + task.writes]
+        if fits_tape(task):
+            slots = code.at("%scratch", self.stage.scratch_bytes)
+            needed = self.stage.scratch_bytes + SLOT_BYTES * len(task.nodes)
+            self.scratch_bytes = max(self.scratch_bytes, needed)
+            self.parts.append(emit_tape(code, task, pointers, slots, f"{NAME}.{len(self.parts)}"))
+            return
         loops = arrange(task, tile, self.target, repeated=bool(tile or self.counters))
         emit_nest(code, task, loops, pointers, rows)
 
