@@ -1,6 +1,7 @@
 """find_nan: a report on the operation that first made a NaN or an infinity."""
 
 import linecache
+import os
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,7 @@ class Diagnosis:
     phase                    "forward", "backward", or "input" for one that came in with the data
     operation, operands      the primitive's name, and its operands' values
     value                    what it gave: its result, or in the backward phase a gradient
-    index                    the first element of `value` that is not finite
+    index                    the first element of `value` that did harm
     filename, lineno, line   the user's source line, or None
     """
 
@@ -48,7 +49,7 @@ class Diagnosis:
         self.operation = self._node.primitive.name
         self.operands = tuple(np.array(plain(x.value))[()] for x in self._node.inputs)
         self.value = np.array(fault.value)[()]
-        self.index = tuple(np.argwhere(~np.isfinite(self.value))[0].tolist())
+        self.index = fault.index
         self.filename, self.lineno = self._source()
         self.line: str | None = None
         if self.filename and self.lineno:
@@ -111,7 +112,9 @@ class Diagnosis:
     def __str__(self) -> str:
         lines = [f"{self._what()}:", *[f"  {line}" for line in self._details()]]
         if self.filename:
-            lines.append(f'  File "{self.filename}", line {self.lineno}')
+            # A notebook's cells have made-up file names, which would tell the reader nothing.
+            place = f'File "{self.filename}"' if os.path.exists(self.filename) else "In your code"
+            lines.append(f"  {place}, line {self.lineno}")
             lines += [f"    {self.line}"] if self.line else []
         elif self.phase != "input":
             lines.append("For the source line, pass a function: ag.find_nan(f, *args).")

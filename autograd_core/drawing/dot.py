@@ -25,6 +25,7 @@ _FILLS = {
     Kind.BACKWARD: "#FDE6D5",
     Kind.SUMMARY: "#F7F7F7",
 }
+_LONGEST_TOOLTIP = 200
 _FONT = "DejaVu Sans,Verdana,sans-serif"
 
 
@@ -49,8 +50,8 @@ def _box_style(scene: Scene, box: Box) -> dict[str, str]:
     style = {"class": box.kind.value, "fillcolor": _FILLS[box.kind]}
     if box.kind is Kind.SUMMARY:
         style["style"] = "rounded,filled,dashed"
-    elif name := scene.subject.name(box.node):
-        style["tooltip"] = _escaped(str(name)[:1000])
+    elif (name := str(scene.subject.name(box.node) or "")).isidentifier():
+        style["tooltip"] = name[:_LONGEST_TOOLTIP]  # theta_5, where the box says θ₅
     if box in scene.on_path:
         style |= {"color": INKS["gradient"], "penwidth": "2.2"}
     if box is scene.marked:

@@ -5,6 +5,7 @@ results and follows only the values that carried it there.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,11 +15,12 @@ from autograd_core.drawing.slopes import copy_of, relay
 from autograd_core.drawing.subject import Subject, cotangents, plain
 from autograd_core.graph.node import Node, walk
 from autograd_core.graph.primitive import RESULT
+from autograd_core.ops.layout import expand, sum_to
 
 
 @dataclass(frozen=True)
 class Fault:
-    """In `phase`, the operation `culprit` first gave `value`. A picture marks `marked`.
+    """In `phase`, the operation `culprit` first gave `value`, bad at `index`. `marked` is drawn.
 
     In the backward phase, `value` is the gradient that the culprit's rule gave an operand;
     `is_sum` says that instead finite shares of its own gradient overflowed as they were added.
@@ -28,11 +30,12 @@ class Fault:
     culprit: Node
     marked: Node
     value: Any
+    index: tuple[int, ...]
     is_sum: bool = False
 
     @property
     def kind(self) -> str:
-        return "NaN" if np.isnan(self.value).any() else "infinity"
+        return "NaN" if np.isnan(np.asarray(self.value)[self.index]) else "infinity"
 
 
 def is_finite(value: Any) -> bool:
@@ -45,7 +48,7 @@ def is_finite(value: Any) -> bool:
 
 def first_fault(subject: Subject) -> Fault | None:
     """What spoiled the results, or else the variables' gradients; None if all are finite."""
-    if spoiled := [node for node in subject.outputs if not is_finite(node.value)]:
+    if spoiled := {node: _bad(node) for node in subject.outputs if not is_finite(node.value)}:
         return _in_values(subject, spoiled)
     if subject.is_derivative:
         return None
@@ -55,33 +58,41 @@ def first_fault(subject: Subject) -> Fault | None:
     return _in_gradients(subject, leaves) if leaves else None
 
 
-def _spoiling_operands(node: Node) -> list[Node]:
-    spoiled = [operand for operand in node.inputs if not is_finite(operand.value)]
-    selections = getattr(node.primitive, "used", ())
-    if not selections:
-        return spoiled
-    values = [plain(each.value) for each in (node, *node.inputs)]
-    return [
-        operand
-        for operand, used in zip(node.inputs, selections, strict=True)
-        if operand in spoiled
-        and (used is None or np.any(used(*values) & ~np.isfinite(plain(operand.value))))
-    ]
+def _bad(node: Node) -> Any:
+    return np.True_ if node.primitive.multiple else ~np.isfinite(plain(node.value))
 
 
-def _in_values(subject: Subject, spoiled: list[Node]) -> Fault:
-    users: dict[Node, Node] = {node: node for node in spoiled}
-    for node in spoiled:
-        for operand in _spoiling_operands(node):
-            if operand not in users:
-                users[operand] = node
-                spoiled.append(operand)
-    node = min(spoiled, key=lambda node: node.serial)
-    marked = users[node] if node.primitive.multiple else node
-    value = plain(marked.value)
-    if marked in subject.provenance.rule_of:
-        return Fault("backward", subject.provenance.rule_of[marked], marked, value)
-    return Fault("forward" if node.inputs else "input", marked, marked, value)
+def _first(bad: Any) -> tuple[int, ...]:
+    return tuple(map(int, np.unravel_index(np.argmax(bad), np.shape(bad))))
+
+
+def _to_blame(node: Node, blamed: Any) -> Iterator[tuple[Node, Any]]:
+    """Each operand, with its bad elements that went into the `blamed` ones of `node`."""
+    selections = getattr(node.primitive, "used", None) or [None] * len(node.inputs)
+    for operand, used in zip(node.inputs, selections, strict=True):
+        if is_finite(operand.value):
+            continue
+        bad = _bad(operand)
+        if node.primitive.elementwise and (node.shape or used):
+            chosen = used(*[plain(x.value) for x in (node, *node.inputs)]) if used else True
+            bad = sum_to(expand(bad & blamed & chosen, node.shape), operand.shape)
+        if bad.any():
+            yield operand, bad
+
+
+def _in_values(subject: Subject, blamed: dict[Node, Any]) -> Fault:
+    """The origin of the bad elements that `blamed` marks in each of its nodes."""
+    for node in reversed(subject.nodes):
+        if node in blamed:
+            for operand, bad in _to_blame(node, blamed[node]):
+                blamed[operand] = blamed[operand] | bad if operand in blamed else bad
+    node = min(blamed, key=lambda node: node.serial)
+    if node.primitive.multiple:
+        node = next(result for result in blamed if node in result.inputs)
+    found = plain(node.value), _first(blamed[node])
+    if node in subject.provenance.rule_of:
+        return Fault("backward", subject.provenance.rule_of[node], node, *found)
+    return Fault("forward" if node.inputs else "input", node, node, *found)
 
 
 def _shares(subject: Subject) -> dict[Node, list[tuple[Node, Any]]]:
@@ -115,11 +126,22 @@ def _in_gradients(subject: Subject, leaves: list[Node]) -> Fault:
             carriers[node] = subject.cotangents[node]
     node = max(carriers, key=lambda node: node.serial)
     value = plain(carriers[node])
-    if not is_finite(subject.cotangents.get(node, 0)):
-        return Fault("backward", node, node, subject.gradient(node), is_sum=True)
-    if node.primitive.multiple:
-        node = next(each for each in subject.nodes if node in each.inputs)
+    is_sum = not is_finite(subject.cotangents.get(node, 0))
+    if is_sum:
+        value = subject.gradient(node)
+    elif node.primitive.multiple:
+        node = next(result for result in subject.nodes if node in result.inputs)
     # An overflow can vanish from the result, as in 1 / (1 + exp(1000)), and still spoil a slope.
-    if spoiled := [each for each in (node, *_spoiling_operands(node)) if not is_finite(each.value)]:
+    elif spoiled := _spoiling_the_slope(node, ~np.isfinite(value)):
         return _in_values(subject, spoiled)
-    return Fault("backward", node, node, value)
+    return Fault("backward", node, node, value, _first(~np.isfinite(value)), is_sum)
+
+
+def _spoiling_the_slope(node: Node, bad: Any) -> dict[Node, Any]:
+    """The bad values of `node` or its operands, where its rule gave a `bad` gradient."""
+    if not node.primitive.elementwise or bad.shape != node.shape:
+        bad = np.True_
+    spoiled = dict(_to_blame(node, bad))
+    if (own := _bad(node) & bad).any():
+        spoiled[node] = own
+    return spoiled

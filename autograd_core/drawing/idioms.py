@@ -20,6 +20,8 @@ from autograd_core.drawing.formulas import (
 )
 from autograd_core.drawing.subject import plain
 from autograd_core.graph.node import Node
+from autograd_core.graph.trace import Trace
+from autograd_core.numpy_api.softmax import log_softmax, logsumexp, softmax
 
 IsShown = Callable[[Node], bool]
 
@@ -34,8 +36,9 @@ class Operation(NamedTuple):
 class _Match:
     """Compares a node with a pattern, and keeps the nodes that its letters stood for.
 
-    A pattern is (primitive's name, *operands' patterns), a literal number, a letter, or ... for
-    anything. Reshapes are looked through. No match swallows a node that `is_shown`.
+    A pattern is (primitive's name, *operands' patterns), a literal number, None for any constant,
+    a letter, or ... for anything. Reshapes are looked through. No match swallows a node that
+    `is_shown`.
     """
 
     def __init__(self, root: Node, is_shown: IsShown) -> None:
@@ -46,6 +49,8 @@ class _Match:
     def fits(self, node: Node, pattern: Any) -> bool:
         if pattern is ...:
             return True
+        if pattern is None:
+            return node.trace is None
         if isinstance(pattern, str):
             return self.letters.setdefault(pattern, node) is node
         if not isinstance(pattern, tuple):
@@ -59,18 +64,27 @@ class _Match:
         return node.primitive.name == pattern[0] and all(map(self.fits, node.inputs, pattern[1:]))
 
 
-_PEAK = ("where", ..., ("max", ("stop_gradient", "x")), 0)
-_SHIFTED = ("subtract", "x", _PEAK)
-_TOTAL = ("sum", ("exp", _SHIFTED))
+def _pattern_of(node: Node) -> Any:
+    if node.trace is None:
+        return None if node.shape else node.value
+    if node.primitive.name == "reshape":
+        return _pattern_of(node.inputs[0])
+    return (node.primitive.name, *map(_pattern_of, node.inputs)) if node.inputs else "x"
+
+
+def _recorded(function: Callable[..., Any]) -> tuple[str, Any]:
+    """The name and the pattern of one of the core's functions, however it is composed."""
+    with Trace() as trace:
+        result = function(trace.input(np.eye(2)), axis=0)
+    return function.__name__, _pattern_of(result.node)
+
+
 _LOGISTIC = ("divide", 1, ("add", 1, ("exp", ("negative", "x"))))
 _LOGISTIC_SLOPE = ("multiply", 0.25, ("sech_squared", ..., ("subtract", ("multiply", 2, "x"), 1)))
 
 # Functions of the pattern's letter x.
 _FUNCTIONS: list[tuple[str, tuple[Any, ...]]] = [
-    ("softmax", ("divide", ("exp", _SHIFTED), _TOTAL)),
-    ("log_softmax", ("subtract", _SHIFTED, ("log", _TOTAL))),
-    ("logsumexp", ("add", ("log", _TOTAL), _PEAK)),
-    ("max", _PEAK),
+    *map(_recorded, [softmax, log_softmax, logsumexp]),
     ("σ", _LOGISTIC),
     ("softplus", ("logaddexp", 0, "x")),
     ("softplus", ("logaddexp", "x", 0)),

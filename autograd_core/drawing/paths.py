@@ -31,8 +31,8 @@ class Path:
 
 
 def _log_size(slope: float | None) -> float:
-    if slope is None:
-        return 0.0
+    if slope is None:  # a Jacobian has no one size, so the paths with the fewest come first
+        return -1.0
     if not math.isfinite(slope):
         return -_LOG_ZERO
     return math.log(abs(slope)) if slope else _LOG_ZERO

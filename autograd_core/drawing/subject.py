@@ -18,6 +18,8 @@ from autograd_core.graph.tree import flatten, parts, unflatten
 from autograd_core.transforms.recording import focused, output_node
 from autograd_core.transforms.sweep import sweep
 
+_LONGEST_TITLE = 6
+
 
 def plain(value: Any) -> Any:
     """A node's value or cotangent as NumPy's own, whatever transforms are running."""
@@ -191,6 +193,7 @@ def _positional_names(function: Callable[..., Any]) -> list[str]:
 
 
 def _title(function: Callable[..., Any]) -> str:
+    """The function's name if it is short, since every gradient repeats it."""
     function = inspect.unwrap(function)
-    is_named = inspect.isfunction(function) and function.__name__.isidentifier()
-    return function.__name__ if is_named else "f"
+    is_short = inspect.isfunction(function) and len(function.__name__) <= _LONGEST_TITLE
+    return function.__name__ if is_short else "f"
