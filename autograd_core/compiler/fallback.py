@@ -20,8 +20,10 @@ _ALWAYS_NATIVE = {
     *(INPUT, CONSTANT, RESULT, reshape, transpose, broadcast),
     *(take_slice, embed, overwrite, scatter_add, *REDUCTIONS),
 }
-# Native products keep their smallest matrix in the second-level cache.
-_LARGEST_NATIVE_MATRIX = 1 << 18
+# A native product streams past its smallest matrix, which must stay in cache; in elements.
+_LARGEST_NATIVE_MATRIX = 300 * 300
+# BLAS computes only half of a symmetric product.
+_LARGEST_NATIVE_SQUARE = 128 * 128
 # A step that touches this many elements gains more from tiles and threads than a call costs.
 _LARGE_STEP = 1 << 18
 
@@ -30,7 +32,7 @@ def _smallest_matrix(node: Node) -> int:
     labels = node.params["labels"]
     sizes = label_sizes(labels, *[x.shape for x in node.inputs])
     batch = math.prod(sizes[label] for label in set.intersection(*map(set, labels)))
-    return min(x.size for x in (node, *node.inputs)) // batch * node.dtype.itemsize
+    return min(x.size for x in (node, *node.inputs)) // batch
 
 
 def why_not_native(node: Node) -> str | None:
@@ -40,7 +42,9 @@ def why_not_native(node: Node) -> str | None:
     if primitive.elementwise and has_native_form(node):
         return None
     if primitive is contract:
-        large = node.dtype.kind == "f" and _smallest_matrix(node) > _LARGEST_NATIVE_MATRIX
+        symmetric = node.inputs[0] is node.inputs[1] and node.ndim == 2
+        limit = _LARGEST_NATIVE_SQUARE if symmetric else _LARGEST_NATIVE_MATRIX
+        large = node.dtype.kind == "f" and _smallest_matrix(node) > limit
         return "a large product, for BLAS" if large else None
     if primitive is gather:
         return None if node.inputs[0].size else "indexes an empty array"

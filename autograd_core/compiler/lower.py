@@ -266,5 +266,5 @@ def _contiguous(buffer: Buffer) -> bool:
     if buffer.temporary:
         return True
     dense = Buffer(buffer.shape, buffer.dtype)
-    dense.lay_out(range(len(buffer.shape)))
+    dense.lay_out(range(len(buffer.shape)), dense=True)
     return dense.whole().strides == buffer.whole().strides or buffer.array is not None

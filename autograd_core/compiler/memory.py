@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from autograd_core.compiler.views import Buffer
-
-CACHE_LINE = 64
+from autograd_core.compiler.views import CACHE_LINE, Buffer
 
 
 def padded(nbytes: int) -> int:

@@ -15,13 +15,13 @@ from autograd_core.compiler.emit.stage import emit_stage
 from autograd_core.compiler.lower import lower
 from autograd_core.compiler.machine_code import compile_stages
 from autograd_core.compiler.masks import needless_masks, watching_for_nan
-from autograd_core.compiler.memory import CACHE_LINE, assign_offsets
+from autograd_core.compiler.memory import assign_offsets
 from autograd_core.compiler.runtime import runtime, thread_count
 from autograd_core.compiler.simplify import rebuilt
 from autograd_core.compiler.stages import Stage, plan
 from autograd_core.compiler.tasks import Call
 from autograd_core.compiler.vectors import prepare
-from autograd_core.compiler.views import Buffer, View
+from autograd_core.compiler.views import CACHE_LINE, Buffer, View
 from autograd_core.graph.node import Node, Shape
 from autograd_core.transforms.capture import Graph
 from autograd_core.transforms.loop import loop
@@ -51,7 +51,7 @@ def _simplified(graph: Graph, needless: set[Node]) -> Graph:
 def _external(node: Node, position: int, strides: Shape | None = None) -> View:
     buffer = Buffer(node.shape, node.dtype, argument=position)
     if strides is None:
-        buffer.lay_out(range(node.ndim))
+        buffer.lay_out(range(node.ndim), dense=True)
     else:
         buffer.strides = tuple(stride // node.dtype.itemsize for stride in strides)
     return buffer.whole()

@@ -93,7 +93,8 @@ class _Scheduler:
         released: Counter[Task] = Counter()
         queue: list[Task] = [seed, *[task for task in self.ready if task is not seed]]
         for nest in queue:
-            if not isinstance(nest, Nest):
+            # A nest with a longer loop than any of the seed's is better off in a stage along that.
+            if not isinstance(nest, Nest) or max(nest.shape, default=0) > max(seed.shape):
                 continue
             needed = [view for view in _depended_on(nest) if view.buffer in row_axes]
             fitting = [

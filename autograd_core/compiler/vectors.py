@@ -11,7 +11,7 @@ from typing import NamedTuple
 from autograd_core.compiler.emit.operations import cycles_of
 from autograd_core.compiler.target import Target
 from autograd_core.compiler.tasks import Load, Nest, Scan, Task, copying
-from autograd_core.compiler.views import Buffer
+from autograd_core.compiler.views import Buffer, collides
 
 # Adding up the lanes of a vector, in cycles.
 _HORIZONTAL = 4
@@ -99,6 +99,12 @@ class Costs:
     def worth_packing(self, load: int, loop: Loop) -> bool:
         scattered = loop.strides[load] not in (0, 1) and len(loop.axes) == 1
         return scattered and self.reuse(load) >= 4 and not self.accesses[load].lookup
+
+    def worth_spacing(self, load: int) -> bool:
+        dtype = self.accesses[load].view.buffer.dtype
+        long_sums = [loop for loop in self.loops if loop.reduced and loop.extent > 32]
+        evicted = any(collides(loop.strides[load], dtype) for loop in long_sums)
+        return evicted and self.reuse(load) >= 64 and not self.accesses[load].lookup
 
     def across(self, loop: Loop | None, packing: bool = False) -> float:
         """The cycles with vector lanes across `loop`."""
@@ -199,7 +205,7 @@ def prepare(tasks: Sequence[Task], target: Target) -> list[Task]:
         if not isinstance(task, Nest | Scan):
             for view in task.reads + task.writes:
                 if view.buffer.temporary:
-                    view.buffer.lay_out(range(len(view.buffer.shape)))
+                    view.buffer.lay_out(range(len(view.buffer.shape)), dense=True)
     prepared: list[Task] = []
     packed: dict[object, Buffer] = {}
     for task in tasks:
@@ -221,8 +227,9 @@ def _packing(nest: Nest, target: Target, packed: dict[object, Buffer]) -> list[N
     nest.cycles = costs.across(vector, packing=True)
     copies = []
     for k, (node, load) in enumerate(list(nest.loads.items())):
-        if vector and costs.worth_packing(k, vector):
+        if vector and (costs.worth_packing(k, vector) or costs.worth_spacing(k)):
             axes = [axis for axis, step in enumerate(load.view.steps) if step]
+            axes.sort(key=lambda axis: -abs(load.view.strides[axis]))
             axes.sort(key=lambda axis: axis in vector.axes)
             source = load.view.transposed(axes)
             if source not in packed:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,6 +13,13 @@ from autograd_core.ops.slicing import Key
 
 # One step along an axis of a view moves this far along that axis of the buffer: (axis, distance).
 Step = tuple[int, int] | None
+
+CACHE_LINE = 64
+
+
+def collides(stride: int, dtype: np.dtype) -> bool:
+    """Whether rows this far apart fall on so few of the cache's sets that they evict each other."""
+    return stride != 0 and stride * dtype.itemsize % (8 * CACHE_LINE) == 0
 
 
 @dataclass(eq=False, slots=True)
@@ -36,14 +42,17 @@ class Buffer:
 
     @property
     def nbytes(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
+        lengths = [size * stride for size, stride in zip(self.shape, self.strides, strict=True)]
+        return max(lengths, default=1) * self.dtype.itemsize
 
-    def lay_out(self, order: Sequence[int]) -> None:
+    def lay_out(self, order: Sequence[int], dense: bool = False) -> None:
         self.order = tuple(order)
         strides, stride = [0] * len(order), 1
         for axis in reversed(order):
             strides[axis] = stride
             stride *= self.shape[axis]
+            if not dense and collides(stride, self.dtype):
+                stride += CACHE_LINE // self.dtype.itemsize
         self.strides = tuple(strides)
 
     def whole(self) -> View:
