@@ -87,7 +87,9 @@ def least_squares(
     (array([2.09, 0.71]), array([0.04, 0.03]))
     """
     x, layout = flatten(x0)
-    problem = SquaresProblem(residuals, layout, as_arguments(args), compile)
+    # SciPy's least_squares, unlike its minimize, unpacks a list of arguments.
+    args = tuple(args) if isinstance(args, list) else as_arguments(args)
+    problem = SquaresProblem(residuals, layout, args, compile)
 
     def attempt(relative: bool) -> Fit:
         lm = Stage("lm", partial(gauss_newton, relative=relative), most=max_iter // 2)

@@ -55,10 +55,11 @@ FINISH = (
 def automatic_stages(name: str, parameters: int) -> list[Stage]:
     """The method `name`, helped out by the exact Hessian when it is slow or stops short."""
     first = Stage(name, METHODS[name].steps)
+    short_finish = [stage._replace(most=100) for stage in FINISH]
     if parameters > _CHEAP_HESSIAN:
-        return [first, *(stage._replace(most=100) for stage in FINISH)]
+        return [first, *short_finish]
     # Newton steps crawl along kinks, so the first method gets a second turn.
-    return [first._replace(most=200), FINISH[0]._replace(most=200), first, *FINISH]
+    return [first._replace(most=200), *short_finish, first, *FINISH]
 
 
 def follow_stages(run: Run, stages: Sequence[Stage]) -> None:

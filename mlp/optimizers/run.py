@@ -32,7 +32,7 @@ MESSAGES = {
     "stalled": "No step lowers the value any more, yet this is not a smooth minimum. The "
     "function may have a kink or the edge of its domain here, or be noisy or badly scaled.",
     "diverged": "Diverged: the steps climbed or reached NaN or infinity. Use a smaller "
-    "learning_rate or a safeguarded method. x is the best point seen.",
+    "learning_rate or a safeguarded method.",
     "unbounded": "Diverged: the value keeps falling as the parameters grow, so the function "
     "seems to be unbounded below.",
     "max_iter": "Reached max_iter, the limit on iterations, before converging.",
@@ -75,6 +75,7 @@ class Run:
         self._gradient_norms: list[float] = []
         self._path: list[np.ndarray] | None = [] if keep_path else None
         self._record(self.first)
+        self._examined: tuple[Point, Verdict] | None = None
         self._next_examination, self._hand_over_at = 0, inf
         self._method, self._outcome = "", Verdict("max_iter")
 
@@ -161,6 +162,11 @@ class Run:
     def examine(self, point: Point | None = None) -> Verdict:
         """Whether `point`, by default the current one, is a minimum."""
         point = point or self.point
+        if self._examined is None or self._examined[0] is not point:
+            self._examined = point, self._judge(point)
+        return self._examined[1]
+
+    def _judge(self, point: Point) -> Verdict:
         if self.bounds is not None and not self.bounds.free(point.x, point.gradient).any():
             return Verdict("converged")
         count, stationary = len(point.x), self._meets_tol(point)
@@ -176,10 +182,10 @@ class Run:
         if stationary:
             return candidate.judge_stationary()
         verdict = candidate.judge()
-        # Far enough along a valley that leads to infinity, its slope is lost in rounding.
-        drifted = np.abs(point.x).max() > 3 * max(np.abs(self._last_real_fall.x).max(), 100)
         if verdict.status != "converged" or self.bounds is not None:
             return verdict
+        # Far enough along a valley that leads to infinity, its slope is lost in rounding.
+        drifted = np.abs(point.x).max() > 3 * max(np.abs(self._last_real_fall.x).max(), 100)
         endless = (drifted and model.weak.any()) or candidate.is_on_a_shelf()
         return Verdict("levelled off") if endless else verdict
 
@@ -196,16 +202,17 @@ class Run:
             status = "unbounded"
         x, value, gradient = self.best if status in ("diverged", "interrupted") else self.point
         message = MESSAGES[status]
-        if status == "max_iter":
+        if status == "diverged":
+            message += " x is the best point seen."
+        elif status == "max_iter" and self._climbs():
+            status, message = "diverged", MESSAGES["diverged"]
+        elif status == "max_iter":
             first, last = self._gradient_norms[0], self._gradient_norms[-1]
             message += f" The gradient's norm went from {first:.2g} to {last:.2g}."
-        if status == "converged" and self.tol is not None:
-            met = self._meets_tol(self.point)
-            message = (
-                "Converged: the gradient is within tol."
-                if met
-                else (f"{message} The gradient is still above tol.")
-            )
+        elif status == "converged" and self._meets_tol(self.point):
+            message = "Converged: the gradient is within tol."
+        elif status == "converged" and self.tol is not None:
+            message += " Rounding keeps the gradient above tol."
         path = None if self._path is None else np.array(self._path)
         return Result(
             x=self._layout.restore(x),
@@ -256,14 +263,19 @@ class Run:
             raise Stop(self.examine())
         if self.nit < self.max_iter:
             return
-        if self.point.value > self.first.value + 10 * abs(self.first.value - self.best.value):
-            if self.nit > 1 and self._values[-1] >= max(self._values[:-1]):
-                raise Stop(Verdict("diverged"))
-        elif self.tol is None and self._gradient_norms[-1] <= 1e-5 * max(self._gradient_norms):
+        if self.tol is None and self._gradient_norms[-1] <= 1e-5 * max(self._gradient_norms):
             verdict = self.examine()
             if verdict.status in ("converged", "saddle"):
                 raise Stop(verdict)
         raise Stop(Verdict("max_iter"))
+
+    def _climbs(self) -> bool:
+        """Whether the value is above its start by more than the jitter of a stochastic method."""
+        if self.nit < 3:
+            return False
+        early, late = np.array_split(np.array(self._values) - self.first.value, 2)
+        still_growing = late[-1] > 1.5 * np.abs(early).max() and np.all(np.diff(late) > 0)
+        return bool(still_growing or late.min() > 10 * abs(self.first.value) > 0)
 
     def _runs_away(self) -> bool:
         grown = np.abs(self.point.x).max() > 1e8 * max(np.abs(self.first.x).max(), 1.0)

@@ -116,7 +116,8 @@ def test_a_trial_that_raises_is_rejected(method):
 def test_divergence_is_reported(method, max_iter):
     result = mlp.minimize(lambda x: x**2, 1.0, method, learning_rate=1.2, max_iter=max_iter)
     assert (result.success, result.status) == (False, "diverged")
-    assert (result.x, result.fun) == (1, 1)
+    # A run that overflows falls back on its best point; one that does not is left as it is.
+    assert result.x == pytest.approx(1.4**20 if max_iter == 20 else 1)
 
 
 @pytest.mark.parametrize("max_iter", [0, 3])
