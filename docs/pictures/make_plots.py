@@ -13,5 +13,5 @@ if __name__ == "__main__":
     names = {}
     for source, image in EXAMPLE.findall(PAGE.read_text(encoding="utf-8")):
         exec(source, names)
-        plt.savefig(PAGE.parent / image, dpi=110)
+        plt.savefig(PAGE.parent / image, dpi=120)
         plt.close("all")

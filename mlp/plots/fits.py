@@ -135,6 +135,7 @@ def predictions(model: Any, *data: Any, ax: Axes | None = None, output: int = 0)
     ax.scatter(y[~outside], t[~outside], 12, style.INK, linewidths=0, zorder=3)
     name = style.literal(fitted.outputs[k])
     ax.set(xlabel=f"predicted {name}", ylabel=f"observed {name}")
+    ax.locator_params(nbins=6)
     if fitted.noise is not None:
         style.add_legend_on_top(ax)
     return ax
@@ -178,6 +179,7 @@ def decision_regions(
         look: dict[str, Any] = {"marker": style.marker(k), "edgecolors": "white", "linewidths": 0.4}
         ax.scatter(x1, x2, 22, style.colour(k), label=style.literal(name), **look)
     ax.set(xlabel=style.literal(fitted.inputs[0]), ylabel=style.literal(fitted.inputs[1]))
+    ax.locator_params(nbins=6)
     if legend:
         style.add_legend_on_top(ax, room=0.18)
     return ax
