@@ -41,6 +41,11 @@ def output_error(net: Network, a: Any, precision: Any, t: Any, sample_weight: An
     return np.sum(error_terms(net, a, precision, t, sample_weight))
 
 
+def output_hessian(net: Network, precision: Any, a: Any, t: Any, sample_weight: Any) -> Any:
+    """∂²E/∂a_k ∂a_l for one row."""
+    return ag.hessian(lambda a: output_error(net, a, precision, t, sample_weight))(a)
+
+
 def penalty(w: Any, decay: Any) -> Any:
     """Σ_i α_i w_i² / 2."""
     return 0.5 * np.sum(decay * w**2)
