@@ -59,11 +59,13 @@ class Tracer:
     def __enter__(self) -> Self:
         self._require_allowed([ROOT], None)
         self._previous = sys.gettrace()
-        sys.settrace(self._on_call)
+        self._hook = self._on_call  # CPython may still use it after it has switched tracing off
+        sys.settrace(self._hook)
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
         sys.settrace(self._previous)
+        del self._hook
         if self._refusal and not error:
             raise self._refusal
 
