@@ -1,20 +1,25 @@
 """NumPy's and SciPy's functions, composed from primitives. Importing this fills the registry."""
 
 from autograd_core.numpy_api import (  # noqa: F401
+    calculus,
     creation,
     diagonals,
+    discrete,
     einsum,
     indexing,
     joining,
     linalg,
     methods,
     norms,
+    polynomials,
     products,
     reductions,
     repetition,
     selection,
     shapes,
+    sorting,
     special,
     statistics,
+    ufunc_methods,
     ufuncs,
 )

@@ -22,27 +22,37 @@ def alongside(data: Any, like: Tensor) -> Any:
     return lifted if isinstance(lifted, Tensor) else np.array(lifted)
 
 
-def _takes_like(function: Any) -> Callable[..., Any]:
-    TAKE_LIKE.add(function)
-    return implements(function)
+def _takes_like(*functions: Any) -> Callable[..., Any]:
+    TAKE_LIKE.update(functions)
+    return implements(*functions)
 
 
 @_takes_like(np.array)
-def array(object: Any, dtype: Any = None, *, ndmin: int = 0, like: Tensor) -> Any:
+def array(
+    object: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: int = 0, like: Tensor
+) -> Any:
     data = operand(object)
     data = data if dtype is None else cast(data, dtype)
+    if not copy and isinstance(data, Tensor):
+        return data if data.ndim >= ndmin else data[(None,) * (ndmin - data.ndim)]
     return alongside(with_rank(data, ndmin), like)
 
 
-@_takes_like(np.asarray)
-def asarray(a: Any, dtype: Any = None, *, like: Tensor) -> Any:
-    if isinstance(a, Tensor):
-        return a if dtype is None else cast(a, dtype)
-    return array(a, dtype, like=like)
+@_takes_like(np.asarray, np.asanyarray)
+def asarray(a: Any, dtype: Any = None, *, copy: bool | None = None, like: Tensor) -> Any:
+    return array(a, dtype, copy=copy, like=like)
 
 
 @_takes_like(np.full)
-def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, like: Tensor) -> Any:
+def full(
+    shape: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: str = "C",
+    *,
+    device: Any = None,
+    like: Tensor,
+) -> Any:
     fill = operand(fill_value)
     fill = fill if dtype is None else cast(fill, dtype)
     return alongside(np.broadcast_to(fill, as_shape(shape)), like)
@@ -54,15 +64,18 @@ def full_like(a: Tensor, fill_value: Any, dtype: Any = None, *, shape: Any = Non
     return full(a.shape if shape is None else shape, fill_value, dtype, like=a)
 
 
-def _register_filled(function: Any, like_function: Any, fill: int) -> None:
-    _takes_like(function)(lambda shape, dtype=float, *, like: full(shape, fill, dtype, like=like))
-    implements(like_function)(
-        lambda a, dtype=None, shape=None: full_like(a, fill, dtype, shape=shape)
+def _register_constructor(function: Any) -> None:
+    _takes_like(function)(
+        lambda *args, like, **options: alongside(function(*args, **options), like)
     )
 
 
-_register_filled(np.zeros, np.zeros_like, 0)
-_register_filled(np.empty, np.empty_like, 0)
-_register_filled(np.ones, np.ones_like, 1)
+for _function in (np.zeros, np.ones, np.eye, np.identity, np.tri, np.arange):
+    _register_constructor(_function)
 
+_takes_like(np.empty)(lambda *args, **options: np.zeros(*args, **options))
+implements(np.zeros_like, np.empty_like)(
+    lambda a, dtype=None, shape=None: full_like(a, 0, dtype, shape=shape)
+)
+implements(np.ones_like)(lambda a, dtype=None, shape=None: full_like(a, 1, dtype, shape=shape))
 implements(np.copy)(lambda a, order="K": fresh(a))

@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 
 from autograd_core.graph.dispatch import implements
-from autograd_core.graph.view import view
 from autograd_core.numpy_api.operands import operand
 from autograd_core.numpy_api.selection import writable
-from autograd_core.numpy_api.shapes import refuse_write
+from autograd_core.numpy_api.shapes import read_only_view
 from autograd_core.ops.elementwise import where
 from autograd_core.ops.layout import reshape_to
 from autograd_core.ops.slicing import embed, take_slice
@@ -23,13 +22,13 @@ def _flat_diagonal(rows: int, columns: int, offset: int) -> range:
 
 @implements(np.diagonal)
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
-    def read(base: Any, changed: bool) -> Any:
+    def read(base: Any) -> Any:
         matrices = np.moveaxis(base, (axis1, axis2), (-2, -1))
         *stack, rows, columns = matrices.shape
         key = (*map(range, stack), _flat_diagonal(rows, columns, offset))
         return take_slice(reshape_to(matrices, (*stack, rows * columns)), key=key)
 
-    return view(a, read, refuse_write)
+    return read_only_view(a, read, lambda layout: layout.diagonal(offset, axis1, axis2))
 
 
 @implements(np.trace)

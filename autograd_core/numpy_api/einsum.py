@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd_core.graph.dispatch import implements
+from autograd_core.graph.view import view
 from autograd_core.numpy_api.operands import fresh, promoted
 from autograd_core.ops.contraction import Term, contract
 from autograd_core.ops.elementwise import cast
@@ -112,13 +113,7 @@ def _contracted(a: Factor, b: Factor, labels: Term) -> Factor:
     return Factor(aligned(a) * aligned(b), labels)
 
 
-@implements(np.einsum)
-def einsum(*arguments: Any, optimize: Any = False, dtype: Any = None) -> Any:
-    """The order of contraction is always chosen greedily, whatever `optimize` says."""
-    arrays, subscripts, output = _parse(arguments)
-    arrays = [x if dtype is None else cast(x, dtype) for x in promoted(*arrays)]
-    terms = [_spelled_out(term, x.ndim) for term, x in zip(subscripts, arrays, strict=True)]
-    output = _result_labels(terms, output)
+def _product(arrays: list[Any], terms: list[Term], output: Term) -> Any:
     factors = list(map(Factor, arrays, terms))
     sizes = _label_sizes(factors)
     factors = [_plain(factor, sizes) for factor in factors]
@@ -134,3 +129,22 @@ def einsum(*arguments: Any, optimize: Any = False, dtype: Any = None) -> Any:
         factors[first] = _contracted(factors[first], factors.pop(second), labels)
     ((array, labels),) = factors
     return fresh(permute(array, [labels.index(label) for label in output]))
+
+
+@implements(np.einsum)
+def einsum(*arguments: Any, optimize: Any = False, dtype: Any = None) -> Any:
+    """The order of contraction is always chosen greedily, whatever `optimize` says."""
+    arrays, subscripts, output = _parse(arguments)
+    arrays = [x if dtype is None else cast(x, dtype) for x in promoted(*arrays)]
+    terms = [_spelled_out(term, x.ndim) for term, x in zip(subscripts, arrays, strict=True)]
+    output = _result_labels(terms, output)
+    if len(terms) > 1 or len(output) < len(set(terms[0])):
+        return _product(arrays, terms, output)
+
+    # Transposes and diagonals are writable views: np.einsum("ii->i", a)[:] = 1.
+    def write(base: Any, contents: Any) -> Any:
+        flat = base.flatten()
+        flat[_product([np.arange(base.size).reshape(base.shape)], terms, output)] = contents
+        return reshape_to(flat, base.shape)
+
+    return view(arrays[0], lambda base, changed: _product([base], terms, output), write)

@@ -13,7 +13,7 @@ from autograd_core.graph.variable import as_float
 from autograd_core.numpy_api.creation import alongside
 from autograd_core.numpy_api.operands import fresh, known, operand, promoted
 from autograd_core.ops import determinant, linalg, spectral
-from autograd_core.ops.elementwise import stop_gradient, where
+from autograd_core.ops.elementwise import cast, stop_gradient, where
 
 
 class EighResult(NamedTuple):
@@ -155,7 +155,12 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
     except UnknownValueError:
         has_residuals = len(a) > a.shape[1]
     misfit = np.atleast_1d(np.sum((a @ x - b) ** 2, axis=0))
-    return x, misfit if has_residuals else misfit[:0], rank[()], np.linalg.svdvals(a)
+    return (
+        x,
+        misfit if has_residuals else misfit[:0],
+        cast(rank, np.int32)[()],
+        np.linalg.svdvals(a),
+    )
 
 
 @implements(np.linalg.matrix_power)

@@ -20,11 +20,11 @@ def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 
     if isinstance(ord, str):
         raise ValueError(f"Invalid norm order {ord!r} for vectors.")
     ord = 2 if ord is None else float(known(ord))
-    if ord == 2:
+    if ord == 2 and x.size:
         return root(np.sum(square_under_root(x), **over))
     if ord == 0:
         return np.sum(cast(x != 0, x.dtype), **over)
-    if ord == 1:
+    if ord == 1 or (ord > 0 and not x.size):
         return np.sum(np.abs(x), **over)
     if np.isinf(ord):
         return np.max(np.abs(x), initial=0, **over) if ord > 0 else np.min(np.abs(x), **over)

@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from autograd_core.graph.dispatch import implements
 from autograd_core.graph.snapshot import as_array
 from autograd_core.graph.tensor import Tensor
-from autograd_core.graph.tree import flatten
+from autograd_core.graph.tree import flatten, tree_map
 from autograd_core.ops.elementwise import cast
 from autograd_core.ops.layout import permute, reduced_shape, reshape_to
 
 
+@implements("operand")
 def operand(data: Any) -> Any:
     """`data` as a Tensor or an ndarray. A list that holds Tensors is stacked."""
     if isinstance(data, Tensor):
@@ -20,6 +22,11 @@ def operand(data: Any) -> Any:
     if isinstance(data, list | tuple) and any(isinstance(x, Tensor) for x in flatten(data)[0]):
         return np.stack([operand(item) for item in data])
     return as_array(data)
+
+
+def weak_operand(data: Any) -> Any:
+    """Like `operand`, but Python's numbers stay, to take the precision of what they meet."""
+    return data if type(data) in (int, float, bool) else operand(data)
 
 
 def promoted(*items: Any) -> list[Any]:
@@ -46,9 +53,7 @@ def fresh(value: Any) -> Any:
 
 def known(data: Any) -> Any:
     """The plain value of an argument that decides a shape or a method, and so has no slope."""
-    if isinstance(data, list | tuple):
-        return type(data)(map(known, data))
-    return data.value if isinstance(data, Tensor) else data
+    return tree_map(lambda leaf: leaf.value if isinstance(leaf, Tensor) else leaf, data)
 
 
 def flat_unless(a: Any, axis: int | None) -> tuple[Any, int]:

@@ -4,13 +4,13 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.lib import stride_tricks
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from autograd_core.graph.dispatch import implements
 from autograd_core.graph.errors import UnsupportedError
-from autograd_core.graph.view import view
 from autograd_core.numpy_api.operands import flat_unless, fresh, known, operand
-from autograd_core.numpy_api.shapes import as_shape, refuse_write
+from autograd_core.numpy_api.shapes import as_shape, read_only_view
 from autograd_core.ops.cumulative import part
 from autograd_core.ops.elementwise import cast
 from autograd_core.ops.gathering import resized
@@ -68,11 +68,11 @@ def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = 
     return tuple(x.copy() for x in (lines if sparse else np.broadcast_arrays(*lines)))
 
 
-@implements(np.lib.stride_tricks.sliding_window_view)
+@implements(stride_tricks.sliding_window_view)
 def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Any:
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, None, True)
 
-    def read(base: Any, changed: bool) -> Any:
+    def read(base: Any) -> Any:
         for width, each in zip(as_shape(window_shape), axes, strict=True):
             count = base.shape[each] - width + 1
             if count < 1:
@@ -80,7 +80,9 @@ def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Any:
             base = np.stack([part(base, each, slice(k, k + count)) for k in range(width)], -1)
         return base
 
-    return view(x, read, refuse_write)
+    return read_only_view(
+        x, read, lambda a: stride_tricks.sliding_window_view(a, window_shape, axis)
+    )
 
 
 def _per_side(values: Any, ndim: int) -> Any:

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from autograd_core.graph.dispatch import implements
 from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.node import Shape
 from autograd_core.graph.tensor import Tensor
-from autograd_core.graph.view import view
+from autograd_core.graph.view import View, view
 from autograd_core.numpy_api.operands import axes_of, fresh, operand
 from autograd_core.ops.elementwise import broadcast_shape
 from autograd_core.ops.layout import expand, permute, reshape_to
@@ -25,44 +26,55 @@ def as_shape(shape: Any) -> Shape:
     return tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
 
 
-def _require_shared_memory(base: Tensor, shape: Shape) -> None:
-    """NumPy's reshape copies unless the layout allows a view; only a sure view is followed."""
-    if [n for n in base.shape if n != 1] == [n for n in shape if n != 1] or base.ndim == 1:
-        return
-    if not base.value.flags.c_contiguous:
-        raise UnsupportedError(
-            "An in-place write involves the reshape of a transposed or strided Tensor, which "
-            "may or may not share its memory. Take a .copy() of the reshaped Tensor first."
-        )
+def _reshaped(a: Tensor, target: Shape, surely_shared: bool, as_numpy: Callable[..., Any]) -> Any:
+    """NumPy reshapes without a copy only where the layout allows, which matters after a write."""
 
-
-@implements(np.reshape)
-def reshape(a: Tensor, shape: Any, order: str = "C") -> Tensor:
-    target = as_shape(shape)
-    if order == "F":
-        return reshape(a.T, target[::-1]).T
-    if order != "C":
-        raise UnsupportedError(f"A Tensor has no memory order {order!r}; use 'C' or 'F'.")
-    if target.count(-1) == 1 and (known := -math.prod(target)):
-        target = tuple([a.size // known if n == -1 else n for n in target])
-    if math.prod(target) != a.size or min(target, default=0) < 0:
-        raise ValueError(f"cannot reshape array of size {a.size} into shape {as_shape(shape)}")
+    def require_shared_memory(base: Tensor) -> None:
+        if surely_shared or not base.size:
+            return
+        layout = base.layout()
+        if not np.may_share_memory(layout, as_numpy(layout)):
+            raise UnsupportedError(
+                "An in-place write involves the reshape of a transposed or strided Tensor, which "
+                "may or may not share its memory. Take a .copy() of the reshaped Tensor first."
+            )
 
     def read(base: Tensor, changed: bool) -> Tensor:
         if changed:
-            _require_shared_memory(base, target)
+            require_shared_memory(base)
         return fresh(reshape_to(base, target))
 
     def write(base: Tensor, contents: Tensor) -> Tensor:
-        _require_shared_memory(base, target)
+        require_shared_memory(base)
         return reshape_to(contents, base.shape)
 
     return view(a, read, write)
 
 
+def _is_fortran(order: str) -> bool:
+    if order not in ("C", "F"):
+        raise UnsupportedError(f"A Tensor has no memory order {order!r}; use 'C' or 'F'.")
+    return order == "F"
+
+
+@implements(np.reshape)
+def reshape(a: Tensor, shape: Any, order: str = "C") -> Tensor:
+    target = as_shape(shape)
+    if _is_fortran(order):
+        return reshape(a.T, target[::-1]).T
+    if target.count(-1) == 1 and (known := -math.prod(target)):
+        target = tuple([a.size // known if n == -1 else n for n in target])
+    if math.prod(target) != a.size or min(target, default=0) < 0:
+        raise ValueError(f"cannot reshape array of size {a.size} into shape {as_shape(shape)}")
+    same_axes = a.ndim == 1 or [n for n in a.shape if n != 1] == [n for n in target if n != 1]
+    return _reshaped(a, target, same_axes, lambda layout: layout.reshape(target))
+
+
 @implements(np.ravel)
 def ravel(a: Tensor, order: str = "C") -> Tensor:
-    return reshape(a, -1, order)
+    if _is_fortran(order):
+        return ravel(a.T)
+    return _reshaped(a, (a.size,), a.ndim == 1 and not isinstance(a, View), np.ravel)
 
 
 @implements(np.transpose)
@@ -100,8 +112,17 @@ def squeeze(a: Tensor, axis: Any = None) -> Tensor:
     return reshape(a, np.squeeze(np.broadcast_to(0, a.shape), axis).shape)
 
 
-def refuse_write(base: Tensor, contents: Tensor) -> Tensor:
+def _refuse_write(base: Tensor, contents: Tensor) -> Tensor:
     raise ValueError("This view of a Tensor is read-only, as in NumPy. Take a .copy() first.")
+
+
+def read_only_view(a: Tensor, read: Callable[..., Any], as_numpy: Callable[..., Any]) -> Any:
+    """`read(a)` as a view, whose memory layout is that which `as_numpy` gives an array."""
+    return view(
+        a,
+        lambda base, changed: fresh(read(base)) if isinstance(base, Tensor) else as_numpy(base),
+        _refuse_write,
+    )
 
 
 @implements(np.broadcast_to)
@@ -109,7 +130,7 @@ def broadcast_to(array: Tensor, shape: Any) -> Tensor:
     target = as_shape(shape)
     if broadcast_shape(array.shape, target) != target:
         raise ValueError(f"cannot broadcast shape {array.shape} to shape {target}")
-    return view(array, lambda base, changed: fresh(expand(base, target)), refuse_write)
+    return read_only_view(array, lambda a: expand(a, target), lambda a: np.broadcast_to(a, target))
 
 
 @implements(np.broadcast_arrays)

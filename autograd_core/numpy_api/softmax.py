@@ -1,31 +1,57 @@
 """Log-sum-exp and softmax, for arrays and Tensors. SciPy's own do not dispatch."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from autograd_core.graph.variable import as_float
 from autograd_core.numpy_api.operands import operand
-from autograd_core.ops.elementwise import stop_gradient
+from autograd_core.ops.elementwise import cast, stop_gradient, where
 
 
-def _shifted(a: Any, axis: Any) -> tuple[Any, Any]:
-    """`a` less its peak, and the peak. The results do not depend on it, so it has no slope."""
-    a = as_float(operand(a))
-    peak = np.max(stop_gradient(a), axis=axis, keepdims=True)
-    peak = np.where(np.isfinite(peak), peak, 0)
-    return a - peak, peak
+class _Shifted(NamedTuple):
+    """a = peak + logs, weights = exp(logs), and the weights sum to 1 + excess."""
+
+    peak: Any
+    logs: Any
+    weights: Any
+    excess: Any
 
 
-def logsumexp(a: Any, axis: Any = None, keepdims: bool = False) -> Any:
-    """log(sum(exp(a))) over `axis`, without overflow.
+@np.errstate(invalid="ignore")
+def _shifted(a: Any, axis: Any, infinities_tie: bool = False) -> _Shifted:
+    # A dominant entry is set apart as the constant 1. Summed with the others it would round
+    # them away, and with them its own log-probability and the slopes of that.
+    over = {"axis": axis, "keepdims": True}
+    peak = np.max(a, **over) if a.size else np.max(a, initial=-np.inf, **over)
+    at_peak = a == peak
+    ties = np.sum(cast(at_peak, a.dtype), **over)
+    set_apart = (ties == 1) | np.isinf(peak) if infinities_tie else ties == 1
+    dominant = at_peak & set_apart
+    logs = where(dominant, 0, a - peak)
+    weights = np.exp(logs)
+    excess = np.sum(where(dominant, 0, weights), **over) + where(set_apart, ties - 1, -1)
+    return _Shifted(peak, logs, weights, excess)
+
+
+@np.errstate(divide="ignore", over="ignore")
+def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -> Any:
+    """log(sum(b * exp(a))) over `axis`, without overflow. The weights b default to 1.
 
     >>> float(logsumexp(np.array([1000.0, 1000.0])) - np.log(2))
     1000.0
     """
-    shifted, peak = _shifted(a, axis)
-    with np.errstate(divide="ignore"):
-        result = np.log(np.sum(np.exp(shifted), axis=axis, keepdims=True)) + peak
+    a = as_float(operand(a))
+    if b is None:
+        shifted = _shifted(a, axis, infinities_tie=True)
+        result = shifted.peak + np.log1p(shifted.excess)
+    else:
+        b = operand(b)
+        peak = stop_gradient(np.max(where(b == 0, -np.inf, a), axis=axis, keepdims=True))
+        peak = where(np.isfinite(peak), peak, 0)
+        terms = np.exp(a - peak)
+        terms = where((b == 0) & np.isinf(terms), 0, terms)
+        result = peak + np.log(np.sum(b * terms, axis=axis, keepdims=True))
     return result if keepdims else np.squeeze(result, axis)[()]
 
 
@@ -35,8 +61,8 @@ def softmax(x: Any, axis: Any = -1) -> Any:
     >>> softmax(np.array([1000.0, 1000.0]))
     array([0.5, 0.5])
     """
-    weights = np.exp(_shifted(x, axis)[0])
-    return weights / np.sum(weights, axis=axis, keepdims=True)
+    shifted = _shifted(as_float(operand(x)), axis)
+    return shifted.weights / (1 + shifted.excess)
 
 
 def log_softmax(x: Any, axis: Any = -1) -> Any:
@@ -45,5 +71,5 @@ def log_softmax(x: Any, axis: Any = -1) -> Any:
     >>> log_softmax(np.array([0.0, 1000.0]))
     array([-1000.,     0.])
     """
-    shifted, _ = _shifted(x, axis)
-    return shifted - np.log(np.sum(np.exp(shifted), axis=axis, keepdims=True))
+    shifted = _shifted(as_float(operand(x)), axis)
+    return shifted.logs - np.log1p(shifted.excess)

@@ -1,21 +1,40 @@
 """The elementwise functions."""
 
+import math
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from autograd_core.graph.dispatch import REGISTRY, implements, lookup, spelling
 from autograd_core.graph.errors import UnsupportedError
-from autograd_core.numpy_api.operands import fresh, operand
-from autograd_core.ops import arithmetic, elementwise, transcendental
+from autograd_core.graph.variable import as_float
+from autograd_core.numpy_api.operands import fresh, operand, weak_operand
+from autograd_core.ops import arithmetic, elementwise, kinks, transcendental
 from autograd_core.ops.elementwise import Elementwise, cast
 
-for _module in (arithmetic, transcendental):
-    for _primitive in vars(_module).values():
-        if isinstance(_primitive, Elementwise) and isinstance(_primitive.function, np.ufunc):
-            REGISTRY[_primitive.function] = _primitive
 
-implements(np.positive)(fresh)
+def register_ufuncs(module: ModuleType) -> None:
+    """Make each ufunc that has a primitive in `module` dispatch to it."""
+    for primitive in vars(module).values():
+        if isinstance(primitive, Elementwise) and isinstance(primitive.function, np.ufunc):
+            REGISTRY[primitive.function] = primitive
+
+
+register_ufuncs(arithmetic)
+register_ufuncs(transcendental)
+implements(np.absolute)(kinks.absolute)
+implements(np.hypot)(kinks.hypot)
+implements(np.fabs)(lambda x: kinks.absolute(as_float(x)))
+implements(np.positive, np.conjugate)(fresh)
+implements(np.real, np.real_if_close)(lambda val: val)
+implements(np.imag)(lambda val: np.zeros_like(val))
+implements(np.angle)(lambda z, deg=False: np.arctan2(0, z) * (180 / math.pi if deg else 1))
+implements(np.deg2rad, np.radians)(lambda x: x * (math.pi / 180))
+implements(np.rad2deg, np.degrees)(lambda x: x * (180 / math.pi))
+implements(np.fix)(lambda x: arithmetic.trunc(x))
+implements(np.divmod)(lambda x, y: (arithmetic.floor_divide(x, y), arithmetic.remainder(x, y)))
+implements(np.float_power)(lambda x, y: power(*[cast(operand(v), float) for v in (x, y)]))
 
 
 @implements("ufunc_options")
@@ -34,14 +53,19 @@ def call_with_options(
 
 @implements(np.power)
 def power(x: Any, y: Any) -> Any:
+    if type(y) in (int, float) and (smooth := kinks.power_of_kink(x, y)) is not None:
+        return smooth
     return arithmetic.square(x) if type(y) is int and y == 2 else arithmetic.power(x, y)
+
+
+implements(np.square)(lambda x: power(x, 2))
 
 
 @implements(np.where)
 def where(condition: Any, *choices: Any) -> Any:
     if not choices:
-        return np.nonzero(condition.value)
-    return elementwise.where(cast(operand(condition), bool), *choices)
+        return np.nonzero(condition)
+    return elementwise.where(cast(operand(condition), bool), *map(weak_operand, choices))
 
 
 @implements(np.astype)
@@ -56,3 +80,55 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
     low, high = (min if a_min is None else a_min), (max if a_max is None else a_max)
     a = fresh(a) if low is None else np.maximum(a, low)
     return a if high is None else np.minimum(a, high)
+
+
+@implements(np.round, np.around)
+def round(a: Any, decimals: int = 0) -> Any:
+    if a.dtype.kind != "f":
+        return fresh(a) if decimals >= 0 else cast(round(as_float(a), decimals), a.dtype)
+    scale = 10.0 ** abs(decimals)
+    return np.rint(a * scale) / scale if decimals >= 0 else np.rint(a / scale) * scale
+
+
+@implements(np.modf)
+def modf(x: Any) -> tuple[Any, Any]:
+    x = as_float(x)
+    return elementwise.where(np.isinf(x), 0, np.fmod(x, 1)), np.trunc(x)
+
+
+_exponent = Elementwise(lambda x: np.frexp(x)[1], name="exponent")
+
+
+@implements(np.frexp)
+def frexp(x: Any) -> tuple[Any, Any]:
+    exponent = _exponent(x)
+    return np.ldexp(x, -exponent), exponent
+
+
+@implements(np.nan_to_num)
+def nan_to_num(
+    x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Any:
+    if x.dtype.kind != "f":
+        return fresh(x)
+    limits = np.finfo(x.dtype)
+    high, low = limits.max if posinf is None else posinf, limits.min if neginf is None else neginf
+    bounded = where(x == np.inf, high, where(x == -np.inf, low, x))
+    result = cast(where(np.isnan(x), nan, bounded), x.dtype)
+    return result if copy else x.receive(result)
+
+
+def with_series_near_zero(x: Any, value: Any, coefficients: list[float], argument: Any) -> Any:
+    """`value`, or a polynomial for |x| < 1, where the derivatives of a quotient would cancel."""
+    series: Any = coefficients[-1]
+    for coefficient in coefficients[-2::-1]:
+        series = series * argument + coefficient
+    return elementwise.where(np.abs(x) < 1, series, value)
+
+
+@implements(np.sinc)
+@np.errstate(all="ignore")
+def sinc(x: Any) -> Any:
+    angle = math.pi * x
+    coefficients = [(-1) ** k / math.factorial(2 * k + 1) for k in range(12)]
+    return with_series_near_zero(angle, np.sin(angle) / angle, coefficients, angle * angle)

@@ -5,11 +5,14 @@ That convention cannot give the curvature of a smooth function of them: cos(abs(
 that stays at zero, such as a point's distance from itself, contributes exactly nothing.
 """
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from autograd_core.graph.tensor import Tensor
+from autograd_core.graph.tensor import Tensor, handle
+from autograd_core.graph.trace import TAPE
+from autograd_core.ops.arithmetic import power
 from autograd_core.ops.elementwise import Elementwise, where
 
 # The identity, for zeros that may not move: its slope times g is NaN unless g is 0.
@@ -39,3 +42,22 @@ root = Elementwise(np.sqrt, lambda g, out, x: g * 0.5 / out)
 square_under_root = Elementwise(
     np.square, lambda g, out, x: where((x == 0) & ~np.isfinite(g), pinned(x), g * 2 * x)
 )
+
+
+def power_of_kink(x: Any, exponent: float) -> Any:
+    """x**exponent without the kink, if x is an absolute value or a length that it smooths out.
+
+    None otherwise, and where x itself may be asked for its gradient or drawn by name.
+    """
+    if not isinstance(x, Tensor) or (node := x.node).primitive not in (absolute, root, hypot):
+        return None
+    if exponent < 2 or node.trace is TAPE or node.name or node.dtype.kind != "f":
+        return None
+    if exponent % 2:
+        return where(x == 0, 0, power(x, exponent))
+    operands = [handle(each) if each.trace else each.value for each in node.inputs]
+    if node.primitive is root:
+        squared = operands[0]
+    else:
+        squared = reduce(np.add, [each * each for each in operands])
+    return squared if exponent == 2 else power(squared, exponent / 2)

@@ -1,5 +1,6 @@
-"""Exponentials, logarithms, activation functions, sine and cosine."""
+"""Exponentials, logarithms, activation functions and trigonometry."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,38 @@ log = Elementwise(np.log, lambda g, out, x: g / x)
 log1p = Elementwise(np.log1p, lambda g, out, x: g / (1 + x))
 sin = Elementwise(np.sin, lambda g, out, x: g * np.cos(x))
 cos = Elementwise(np.cos, lambda g, out, x: -g * np.sin(x))
+tan = Elementwise(np.tan, lambda g, out, x: g * (1 + out * out))
+sinh = Elementwise(np.sinh, lambda g, out, x: g * np.cosh(x))
+cosh = Elementwise(np.cosh, lambda g, out, x: g * np.sinh(x))
+
+_LN2, _LN10 = math.log(2), math.log(10)
+exp2 = Elementwise(np.exp2, lambda g, out, x: g * _LN2 * out)
+log2 = Elementwise(np.log2, lambda g, out, x: g / _LN2 / x)
+log10 = Elementwise(np.log10, lambda g, out, x: g / _LN10 / x)
+
+
+def _one_minus_square(x: Any) -> Any:
+    # The first form cancels near 1, and the slope of the second near 0.
+    return where(x * x < 0.25, 1 - x * x, (1 - x) * (1 + x))
+
+
+def _over_squared_length(g: Any, numerator: Any, x: Any, y: Any) -> Any:
+    """g * numerator / (x**2 + y**2), without squaring a huge or tiny number."""
+    length = np.hypot(x, y)
+    return g * (numerator / length / length)
+
+
+arcsin = Elementwise(np.arcsin, lambda g, out, x: g / np.sqrt(_one_minus_square(x)))
+arccos = Elementwise(np.arccos, lambda g, out, x: -g / np.sqrt(_one_minus_square(x)))
+arctanh = Elementwise(np.arctanh, lambda g, out, x: g / _one_minus_square(x))
+arcsinh = Elementwise(np.arcsinh, lambda g, out, x: g / np.hypot(1, x))
+arccosh = Elementwise(np.arccosh, lambda g, out, x: g / (np.sqrt(x - 1) * np.sqrt(x + 1)))
+arctan = Elementwise(np.arctan, lambda g, out, x: _over_squared_length(g, 1, 1, x))
+arctan2 = Elementwise(
+    np.arctan2,
+    lambda g, out, y, x: _over_squared_length(g, x, x, y),
+    lambda g, out, y, x: _over_squared_length(-g, y, x, y),
+)
 
 
 def saturation(dtype: np.dtype) -> float:
@@ -60,4 +93,9 @@ logaddexp = Elementwise(
     np.logaddexp,
     lambda g, out, x, y: g * _share_of_first(x, y),
     lambda g, out, x, y: g * _share_of_first(y, x),
+)
+logaddexp2 = Elementwise(
+    np.logaddexp2,
+    lambda g, out, x, y: g * _share_of_first(x * _LN2, y * _LN2),
+    lambda g, out, x, y: g * _share_of_first(y * _LN2, x * _LN2),
 )

@@ -1,0 +1,176 @@
+"""Differences, integrals, interpolation and evenly spaced numbers."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from autograd_core.graph.dispatch import implements
+from autograd_core.graph.variable import as_float
+from autograd_core.numpy_api.operands import fresh, operand, promoted, weak_operand
+from autograd_core.ops.cumulative import part
+from autograd_core.ops.elementwise import cast, where
+from autograd_core.ops.gathering import gather, resized
+from autograd_core.ops.layout import expand, reshape_to
+
+
+def _neighbours(a: Any, axis: int) -> tuple[Any, Any]:
+    return part(a, axis, slice(None, -1)), part(a, axis, slice(1, None))
+
+
+@implements(np.diff)
+def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
+    if n < 0:
+        raise ValueError(f"The order of a difference cannot be negative, but is {n}.")
+    a = operand(a)
+    axis = normalize_axis_index(axis, a.ndim)
+    if n and (prepend is not None or append is not None):
+        pieces = [operand(piece) for piece in (prepend, a, append) if piece is not None]
+        edge = resized(a.shape, axis, 1)
+        a = np.concatenate([piece if piece.ndim else expand(piece, edge) for piece in pieces], axis)
+    for _ in range(n):
+        before, after = _neighbours(a, axis)
+        a = after != before if a.dtype.kind == "b" else after - before
+    return a
+
+
+@implements(np.ediff1d)
+def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
+    steps = diff(operand(ary).ravel())
+    pieces = [piece for piece in (to_begin, steps, to_end) if piece is not None]
+    return np.concatenate(pieces, axis=None, dtype=steps.dtype)
+
+
+def _gradient_along(f: Any, spacing: Any, axis: int, edge_order: int) -> Any:
+    """The slopes of the parabolas through each three neighbours, from divided differences."""
+    f = np.moveaxis(f, axis, -1)
+    size = f.shape[-1]
+    if size <= edge_order or spacing.shape not in ((), (size,)):
+        raise ValueError(f"gradient: too few points ({size}), or not one coordinate for each")
+    steps = cast(diff(spacing) if spacing.ndim else expand(spacing, (size - 1,)), f.dtype)
+    slopes = diff(f) / steps
+    spans = steps[:-1] + steps[1:]
+    if spacing.ndim:
+        inner = (slopes[..., :-1] * steps[1:] + slopes[..., 1:] * steps[:-1]) / spans
+    else:
+        inner = (f[..., 2:] - f[..., :-2]) / spans
+    first, last = slopes[..., :1], slopes[..., -1:]
+    if edge_order == 2:
+        first, last = 2 * first - inner[..., :1], 2 * last - inner[..., -1:]
+    return np.moveaxis(np.concatenate([first, inner, last], axis=-1), -1, axis)
+
+
+@implements(np.gradient)
+def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
+    f = as_float(operand(f))
+    axes = range(f.ndim) if axis is None else normalize_axis_tuple(axis, f.ndim)
+    spacings = [operand(spacing) for spacing in varargs or (1.0,)]
+    if len(spacings) == 1 and not spacings[0].ndim:
+        spacings *= len(axes)
+    if len(spacings) != len(axes) or edge_order not in (1, 2):
+        raise ValueError("gradient needs one spacing for each axis, and edge_order 1 or 2.")
+    results = [_gradient_along(f, *pair, edge_order) for pair in zip(spacings, axes, strict=True)]
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+@implements(np.trapezoid)
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
+    y = operand(y)
+    along = normalize_axis_index(axis, y.ndim)
+    if x is None:
+        steps = weak_operand(dx)
+    elif (x := operand(x)).ndim == 1:
+        steps = diff(x).reshape(resized((1,) * y.ndim, along, -1))
+    else:
+        steps = diff(x, axis=axis)
+    before, after = _neighbours(y, along)
+    return np.sum(steps * (before + after) / 2, axis=axis)
+
+
+@implements(np.unwrap)
+def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * math.pi) -> Any:
+    steps = diff(p, axis=axis, prepend=np.take(p, [0], axis))
+    turns = np.sign(steps) * np.ceil(np.abs(steps) / period - 0.5)
+    turns = turns if discont is None else where(np.abs(steps) < discont, 0, turns)
+    return p - period * np.cumsum(turns, axis)
+
+
+@implements(np.interp)
+@np.errstate(all="ignore")
+def interp(
+    x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
+) -> Any:
+    """At a knot the slope is that of the piece to its right, or of the last piece."""
+    x, xp, fp = (cast(operand(each), np.float64) for each in (x, xp, fp))
+    if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
+        raise ValueError(f"xp and fp must be vectors of one length, not {xp.shape} and {fp.shape}.")
+    if period is not None:
+        period, left, right = abs(period), None, None
+        x, order = x % period, np.argsort(xp % period)
+        xp, fp = gather(xp % period, order, axis=0), gather(fp, order, axis=0)
+        xp = np.concatenate([xp[-1:] - period, xp, xp[:1] + period])
+        fp = np.concatenate([fp[-1:], fp, fp[:1]])
+    points = x.ravel()
+    start = np.searchsorted(xp[1:-1], points, side="right")
+    ends = (start, start + (len(xp) > 1))
+    x0, x1, f0, f1 = (gather(values, end, axis=0) for values in (xp, fp) for end in ends)
+    inside = where(x0 == x1, f1, f0 + (points - x0) / (x1 - x0) * (f1 - f0))
+    values = where(points > xp[-1], fp[-1] if right is None else right, inside)
+    values = where(points < xp[0], fp[0] if left is None else left, values)
+    return reshape_to(values, x.shape)[()]
+
+
+@implements(np.linspace)
+def linspace(
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Any:
+    start, stop = weak_operand(start), weak_operand(stop)
+    span = as_float(stop - start)
+    if operator.index(num) < 0:
+        raise ValueError(f"The number of samples cannot be negative, but is {num}.")
+    intervals = num - 1 if endpoint else num
+    step = span / max(intervals, 1)
+    counts = np.arange(num, dtype=span.dtype).reshape(num, *[1] * span.ndim)
+    points = counts * step + start
+    if intervals > 0 and endpoint:
+        points = where(counts == intervals, stop, points)
+    if dtype is not None:
+        points = cast(points if np.dtype(dtype).kind == "f" else np.floor(points), dtype)
+    points = fresh(np.moveaxis(points, 0, axis))
+    return (points, step if intervals > 0 else np.nan) if retstep else points
+
+
+@implements(np.logspace)
+def logspace(
+    start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: Any = 10.0, *, axis: int = 0
+) -> Any:
+    if np.ndim(base):
+        start, stop, base = np.broadcast_arrays(*promoted(start, stop, base))
+    return np.moveaxis(np.power(base, linspace(start, stop, num, endpoint)), 0, axis)
+
+
+@implements(np.geomspace)
+def geomspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, *, axis: int = 0) -> Any:
+    start, stop = (cast(each, np.float64) for each in promoted(start, stop))
+    sign = np.sign(start)
+    points = sign * logspace(np.log10(start * sign), np.log10(stop * sign), num, endpoint)
+    return np.moveaxis(points, 0, axis)
+
+
+@implements(np.apply_along_axis)
+def apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
+    axis = normalize_axis_index(axis, arr.ndim)
+    rows = np.moveaxis(arr, axis, -1)
+    outer = rows.shape[:-1]
+    results = np.stack([func1d(rows[index], *args, **kwargs) for index in np.ndindex(outer)])
+    own = results.ndim - 1
+    results = results.reshape(outer + results.shape[1:])
+    return np.moveaxis(results, range(len(outer), results.ndim), range(axis, axis + own))

@@ -1,0 +1,111 @@
+"""Functions whose results are positions, truth values or types, and so have no slope."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd_core.graph.dispatch import implements
+from autograd_core.graph.primitive import Primitive
+from autograd_core.graph.tensor import Tensor
+from autograd_core.numpy_api.operands import flat_unless, known, operand, promoted, weak_operand
+from autograd_core.numpy_api.reductions import with_kept
+from autograd_core.ops.layout import move_axis, reshape_to, with_batch
+from autograd_core.ops.opaque import along_last_axis
+
+_INDEX = np.dtype(np.intp)
+
+
+def _register_position(function: Any) -> None:
+    primitive = along_last_axis(function.__name__, lambda a: function(a, axis=-1))
+
+    @implements(function)
+    def position(a: Any, axis: int | None = None, *, keepdims: bool = False) -> Any:
+        rows, along = flat_unless(a, axis)
+        return with_kept(primitive(move_axis(rows, along, rows.ndim - 1)), a, axis, keepdims)
+
+
+for _function in (np.argmax, np.argmin, np.nanargmax, np.nanargmin):
+    _register_position(_function)
+
+_argsort = along_last_axis(
+    "argsort", lambda a: np.argsort(a, kind="stable"), lambda a: (a.shape, _INDEX)
+)
+
+
+@implements(np.argsort)
+def argsort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Any:
+    """Always stable, which every `kind` allows."""
+    a, axis = flat_unless(a, axis)
+    return move_axis(_argsort(move_axis(a, axis, a.ndim - 1)), a.ndim - 1, axis)
+
+
+implements(np.argpartition)(lambda a, kth, axis=-1, kind=None: argsort(a, axis))
+
+
+def _search(a: np.ndarray, v: np.ndarray, side: Any) -> np.ndarray:
+    found = np.empty(v.shape, _INDEX)
+    for row in np.ndindex(a.shape[:-1]):
+        found[row] = np.searchsorted(a[row], v[row], side)
+    return found
+
+
+def _search_batch(args: Sequence[Any], batched: Sequence[bool], side: str) -> Any:
+    return _searchsorted(*(args if args[0].ndim == 1 else with_batch(args, batched)), side=side)
+
+
+# Each row of a serves the part of v that has the same leading indices.
+_searchsorted = Primitive(
+    "searchsorted", _search, lambda a, v, side: (v.shape, _INDEX), batch=_search_batch
+)
+
+
+@implements(np.searchsorted)
+def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
+    a, v = promoted(a, v)
+    if a.ndim != 1:
+        raise ValueError(f"searchsorted needs a sorted vector, not shape {a.shape}.")
+    a = a if sorter is None else np.take_along_axis(a, operand(sorter), 0)
+    return _searchsorted(a, reshape_to(v, (v.size,)), side=side).reshape(v.shape)[()]
+
+
+@implements(np.digitize)
+def digitize(x: Any, bins: Any, right: bool = False) -> Any:
+    bins, side = operand(bins), "left" if right else "right"
+    falling = len(bins) - searchsorted(bins[::-1], x, side)
+    return np.where(bins[0] > bins[-1], falling, searchsorted(bins, x, side))[()]
+
+
+def _on_values(function: Callable[..., Any]) -> None:
+    implements(function)(lambda *args, **options: function(*known(args), **known(options)))
+
+
+# Their results decide shapes or Python's branches, so they need the values at once.
+for _function in (np.nonzero, np.flatnonzero, np.argwhere, np.isin, np.lexsort):
+    _on_values(_function)
+for _function in (np.allclose, np.array_equal, np.array_equiv, np.linalg.matrix_rank):
+    _on_values(_function)
+
+
+@implements(np.isclose)
+@np.errstate(invalid="ignore")
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+    a, b = weak_operand(a), weak_operand(b)
+    close = (abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
+    return close | (np.isnan(a) & np.isnan(b)) if equal_nan else close
+
+
+@implements(np.result_type)
+def result_type(*items: Any) -> np.dtype:
+    return np.result_type(*[item.dtype if isinstance(item, Tensor) else item for item in items])
+
+
+implements(np.isposinf)(lambda x: x == np.inf)
+implements(np.isneginf)(lambda x: x == -np.inf)
+implements(np.isreal)(lambda x: np.ones(x.shape, bool)[()])
+implements(np.iscomplex)(lambda x: np.zeros(x.shape, bool)[()])
+implements(np.isrealobj)(lambda x: True)
+implements(np.iscomplexobj)(lambda x: False)
+implements(np.diag_indices_from)(lambda arr: np.diag_indices(len(arr), arr.ndim))
+implements(np.tril_indices_from)(lambda arr, k=0: np.tril_indices(len(arr), k, arr.shape[1]))
+implements(np.triu_indices_from)(lambda arr, k=0: np.triu_indices(len(arr), k, arr.shape[1]))

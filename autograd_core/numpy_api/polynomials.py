@@ -1,0 +1,88 @@
+"""Convolution, and polynomials as vectors of coefficients with the highest power first."""
+
+from typing import Any
+
+import numpy as np
+
+from autograd_core.graph.dispatch import implements
+from autograd_core.numpy_api.operands import fresh, operand, promoted
+from autograd_core.ops import correlation
+from autograd_core.ops.elementwise import cast
+from autograd_core.ops.layout import with_rank
+
+
+def _vectors(*items: Any) -> list[Any]:
+    vectors = [with_rank(item, 1) for item in promoted(*items)]
+    if any(vector.ndim > 1 or not vector.size for vector in vectors):
+        raise ValueError(f"Expected vectors, but got shapes {[each.shape for each in vectors]}.")
+    return vectors
+
+
+@implements(np.correlate)
+def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
+    a, v = _vectors(a, v)
+    if len(a) < len(v):
+        return correlate(v, a, mode)[::-1]
+    overhang = len(v) - 1
+    margins = {"valid": 0, "same": (len(v) // 2, overhang // 2), "full": overhang}
+    if mode not in margins:
+        raise ValueError(f"mode must be 'valid', 'same' or 'full', not {mode!r}")
+    return correlation.correlate(np.pad(a, margins[mode]), v)  # type: ignore[call-overload]
+
+
+@implements(np.convolve)
+def convolve(a: Any, v: Any, mode: str = "full") -> Any:
+    longer, shorter = sorted(_vectors(a, v), key=len, reverse=True)
+    return correlate(longer, shorter[::-1], mode)
+
+
+@implements(np.polyval)
+def polyval(p: Any, x: Any) -> Any:
+    p, x = operand(p), operand(x)
+    value = np.zeros(x.shape, x.dtype)
+    for coefficient in p:
+        value = value * x + coefficient
+    return value
+
+
+@implements(np.vander)
+def vander(x: Any, N: int | None = None, increasing: bool = False) -> Any:
+    (x,) = _vectors(x)
+    powers = np.arange(len(x) if N is None else N)
+    return x[:, None] ** (powers if increasing else powers[::-1])
+
+
+@implements(np.polyfit)
+def polyfit(x: Any, y: Any, deg: int, rcond: Any = None, *, w: Any = None) -> Any:
+    design, y = vander(cast(operand(x), np.float64), deg + 1), operand(y)
+    if w is not None:
+        design, y = design * operand(w)[:, None], (y.T * operand(w)).T
+    scales = np.linalg.norm(design, axis=0)
+    return (np.linalg.lstsq(design / scales, y, rcond)[0].T / scales).T
+
+
+@implements(np.polyadd)
+def polyadd(a1: Any, a2: Any) -> Any:
+    shorter, longer = sorted(_vectors(a1, a2), key=len)
+    return longer + np.pad(shorter, (len(longer) - len(shorter), 0))
+
+
+implements(np.polysub)(lambda a1, a2: polyadd(a1, -operand(a2)))
+
+
+@implements(np.polyder)
+def polyder(p: Any, m: int = 1) -> Any:
+    if m < 0:
+        raise ValueError(f"The order of a derivative cannot be negative, but is {m}.")
+    for _ in range(m):
+        p = p[:-1] * np.arange(len(p) - 1, 0, -1)
+    return fresh(p)
+
+
+@implements(np.polyint)
+def polyint(p: Any, m: int = 1, k: Any = None) -> Any:
+    if m < 0:
+        raise ValueError(f"The order of an integral cannot be negative, but is {m}.")
+    for constant in np.broadcast_to(operand(0 if k is None else k), (m,)):
+        p = np.append(p / np.arange(len(p), 0, -1), constant)
+    return fresh(p)

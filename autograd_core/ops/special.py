@@ -1,0 +1,153 @@
+"""SciPy's special functions. Importing this imports SciPy."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.special as sp
+from scipy.special._ufuncs import _zeta  # what scipy.special.zeta(s, q) calls
+
+from autograd_core.graph.errors import UnsupportedError
+from autograd_core.ops.elementwise import Elementwise, where
+from autograd_core.ops.transcendental import logistic
+
+_SQRT_2 = math.sqrt(2)
+_SQRT_2PI = math.sqrt(2 * math.pi)
+_ERF_SLOPE = 2 / math.sqrt(math.pi)
+_FAR_TAIL = 8.0
+
+
+def _no_rule(what: str) -> Callable[..., Any]:
+    def refuse(*_: Any) -> Any:
+        raise UnsupportedError(f"There is no derivative with respect to {what}.")
+
+    return refuse
+
+
+logit = Elementwise(sp.logit, lambda g, out, x: g / (x * (1 - x)))
+log_expit = Elementwise(sp.log_expit, lambda g, out, x: g * logistic(-x))
+
+
+def _hazard_excess(z: Any) -> Any:
+    """pdf(z) / (1 - cdf(z)) - z by Laplace's continued fraction, to rounding for z >= 8."""
+    fraction = z
+    for k in range(16, 1, -1):
+        fraction = z + k / fraction
+    return 1 / fraction
+
+
+def _log_ndtr_rule(g: Any, out: Any, x: Any) -> Any:
+    central = np.exp(-0.5 * x * x - out) / _SQRT_2PI
+    return g * where(x < -_FAR_TAIL, _hazard_excess(-x) - x, central)
+
+
+def _erfcx_rule(g: Any, out: Any, x: Any) -> Any:
+    z = _SQRT_2 * x
+    return g * where(z > _FAR_TAIL, -_SQRT_2 * out * _hazard_excess(z), 2 * x * out - _ERF_SLOPE)
+
+
+erf = Elementwise(sp.erf, lambda g, out, x: g * _ERF_SLOPE * np.exp(-x * x))
+erfc = Elementwise(sp.erfc, lambda g, out, x: g * -_ERF_SLOPE * np.exp(-x * x))
+erfcx = Elementwise(sp.erfcx, _erfcx_rule)
+erfinv = Elementwise(sp.erfinv, lambda g, out, x: g / _ERF_SLOPE * np.exp(out * out))
+erfcinv = Elementwise(sp.erfcinv, lambda g, out, x: g / -_ERF_SLOPE * np.exp(out * out))
+ndtr = Elementwise(sp.ndtr, lambda g, out, x: g / _SQRT_2PI * np.exp(-0.5 * x * x))
+log_ndtr = Elementwise(sp.log_ndtr, _log_ndtr_rule)
+ndtri = Elementwise(sp.ndtri, lambda g, out, x: g * _SQRT_2PI * np.exp(0.5 * out * out))
+
+zeta: Elementwise = Elementwise(
+    _zeta,
+    _no_rule("the exponent of zeta"),
+    lambda g, out, s, q: g * -s * zeta(s + 1, q),
+    name="zeta",
+)
+digamma = Elementwise(sp.digamma, lambda g, out, x: g * zeta(2.0, x), name="digamma")
+gamma = Elementwise(sp.gamma, lambda g, out, x: g * out * digamma(x))
+gammaln = Elementwise(sp.gammaln, lambda g, out, x: g * digamma(x))
+loggamma = Elementwise(sp.loggamma, lambda g, out, x: g * digamma(x))
+
+
+def _digamma_rise(a: Any, b: Any) -> Any:
+    """digamma(a + b) - digamma(a). Where a is large, the asymptotic series avoids cancellation."""
+    u, v = np.divide(1, a), np.divide(1, a + b)
+    series = np.log1p(b * u) + b * u * v * (0.5 + (u + v) * (10 - u * u - v * v) / 120)
+    return where((a > 300) & (b > 0), series, digamma(a + b) - digamma(a))
+
+
+betaln = Elementwise(
+    sp.betaln,
+    lambda g, out, a, b: -g * _digamma_rise(a, b),
+    lambda g, out, a, b: -g * _digamma_rise(b, a),
+)
+beta = Elementwise(
+    sp.beta,
+    lambda g, out, a, b: -g * out * _digamma_rise(a, b),
+    lambda g, out, a, b: -g * out * _digamma_rise(b, a),
+)
+
+
+def _ratio(x: Any, y: Any) -> Any:
+    """x / y, with 0 / 0 = 0: these functions do not depend on y where x is 0."""
+    return x / where((x == 0) & (y == 0), 1, y)
+
+
+xlogy = Elementwise(
+    sp.xlogy, lambda g, out, x, y: g * np.log(y), lambda g, out, x, y: g * _ratio(x, y)
+)
+xlog1py = Elementwise(
+    sp.xlog1py, lambda g, out, x, y: g * np.log1p(y), lambda g, out, x, y: g * _ratio(x, 1 + y)
+)
+entr = Elementwise(sp.entr, lambda g, out, x: -g * (1 + np.log(x)))
+rel_entr = Elementwise(
+    sp.rel_entr,
+    lambda g, out, x, y: g * (1 + np.log(x / y)),
+    lambda g, out, x, y: -g * _ratio(x, y),
+)
+kl_div = Elementwise(
+    sp.kl_div,
+    lambda g, out, x, y: g * np.log(x / y),
+    lambda g, out, x, y: g * (1 - _ratio(x, y)),
+)
+
+
+def _gamma_density(a: Any, x: Any) -> Any:
+    # Near 0 the power has the right derivatives, and further out it would overflow.
+    near = x ** (a - 1) * np.exp(-x - gammaln(a))
+    return where(x < 1, near, np.exp(xlogy(a - 1, x) - x - gammaln(a)))
+
+
+_no_shape_rule = _no_rule("the shape parameter of an incomplete gamma function")
+gammainc = Elementwise(sp.gammainc, _no_shape_rule, lambda g, out, a, x: g * _gamma_density(a, x))
+gammaincc = Elementwise(
+    sp.gammaincc, _no_shape_rule, lambda g, out, a, x: -g * _gamma_density(a, x)
+)
+expi = Elementwise(sp.expi, lambda g, out, x: g * np.exp(x) / x)
+exp1 = Elementwise(sp.exp1, lambda g, out, x: -g * np.exp(-x) / x)
+
+# Slopes go through the neighbouring orders, which divides by nothing at x = 0.
+_no_order_rule = _no_rule("the order of a Bessel function")
+iv: Elementwise = Elementwise(
+    sp.iv, _no_order_rule, lambda g, out, v, x: g * (iv(v - 1, x) + iv(v + 1, x)) / 2
+)
+ive: Elementwise = Elementwise(
+    sp.ive,
+    _no_order_rule,
+    lambda g, out, v, x: g * ((ive(v - 1, x) + ive(v + 1, x)) / 2 - np.sign(x) * out),
+)
+jv: Elementwise = Elementwise(
+    sp.jv, _no_order_rule, lambda g, out, v, x: g * (jv(v - 1, x) - jv(v + 1, x)) / 2
+)
+kv: Elementwise = Elementwise(
+    sp.kv, _no_order_rule, lambda g, out, v, x: -g * (kv(v - 1, x) + kv(v + 1, x)) / 2
+)
+i0: Elementwise = Elementwise(sp.i0, lambda g, out, x: g * i1(x))
+i1: Elementwise = Elementwise(sp.i1, lambda g, out, x: g * (i0(x) + iv(2.0, x)) / 2)
+i0e: Elementwise = Elementwise(sp.i0e, lambda g, out, x: g * (i1e(x) - np.sign(x) * out))
+i1e: Elementwise = Elementwise(
+    sp.i1e, lambda g, out, x: g * ((i0e(x) + ive(2.0, x)) / 2 - np.sign(x) * out)
+)
+j0: Elementwise = Elementwise(sp.j0, lambda g, out, x: -g * j1(x))
+j1: Elementwise = Elementwise(sp.j1, lambda g, out, x: g * (j0(x) - jv(2.0, x)) / 2)
+k0: Elementwise = Elementwise(sp.k0, lambda g, out, x: -g * k1(x))
+k1: Elementwise = Elementwise(sp.k1, lambda g, out, x: -g * (k0(x) + out / x))

@@ -1,0 +1,84 @@
+"""Linear algebra at singular matrices, at higher orders, and where no derivative exists."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import autograd_core as ag
+from autograd_core.testing import check_grad
+
+la = np.linalg
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).normal(size=shape)
+
+
+def leibniz(a):
+    signs = la.det(np.eye(len(a))[orders := list(itertools.permutations(range(len(a))))])
+    return np.sum(signs * np.prod(a[np.arange(len(a)), orders], axis=1))
+
+
+@pytest.mark.parametrize("rank", range(5))
+def test_det_is_a_polynomial_at_every_rank(rank):
+    a = normal(4, rank) @ normal(rank, 4)
+    ours, exact = la.det, leibniz
+    for _ in range(3):
+        ours, exact = ag.jacobian(ours), ag.jacobian(exact)
+        np.testing.assert_allclose(ours(a), exact(a), atol=1e-12)
+
+
+def test_det_hessian_keeps_small_entries_in_mixed_units():
+    units = np.array([1e-8, 1, 1e8])
+    a = units[:, None] * normal(3, 3) * units
+    want = ag.hessian(leibniz)(a)
+    np.testing.assert_allclose(ag.hessian(la.det)(a)[want != 0], want[want != 0], rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        la.inv,
+        lambda a: la.cholesky(a @ a.T),
+        lambda a: la.slogdet(a)[1],
+        lambda a: la.eigvalsh(a),
+        la.svdvals,
+        la.pinv,
+    ],
+)
+def test_third_order(function):
+    assert check_grad(function, normal(2, 2) + 2 * np.eye(2), order=3).confirmed
+
+
+def test_rank_deficient_least_squares():
+    def solution(left, right):
+        return la.lstsq(left @ right, np.arange(4.0), rcond=1e-10)[0]
+
+    assert check_grad(solution, normal(4, 2), normal(2, 3)).confirmed
+
+
+def test_only_the_triangle_that_numpy_reads_has_slopes():
+    gradient = ag.grad(lambda a: np.sum(la.cholesky(a)))(np.array([[4.0, np.nan], [2.0, 2.0]]))
+    np.testing.assert_allclose(gradient, [[0.25, 0], [0, 0.5]], atol=1e-15)
+
+
+@pytest.mark.parametrize(
+    ("function", "a"),
+    [
+        (lambda a: la.eigh(a)[1][0, 0], np.eye(2)),
+        (lambda a: la.eigh(a)[1][0, 0], np.array([[1, 1e-17], [1e-17, 1 + 2e-16]])),
+        (lambda a: la.svd(a)[0][0, 0], np.eye(2)),
+        (lambda a: la.svd(a)[0][0, -1], normal(4, 2)),
+        (lambda a: la.qr(a, "complete")[0][0, -1], normal(4, 2)),
+        (lambda a: la.qr(a)[0][0, 0], np.zeros((2, 2))),
+        (lambda a: la.slogdet(a)[1], np.ones((2, 2))),
+        (lambda a: la.pinv(a, rcond=0.5)[0, 0], np.diag([3.0, 1.0])),
+    ],
+)
+def test_a_derivative_that_is_not_determined_is_nan(function, a):
+    assert np.isnan(ag.grad(function)(a)).any()
+
+
+def test_the_leading_columns_of_a_full_svd_are_determined():
+    assert check_grad(lambda a: la.svd(a)[0][:, :2], normal(4, 2)).confirmed

@@ -1,0 +1,124 @@
+"""Every registered function against NumPy's own result and against differences."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import autograd_core as ag
+from autograd_core.graph.dispatch import REGISTRY, load_all, spelling
+from autograd_core.graph.tree import flatten
+from autograd_core.numpy_api.operands import known
+from autograd_core.testing import check_grad
+from tests.core.numpy_examples import EXAMPLES
+from tests.core.supported import PAGE, supported_section
+
+# Hooks for Tensor itself, and two methods that only raise.
+NOT_FUNCTIONS = {"variable", "operand", "backward", ".item", ".tolist"}
+
+
+def identifiers():
+    seen = Counter()
+    for example in EXAMPLES:
+        name = example.key if isinstance(example.key, str) else spelling(example.key)
+        seen[name] += 1
+        yield f"{name}-{seen[name]}"
+
+
+every_example = pytest.mark.parametrize("example", EXAMPLES, ids=list(identifiers()))
+
+
+def arrays_of(result):
+    return [np.asarray(leaf) for leaf in flatten(known(result))[0]]
+
+
+def assert_same(got, want, tolerance=1e-11):
+    for ours, theirs in zip(arrays_of(got), arrays_of(want), strict=True):
+        assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
+        np.testing.assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance)
+
+
+def with_gradient(function):
+    """The function's result, and the gradient of a sum in which each element has its own weight."""
+
+    def weighted(*variables):
+        result = function(*variables)
+        total = 0.0
+        for leaf in flatten(result)[0]:
+            weights = np.arange(1.0, np.size(leaf) + 1).reshape(np.shape(leaf))
+            total = total + np.sum(leaf * weights)
+        return total, result
+
+    return lambda *variables: ag.grad(weighted, tuple(range(len(variables))), True)(*variables)
+
+
+@pytest.fixture
+def calls(example, monkeypatch):
+    """The calls that have reached the example's entry in the registry."""
+    load_all()
+    seen, implementation = [], REGISTRY[example.key]
+
+    def spy(*args, **options):
+        seen.append(args)
+        return implementation(*args, **options)
+
+    monkeypatch.setitem(REGISTRY, example.key, spy)
+    return seen
+
+
+def test_every_registered_function_has_an_example():
+    load_all()
+    assert set(REGISTRY) - {example.key for example in EXAMPLES} == NOT_FUNCTIONS
+
+
+@every_example
+def test_results_are_numpys(example):
+    for dtype, tolerance in ((np.float64, 1e-11), (np.float32, 2e-4)):
+        variables = [variable.astype(dtype) for variable in example.variables]
+        got = example.function(*map(ag.Tensor, variables))
+        assert_same(got, example.function(*variables), tolerance)
+
+
+@every_example
+def test_any_argument_may_be_the_only_tensor(example, calls):
+    for position, variable in enumerate(example.variables):
+        calls.clear()
+        mixed = list(example.variables)
+        mixed[position] = ag.Tensor(variable)
+        try:
+            got = example.function(*mixed)
+        except (TypeError, ValueError) as error:
+            # NumPy hands a call over only for a Tensor among its main arguments.
+            assert position and (not calls or "into a plain array" in str(error))
+        else:
+            assert_same(got, example.function(*example.variables))
+            assert calls or position
+
+
+@every_example
+def test_derivatives_agree_with_differences(example):
+    checked = check_grad(example.function, *example.variables, order=2)
+    assert checked.confirmed >= checked.inconclusive
+
+
+@every_example
+@pytest.mark.filterwarnings("error::autograd_core.CompileWarning")
+def test_vmap_and_jit_agree_with_plain_calls(example):
+    function = with_gradient(example.function)
+    if example.needs_values:
+        with pytest.warns(ag.CompileWarning):
+            assert_same(ag.jit(function)(*example.variables), function(*example.variables))
+        return
+    points = [[x * scale for x in example.variables] for scale in (1.0, 0.9)]
+    results = [arrays_of(function(*point)) for point in points]
+    batched = ag.vmap(function)(*map(np.stack, zip(*points, strict=True)))
+    assert_same(batched, [np.stack(pair) for pair in zip(*results, strict=True)])
+    assert_same(ag.jit(function)(*points[0]), results[0])
+    if len(example.variables) > 1:
+        first, *others = points[0]
+        batched = ag.vmap(lambda x: function(x, *others))(np.stack([first, first]))
+        assert_same([leaf[1] for leaf in arrays_of(batched)], results[0])
+
+
+def test_the_manual_lists_what_is_registered():
+    assert PAGE.read_text("utf-8").endswith(supported_section())
