@@ -8,7 +8,7 @@ from autograd_core.graph.errors import UnsupportedError
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Keys are NumPy functions, ufuncs, (ufunc, method name) pairs, and the names of the Tensor
-# operations that have no NumPy function: "getitem", "setitem" and "backward".
+# operations that have no NumPy function: "getitem", "backward", ".T" and so on.
 REGISTRY: dict[Any, Callable[..., Any]] = {}
 
 # Functions that NumPy dispatches on their `like=` argument, which it then leaves out.

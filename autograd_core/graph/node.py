@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 Shape = tuple[int, ...]
 
+NO_PARAMS: dict[str, Any] = {}
+
 _serials = itertools.count()
 
 
@@ -76,7 +78,7 @@ def walk(outputs: Iterable[Node], constants: bool = True) -> list[Node]:
     found = list(seen)
     for node in found:
         for operand in node.inputs:
-            if (constants or operand.trace is not None) and operand not in seen:
+            if operand not in seen and (constants or operand.trace is not None):
                 seen.add(operand)
                 found.append(operand)
     found.sort(key=attrgetter("serial"))

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-from autograd_core.graph.node import Node
+from autograd_core.graph.dispatch import REGISTRY
+from autograd_core.graph.node import NO_PARAMS, Node
 from autograd_core.graph.tensor import Tensor
 
-NO_PARAMS: dict[str, Any] = {}
+_SEQUENCES = (list, tuple)
 
 
 class Send(Protocol):
@@ -64,6 +65,9 @@ class Primitive:
                 trace: Any = arg.node.trace
                 if innermost is None or trace.level > innermost.level:
                     innermost = trace
+            elif isinstance(arg, _SEQUENCES):  # it may hold Tensors
+                stack = REGISTRY["operand"]
+                return self.apply([stack(x) if x is arg else x for x in args], params)
         if innermost is None:
             return self.evaluate(*args, **params)
         return innermost.record(self, args, params)

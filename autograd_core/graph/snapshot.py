@@ -13,6 +13,11 @@ WORTH_SHARING = 8192
 _COMPARED_AS_BYTES = 1 << 16
 _COMPARED_AT_ONCE = 1 << 16
 
+# A graph frees all its arrays at once. glibc would return that memory to the system after every
+# gradient, and fault it in again page by page, unless it has once freed a block this large.
+np.empty(1 << 24, np.uint8)
+
+_FLOAT64 = np.dtype(np.float64)
 _shared: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()
 
 
@@ -25,6 +30,8 @@ def as_array(data: Any) -> np.ndarray:
                 "Convert it with np.asarray (or .filled for a masked array)."
             )
         data = np.asarray(data)
+    if data.dtype is _FLOAT64:
+        return data
     kind = data.dtype.kind
     if kind == "c":
         raise UnsupportedError("Complex numbers are not supported; use real and imaginary parts.")
@@ -56,7 +63,7 @@ def without_repeats(array: np.ndarray) -> np.ndarray:
 def snapshot(array: np.ndarray) -> np.ndarray:
     """A copy of `array` that nobody writes to. `A @ x` in a loop keeps only one copy of A."""
     if array.nbytes < WORTH_SHARING:
-        return array.copy(order="K")
+        return array.copy("K")
     if 0 in array.strides:
         return np.broadcast_to(without_repeats(array).copy(), array.shape)
     copy = _shared.get(id(array))

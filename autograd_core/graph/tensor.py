@@ -10,7 +10,7 @@ import numpy as np
 
 from autograd_core.graph.dispatch import REGISTRY, TAKE_LIKE, lookup, spelling
 from autograd_core.graph.errors import ConversionError, UnknownValueError, UnsupportedError
-from autograd_core.graph.node import Node, Shape
+from autograd_core.graph.node import NO_PARAMS, Node, Shape
 
 _new = object.__new__
 
@@ -21,19 +21,29 @@ def handle(node: Node) -> Tensor:
     return tensor
 
 
-def _operator(ufunc: np.ufunc) -> Callable[..., Any]:
-    if ufunc.nin == 1:
-        return lambda self: REGISTRY[ufunc](self)
-    return lambda self, other: REGISTRY[ufunc](self, other)
+def _unary(ufunc: np.ufunc) -> Callable[..., Any]:
+    return lambda self: REGISTRY[ufunc](self)
 
 
-def _reflected(ufunc: np.ufunc) -> Callable[..., Any]:
-    return lambda self, other: REGISTRY[ufunc](other, self)
+def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., Any]:
+    def operate(self: Tensor, other: Any) -> Any:
+        implementation: Any = REGISTRY.get(ufunc) or lookup(ufunc)
+        operands = (other, self) if reflected else (self, other)
+        trace: Any = self.node.trace
+        # In scalar code, the search for the innermost trace would be a third of the work.
+        plain = other.node.trace is trace if isinstance(other, Tensor) else type(other) is float
+        if plain and hasattr(implementation, "pullback"):
+            return trace.record(implementation, operands, NO_PARAMS)
+        return implementation(*operands)
+
+    return operate
 
 
 def _in_place(ufunc: np.ufunc) -> Callable[..., Any]:
+    operate = _operator(ufunc)
+
     def update(self: Tensor, other: Any) -> Any:
-        result = REGISTRY[ufunc](self, other)
+        result = operate(self, other)
         # Like NumPy's, scalars are immutable: `total += x` rebinds the name.
         return self.receive(result) if self.node.shape else result
 
@@ -80,7 +90,7 @@ class Tensor:
     __pandas_priority__ = 5000
 
     def __new__(cls, value: Any, name: str | None = None) -> Tensor:
-        return REGISTRY["variable"](value, name)
+        return lookup("variable")(value, name)
 
     @property
     def value(self) -> Any:
@@ -143,6 +153,10 @@ class Tensor:
         """A second handle on the same node, which later writes to this one do not move."""
         return handle(self.node)
 
+    def layout(self) -> np.ndarray:
+        """An array whose strides are those that NumPy would have given this Tensor."""
+        return np.empty_like(self.value)
+
     def move_to(self, node: Node) -> None:
         """Write in place: nodes never change, so the handle moves to the new contents."""
         self.node = node
@@ -191,8 +205,7 @@ class Tensor:
             f"Converting a Tensor to {target} would lose its graph. Use NumPy's functions "
             "(np.exp, not math.exp; A @ t, not A.dot(t)), np.stack([...]) or "
             "np.array([...], like=t) to build an array, np.zeros(shape, like=t) for one to fill, "
-            "or `.value` for the plain numbers. Pass a transform an array, not a list, if the "
-            "function treats it as one."
+            "or `.value` for the plain numbers."
         )
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
@@ -261,8 +274,8 @@ class Tensor:
     __eq__, __ne__ = _equality(np.equal), _equality(np.not_equal)
     __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
     __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)
-    __neg__, __pos__ = _operator(np.negative), _operator(np.positive)
-    __abs__, __invert__ = _operator(np.absolute), _operator(np.invert)
+    __neg__, __pos__ = _unary(np.negative), _unary(np.positive)
+    __abs__, __invert__ = _unary(np.absolute), _unary(np.invert)
 
 
 for _name, _ufunc in {
@@ -277,9 +290,11 @@ for _name, _ufunc in {
     "and": np.bitwise_and,
     "or": np.bitwise_or,
     "xor": np.bitwise_xor,
+    "lshift": np.left_shift,
+    "rshift": np.right_shift,
 }.items():
     setattr(Tensor, f"__{_name}__", _operator(_ufunc))
-    setattr(Tensor, f"__r{_name}__", _reflected(_ufunc))
+    setattr(Tensor, f"__r{_name}__", _operator(_ufunc, reflected=True))
     setattr(Tensor, f"__i{_name}__", _in_place(_ufunc))
 
 for _name in set(dir(np.ndarray)) - set(dir(Tensor)):

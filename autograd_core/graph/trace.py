@@ -19,8 +19,8 @@ import numpy as np
 
 from autograd_core.graph.errors import ConversionError, EscapedError
 from autograd_core.graph.naming import NAMED_DATA, name, name_of
-from autograd_core.graph.node import Node
-from autograd_core.graph.primitive import CONSTANT, INPUT, NO_PARAMS, RESULT, Primitive
+from autograd_core.graph.node import NO_PARAMS, Node
+from autograd_core.graph.primitive import CONSTANT, INPUT, RESULT, Primitive
 from autograd_core.graph.snapshot import as_array, snapshot
 from autograd_core.graph.tensor import Tensor, handle
 

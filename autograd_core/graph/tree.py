@@ -4,8 +4,15 @@ from __future__ import annotations
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
+
+import numpy as np
+
+from autograd_core.graph.listed import TensorList, as_list
+from autograd_core.graph.tensor import Tensor
+
+_COMMON_LEAVES = frozenset({np.ndarray, Tensor, float, np.float64})
 
 
 class Structure(NamedTuple):
@@ -19,7 +26,7 @@ class Structure(NamedTuple):
 def parts(tree: Any) -> tuple[tuple[Any, ...], Iterable[Any]] | None:
     """The keys and children of a container, or None for a leaf."""
     kind = type(tree)
-    if kind is tuple or kind is list or (isinstance(tree, tuple) and hasattr(tree, "_fields")):
+    if kind in (tuple, list, TensorList) or (isinstance(tree, tuple) and hasattr(tree, "_fields")):
         return (), tree
     if isinstance(tree, dict) and kind.__module__ in ("builtins", "collections"):
         return tuple(tree), tree.values()
@@ -38,27 +45,29 @@ def flatten(tree: Any) -> tuple[list[Any], Structure | None]:
 
 
 def _collect(tree: Any, leaves: list[Any]) -> Structure | None:
-    found = parts(tree)
+    found = None if type(tree) in _COMMON_LEAVES else parts(tree)
     if found is None:
         leaves.append(tree)
         return None
-    return Structure(type(tree), found[0], tuple([_collect(child, leaves) for child in found[1]]))
+    kind = list if type(tree) is TensorList else type(tree)
+    return Structure(kind, found[0], tuple([_collect(child, leaves) for child in found[1]]))
 
 
 def unflatten(structure: Structure | None, leaves: Iterable[Any]) -> Any:
-    return _build(structure, iter(leaves))
-
-
-def _build(structure: Structure | None, leaves: Iterator[Any]) -> Any:
+    leaves = iter(leaves)
     if structure is None:
         return next(leaves)
-    children = [_build(child, leaves) for child in structure.children]
-    return assemble(structure.kind, structure.keys, children)
+    kind, keys, children = structure
+    return assemble(
+        kind, keys, [unflatten(child, leaves) if child else next(leaves) for child in children]
+    )
 
 
 def assemble(kind: Any, keys: tuple[Any, ...], children: list[Any]) -> Any:
-    if kind is tuple or kind is list:
-        return kind(children)
+    if kind is tuple:
+        return tuple(children)
+    if kind is list or kind is TensorList:
+        return as_list(children)
     if kind is type(None):
         return None
     if issubclass(kind, tuple):

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from autograd_core.graph.node import Node
 from autograd_core.graph.tensor import Tensor, handle
 
@@ -39,6 +41,12 @@ class View(Tensor):
                 if each._source is not source:
                     each._node, each._source = each._read(each._base, True).node, source
         return self._node
+
+    def layout(self) -> np.ndarray:
+        layout: Any = self._root.layout()
+        for each in reversed(self._chain()):
+            layout = each._read(layout, False)
+        return layout
 
     def move_to(self, node: Node) -> None:
         contents = handle(node)

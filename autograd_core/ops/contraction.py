@@ -43,12 +43,13 @@ def _as_matmul(labels: Labels, a_shape: Shape, b_shape: Shape) -> Callable[[Any,
     b_order, b_matrix = [of_b.index(k) for k in batch + inner + columns], merged(inner, columns)
     produced = batch + rows + columns
     shape, order = [sizes[k] for k in produced], [produced.index(k) for k in of_out]
-    product = np.matmul if batch else np.dot
-    if a_matrix[-1] == 1 and (batch or math.prod(shape) > 512):
+    product: Any = np.matmul if batch else np.dot
+    # np.dot takes a lone number as a scale, and then turns 0 * inf into 0.
+    if a_matrix[-1] == 1 and (batch or 1 in (a_matrix[0], b_matrix[1])):
         product = np.multiply
-
-    if not batch and len(rows) == len(inner) == len(columns) == 1 and order == [0, 1]:
-        return lambda a, b: product(a.transpose(a_order), b.transpose(b_order))
+    elif not batch and len(inner) == 1 and max(len(rows), len(columns)) <= 1 and order != [1, 0]:
+        turn_a, turn_b = a_order == [1, 0], b_order == [1, 0]
+        return lambda a, b: product(a.T if turn_a else a, b.T if turn_b else b)
     return lambda a, b: (
         product(a.transpose(a_order).reshape(a_matrix), b.transpose(b_order).reshape(b_matrix))
         .reshape(shape)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.node import Node, Shape
 from autograd_core.graph.primitive import Primitive, Send
 from autograd_core.ops.layout import reshape_to, send_unbroadcast, shape_of
@@ -122,6 +123,8 @@ def cast(value: Any, dtype: Any) -> Any:
 
 
 def _cast(value: Any, dtype: np.dtype) -> Any:
+    if dtype.kind not in "fiub":
+        raise UnsupportedError(f"A Tensor holds real numbers, and cannot become {dtype}.")
     return value if hasattr(value, "dtype") and value.dtype == dtype else astype(value, dtype=dtype)
 
 

@@ -5,6 +5,7 @@ cotangent backwards carries its mask of live elements too.
 """
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -32,11 +33,11 @@ def reduced_shape(shape: Shape, axes: Axes) -> Shape:
 
 
 def reshape_to(value: Any, shape: Shape) -> Any:
-    return value if shape_of(value) == shape else reshape(value, shape=shape)
+    return value if getattr(value, "shape", ()) == shape else reshape(value, shape=shape)
 
 
 def expand(value: Any, shape: Shape) -> Any:
-    return value if shape_of(value) == shape else broadcast(value, shape=shape)
+    return value if getattr(value, "shape", ()) == shape else broadcast(value, shape=shape)
 
 
 def with_rank(value: Any, ndim: int) -> Any:
@@ -55,19 +56,18 @@ def move_axis(value: Any, source: int, destination: int) -> Any:
     return permute(value, order)
 
 
+@lru_cache(maxsize=1024)
+def _broadcast_axes(full: Shape, shape: Shape) -> tuple[Axes, Shape]:
+    """The axes along which `shape` was stretched to `full`, and the shape of the sum over them."""
+    extra = len(full) - len(shape)
+    axes = tuple(a for a, size in enumerate(full) if a < extra or shape[a - extra] == 1 != size)
+    return axes, kept_shape(full, axes)[max(extra, 0) :]
+
+
 def sum_to(value: Any, shape: Shape) -> Any:
     """Undo broadcasting: sum over the axes that `shape` lacks or has with length one."""
-    full = shape_of(value)
-    extra = len(full) - len(shape)
-    axes = tuple([a for a, size in enumerate(full) if a < extra or shape[a - extra] == 1 != size])
-    if not axes:
-        return value
-    summed = reduce_sum(value, axes=axes)
-    return (
-        summed
-        if len(axes) == extra
-        else reshape_to(summed, kept_shape(full, axes)[max(extra, 0) :])
-    )
+    axes, summed_shape = _broadcast_axes(shape_of(value), shape)
+    return reshape_to(reduce_sum(value, axes=axes), summed_shape) if axes else value
 
 
 def send_unbroadcast(send: Send, operand: Node, g: Any, live: Any, full: Shape) -> None:

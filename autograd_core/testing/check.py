@@ -1,5 +1,6 @@
 """check_grad: both modes and every order against differences."""
 
+import itertools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from numbers import Real
@@ -7,10 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from autograd_core.graph.node import walk
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.tree import flatten, unflatten
 from autograd_core.graph.variable import as_float
-from autograd_core.testing.differences import Line, plainly_right, slopes
+from autograd_core.ops.kinks import pinned
+from autograd_core.testing.differences import Line, at_a_glance, slopes
 from autograd_core.transforms.recording import Recording, focused
 
 # From arrays to a list of arrays of floats.
@@ -62,12 +65,12 @@ class _Reader:
             self.owners[places], self.signs[places] = number, weights[weights != 0]
 
     def __call__(self, arrays: Sequence[Any]) -> np.ndarray:
-        return np.bincount(self.owners, self.signs * np.concatenate(arrays, axis=None))
+        return np.bincount(self.owners, self.signs * np.concatenate([[], *arrays], axis=None))
 
     def rounding(self, arrays: Sequence[Any]) -> np.ndarray:
         precisions = [np.finfo(np.result_type(array, 1.0)) for array in arrays]
         errors = [p.eps * np.abs(a) + p.tiny for a, p in zip(arrays, precisions, strict=True)]
-        return np.bincount(self.owners, np.concatenate(errors, axis=None))
+        return np.bincount(self.owners, np.concatenate([[], *errors], axis=None))
 
 
 def _pulled(recording: Recording, probe: _Probe) -> list[Any]:
@@ -90,13 +93,21 @@ class _Comparison:
         self.read_inputs = _Reader(self.inputs, shapes[0])
         self.read_outputs = _Reader(self.outputs, shapes[1])
         self.recording = recording
+        values = [node.value for node in recording.outputs]
+        self.size = _largest_finite(self.read_outputs(values))
+        self.noise = self.read_outputs.rounding(values)
 
-    def claims(self) -> Iterator[tuple[str, np.ndarray]]:
+    def claims(self) -> dict[str, np.ndarray]:
         """Each mode's slopes, with a row for each input and a column for each output."""
         pulled = [self.read_inputs(_pulled(self.recording, probe)) for probe in self.outputs]
-        yield "reverse", np.transpose(pulled)
         forward = self.recording.transposed()
-        yield "forward", np.array([self.read_outputs(_pulled(forward, p)) for p in self.inputs])
+        pushed = [self.read_outputs(_pulled(forward, probe)) for probe in self.inputs]
+        return {"reverse": np.transpose(pulled), "forward": np.array(pushed)}
+
+    def at_kink(self) -> bool:
+        """Whether the function is itself a slope, taken at the kink of an abs or a norm."""
+        nodes = walk(self.recording.outputs)
+        return any(node.primitive is pinned and not np.all(node.value) for node in nodes)
 
     def line(self, probe: _Probe) -> tuple[Line, float]:
         """The function along `probe`, and the size of the numbers that move."""
@@ -114,9 +125,6 @@ class _Comparison:
 
         return at, float(np.abs(self.point[probe.leaf][probe.weights != 0]).max())
 
-    def size(self) -> float:
-        return _largest_finite(self.read_outputs([node.value for node in self.recording.outputs]))
-
 
 def _largest_finite(values: np.ndarray) -> float:
     return float(np.abs(values[np.isfinite(values)]).max(initial=0.0))
@@ -128,27 +136,26 @@ class _MismatchError(Exception):
 
 def _verdicts(comparison: _Comparison, size: float) -> Iterator[bool]:
     """For each slope, whether differences confirm it. `size` is that of the lower orders."""
-    claims: dict[str, np.ndarray] = {}
-    ladders: dict[int, Any] = {}
-    for mode, claimed in comparison.claims():
-        slack = 1e-10 * max(size, _largest_finite(claimed))
-        for row, probe in enumerate(comparison.inputs):
-            line, magnitude = comparison.line(probe)
-            if not np.isfinite(magnitude):
-                yield from [False] * len(comparison.outputs)
-                continue
-            if row not in ladders and (
-                any(np.allclose(claimed[row], other[row], 1e-9, 0) for other in claims.values())
-                or plainly_right(line, magnitude, claimed[row])
-            ):
-                yield from [True] * len(comparison.outputs)
-                continue
-            ladder = ladders[row] = ladders.get(row) or slopes(line, magnitude)
-            for column, output in enumerate(comparison.outputs):
-                if found := ladder.refutation(column, claimed[row, column], slack):
-                    raise _MismatchError(mode, probe, output, claimed[row, column], *found)
-            yield from ladder.conclusive().tolist()
-        claims[mode] = claimed
+    claims = comparison.claims()
+    slack = 1e-10 * max(size, _largest_finite(claims["reverse"]))
+    for row, probe in enumerate(comparison.inputs):
+        line, magnitude = comparison.line(probe)
+        confirmed: Any = np.zeros(len(comparison.outputs), bool)
+        if np.isfinite(magnitude):
+            claimed = np.array([each[row] for each in claims.values()])
+            confirmed = at_a_glance(line, magnitude, claimed, comparison.noise)
+        if confirmed is None:
+            ladder = slopes(line, magnitude)
+            confirmed = ladder.conclusive()
+            for mode, column in itertools.product(claims, range(len(comparison.outputs))):
+                claim = claims[mode][row, column]
+                if np.isnan(claim) and comparison.at_kink():
+                    confirmed[column] = False
+                elif found := ladder.refutation(column, claim, slack):
+                    raise _MismatchError(mode, probe, comparison.outputs[column], claim, *found)
+        yield from (
+            np.broadcast_to(confirmed, (len(claims), len(comparison.outputs))).ravel().tolist()
+        )
 
 
 def _weighted_gradient(function: FlatFunction) -> FlatFunction:
@@ -220,7 +227,7 @@ def check_grad(f: Callable[..., Any], *args: Any, order: int = 2, argnums: Any =
             comparison = _Comparison(function, point)
             if not comparison.inputs or not comparison.outputs:
                 break
-            size = max(size, comparison.size())
+            size = max(size, comparison.size)
             try:
                 verdicts.extend(_verdicts(comparison, size))
             except _MismatchError as mismatch:

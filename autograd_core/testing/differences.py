@@ -26,15 +26,22 @@ def _exact(steps: np.ndarray, magnitude: float) -> np.ndarray:
     return (magnitude + steps) - magnitude
 
 
-def plainly_right(line: Line, magnitude: float, claimed: np.ndarray) -> bool:
-    """Whether one typical step confirms every claimed slope, which spares the ladder."""
-    step = float(_exact(np.array(4e-6 * max(magnitude, 1.0)), magnitude))
+def at_a_glance(
+    line: Line, magnitude: float, claimed: np.ndarray, noise: np.ndarray
+) -> np.ndarray | None:
+    """Which claims one typical step confirms, or None if the ladder could tell more.
+
+    `noise` is the rounding in the values at offset 0. No step can see a slope far below it.
+    """
+    scale = max(magnitude, 1.0)
+    step = float(_exact(np.array(4e-6 * scale), magnitude))
     (above, noise_above), (below, noise_below) = line(step), line(-step)
-    slope = (above - below) / (2 * step)
     rounding = (noise_above + noise_below) / step
-    close = np.abs(claimed - slope) <= _RULE_TOLERANCE * np.abs(claimed) + rounding
-    resolved = (claimed == 0) | (rounding < 1e-5 * np.abs(claimed))
-    return bool(np.all(close & resolved & np.isfinite(claimed)))
+    size = np.abs(claimed)
+    close = np.abs(claimed - (above - below) / (2 * step)) <= _RULE_TOLERANCE * size + rounding
+    resolved = (claimed == 0) | (rounding < 1e-5 * size)
+    settled = close & np.isfinite(claimed) & (resolved | (size * scale < noise))
+    return resolved if settled.all() else None
 
 
 class Slopes(NamedTuple):

@@ -29,7 +29,8 @@ def _seed(y: Tensor, cotangent: Any) -> Any:
 
 
 def _store(node: Node, g: Any) -> None:
-    node.grad = handed_out(expand(g, node.shape)) if node.shape or g.ndim else g[()]
+    is_number = type(g) is np.float64 and not node.shape
+    node.grad = g if is_number else handed_out(expand(g, node.shape))
 
 
 @implements("backward")

@@ -83,7 +83,9 @@ def vmap(fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callab
             if axis is not None
         }
         sizes = {array.shape[0] for array in mapped.values()}
-        if len(sizes) != 1:
+        if not sizes:
+            raise ValueError("vmap needs at least one argument with an axis to map over.")
+        if len(sizes) > 1:
             raise ValueError(f"vmap needs mapped axes of one length, but found {sorted(sizes)}.")
         function = OnLeaves(fun, structure, leaves, list(mapped))
         graph = capture(function, [(array.shape[1:], array.dtype) for array in mapped.values()])

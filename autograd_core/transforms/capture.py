@@ -9,8 +9,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from autograd_core.graph.node import Node, Shape, walk
-from autograd_core.graph.primitive import CONSTANT, INPUT, NO_PARAMS, RESULT, Primitive
+from autograd_core.graph.node import NO_PARAMS, Node, Shape, walk
+from autograd_core.graph.primitive import CONSTANT, INPUT, RESULT, Primitive
 from autograd_core.graph.snapshot import WORTH_SHARING
 from autograd_core.graph.tensor import Tensor, handle
 from autograd_core.graph.trace import Trace, constant

@@ -21,9 +21,10 @@ Function = Callable[..., Any]
 
 def _require_scalar(recording: Recording) -> Node:
     if recording.output_structure is not None:
-        kind = recording.output_structure.kind.__name__
+        kind = recording.output_structure.kind
+        returned = "None" if kind is type(None) else f"a {kind.__name__}"
         raise TypeError(
-            f"A gradient needs a scalar output, but the function returned a {kind}. "
+            f"A gradient needs a scalar output, but the function returned {returned}. "
             "To return more than the scalar, use has_aux=True."
         )
     (output,) = recording.outputs

@@ -24,7 +24,7 @@ from autograd_core.transforms.recording import (
 )
 
 # The most elements that any one intermediate array of a chunk should have.
-_CHUNK_ELEMENTS = 1 << 20
+_CHUNK_ELEMENTS = 1 << 18
 
 
 def _rows(recording: Recording, position: int) -> list[Any]:

@@ -14,11 +14,15 @@ from autograd_core.graph.variable import as_float
 from autograd_core.ops.layout import expand
 from autograd_core.transforms.sweep import Cotangent, sweep
 
+_ONE_POSITION = (int, np.integer)
+
 
 def handed_out(value: Any) -> Any:
     """`value` as the caller's own: a fresh array, a NumPy scalar, or an enclosing Tensor."""
     if isinstance(value, Tensor):
         return value.detached()
+    if type(value) is np.ndarray and value.ndim:
+        return value.copy()
     return value if isinstance(value, np.generic) else np.array(value, order="C")[()]
 
 
@@ -87,12 +91,13 @@ def focused(
     function: Callable[..., Any], argnums: Any, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> tuple[Callable[..., Any], list[Any]]:
     """`function` as one of only the arguments at `argnums`, and those arguments."""
-    chosen = list(argnums) if isinstance(argnums, Sequence) else [argnums]
-    if not all(-len(args) <= position < len(args) for position in chosen):
-        raise TypeError(f"argnums={argnums}, but the call has {len(args)} positional arguments.")
-    positions = [position % len(args) for position in chosen]
+    chosen = [argnums] if isinstance(argnums, _ONE_POSITION) else argnums
+    try:
+        positions = [range(len(args))[position] for position in chosen]
+    except IndexError:
+        raise TypeError(f"{argnums=}, but the call has {len(args)} positional arguments.") from None
     if len(set(positions)) < len(positions):
-        raise ValueError(f"argnums={argnums} names an argument twice.")
+        raise ValueError(f"{argnums=} names an argument twice.")
 
     def of_chosen(*values: Any) -> Any:
         full = list(args)
@@ -106,7 +111,7 @@ def focused(
 def by_argnums(recording: Recording, argnums: Any, leaves: Iterable[Any]) -> Any:
     """One result for each input leaf, arranged like the argument or arguments at `argnums`."""
     arranged = unflatten(recording.input_structure, leaves)
-    return arranged if isinstance(argnums, Sequence) else arranged[0]
+    return arranged[0] if isinstance(argnums, _ONE_POSITION) else arranged
 
 
 def named_after(function: Any, transform: str, wrapper: Callable[..., Any]) -> Callable[..., Any]:

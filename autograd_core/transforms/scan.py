@@ -8,7 +8,7 @@ import numpy as np
 from autograd_core.graph.node import Shape
 from autograd_core.graph.tree import Structure, flatten, leaves_like, unflatten
 from autograd_core.numpy_api.operands import operand
-from autograd_core.ops.elementwise import cast
+from autograd_core.ops.elementwise import astype, cast
 from autograd_core.ops.layout import shape_of
 from autograd_core.transforms.capture import CAPTURING, capture, kind_of
 from autograd_core.transforms.loop import run_loop
@@ -87,7 +87,9 @@ def _python_loop(
 
 def _without_loss(before: Any, after: Any) -> Any:
     """A new carry in a dtype that can hold the old one too: 0.5 must not start as 0."""
-    old, new = (np.dtype(_kind(value)[1]) for value in (before, after))
+    old, new = _kind(before)[1], _kind(after)[1]
+    if new is float and old is not float:
+        return astype(after, dtype=np.result_type(old, 1.0))
     return after if np.can_cast(old, new, "same_kind") else cast(after, old)
 
 

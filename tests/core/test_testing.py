@@ -94,6 +94,7 @@ def test_the_failure_names_the_argument_mode_order_numbers_and_input():
         (np.max, np.array([2.0, 2.0, 2.0])),
         (np.sqrt, np.array([0.0, 1.0])),
         (np.log, -1.0),
+        (lambda x: x[0] * x[1] * np.abs(x[2]), np.zeros(3)),
         (np.floor, 1e6 + 0.5),
         (np.floor, 3.0),
         (np.exp, np.array([np.inf, np.nan, 1.0])),
