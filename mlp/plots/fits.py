@@ -8,7 +8,6 @@ from matplotlib.colors import to_rgb
 
 from mlp.plots import style
 from mlp.plots.models import Fitted, as_fitted, index_of
-from mlp.validation import as_floats
 
 CURVE_POINTS = 400
 GRID_POINTS = 200
@@ -22,7 +21,7 @@ def fit(
     ax: Axes | None = None,
     column: int | str | None = None,
     at: Any = None,
-    output: int = 0,
+    output: int | str = 0,
     limits: tuple[float, float] | None = None,
     hidden: bool = True,
     bands: bool = True,
@@ -41,21 +40,25 @@ def fit(
     'x'
     """
     fitted = as_fitted(model, data)
-    varied, grid = _slice(fitted, column, at, limits)
+    varied = _varied_input(fitted, column)
+    observed = fitted.column(varied)
+    low, high = _padded(observed, 0.04) if limits is None else limits
+    x = np.linspace(low, high, CURVE_POINTS)
+    grid = fitted.rows({varied: x}, at)
     if fitted.classes:
         k = index_of(output, fitted.classes, "output")
         t, name = fitted.t[:, 0] == k, f"probability of {fitted.classes[k]}"
     else:
         k = fitted.output_index(output)
         t, name = fitted.t[:, k], fitted.outputs[k]
-    x, y = grid[:, varied], fitted.predict(grid)[:, k]
+    y = fitted.predict(grid)[:, k]
 
     ax = style.axes(ax)
     if len(fitted.inputs) == 1:
-        ax.scatter(fitted.X, t, s=14, color=style.INK, linewidths=0, zorder=3, label="data")
+        ax.scatter(observed, t, s=14, color=style.INK, linewidths=0, zorder=3, label="data")
     else:
         rug, place = np.full(len(t), 0.02), ax.get_xaxis_transform()
-        ax.plot(fitted.X[:, varied], rug, "|", color=style.GREY, transform=place, label="data")
+        ax.plot(observed, rug, "|", color=style.GREY, transform=place, label="data")
     ax.plot(x, y, color=style.VALUE, linewidth=2, label="fit")
     if bands and fitted.noise is not None:
         _draw_bands(ax, x, y, fitted.noise[k], fitted.spread and fitted.spread(grid)[:, k])
@@ -69,22 +72,13 @@ def fit(
     return ax
 
 
-def _slice(fitted: Fitted, column: Any, at: Any, limits: Any) -> tuple[int, np.ndarray]:
-    """The input that varies, and the rows along the curve."""
-    n_inputs = len(fitted.inputs)
-    if column is None and n_inputs > 1:
+def _varied_input(fitted: Fitted, column: int | str | None) -> int:
+    if column is None and len(fitted.inputs) > 1:
         raise ValueError(
-            f"the model has {n_inputs} inputs; choose the one to vary with column=, "
+            f"the model has {len(fitted.inputs)} inputs; choose the one to vary with column=, "
             "or use plots.predictions"
         )
-    varied = index_of(column or 0, fitted.inputs, "column")
-    row = np.median(fitted.X, axis=0) if at is None else np.ravel(as_floats(at, "at"))
-    if row.shape != (n_inputs,):
-        raise ValueError(f"at must hold one value for each of {n_inputs} inputs; got {row.size}")
-    grid = np.tile(row, (CURVE_POINTS, 1))
-    low, high = _padded(fitted.X[:, varied], 0.04) if limits is None else limits
-    grid[:, varied] = np.linspace(low, high, CURVE_POINTS)
-    return varied, grid
+    return index_of(column or 0, fitted.inputs, "column")
 
 
 def _padded(values: np.ndarray, share: float) -> tuple[float, float]:
@@ -159,8 +153,9 @@ def decision_regions(
         raise ValueError("decision_regions needs a classifier; for regression use plots.fit")
     if len(fitted.inputs) != 2:
         raise ValueError(f"decision_regions needs two inputs; the model has {len(fitted.inputs)}")
-    across, up = (np.linspace(*_padded(column, 0.12), GRID_POINTS) for column in fitted.X.T)
-    p = fitted.predict(np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2))
+    points = np.stack([fitted.column(0), fitted.column(1)])
+    across, up = (np.linspace(*_padded(values, 0.12), GRID_POINTS) for values in points)
+    p = fitted.predict(fitted.rows(dict(enumerate(map(np.ravel, np.meshgrid(across, up))))))
     labels, classes = fitted.t[:, 0], fitted.classes
     if classes is None:
         k = fitted.output_index(output)
@@ -175,7 +170,7 @@ def decision_regions(
         lead = p[..., k] - np.max(np.delete(p, k, axis=-1), axis=-1, initial=0.0)
         if lead.min() < 0 < lead.max():
             ax.contour(across, up, lead, levels=[0], colors=style.INK, linewidths=0.8)
-        x1, x2 = fitted.X[labels == k].T
+        x1, x2 = points[:, labels == k]
         look: dict[str, Any] = {"marker": style.marker(k), "edgecolors": "white", "linewidths": 0.4}
         ax.scatter(x1, x2, 22, style.colour(k), label=style.literal(name), **look)
     ax.set(xlabel=style.literal(fitted.inputs[0]), ylabel=style.literal(fitted.inputs[1]))

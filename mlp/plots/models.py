@@ -20,7 +20,7 @@ MOST_POINTS = 2000
 class Fitted:
     """A model with a sample of its data. The functions take X of shape (N, D)."""
 
-    X: np.ndarray
+    X: Any  # an array or a DataFrame
     t: np.ndarray  # (N, K) targets, or one column of class numbers if there are `classes`
     inputs: list[str]
     outputs: list[str]
@@ -31,8 +31,37 @@ class Fitted:
     spread: Callable[[Any], Any] | None = None  # (N, K) standard deviations of the output
     hidden: Callable[[Any], Any] | None = None  # (N, M) outputs of the last hidden layer
 
-    def output_index(self, output: int) -> int:
+    def output_index(self, output: int | str) -> int:
         return index_of(output, self.outputs, "output")
+
+    def column(self, j: int) -> np.ndarray:
+        """The sample's values of one input, which must be numeric."""
+        values = self.X.iloc[:, j] if _is_pandas(self.X) else self.X[:, j]
+        return as_floats(values, f"the input {self.inputs[j]!r}")
+
+    def rows(self, varied: dict[int, np.ndarray], at: Any = None) -> Any:
+        """Rows like X's, with these columns varied and the others as in `at`, or else typical."""
+        n_inputs = len(self.inputs)
+        row = list(map(self._typical, range(n_inputs))) if at is None else at
+        row = np.ravel(np.asarray(row, dtype=object))
+        if len(row) != n_inputs:
+            raise ValueError(f"at must hold a value for each of {n_inputs} inputs; got {len(row)}")
+        columns = np.broadcast_arrays(*(varied.get(j, value) for j, value in enumerate(row)))
+        if not _is_pandas(self.X):
+            return np.stack(columns, axis=1)
+        frame = type(self.X)(dict(zip(self.X.columns, columns, strict=True)))
+        kept = [name for j, name in enumerate(frame) if j not in varied and self._is_label(j)]
+        return frame.astype(self.X.dtypes[kept].to_dict())
+
+    def _is_label(self, j: int) -> bool:
+        return _is_pandas(self.X) and self.X.dtypes.iloc[j].kind not in "iuf"
+
+    def _typical(self, j: int) -> Any:
+        return self.X.iloc[:, j].mode()[0] if self._is_label(j) else np.median(self.column(j))
+
+
+def _is_pandas(table: Any) -> bool:
+    return hasattr(table, "iloc")
 
 
 def as_fitted(model: Any, data: tuple[Any, ...]) -> Fitted:
@@ -95,39 +124,35 @@ def _from_objective(E: Objective, given: Any) -> Fitted:
         known["noise"] = np.broadcast_to(given.noise_precision, net.n_outputs) ** -0.5
     elif net.likelihood == GAUSSIAN:
         known["noise"] = E.ml_noise_precision(w, per_output=True) ** -0.5
-    return Fitted(X, t, numbered("x", net.n_inputs), numbered("y", net.n_outputs), **known)
+    # A user's likelihood may have further outputs, such as a variance, that have no target.
+    outputs = numbered("y", net.n_outputs)[: t.shape[1]]
+    return Fitted(X, t, numbered("x", net.n_inputs), outputs, **known)
 
 
 def _from_estimator(model: Any, X: Any, y: Any) -> Fitted:
     if len(X) != len(y):
         raise ValueError(f"X has {len(X)} rows but y has {len(y)}")
     rows = _sample(len(X))
-    X, y = (each.iloc[rows] if hasattr(each, "iloc") else np.asarray(each)[rows] for each in (X, y))
+    X, y = (each.iloc[rows] if _is_pandas(each) else np.asarray(each)[rows] for each in (X, y))
     model.predict(X)  # The estimator's own checks say best what is wrong with X.
-    points, t = as_floats(X, "X"), np.asarray(y).reshape(len(rows), -1)
-    inputs = list(map(str, getattr(X, "columns", numbered("x", points.shape[1]))))
+    t = np.asarray(y).reshape(len(rows), -1)
+    inputs = list(map(str, getattr(X, "columns", numbered("x", X.shape[1]))))
     named = getattr(y, "columns", [y.name] if getattr(y, "name", None) else None)
     outputs = numbered("y", t.shape[1]) if named is None else list(map(str, named))
 
-    def call(method: Any, grid: Any, **options: Any) -> Any:
-        return method(
-            type(X)(grid, columns=X.columns) if hasattr(X, "columns") else grid, **options
-        )
-
     known: dict[str, Any] = {}
     if not hasattr(model, "predict_proba"):
-        known["predict"] = lambda X: np.reshape(call(model.predict, X), (len(X), -1))
+        known["predict"] = lambda X: np.reshape(model.predict(X), (len(X), -1))
     elif t.shape[1] > 1:
-        known.update(predict=partial(call, model.predict_proba), is_multilabel=True)
+        known.update(predict=model.predict_proba, is_multilabel=True)
     else:
-        known.update(predict=partial(call, model.predict_proba))
-        known["classes"] = list(map(str, model.classes_))
+        known.update(predict=model.predict_proba, classes=list(map(str, model.classes_)))
         t = _class_numbers(t, model.classes_)
     if hasattr(model, "noise_std_"):
-        with_std = partial(call, model.predict, return_std=True, include_noise=False)
+        with_std = partial(model.predict, return_std=True, include_noise=False)
         known["spread"] = lambda X: np.reshape(with_std(X)[1], (len(X), -1))
         known["noise"] = np.ravel(model.noise_std_)
-    return Fitted(points, as_floats(t, "y"), inputs, outputs, **known)
+    return Fitted(X, as_floats(t, "y"), inputs, outputs, **known)
 
 
 def _class_numbers(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:

@@ -121,6 +121,18 @@ def test_fit_varies_one_named_column_and_keeps_names_as_typed():
     ax.figure.canvas.draw()  # As a formula, the column's name would not parse.
 
 
+@pytest.mark.parametrize("kinds", [["rare", "common"], [5, 2]])
+def test_categories_stay_at_their_commonest_value(kinds):
+    kind = pd.Categorical(np.where(np.arange(30) % 3, kinds[1], kinds[0]))
+    table = pd.DataFrame({"kind": kind, "x": x, "flag": np.arange(30) % 4 > 0})
+    y = t + 5 * (kind == kinds[0]) - 3 * table.flag
+    model = mlp.MLPRegressor(3, n_starts=1, random_state=0).fit(table, y)
+    for at, offset in [(None, -3), (table.iloc[0], 5)]:
+        along, curve = artist(plots.fit(model, table, y, column="x", at=at), "fit").get_data()
+        np.testing.assert_allclose(curve, 2 * along + 1 + offset, atol=0.5)
+    assert plots.predictions(model, table, y).has_data()
+
+
 @pytest.mark.parametrize("hold", [np.asarray, da.from_array])
 def test_large_data_are_sampled(hold):
     many = np.linspace(0, 1, 5000)
