@@ -5,8 +5,10 @@ from typing import Any
 
 import autograd_core as ag
 
-# Estimating the cost takes about as long as one call, which the shortest runs are spared.
-_CALLS_BEFORE_ESTIMATE = 4
+# Estimating the cost takes as long as a few calls, which short runs are spared.
+_CALLS_BEFORE_ESTIMATE = 10
+# The core's estimate is for a call that records a graph. Plain NumPy costs about this share of it.
+PLAIN_CALL = 1 / 8
 
 
 class CompiledWhenItPays:
@@ -16,21 +18,23 @@ class CompiledWhenItPays:
     choice. Calls are counted and not timed, so a run gives the same result every time.
     """
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
-        self._compiled = ag.jit(function)
-        self._calls = 0
-        self._break_even = float("inf")
+    def __init__(self, function: Callable[..., Any], cost: float = 1.0) -> None:
+        self._function, self._compiled = function, ag.jit(function)
+        self._cost, self._spent = cost, 0.0
+        self._break_even: float | None = None
 
     def __call__(self, *args: Any) -> Any:
-        self._calls += 1
-        if self._calls == _CALLS_BEFORE_ESTIMATE:
+        self._spent += self._cost
+        if self._break_even is None and self._spent >= _CALLS_BEFORE_ESTIMATE:
             self._break_even = self._compiled.break_even(*args)
-        return (self._compiled if self._calls > self._break_even else self._function)(*args)
+        pays = self._break_even is not None and self._spent > self._break_even
+        return (self._compiled if pays else self._function)(*args)
 
 
-def compiler(compile: bool | None) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """The decorator for `compile`: True for at once, False for never, None for when it pays."""
+def prepare(
+    function: Callable[..., Any], compile: bool | None, cost: float = 1.0
+) -> Callable[..., Any]:
+    """`function`, compiled at once (True), never (False), or when it pays (None)."""
     if compile is None:
-        return CompiledWhenItPays
-    return ag.jit if compile else lambda function: function
+        return CompiledWhenItPays(function, cost)
+    return ag.jit(function) if compile else function

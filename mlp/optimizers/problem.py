@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import autograd_core as ag
-from mlp.optimizers.compiling import compiler
+from mlp.optimizers.compiling import PLAIN_CALL, prepare
 from mlp.optimizers.parameters import Layout
 
 # A trial point outside a function's domain may raise these in place of returning NaN.
@@ -106,11 +106,10 @@ class FunctionProblem(Problem):
             return _as_scalar(function(layout.restore(x), *args))
 
         self._args = args
-        prepare = compiler(compile)
-        self._scalar = prepare(scalar)
-        self._value_and_grad = prepare(ag.value_and_grad(scalar))
-        self._hvp = prepare(ag.hvp(scalar))
-        self._hessian = prepare(ag.hessian(scalar))
+        self._scalar = prepare(scalar, compile, PLAIN_CALL)
+        self._value_and_grad = prepare(ag.value_and_grad(scalar), compile)
+        self._hvp = prepare(ag.hvp(scalar), compile)
+        self._hessian = prepare(ag.hessian(scalar), compile)
 
     def hvp(self, x: np.ndarray, direction: np.ndarray) -> np.ndarray:
         return self._hvp(x, direction, *self._args)
@@ -167,9 +166,8 @@ class SquaresProblem(FunctionProblem):
             return np.sum(errors * errors) / 2
 
         super().__init__(half_sum_of_squares, layout, args, compile)
-        prepare = compiler(compile)
-        self._residuals = prepare(vector)
-        self._jacobian = prepare(ag.jacobian(vector))
+        self._residuals = prepare(vector, compile, PLAIN_CALL)
+        self._jacobian = prepare(ag.jacobian(vector), compile)
         self._linearised: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
 
     def residuals(self, x: np.ndarray) -> np.ndarray:

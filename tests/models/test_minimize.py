@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import autograd_core as ag
 import mlp
-from mlp.optimizers import compiling
 from tests.models.hard_problems import PROBLEMS
 
 SAFEGUARDED = ["auto", "lbfgs", "trust-newton", "lm"]
@@ -156,19 +155,15 @@ def test_a_function_that_branches_is_not_warned_about():
         assert_allclose(mlp.minimize(f, np.zeros(10)).x, 1, rtol=1e-6)
 
 
-def test_only_a_long_run_is_compiled():
-    calls = []
-
-    class Counting(compiling.CompiledWhenItPays):
-        def __init__(self, function):
-            super().__init__(function)
-            self._function = lambda *args: calls.append(1) or function(*args)
-
-    gradient = Counting(ag.grad(rosenbrock))
-    for x in np.random.default_rng(0).normal(size=(3000, 4)):
-        found = gradient(x)
-    assert_allclose(found, scipy.optimize.rosen_der(x))
-    assert 3 <= len(calls) < 2000
+@pytest.mark.parametrize(("steps", "compiled"), [(3, False), (1000, True)])
+def test_only_a_long_run_is_compiled(monkeypatch, steps, compiled):
+    native_calls = []
+    kind = type(ag.jit(bowl))
+    call = kind.__call__
+    monkeypatch.setattr(kind, "__call__", lambda *args: native_calls.append(1) or call(*args))
+    result = mlp.minimize(bowl, [0, 0], "gd", learning_rate=1e-3, max_iter=steps)
+    assert_allclose(result.x, [2, -1] * (1 - np.array([0.998, 0.994]) ** steps))
+    assert (len(native_calls) > steps / 2) == compiled
 
 
 @pytest.mark.parametrize(
