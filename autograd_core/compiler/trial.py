@@ -127,7 +127,7 @@ def _capture(function: Callable[..., Any], signature: Signature, watch: Watch) -
         found.append((structure, [_result_leaf(leaf, watch) for leaf in leaves]))
         return [leaf for leaf in leaves if isinstance(leaf, Tensor)]
 
-    graph = capture(flat, signature.kinds)
+    graph = capture(flat, signature.kinds, compiling=True)
     if any(isinstance(node.value, Tensor) for node in graph.nodes):
         raise UsesTensors("It uses Tensors, which record it.")
     return Captured(graph, *found[0])

@@ -83,8 +83,9 @@ class Tensor:
     The ndarray methods (`sum`, `reshape`, ...) call the NumPy function of the same name.
     """
 
-    __slots__ = ("node",)
+    __slots__ = ("_rows", "node")
     node: Node
+    _rows: Any  # set only if this turns into a numpy_api.filling.Filling
 
     # Makes `series * tensor` come here rather than convert the Tensor.
     __pandas_priority__ = 5000
@@ -143,11 +144,11 @@ class Tensor:
 
     @property
     def ndim(self) -> int:
-        return len(self.node.shape)
+        return len(self.shape)
 
     @property
     def size(self) -> int:
-        return math.prod(self.node.shape)
+        return math.prod(self.shape)
 
     def detached(self) -> Tensor:
         """A second handle on the same node, which later writes to this one do not move."""
@@ -221,9 +222,9 @@ class Tensor:
         return int(self.value)
 
     def __len__(self) -> int:
-        if not self.node.shape:
+        if not self.shape:
             raise TypeError("len() of a scalar Tensor")
-        return self.node.shape[0]
+        return self.shape[0]
 
     def __iter__(self) -> Iterator[Any]:
         return (self[index] for index in range(len(self)))

@@ -11,6 +11,7 @@ from autograd_core.graph.node import Shape
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.view import view
 from autograd_core.numpy_api.creation import alongside
+from autograd_core.numpy_api.filling import narrowed
 from autograd_core.numpy_api.operands import fresh, operand
 from autograd_core.ops.elementwise import broadcast_shape, cast, where
 from autograd_core.ops.gathering import checked_index, gather
@@ -156,7 +157,8 @@ def _fitted(value: Any, shape: Shape, dtype: np.dtype) -> Any:
 
 
 @implements("getitem")
-def getitem(x: Tensor, key: Any) -> Any:
+def getitem(x: Any, key: Any) -> Any:
+    x, key = narrowed(x, key)
     if type(key) is int and x.ndim == 1 and 0 <= key < x.shape[0]:
         return take_slice(x, key=(key,))  # scalar code reads its parameters this way
     selection = select(x.shape, key)
@@ -171,6 +173,7 @@ def getitem(x: Tensor, key: Any) -> Any:
 
 @implements("setitem")
 def setitem(x: Tensor, key: Any, value: Any) -> None:
+    x, key = narrowed(x, key, writing=True)
     x.move_to(alongside(_assigned(x, key, operand(value)), x).node)
 
 

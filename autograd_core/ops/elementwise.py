@@ -134,9 +134,14 @@ identity = Elementwise(lambda x: np.asarray(x)[()], unchanged, name="identity")
 
 stop_gradient = Elementwise(lambda x: np.asarray(x)[()], None, name="stop_gradient")
 
+
+def _choose(condition: Any, x: Any, y: Any) -> Any:
+    return np.where(condition, x, y)[()]
+
+
 # The condition must be boolean.
 where = Elementwise(
-    lambda condition, x, y: np.where(condition, x, y)[()],
+    _choose,
     None,
     unchanged,
     unchanged,
@@ -151,7 +156,7 @@ where = Elementwise(
 # where(live, x, 0) for an x whose dead elements are, or will be, multiplied by zero. It can
 # therefore only remove NaNs, which lets the compiler leave it out until one appears.
 mask = Elementwise(
-    lambda live, x: np.where(live, x, 0)[()],
+    lambda live, x: _choose(live, x, 0),
     None,
     unchanged,
     used=(None, lambda out, live, x: live),

@@ -13,13 +13,15 @@ from autograd_core.graph.node import NO_PARAMS, Node, Shape, walk
 from autograd_core.graph.primitive import CONSTANT, INPUT, RESULT, Primitive
 from autograd_core.graph.snapshot import WORTH_SHARING
 from autograd_core.graph.tensor import Tensor, handle
-from autograd_core.graph.trace import Trace, constant
+from autograd_core.graph.trace import Trace, constant, trace_of
 from autograd_core.graph.tree import Structure, flatten, unflatten
 from autograd_core.ops.elementwise import astype, identity, type_of
 from autograd_core.transforms.recording import Recording, output_node
 from autograd_core.transforms.sweep import Cotangent
 
 CAPTURING: ContextVar[bool] = ContextVar("capturing", default=False)
+# Whether the outermost capture is for the compiler, which drops unused work and tiles the rest.
+COMPILING: ContextVar[bool] = ContextVar("compiling", default=False)
 
 
 class PythonFloat(Tensor):
@@ -66,12 +68,17 @@ def _adapted(args: Sequence[Any], nodes: Sequence[Node]) -> list[Any] | None:
 class Capture(Trace):
     """Records operations without computing them."""
 
+    def __init__(self, compiling: bool = False) -> None:
+        super().__init__()
+        self._compiling = compiling or COMPILING.get()
+
     def __enter__(self) -> Self:
-        self._token = CAPTURING.set(True)
+        self._tokens = CAPTURING.set(True), COMPILING.set(self._compiling)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: Any) -> None:
-        CAPTURING.reset(self._token)
+        for token in self._tokens:
+            token.var.reset(token)
         super().__exit__(kind, error, traceback)
 
     def placeholder(self, shape: Shape, dtype: Any) -> Tensor:
@@ -196,14 +203,30 @@ class OnLeaves:
 
 
 def pull_through(
-    body: Graph, args: Sequence[Any], wanted: Sequence[int], seeds: Sequence[Cotangent | None]
+    body: Graph,
+    args: Sequence[Any],
+    wanted: Sequence[int],
+    seeds: Sequence[Cotangent | None],
+    saved: dict[Node, Any] | None = None,
 ) -> list[Cotangent | None]:
-    """Run `body` again, and pull `seeds` back to the arguments at `wanted`, masks included."""
+    """Run `body` again, and pull `seeds` back to the arguments at `wanted`, masks included.
 
-    def run(*values: Any) -> list[Any]:
+    `saved` has the values of some nodes, which leaves their computation unused.
+    """
+
+    def run(*values: Tensor) -> list[Any]:
+        def with_saved_value(node: Node, operands: list[Any]) -> Any:
+            result = node.primitive.apply(operands, node.params)
+            if not saved or node not in saved:
+                return result
+            if not trace_of(values[0]).owns(result):
+                return saved[node]
+            result.node.value = saved[node]
+            return result
+
         # Rules leave out the masks of leaves, but there is more graph behind these.
         given = dict(zip(wanted, map(identity, values), strict=True))
-        return body.run([given.get(position, arg) for position, arg in enumerate(args)])
+        return body.run([given.get(k, arg) for k, arg in enumerate(args)], with_saved_value)
 
     return Recording(run, [args[position] for position in wanted]).pull_live(seeds)
 
@@ -213,9 +236,13 @@ def kind_of(value: Any) -> tuple[Shape, Any]:
     return ((), float) if type(value) in (float, PythonFloat) else (value.shape, value.dtype)
 
 
-def capture(function: Callable[..., Sequence[Any]], kinds: Sequence[tuple[Shape, Any]]) -> Graph:
+def capture(
+    function: Callable[..., Sequence[Any]],
+    kinds: Sequence[tuple[Shape, Any]],
+    compiling: bool = False,
+) -> Graph:
     """The graph of `function`, which takes and returns flat sequences of arrays."""
-    with Capture() as trace:
+    with Capture(compiling) as trace:
         tensors = [trace.placeholder(*kind) for kind in kinds]
         inputs = [tensor.node for tensor in tensors]
         return Graph(inputs, [output_node(trace, result) for result in function(*tensors)])

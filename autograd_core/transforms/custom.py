@@ -101,7 +101,7 @@ class _Rule:
         else:
             return {k: self._required(answers, call.positions[k]) for k in wanted}
         # The rule takes only plain arrays or numbers. It can still run as an opaque operation.
-        arguments = (leading, *call.arguments(values)), {}
+        arguments: Any = (leading, *call.arguments(values)), {}
         found = {}
         for k in wanted:
             asking = Call(self.picking(call.positions[k]), arguments, node.dtype, self.elementwise)

@@ -1,8 +1,8 @@
 """Jacobians and Hessians: a linear map applied to the identity matrix, in chunks of rows."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,9 @@ from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.tree import unflatten
 from autograd_core.ops.elementwise import cast
 from autograd_core.ops.layout import expand, permute, reshape_to
+from autograd_core.ops.slicing import take_slice
 from autograd_core.transforms.batching import run_batched
-from autograd_core.transforms.capture import capture
+from autograd_core.transforms.capture import COMPILING, capture, kind_of
 from autograd_core.transforms.loop import run_loop
 from autograd_core.transforms.recording import (
     Recording,
@@ -25,50 +26,69 @@ from autograd_core.transforms.recording import (
 
 # The most elements that any one intermediate array of a chunk should have.
 _CHUNK_ELEMENTS = 1 << 18
+# Compiled code holds only a tile of each intermediate, and gains from longer chunks.
+_FEWEST_COMPILED_ROWS = 32
 
 
-def _rows(recording: Recording, position: int) -> list[Any]:
-    """For each input, the Jacobian of the output at `position`, one row for each element."""
-    output = recording.outputs[position]
-    if output.trace is None or not output.size:
-        return [np.zeros((output.size, *node.shape), node.dtype) for node in recording.inputs]
-
-    def pull(seed: Any, sparse: bool = False) -> list[Any]:
-        seeds = [seed if k == position else None for k in range(len(recording.outputs))]
-        return recording.pull(seeds, sparse)
-
-    if output.size == 1:
-        gradients = pull(expand(output.dtype.type(1), output.shape))
+def _rows(recording: Recording) -> list[Any]:
+    """For each input, the Jacobian with one row for each element of every output in turn."""
+    outputs = recording.outputs
+    if not any(node.trace and node.size for node in outputs):
+        return [np.zeros((_total(outputs), *node.shape), node.dtype) for node in recording.inputs]
+    if _total(outputs) == 1:
+        gradients = recording.pull([expand(node.dtype.type(1), node.shape) for node in outputs])
         return [handed_out(reshape_to(g, (1, *g.shape))) for g in gradients]
     # One infinite slope would spread NaN through the zeros of every other row's seed. Masks
     # prevent that, at a cost which plain arrays need pay only once a NaN has appeared.
-    if not isinstance(output.value, Tensor):
-        blocks = _on_identity(pull, output)
+    if not any(isinstance(node.value, Tensor) for node in outputs):
+        blocks = _on_identity(recording, sparse=False)
         if not any(np.isnan(block.max(initial=0)) for block in blocks):
             return blocks
         del blocks
-    return _on_identity(partial(pull, sparse=True), output)
+    return _on_identity(recording, sparse=True)
 
 
 @np.errstate(all="ignore")
-def _on_identity(pull: Callable[[Any], list[Any]], output: Node) -> list[Any]:
-    """`pull` of each basis vector of the output, stacked in new arrays."""
-    row = capture(pull, [(output.shape, output.dtype)])
+def _on_identity(recording: Recording, sparse: bool) -> list[Any]:
+    """The pullbacks of all the outputs' basis vectors, stacked in new arrays."""
+    outputs = recording.outputs
+    row = capture(lambda *seeds: recording.pull(seeds, sparse), [kind_of(n) for n in outputs])
     batched = [node for node in row.nodes if node.trace is not None]
-    widest = max(node.size for node in (output, *batched, *row.outputs))
-    count = output.size
-    chunks = math.ceil(count / max(_CHUNK_ELEMENTS // widest, 1))
+    widest = max(node.size for node in (*outputs, *batched, *row.outputs))
+    count = _total(outputs)
+    fewest = _FEWEST_COMPILED_ROWS if COMPILING.get() else 1
+    chunks = math.ceil(count / max(_CHUNK_ELEMENTS // widest, fewest))
     size = math.ceil(count / chunks)
 
     def chunk(numbers: Any) -> list[Any]:
-        identity = cast(numbers[:, None] == np.arange(count), output.dtype)
-        return run_batched(row, [reshape_to(identity, (size, *output.shape))], [True])
+        seeds = [
+            reshape_to(cast(numbers[:, None] == np.array(span), node.dtype), (size, *node.shape))
+            for node, span in zip(outputs, _spans(outputs), strict=True)
+        ]
+        return run_batched(row, seeds, [True] * len(seeds))
 
     if chunks == 1:
         return [handed_out(block) for block in chunk(np.arange(count))]
     numbers = np.arange(chunks * size).reshape(chunks, size)
     blocks = run_loop(capture(chunk, [((size,), numbers.dtype)]), [], [numbers], chunks, False)
-    return [block.reshape(chunks * size, *block.shape[2:])[:count] for block in blocks]
+    return [reshape_to(block, (chunks * size, *block.shape[2:])) for block in blocks]
+
+
+def _spans(nodes: Sequence[Node]) -> list[range]:
+    """Where each node's elements lie among those of all."""
+    ends = itertools.accumulate(node.size for node in nodes)
+    return [range(end - node.size, end) for node, end in zip(nodes, ends, strict=True)]
+
+
+def _part(block: Any, span: range) -> Any:
+    key = (span, *map(range, block.shape[1:]))
+    return block if len(span) == len(block) else take_slice(block, key=key)
+
+
+def _by_output(recording: Recording) -> list[list[Any]]:
+    """For each output, its rows of each input's Jacobian."""
+    blocks = _rows(recording)
+    return [[_part(block, span) for block in blocks] for span in _spans(recording.outputs)]
 
 
 def _scalar_or_array(block: Any) -> Any:
@@ -83,10 +103,10 @@ def _blocks(recording: Recording) -> list[list[Any]]:
     """d(output)/d(input) for every pair, by whichever mode needs fewer passes."""
     inputs, outputs = recording.inputs, recording.outputs
     if _total(outputs) <= _total(inputs):
-        blocks = [_rows(recording, k) for k in range(len(outputs))]
+        blocks = _by_output(recording)
     else:
-        forward = recording.transposed()
-        columns = zip(*[_rows(forward, k) for k in range(len(inputs))], strict=True)
+        by_input = _by_output(recording.transposed())
+        columns = [[row[k] for row in by_input] for k in range(len(outputs))]
         blocks = [[permute(c, (*range(1, c.ndim), 0)) for c in column] for column in columns]
     return [
         [

@@ -10,11 +10,19 @@ from typing import Any
 import numpy as np
 
 from autograd_core.graph.node import Node
-from autograd_core.graph.primitive import Primitive, Send
-from autograd_core.ops.layout import expand, move_axis, with_batch
+from autograd_core.graph.primitive import RESULT, Primitive, Send
+from autograd_core.ops import transcendental
+from autograd_core.ops.elementwise import where
+from autograd_core.ops.gathering import gather
+from autograd_core.ops.layout import broadcast, expand, move_axis, reshape, transpose, with_batch
+from autograd_core.ops.slicing import embed, overwrite, take_slice
 from autograd_core.transforms.batching import batched_nodes, run_batched
-from autograd_core.transforms.capture import Graph, capture, pull_through
+from autograd_core.transforms.capture import COMPILING, Graph, capture, pull_through
 from autograd_core.transforms.sweep import Cotangent
+
+_SLOW_ELEMENTWISE = {p for p in vars(transcendental).values() if isinstance(p, Primitive)} - {where}
+_MOVES = {RESULT, broadcast, embed, gather, overwrite, reshape, take_slice, transpose}
+_MOST_SAVED = 1 << 20
 
 
 def run_loop(
@@ -101,13 +109,31 @@ def _in_full(cotangent: Cotangent | None, shape: Any, dtype: Any) -> Cotangent:
     return expand(g, shape), expand(np.True_ if live is None else live, shape)
 
 
+def _worth_saving(body: Graph, carries: int, sequences: int, length: int) -> list[Node]:
+    """The values of a step that the backward pass should read rather than compute again."""
+    varying = batched_nodes(body, [k < carries + sequences for k in range(len(body.inputs))])
+    costly = {node for node in varying if node.primitive in _SLOW_ELEMENTWISE}
+    costly.update(*[node.inputs for node in costly])
+    costly.update(n for n in varying if not n.primitive.elementwise and n.primitive not in _MOVES)
+    # Memory stays modest, or in proportion to the carries, which must be kept anyway.
+    largest = max(_MOST_SAVED // max(length, 1), 4 * sum(n.size for n in body.inputs[:carries]))
+    return [
+        node
+        for node in body.nodes
+        if node in costly and node in varying and node.inputs and not node.primitive.multiple
+        if node.dtype.kind == "f" and node.size <= largest
+    ]
+
+
 def _pullback(node: Node, gs: dict[int, Any], lives: dict[int, Any], send: Send) -> None:
     """Run the loop again to keep each step's carry, then step backwards through the body."""
     body, carries, sequences, length, reverse = (
         node.params[key] for key in ("body", "carries", "sequences", "length", "reverse")
     )
     values = [operand.value for operand in node.inputs]
-    keeping = Graph(body.inputs, body.outputs[:carries] + body.inputs[:carries])
+    # Only the compiler drops the saved values that no rule reads, and the work they replace.
+    saved = _worth_saving(body, carries, sequences, length) if COMPILING.get() else []
+    keeping = Graph(body.inputs, [*body.outputs[:carries], *saved, *body.inputs[:carries]])
     history = loop(*values, **{**node.params, "body": keeping})[carries:]
     _, xs, fixed = split(values, carries, sequences)
     wanted = _differentiated_inputs(node)
@@ -120,8 +146,8 @@ def _pullback(node: Node, gs: dict[int, Any], lives: dict[int, Any], send: Send)
         return _in_full(cotangent, body.inputs[k].shape, body.inputs[k].dtype)
 
     def step_back(*leaves: Any) -> list[Any]:
-        state, primals, y_gs, y_lives = split(
-            leaves, 2 * len(carried), carries + sequences, len(used_ys)
+        state, kept, primals, y_gs, y_lives = split(
+            leaves, 2 * len(carried), len(saved), carries + sequences, len(used_ys)
         )
         incoming = dict(zip(carried, zip(state[::2], state[1::2], strict=True), strict=True))
         seeds = {k: cotangent for k, cotangent in incoming.items() if k < carries}
@@ -129,7 +155,8 @@ def _pullback(node: Node, gs: dict[int, Any], lives: dict[int, Any], send: Send)
         for k, g in zip(used_ys, y_gs, strict=True):
             seeds[k] = g, None if lives[k] is None else next(masks)
         in_order = [seeds.get(k) for k in range(len(body.outputs))]
-        pulled = pull_through(body, [*primals, *fixed], wanted, in_order)
+        known = dict(zip(saved, kept, strict=True))
+        pulled = pull_through(body, [*primals, *fixed], wanted, in_order, known)
         results = {k: like_input(k, cotangent) for k, cotangent in zip(wanted, pulled, strict=True)}
         for k, (g, live) in incoming.items():
             if k >= carries:
