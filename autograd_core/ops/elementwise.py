@@ -87,7 +87,7 @@ class Elementwise(Primitive):
             reached = live
             if self.used and (used := self.used[position]):
                 chosen = used(*arguments[1:])
-                share = where(chosen, share, 0)
+                share = mask(chosen, share) if self is mask else where(chosen, share, 0)
                 reached = chosen if live is None else chosen & live
             elif live is not None and share is not g:
                 share = mask(live, share)
