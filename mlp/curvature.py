@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from mlp.network import Network
 
 # The running total, one block's share, its intermediates, and the result or its eigenvectors.
-MATRICES_HELD = 5
+MATRICES_HELD = 7
 
 
 def expansion(
@@ -38,7 +38,11 @@ def expansion(
     )
     args = net, w, precision, exact
     if _suits_jacobian(net, exact):
-        return sum_rows(_by_jacobian, args, rows, block_rows_for(2 * net.n_dense, entries))
+        block_rows = block_rows_for(2 * net.n_dense, entries)
+        value, gradient, matrix, *residual = sum_rows(_by_jacobian, args, rows, block_rows)
+        if residual:
+            _add_residual(net, matrix, *residual)
+        return value, gradient, matrix
     if net.n_dense**2 > max(2 * entries, BLOCK_FLOATS):
         return sum_rows(_by_columns, args, rows, block_rows_for(sum(net.sizes)))
     block_rows = block_rows_for(layer_blocks.floats_per_row(net), entries)
@@ -72,29 +76,33 @@ def _suits_jacobian(net: Network, exact: bool) -> bool:
 
 @ag.jit
 def _by_jacobian(net: Network, w: Any, precision: Any, exact: bool, *rows: Any) -> Any:
-    """G = R'R with R_n = sqrt(∂²E/∂a_n²) ∂a_n/∂w, and H = G + Σ_n ∂E/∂a_n ∂²a_n/∂w²."""
+    """G = R'R with R_n = sqrt(∂²E/∂a_n²) ∂a_n/∂w, and if need be the rest of H, compressed."""
     X, *targets = rows
     curvature = output_curvature(net, net.logits(w, X), precision, *targets)[:, 0]
     root = np.sqrt(np.abs(curvature)) * logit_jacobian(net, w, X)[:, 0]
-    matrix = root.T @ root
+    sums = *errors.value_and_grad(net, w, None, precision, *rows), root.T @ root
     if exact and len(net.shapes) > 1:
-        matrix = matrix + _residual_curvature(net, w, precision, *rows)
-    return *errors.value_and_grad(net, w, None, precision, *rows), matrix
+        return *sums, _compressed_residual(net, w, precision, *rows)
+    return sums
 
 
-def _residual_curvature(net: Network, w: Any, precision: Any, X: Any, *targets: Any) -> Any:
-    """H - G for one hidden layer of separate units.
+def _compressed_residual(net: Network, w: Any, precision: Any, X: Any, *targets: Any) -> Any:
+    """H - G = Σ_n ∂E/∂a_n ∂²a_n/∂w² for one hidden layer of separate units, in D + 1 rows.
 
     It joins only weights of the same unit, and never two outgoing ones. So one product with a
     vector, which seeds an input's weights into all the units, gives a row for each unit at once.
     """
     slopes = ag.grad(errors.output_error, argnums=1)(net, net.logits(w, X), precision, *targets)
     product = ag.hvp(lambda w: np.sum(slopes * net.logits(w, X)))
-    incoming, outgoing = net.positions[0], net.positions[1][: net.sizes[1]].T
+    incoming = net.positions[0]
     seeds = np.zeros((len(incoming), net.n_weights))
     seeds[np.nonzero(incoming >= 0)[0], incoming[incoming >= 0]] = 1.0
-    products = ag.vmap(lambda seed: product(w, seed))(seeds)
+    return ag.vmap(lambda seed: product(w, seed))(seeds)
 
+
+def _add_residual(net: Network, matrix: Any, compressed: Any) -> None:
+    """Add each entry of `_compressed_residual` to its two places in the matrix."""
+    incoming, outgoing = net.positions[0], net.positions[1][: net.sizes[1]].T
     # Axes: the seeded input, another weight of the same unit, the unit.
     seed, row, column = np.broadcast_arrays(
         np.arange(len(incoming))[:, None, None],
@@ -103,9 +111,7 @@ def _residual_curvature(net: Network, w: Any, precision: Any, X: Any, *targets: 
     )
     upper = (row >= 0) & (column >= row)
     seed, row, column = seed[upper], row[upper], column[upper]
-    matrix = np.zeros((net.n_weights, net.n_weights), like=products)
-    matrix[row, column] = matrix[column, row] = products[seed, column]
-    return matrix
+    matrix[row, column] = matrix[column, row] = matrix[row, column] + compressed[seed, column]
 
 
 @ag.jit

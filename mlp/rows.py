@@ -1,5 +1,6 @@
 """Sums and maps over blocks of rows: the one route to data in memory, on disk or on a cluster."""
 
+import functools
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -65,10 +66,7 @@ def sum_rows(
 
         return cluster.sum_chunks(function, args, arrays, block_rows)
     terms = (on_block(function, args, block) for block in split(arrays, block_rows))
-    total = next(terms)
-    for term in terms:
-        total = add(total, term)
-    return total
+    return functools.reduce(add, terms)
 
 
 def add(first: Any, second: Any) -> Any:
