@@ -1,5 +1,6 @@
 """Which nodes share a loop nest."""
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
@@ -24,12 +25,28 @@ class Group:
 
     shape: Shape | None
     capacity: int
+    phase: int
     nodes: list[Node] = field(default_factory=list)
     reduced: tuple[int, ...] | None = None
 
     def admits(self, shape: Shape, reduced: tuple[int, ...] | None) -> bool:
         fits = self.shape == shape and len(self.nodes) < self.capacity
         return fits and (reduced is None or self.reduced in (None, reduced))
+
+
+def _phases(nodes: Sequence[Node]) -> dict[Node, int]:
+    """For small nodes, how many passes over large arrays must come first.
+
+    A small node that shared a nest with a later one would hold back the passes that need it.
+    """
+    after: dict[Node, int] = {}
+    small: dict[Node, int] = {}
+    for node in nodes:
+        phase = max([after[x] + (x.size > _SMALL >= node.size) for x in node.inputs], default=0)
+        after[node] = phase
+        if node.size <= _SMALL:
+            small[node] = phase
+    return small
 
 
 def fuse(
@@ -43,29 +60,33 @@ def fuse(
     groups: list[Group] = []  # the last to run comes first
     # Twice the number of the earliest group that uses a node, plus one if it reads from memory.
     deadline: dict[Node, int] = {}
-    latest_small: dict[Shape, int] = {}
+    latest_small: dict[tuple[Shape, int], int] = {}
     group_of: dict[Node, Group] = {}
     scalars = sum([not node.shape for node in nodes])
     scalar_capacity = scalars if scalars > _MOST_SCALARS_COMPILED else _LONGEST
+    phases = _phases(nodes) if any(n.shape and n.size > _SMALL for n in nodes) else {}
     for node in reversed(nodes):
         due = deadline.get(node, -1)
         shape = reduced = None
         if node in free:
             own = due | 1
         else:
-            number = -1
+            number, phase = -1, phases.get(node, 0)
             if fusable(node):
                 shape = node.shape
                 if node.primitive in REDUCTIONS:
                     shape, reduced, due = node.inputs[0].shape, node.params["axes"], due | 1
-                number = latest_small.get(shape, -1) if due & 1 else due // 2
+                    phase = phases.get(node.inputs[0], 0)
+                number = due // 2
+                if due & 1 or groups[number].phase != phase:
+                    number = latest_small.get((shape, phase), -1)
                 if 2 * number < due or number < 0 or not groups[number].admits(shape, reduced):
                     number = -1
             if number < 0:
                 number = len(groups)
-                groups.append(Group(shape, _LONGEST if shape else scalar_capacity))
-                if shape is not None and (not shape or node.inputs[0].size <= _SMALL >= node.size):
-                    latest_small[shape] = number
+                groups.append(Group(shape, _LONGEST if shape else scalar_capacity, phase))
+                if shape is not None and math.prod(shape) <= _SMALL:
+                    latest_small[shape, phase] = number
             group = group_of[node] = groups[number]
             group.nodes.append(node)
             group.reduced = reduced or group.reduced

@@ -13,6 +13,7 @@ import numpy as np
 
 from autograd_core.compiler.fallback import call_function, why_not_native
 from autograd_core.compiler.fusion import REDUCTIONS, Group, fuse
+from autograd_core.compiler.rewrites import worth_padding
 from autograd_core.compiler.tasks import (
     Call,
     Load,
@@ -146,6 +147,8 @@ class _Lowering:
 
     def _fusable(self, node: Node) -> bool:
         primitive = node.primitive
+        if primitive is embed:
+            return len(node.inputs) == 1 and worth_padding(node.shape, node.params["keys"])
         kind = primitive.elementwise or primitive is gather or primitive in REDUCTIONS
         return kind and node not in self.reasons
 
@@ -158,7 +161,8 @@ class _Lowering:
         present = set()
         for node in group.nodes:
             primitive = node.primitive
-            for operand in node.inputs[1:] if primitive is gather else node.inputs:
+            indexed = primitive is gather or primitive is embed
+            for operand in node.inputs[1:] if indexed else node.inputs:
                 if operand not in present:
                     present.add(operand)
                     nest.nodes.append(operand)
@@ -170,6 +174,9 @@ class _Lowering:
                 continue
             if primitive is gather:
                 nest.loads[node] = Load(*self._looked_up(node.inputs[0], node, shape))
+            elif primitive is embed:
+                (key,) = node.params["keys"]
+                nest.loads[node] = Load(self.view(node.inputs[0]).padded(shape, key), window=key)
             present.add(node)
             nest.nodes.append(node)
             if node in self.stored:

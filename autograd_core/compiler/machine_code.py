@@ -13,7 +13,7 @@ from autograd_core.compiler.target import Target
 
 _REMEMBERED_CHARACTERS = 4 << 20
 _REMEMBERED_FUNCTIONS = 256
-# Beyond this many lines, LLVM's careful instruction selection costs more than it is likely to repay.
+# Beyond this many lines, careful instruction selection costs more than it is likely to repay.
 _LONGEST_OPTIMISED = 20_000
 
 llvm.initialize_native_target()

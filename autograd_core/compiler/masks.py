@@ -7,18 +7,12 @@ it applies, and check its outputs instead.
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from autograd_core.graph.node import Node
 from autograd_core.graph.primitive import RESULT, Primitive
 from autograd_core.ops import arithmetic, contraction, elementwise, gathering, layout, slicing
-from autograd_core.ops.elementwise import Elementwise
 from autograd_core.transforms.capture import Graph
 from autograd_core.transforms.checkpoint import recompute
 from autograd_core.transforms.loop import loop
-
-# The identity. Its native form also reports a NaN.
-watch_for_nan = Elementwise(lambda x: np.asarray(x)[()], name="watch_for_nan")
 
 # These give NaN wherever a NaN operand has any bearing on the result.
 _PASS_NAN_ON: set[Primitive] = {
@@ -68,13 +62,3 @@ def needless_masks(graph: Graph) -> set[Node]:
     masks: dict[Node, bool] = {}
     _hiding_nan(graph, (), masks)
     return {node for node, hidden in masks.items() if not hidden}
-
-
-def watching_for_nan(graph: Graph) -> Graph:
-    outputs = [
-        Node(watch_for_nan, (node,), {}, node.shape, node.dtype, None, None)
-        if node.dtype.kind == "f"
-        else node
-        for node in graph.outputs
-    ]
-    return Graph(graph.inputs, outputs)

@@ -14,7 +14,7 @@ from autograd_core.compiler import loop_rewrites, rewrites, target  # noqa: F401
 from autograd_core.compiler.emit.stage import emit_stage
 from autograd_core.compiler.lower import lower
 from autograd_core.compiler.machine_code import compile_stages
-from autograd_core.compiler.masks import needless_masks, watching_for_nan
+from autograd_core.compiler.masks import needless_masks
 from autograd_core.compiler.memory import assign_offsets
 from autograd_core.compiler.runtime import runtime, thread_count
 from autograd_core.compiler.simplify import rebuilt
@@ -45,7 +45,7 @@ def _simplified(graph: Graph, needless: set[Node]) -> Graph:
     if any(node.primitive is loop for node in graph.nodes):
         # What one scan no longer reads, the scan before it need no longer compute.
         graph = rebuilt(rebuilt(graph))
-    return watching_for_nan(graph) if needless else graph
+    return graph
 
 
 def _external(node: Node, position: int, strides: Shape | None = None) -> View:
@@ -77,6 +77,8 @@ class Program:
         simple = _simplified(graph, needless)
         inputs = list(map(_external, simple.inputs, itertools.count(), strides))
         outputs = list(map(_external, simple.outputs, itertools.count(len(inputs))))
+        for view in outputs:
+            view.buffer.watched = self._hopeful and view.buffer.dtype.kind == "f"
         self._target = target.current()
         self._steps = plan(prepare(lower(simple, inputs, outputs), self._target))
         self._places: list[np.ndarray] = []  # native code knows these only by their addresses
@@ -184,12 +186,13 @@ class Program:
         operands = [self._finder(view) for view in call.reads]
         results = [view and self._finder(view) for view in call.results]
 
+        watched = [k for k, view in enumerate(call.results) if view and view.buffer.watched]
+
         @np.errstate(all="ignore")
         def step(*bases: Any) -> bool:
-            call.function(
-                [find(bases) for find in operands], [find and find(bases) for find in results]
-            )
-            return False
+            arrays = [find and find(bases) for find in results]
+            call.function([find(bases) for find in operands], arrays)
+            return any(np.isnan(arrays[k].max(initial=0)) for k in watched)
 
         return step
 

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from autograd_core.compiler.simplify import GRAPH_REWRITES, Builder, literal, rewrites
@@ -143,6 +144,40 @@ def _gather_pieces(b: Builder, result: Shape, /, *pieces: Node, shape: Shape, ke
         return b.reshape(pieces[0], shape) if whole and forwards else None
     sums = [functools.reduce(lambda x, y: b.apply(ops.add, x, y), same) for same in places.values()]
     return b.apply(embed, *sums, shape=shape, keys=tuple(places))
+
+
+def worth_padding(shape: Shape, keys: Sequence[Key]) -> bool:
+    """Whether pieces are better read with zeros around them than added into a cleared array."""
+    if not all(isinstance(entry, range) and entry.step == 1 for key in keys for entry in key):
+        return False
+    share = sum(math.prod(map(len, key)) for key in keys) / math.prod(shape)
+    return share >= 0.5 and len(keys) <= min(2 * share + 2, 32) and not coverage(shape, keys)[1]
+
+
+@rewrites(embed)
+def _as_padded_sum(b: Builder, result: Shape, /, *pieces: Node, shape: Shape, keys: Any) -> Any:
+    """The derivative of a stencil becomes a stencil, computed in one pass."""
+    if not worth_padding(shape, keys):
+        return None
+    if len(pieces) > 1:
+        padded = [
+            b.apply(embed, x, shape=shape, keys=(k,)) for x, k in zip(pieces, keys, strict=True)
+        ]
+        return functools.reduce(lambda x, y: b.apply(ops.add, x, y), padded)
+    # A multiple of a stored array need not be stored too.
+    (piece,) = pieces
+    factor = literal(piece.inputs[1]) if piece.primitive is ops.multiply else None
+    if factor is not None and math.isfinite(factor) and factor > 0:
+        return b.apply(
+            ops.multiply, b.apply(embed, piece.inputs[0], shape=shape, keys=keys), piece.inputs[1]
+        )
+    if piece.primitive is ops.negative:
+        return b.apply(
+            ops.subtract,
+            b.constant(0, piece.dtype),
+            b.apply(embed, *piece.inputs, shape=shape, keys=keys),
+        )
+    return None
 
 
 @rewrites(reduce_sum, contract, scatter_add)

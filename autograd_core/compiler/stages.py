@@ -119,14 +119,14 @@ class _Scheduler:
         longest = max(seed.shape)
         loops = [axis for axis, extent in enumerate(seed.shape) if extent >= min(16, longest)]
 
-        def merit(members: dict[Nest, int]) -> tuple[float, float]:
+        def merit(members: dict[Nest, int]) -> float:
             axis = members[seed]
             # Tiles along an outer axis are contiguous in memory.
             contiguous = any(abs(view.strides[axis]) == 1 for view in seed.reads + seed.writes)
             extent = (
                 seed.shape[axis] / (8 if contiguous else 1) / (2 if axis in seed.reduced else 1)
             )
-            return sum(nest.cycles for nest in members), extent
+            return sum(nest.cycles for nest in members) * extent**0.1
 
         return max((self.grow(seed, axis) for axis in loops), key=merit)
 
@@ -199,10 +199,15 @@ def _split_into_chunks(stage: Stage) -> list[Nest]:
         if store.view.steps[axis] is None
     ]
     elements = sum(math.prod(_destination(nest.stores[k]).shape) for nest, k in over_rows)
+    # Each chunk's sums must be cleared and added up, which only many threads would repay.
+    affordable = stage.cycles / max(elements, 1)
     wanted = min(
-        stage.cycles / max(_CYCLES_PER_CHUNK, 16 * elements), _MOST_CHUNKS, stage.rows / 16
+        stage.cycles / _CYCLES_PER_CHUNK,
+        max(min(affordable / 16, 8), affordable / 200),
+        max(_MOST_PARTIAL_BYTES / max(8 * elements, 1), 2),
+        stage.rows / 16,
+        _MOST_CHUNKS,
     )
-    wanted = min(wanted, max(_MOST_PARTIAL_BYTES / max(8 * elements, 1), 2))
     stage.chunks = 1 << int(math.log2(max(wanted, 1)))
     totals = []
     for nest, k in over_rows:

@@ -21,8 +21,14 @@ class Lookup(NamedTuple):
 
 
 class Load(NamedTuple):
+    """Read from `view`; with a `window`, a range for each loop, take zero outside it."""
+
     view: View
     lookup: Lookup | None = None
+    window: tuple[range, ...] | None = None
+
+    def is_limited(self, loop: int) -> bool:
+        return self.window is not None and len(self.window[loop]) < self.view.shape[loop]
 
 
 class Store(NamedTuple):
@@ -34,7 +40,7 @@ class Store(NamedTuple):
 
     view: View
     value: Node
-    combine: str | None = None
+    combine: str = ""
     accumulate: bool = False
     follows: bool = False
     lookup: Lookup | None = None
@@ -58,6 +64,10 @@ class Nest:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def accesses(self) -> list[Load | Store]:
+        return [*self.loads.values(), *self.stores]
 
     @property
     def reads(self) -> list[View]:

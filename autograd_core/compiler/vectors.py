@@ -15,6 +15,7 @@ from autograd_core.compiler.views import Buffer, collides
 
 # Adding up the lanes of a vector, in cycles.
 _HORIZONTAL = 4
+_LARGEST_SHARED_COPY = 1 << 20
 
 
 class Tile(NamedTuple):
@@ -63,7 +64,8 @@ def loops_of(nest: Nest, tile: Tile | None = None) -> list[Loop]:
     for inner in loops[1:]:
         outer, size = merged[-1], inner.extent
         contiguous = outer.strides == tuple([stride * size for stride in inner.strides])
-        if contiguous and outer.reduced == inner.reduced and not inner.per_row:
+        limited = any(x.is_limited(a) for x in nest.loads.values() for a in outer.axes + inner.axes)
+        if contiguous and outer.reduced == inner.reduced and not (inner.per_row or limited):
             sizes = outer.extent * size, outer.least * size
             axes = outer.axes + inner.axes
             merged[-1] = Loop(axes, *sizes, inner.strides, inner.reduced, outer.per_row * size)
@@ -77,7 +79,7 @@ class Costs:
 
     def __init__(self, nest: Nest, loops: Sequence[Loop], target: Target) -> None:
         self.nest, self.loops, self.target = nest, loops, target
-        self.accesses = [*nest.loads.values(), *nest.stores]
+        self.accesses = nest.accesses
         self.arithmetic = sum([cycles_of(node) for node in nest.nodes if node not in nest.loads])
         sizes = [node.dtype.itemsize for node in nest.nodes if node.dtype.kind == "f"]
         self.width = target.vector_bytes // max(sizes, default=2)
@@ -87,6 +89,9 @@ class Costs:
         return min(self.width, 1 << (loop.least.bit_length() - 1))
 
     def reuse(self, load: int) -> int:
+        """How often each element is read, if the load is plain enough to be from a copy."""
+        if self.accesses[load].lookup or self.accesses[load].window:
+            return 1
         return math.prod([loop.extent for loop in self.loops if not loop.strides[load]])
 
     def looks_up_along(self, access: int, loop: Loop) -> bool:
@@ -98,13 +103,13 @@ class Costs:
 
     def worth_packing(self, load: int, loop: Loop) -> bool:
         scattered = loop.strides[load] not in (0, 1) and len(loop.axes) == 1
-        return scattered and self.reuse(load) >= 4 and not self.accesses[load].lookup
+        return scattered and self.reuse(load) >= 4
 
     def worth_spacing(self, load: int) -> bool:
         dtype = self.accesses[load].view.buffer.dtype
         long_sums = [loop for loop in self.loops if loop.reduced and loop.extent > 32]
         evicted = any(collides(loop.strides[load], dtype) for loop in long_sums)
-        return evicted and self.reuse(load) >= 64 and not self.accesses[load].lookup
+        return evicted and self.reuse(load) >= 64
 
     def across(self, loop: Loop | None, packing: bool = False) -> float:
         """The cycles with vector lanes across `loop`."""
@@ -232,7 +237,8 @@ def _packing(nest: Nest, target: Target, packed: dict[object, Buffer]) -> list[N
             axes.sort(key=lambda axis: -abs(load.view.strides[axis]))
             axes.sort(key=lambda axis: axis in vector.axes)
             source = load.view.transposed(axes)
-            if source not in packed:
+            # A large copy is made anew for each nest, so that it need only exist for one tile.
+            if source not in packed or packed[source].nbytes > _LARGEST_SHARED_COPY:
                 buffer = packed[source] = Buffer(source.shape, node.dtype)
                 buffer.lay_out(range(len(axes)))
                 copies.append(copying(source, buffer.whole()))

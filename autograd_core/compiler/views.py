@@ -30,6 +30,7 @@ class Buffer:
     dtype: np.dtype
     strides: Shape = ()  # in elements
     argument: int | None = None  # its position among the arguments, followed by the results
+    watched: bool = False  # whether a NaN stored in it is reported (see masks.py)
     array: np.ndarray | None = None  # a constant's contents
     order: tuple[int, ...] | None = None  # a temporary's axes, outermost first
     area: str = "workspace"  # or "scratch" (one for each thread), or "partial" (for each chunk)
@@ -102,6 +103,14 @@ class View(NamedTuple):
                 steps.append((step[0], step[1] * entry.step) if step and len(entry) > 1 else None)
         return View(self.buffer, tuple(shape), tuple(origin), tuple(steps), self.counters)
 
+    def padded(self, shape: Shape, key: Sequence[range]) -> View:
+        """The view of `shape` of which this is the slice `key`. The rest must not be read."""
+        origin = list(self.origin)
+        for entry, step in zip(key, self.steps, strict=True):
+            if step:
+                origin[step[0]] -= step[1] * entry.start
+        return View(self.buffer, shape, tuple(origin), self.steps, self.counters)
+
     def split(self, shape: Shape) -> View | None:
         """The reshape to `shape`, if that only splits axes and adds or drops unit ones."""
         own = [(size, step) for size, step in zip(self.shape, self.steps, strict=True) if size > 1]
@@ -126,4 +135,4 @@ class View(NamedTuple):
         step = self.steps[axis]
         if not step or step[1] != 1 or self.shape[axis] != self.buffer.shape[step[0]]:
             return None
-        return step[0]
+        return None if self.origin[step[0]] else step[0]

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import scipy.special
 
+import autograd_core as ag
 from tests.compiler.native import program_for, targeting
 
 FUNCTIONS = {
@@ -70,3 +71,33 @@ def test_special_values_follow_numpy(name, dtype):
         want = function(x)
     np.testing.assert_allclose(got, want, rtol=8 * np.finfo(dtype).eps)
     assert (np.signbit(got) == np.signbit(want))[~np.isnan(want)].all()
+
+
+SPECIAL = {
+    name: getattr(scipy.special, name)
+    for name in ("gammaln", "digamma", "erf", "erfc", "ndtr", "log_ndtr", "log_expit")
+}
+SPECIAL["trigamma"] = lambda x: ag.grad(lambda x: np.sum(scipy.special.digamma(x)))(x)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("name", SPECIAL)
+def test_special_functions_agree_with_scipy(name, dtype):
+    rng = np.random.default_rng(0)
+    edges = [0, 1, 2, 1 + 1e-6, 2 - 1e-6, -3, np.inf, -np.inf, np.nan, *np.arange(0.5, 13)]
+    x = np.r_[
+        edges,
+        rng.uniform(-30, 30, 3000),
+        rng.uniform(-3, 3, 3000),
+        10 ** rng.uniform(-30, 30, 3000),
+    ]
+    x, eps = x.astype(dtype), np.finfo(dtype).eps
+    (got,) = program_for(SPECIAL[name], x).run(x)
+    with np.errstate(all="ignore"):
+        want = SPECIAL[name](x.astype(float)).astype(dtype)
+    # In a Gaussian tail the rounding of x² alone moves the result by x² eps.
+    tails = name in ("erfc", "ndtr", "log_ndtr")
+    rtol = eps * (32 + 2 * tails * np.minimum(np.nan_to_num(abs(x)), 40) ** 2)
+    atol = 8 * eps if name == "digamma" else np.finfo(dtype).tiny
+    wrong = ~np.isclose(got, want, rtol=rtol, atol=atol, equal_nan=True)
+    assert not wrong.any(), (x[wrong], got[wrong], want[wrong])

@@ -118,12 +118,8 @@ class Value:
         if half == 1:
             return self.lane(0), self.lane(1)
         low, high = (
-            self.code.value(
-                f"shufflevector {self}, {self.type} poison, {self.code.counting(half, INT32, start)}",
-                self.dtype,
-                half,
-            )
-            for start in (0, half)
+            self.code.value(f"shufflevector {self}, {self.type} poison, {picks}", self.dtype, half)
+            for picks in (self.code.counting(half, INT32, start) for start in (0, half))
         )
         return low, high
 
@@ -234,6 +230,12 @@ class Code:
         if dtype.kind == "b":
             return self.load(pointer, BYTE, lanes).differs(0)
         return self.value(f"load {type_name(dtype, lanes)}, ptr {pointer}, align 1", dtype, lanes)
+
+    def load_where(self, wanted: Value, pointer: str, dtype: np.dtype) -> Value:
+        """Zero in the lanes that are not wanted, whose memory is not touched."""
+        zeros = self.constant(0, dtype, wanted.lanes)
+        name = f"llvm.masked.load.{_suffix(dtype, wanted.lanes)}.p0"
+        return zeros.like(self.call(name, zeros.type, f"ptr {pointer}", "i32 1", wanted, zeros))
 
     def load_pointer(self, pointer: str) -> str:
         return self.assign(f"load ptr, ptr {pointer}")

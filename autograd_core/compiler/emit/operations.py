@@ -1,6 +1,7 @@
 """The native form of each elementwise primitive."""
 
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 from autograd_core.compiler.emit import elementary
 from autograd_core.compiler.emit.ir import BOOL, INDEX, Value
 from autograd_core.compiler.emit.ufunc_loops import call_ufunc, inner_loop
-from autograd_core.compiler.masks import watch_for_nan
+from autograd_core.compiler.views import Buffer
 from autograd_core.graph.node import Node
 from autograd_core.ops.elementwise import astype, mask, where
 from autograd_core.ops.gathering import checked_index
@@ -17,7 +18,7 @@ from autograd_core.ops.transcendental import logistic, sech_squared
 
 # The pointer, in every stage, to a byte that says the results must not be trusted.
 STATUS = "%workspace"
-_UFUNC_LOOP_CYCLES = 60
+_UFUNC_LOOP_CYCLES = 100
 _LONG = 6  # functions of more cycles than this may be called rather than written out
 
 
@@ -79,9 +80,10 @@ def _checked_index(index: Value, size: int) -> Value:
     return wrapped
 
 
-def _watch_for_nan(x: Value) -> Value:
-    _report(_is_nan(x))
-    return x
+def watch(x: Value, buffer: Buffer) -> None:
+    """Call this for every value stored."""
+    if buffer.watched:
+        _report(_is_nan(x))
 
 
 def _logical(combine: Callable[..., Value]) -> Form:
@@ -139,8 +141,17 @@ FORMS: dict[Any, Form] = {
     where.function: Form(Value.select, "fiub"),
     mask.function: Form(lambda live, x: live.select(x, 0), "fiub"),
     checked_index.function: Form(_checked_index, "iu", 1),
-    watch_for_nan.function: Form(_watch_for_nan, "f"),
 }
+
+
+def _form(function: Any) -> Form | None:
+    if function not in FORMS and "autograd_core.ops.special" in sys.modules:
+        from autograd_core.compiler.emit import special  # it imports SciPy, as the graph has
+
+        FORMS.update(
+            {key: Form(emit, "f", cycles) for key, (emit, cycles) in special.FORMS.items()}
+        )
+    return FORMS.get(function)
 
 
 def has_native_form(node: Node) -> bool:
@@ -150,7 +161,7 @@ def has_native_form(node: Node) -> bool:
         for operand in node.inputs:
             if operand.dtype is not dtype and operand.dtype != dtype:
                 return False
-    if form := FORMS.get(primitive.function):
+    if form := _form(primitive.function):
         return dtype.kind in form.kinds
     ufunc = primitive.function
     return isinstance(ufunc, np.ufunc) and node.dtype == dtype and bool(inner_loop(ufunc, dtype))

@@ -7,11 +7,12 @@ rows or any address, so one compilation serves data of every length.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from autograd_core.compiler.emit.ir import INDEX, Code, Value
-from autograd_core.compiler.emit.nest import emit_nest, neutral
+from autograd_core.compiler.emit.nest import Rows, emit_nest, neutral
 from autograd_core.compiler.emit.operations import STATUS, is_long
 from autograd_core.compiler.emit.tape import SLOT_BYTES, emit_tape, fits_tape
 from autograd_core.compiler.stages import Stage
@@ -36,11 +37,41 @@ class Source(NamedTuple):
     scratch_bytes: int
 
 
-def _long_operations(tasks: Sequence[Nest | Scan]) -> int:
-    return sum(
-        _long_operations(task.body) if isinstance(task, Scan) else sum(map(is_long, task.nodes))
-        for task in tasks
-    )
+def _nests(tasks: Sequence[Nest | Scan]) -> Iterator[Nest]:
+    for task in tasks:
+        yield from _nests(task.body) if isinstance(task, Scan) else [task]
+
+
+def _pattern(nest: Nest, row_loop: int | None) -> Hashable:
+    """All that a nest's code depends on. Like layers and unrolled steps share one subroutine."""
+    number = {node: k for k, node in enumerate(nest.nodes)}
+    operations = [
+        node.dtype
+        if node in nest.loads
+        else (
+            node.primitive,
+            node.dtype,
+            repr(node.value),
+            *node.params.values(),
+            *map(number.get, node.inputs),
+        )
+        for node in nest.nodes
+    ]
+    accesses = [
+        (
+            x.view.strides,
+            x.view.buffer.watched,
+            x.lookup and (number[x.lookup.index], x.view.distance(x.lookup.step), x.lookup.bound),
+        )
+        for x in nest.accesses
+    ]
+    loads = [(number[node], load.window) for node, load in nest.loads.items()]
+    stores = [(number[store.value], store.combine, store.accumulate) for store in nest.stores]
+    return nest.shape, nest.reduced, row_loop, *map(tuple, (operations, accesses, loads, stores))
+
+
+def _subroutine_parameters(pointers: Sequence[str]) -> str:
+    return ", ".join(["ptr %bases, i64 %start, i64 %stop", *[f"ptr {each}" for each in pointers]])
 
 
 def emit_stage(stage: Stage, target: Target) -> Source:
@@ -53,7 +84,13 @@ class _StageEmitter:
         self.stage, self.target = stage, target
         self.shared: dict[str, str] = {}
         self.places: dict[Buffer, int] = {}
-        self.inline = _long_operations(stage.tasks) <= _MOST_INLINED
+        nests = list(_nests(stage.tasks))
+        self.patterns = {x: _pattern(x, stage.row_loops.get(x)) for x in nests if x.size > 8}
+        self.repeats = Counter(self.patterns.values())
+        self.subroutines: dict[Hashable, str] = {}
+        distinct = {self.patterns.get(nest, nest): nest for nest in nests if not fits_tape(nest)}
+        long = sum(sum(map(is_long, nest.nodes)) for nest in distinct.values())
+        self.inline = long <= _MOST_INLINED
         self.counters: dict[Scan, Value] = {}
         self.parts: list[str] = []
         self.scratch_bytes = stage.scratch_bytes
@@ -93,8 +130,7 @@ class _StageEmitter:
             code = self._begin()
             while waiting and len(code.lines) < _LINES_PER_FUNCTION:
                 self._task(code, waiting.pop())
-            name = f"{NAME}.{len(self.parts)}"
-            self.parts.append(code.function(f"internal void {name}({PARAMETERS})"))
+            name = self._define(code, PARAMETERS)
             shared = PARAMETERS.rsplit(",", 2)[0]
             caller.lines.append(f"call void {name}({shared}, {start}, {stop})")
 
@@ -110,20 +146,38 @@ class _StageEmitter:
             code.count_up(code.constant(task.length), 1, step)
             return
         axis = self.stage.row_loops.get(task)
-        tile = rows = None
-        if axis is not None:
-            tile = Tile(axis, self.stage.tile, self.stage.least)
-            rows = code.named("%stop", INDEX) - code.named("%start", INDEX)
         bases: dict[Buffer, str] = {}
         pointers = [self._address(code, view, axis, bases) for view in task.reads + task.writes]
+        pattern = self.patterns.get(task)
         if fits_tape(task):
             slots = code.at("%scratch", self.stage.scratch_bytes)
             needed = self.stage.scratch_bytes + SLOT_BYTES * len(task.nodes)
             self.scratch_bytes = max(self.scratch_bytes, needed)
             self.parts.append(emit_tape(code, task, pointers, slots, f"{NAME}.{len(self.parts)}"))
-            return
-        loops = arrange(task, tile, self.target, repeated=bool(tile or self.counters))
-        emit_nest(code, task, loops, pointers, rows)
+        elif pattern is None or self.repeats[pattern] == 1:
+            self._nest(code, task, pointers)
+        else:
+            if pattern not in self.subroutines:
+                own, names = self._begin(), [f"%p{k}" for k in range(len(pointers))]
+                self._nest(own, task, names)
+                self.subroutines[pattern] = self._define(own, _subroutine_parameters(names))
+            code.lines.append(
+                f"call void {self.subroutines[pattern]}({_subroutine_parameters(pointers)})"
+            )
+
+    def _nest(self, code: Code, nest: Nest, pointers: Sequence[str]) -> None:
+        tile = rows = None
+        if nest in self.stage.row_loops:
+            tile = Tile(self.stage.row_loops[nest], self.stage.tile, self.stage.least)
+            start = code.named("%start", INDEX)
+            rows = Rows(start, code.named("%stop", INDEX) - start)
+        loops = arrange(nest, tile, self.target, repeated=bool(tile or self.counters))
+        emit_nest(code, nest, loops, pointers, rows)
+
+    def _define(self, code: Code, parameters: str) -> str:
+        name = f"{NAME}.{len(self.parts)}"
+        self.parts.append(code.function(f"internal void {name}({parameters})"))
+        return name
 
     def _address(
         self, code: Code, view: View, row_loop: int | None, bases: dict[Buffer, str]

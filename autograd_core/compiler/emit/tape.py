@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from autograd_core.compiler.emit.ir import INT32, Code, Value
-from autograd_core.compiler.emit.operations import emit_operation
+from autograd_core.compiler.emit.operations import emit_operation, watch
 from autograd_core.compiler.tasks import Nest
 from autograd_core.graph.node import Node
 
@@ -83,6 +83,8 @@ def emit_tape(code: Code, nest: Nest, pointers: Sequence[str], slots: str, name:
 
     code.count_up(code.constant(len(steps)), 1, interpret)
     for store, pointer in zip(nest.stores, pointers[len(nest.loads) :], strict=True):
-        code.store(code.load(code.at(slots, slot[store.value]), store.value.dtype), pointer)
+        value = code.load(code.at(slots, slot[store.value]), store.value.dtype)
+        watch(value, store.view.buffer)
+        code.store(value, pointer)
     escaped = table.hex("\\")
     return f'{name} = private constant [{len(table)} x i8] c"\\{escaped}", align 16'
