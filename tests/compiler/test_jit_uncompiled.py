@@ -253,7 +253,7 @@ def test_the_functions_own_error_is_the_one_seen():
 def test_the_collectors_callbacks_are_not_part_of_the_function(programs):
     gc.callbacks.append(lambda *_: time.perf_counter())
     try:
-        ag.jit(lambda x: [[x] for _ in range(5000)][0])(X)
+        ag.jit(lambda x: len([[x] for _ in range(5000)]) * x)(X)
     finally:
         gc.callbacks.pop()
     assert len(programs) == 1
