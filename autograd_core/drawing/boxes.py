@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from autograd_core.drawing.formulas import Formula, literal, named, unchanged
-from autograd_core.drawing.idioms import Operation, idiom, operation
+from autograd_core.drawing.idioms import Operation, Reader, idiom, operation
 from autograd_core.drawing.subject import Subject, plain
 from autograd_core.drawing.typography import derivative, subscript, symbol
 from autograd_core.graph.node import Node
 
+MAX_BOXES = 60
 DETAILS = ("auto", "names", "ops")
 
 # A formula is cut at an operand past this many characters or operations.
@@ -52,14 +53,17 @@ class Box:
         return plain(self.node.value)
 
 
-def fold(subject: Subject, detail: str, most: int, keep: Collection[Node] = ()) -> dict[Node, Box]:
+def fold(
+    subject: Subject, detail: str, most: int, keep: Collection[Node] = (), read: Reader = idiom
+) -> dict[Node, Box]:
     """The boxes of `subject`, sources first. The nodes in `keep` have one, named or not.
 
     "auto" gives each operation a box if the user named none, and `most` boxes are enough.
+    `read` recognises the groups of primitives that count as one operation.
     """
     if detail not in DETAILS:
         raise ValueError(f"detail must be one of {DETAILS}, not {detail!r}.")
-    folding = _Folding(subject, keep, by_idiom=detail != "ops")
+    folding = _Folding(subject, keep, None if detail == "ops" else read)
     has_names = any(node.name for node in folding.operations)
     if detail == "ops" or (detail == "auto" and not has_names):
         every = folding.shown | folding.every_operation()
@@ -72,7 +76,7 @@ def fold(subject: Subject, detail: str, most: int, keep: Collection[Node] = ()) 
 class _Folding:
     """Decides which nodes are `shown` in a box of their own, then writes their formulas."""
 
-    def __init__(self, subject: Subject, keep: Collection[Node], by_idiom: bool) -> None:
+    def __init__(self, subject: Subject, keep: Collection[Node], read: Reader | None) -> None:
         self.subject = subject
         self.shown = {*subject.outputs, *keep}
         self.operations: dict[Node, Operation] = {}
@@ -83,7 +87,7 @@ class _Folding:
             if node not in self.uses:
                 continue
             if node.inputs:
-                found = idiom(node, self._must_show) if by_idiom else None
+                found = read(node, self._must_show) if read else None
                 found = found or operation(node, node in subject.provenance.rule_of)
                 self.operations[node] = found
                 self.uses.update(found.operands)
@@ -211,15 +215,11 @@ class _Labels:
         candidates = [symbol(subject.title), "f", "out"]
         self.title = next((name for name in candidates if name not in self.taken), "result")
         self.taken.add(self.title)
-        # The function that is differentiated is drawn only as far as its derivative needs it.
-        differentiated = [y for y, _ in subject.provenance.derivatives.values()]
-        results = differentiated if subject.is_derivative else subject.outputs
-        self.result = results[0] if subject.is_derivative or len(results) == 1 else None
 
     def give(self, node: Node) -> str:
         label = self._known(node)
         if label is None:
-            letter = "v" if node.inputs else "c" if node.trace is None else "x"
+            letter = "v" if node.inputs else "c" if node.trace is None else "p"
             numbered = (letter + subscript(count) for count in self.counters[letter])
             label = next(name for name in numbered if name not in self.taken)
         self.given[node] = label
@@ -230,14 +230,15 @@ class _Labels:
             return self.given[node]
         if label := self.subject.name(node):
             return symbol(label)
-        if node is self.result:
+        provenance = self.subject.provenance
+        if node is provenance.differentiated:
             return self.title
-        if node in self.subject.provenance.derivatives:
-            y, x = self.subject.provenance.derivatives[node]
-            if x not in self.subject.provenance.rule_of:
-                of, by = self._known(y), self._known(x)
-                return derivative(of, by) if of and by else None
-        return None
+        is_result = self.subject.outputs == [node]
+        if node in provenance.derivatives and (self.subject.is_derivative or not is_result):
+            y, x = provenance.derivatives[node]
+            if x not in provenance.rule_of and (of := self._known(y)) and (by := self._known(x)):
+                return derivative(of, by)
+        return self.subject.transforms.format(self.title) if is_result else None
 
 
 def distinct(boxes: dict[Node, Box]) -> list[Box]:

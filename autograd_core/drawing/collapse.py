@@ -4,10 +4,21 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator
 
-from autograd_core.drawing.boxes import Box, Kind
+from autograd_core.drawing.boxes import MAX_BOXES, Box, Kind
 
 # A result, and one summary of all the rest.
 FEWEST_BOXES = 2
+# Longer edges than this, in columns, are a tangle that Graphviz can take minutes to lay out.
+_EDGE_LENGTH_PER_BOX = 8
+
+
+def _length_of_edges(boxes: list[Box]) -> int:
+    """The columns that all edges span, with every box as far to the right as it can go."""
+    columns = dict.fromkeys(boxes, 0)
+    for box in reversed(boxes):
+        for source in box.sources:
+            columns[source] = min(columns[source], columns[box] - 1)
+    return sum(columns[box] - columns[source] for box in boxes for source in box.sources)
 
 
 def _from_results(boxes: list[Box], results: list[Box], width: int) -> Iterator[list[Box]]:
@@ -65,7 +76,9 @@ def _stages(boxes: list[Box], kept: set[Box]) -> dict[Box, int]:
 
 def collapse(boxes: list[Box], results: list[Box], keep: list[Box], most: int) -> dict[Box, Box]:
     """For each box, what stands for it in a picture of at most `most`: itself or a summary."""
-    if len(boxes) <= most:
+    if len(boxes) <= most and _length_of_edges(boxes) <= _EDGE_LENGTH_PER_BOX * max(
+        most, MAX_BOXES
+    ):
         return {box: box for box in boxes}
     kept = _by_priority(boxes, results, keep, most)
     while True:

@@ -69,10 +69,10 @@ def _edge_style(edge: Edge, is_straight: bool) -> dict[str, str]:
 
 
 def _spine_in_the_middle(scene: Scene, spine: list[Box]) -> list[Box]:
-    """The boxes in the order in which Graphviz should stack them."""
+    """The order in which to stack the boxes: a layer's inputs go between its parameters."""
     boxes = list(scene.boxes)
     siblings = [box for box in boxes if len(spine) > 1 and (box, spine[1]) in scene.edges]
-    if len(siblings) > 2 and spine[0] in siblings:
+    if len(siblings) > 2 and spine[0] in siblings and spine[0].kind is Kind.DATA:
         boxes.remove(spine[0])
         siblings.remove(spine[0])
         boxes.insert(boxes.index(siblings[len(siblings) // 2]), spine[0])
@@ -90,6 +90,7 @@ def digraph(scene: Scene, title: str | None) -> graphviz.Digraph:
             "pad": "0.15",
             "nodesep": "0.14",
             "ranksep": "0.25" if has_slopes else "0.42",
+            "nslimit": "20",  # bounds the time spent on placing the bends of long edges
             "labelloc": "t",
             "fontname": _FONT,
             "fontsize": "13",

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_core.drawing.boxes import Box, fold
+from autograd_core.drawing.boxes import MAX_BOXES, Box, fold
 from autograd_core.drawing.formulas import PRODUCT
 from autograd_core.drawing.paths import Path, Routes
 from autograd_core.drawing.slopes import slope_formula
@@ -23,7 +23,6 @@ from autograd_core.drawing.typography import (
 )
 from autograd_core.graph.node import Node
 
-MAX_BOXES = 60
 MAX_PATHS = 8
 _MOST_FACTORS = 9
 _MOST_DEFINITIONS = 16
@@ -129,12 +128,13 @@ class Explanation:
             shares = [path.product for path in self.paths] + [self.remainder] * len(rest)
             rows.append([text(described(share)) for share in shares])
         rows.append([text(described(self.total))])
-        return [row for row, _ in itertools.groupby(rows) if row]
+        itself = [fraction(self._y, self._x)]
+        return [row for row, _ in itertools.groupby(rows) if row and row != itself]
 
     def _definitions(self) -> list[str]:
-        """The formulas of the values on the paths that the user did not name."""
-        boxes = dict.fromkeys(box for chain in self.chains for box in chain[1:])
-        unnamed = [box for box in boxes if not box.node.name]
+        """The formulas of the values on or beside the paths that the user did not name."""
+        boxes = {source for chain in self.chains for box in chain[:-1] for source in box.sources}
+        unnamed = sorted((box for box in boxes if not box.node.name), key=lambda b: b.node.serial)
         lines = [f"{box.label} = {box.formula.text}" for box in unnamed if box.formula]
         return lines if len(lines) <= _MOST_DEFINITIONS else []
 

@@ -15,6 +15,7 @@ from autograd_core.ops.slicing import coverage
 SUM, NEGATED, QUOTIENT, PRODUCT, POWER, ATOM = range(6)
 _MOST_OPERANDS = 7
 _LONGEST_LITERAL = 3
+_TYPED_DIGITS = 6
 
 
 class Formula(NamedTuple):
@@ -34,8 +35,10 @@ def named(label: str) -> Formula:
 
 
 def numeral(value: Any) -> Formula:
-    value = np.asarray(value)
-    text = number(value.item()) if value.dtype.kind == "f" else str(value).replace("-", "−")
+    """A number in full if it is short enough to have been typed, such as 0.9999; else rounded."""
+    value = float(np.asarray(value).item())
+    is_typed = float(f"{value:.{_TYPED_DIGITS}g}") == value
+    text = number(value, _TYPED_DIGITS) if is_typed else number(value)
     return Formula(text, NEGATED if text.startswith("−") else ATOM)
 
 
@@ -109,8 +112,16 @@ def _key(key: Sequence[int | range], shape: Shape) -> str:
     return f"[{', '.join(entries)}]"
 
 
+def _indexed(node: Node, x: Formula, key: str) -> Formula:
+    """x[key]. A reshape is hidden elsewhere, but here the key would mislead without it."""
+    operand = node.inputs[0]
+    if operand.primitive.name == "reshape" and not operand.name:
+        key = (".flat" if operand.ndim == 1 else f".reshape{operand.shape}") + key
+    return Formula(x.at(ATOM) + key)
+
+
 def _slice(node: Node, x: Formula) -> Formula:
-    return Formula(x.at(ATOM) + _key(node.params["key"], node.inputs[0].shape))
+    return _indexed(node, x, _key(node.params["key"], node.inputs[0].shape))
 
 
 def _embed(node: Node, *pieces: Formula) -> Formula:
@@ -150,7 +161,7 @@ def _contract(node: Node, a: Formula, b: Formula) -> Formula:
 
 
 def _gather(node: Node, x: Formula) -> Formula:
-    return Formula(f"{x.at(ATOM)}[{':, ' * node.params['axis']}index]")
+    return _indexed(node, x, f"[{':, ' * node.params['axis']}index]")
 
 
 def _result(node: Node, bundle: Formula) -> Formula:

@@ -33,12 +33,14 @@ class Operation(NamedTuple):
     operands: tuple[Node, ...]
 
 
+Reader = Callable[[Node, IsShown], Operation | None]
+
+
 class _Match:
     """Compares a node with a pattern, and keeps the nodes that its letters stood for.
 
     A pattern is (primitive's name, *operands' patterns), a literal number, None for any constant,
-    a letter, or ... for anything. Reshapes are looked through. No match swallows a node that
-    `is_shown`.
+    or a letter for anything. Reshapes are looked through. No match swallows a node that `is_shown`.
     """
 
     def __init__(self, root: Node, is_shown: IsShown) -> None:
@@ -47,8 +49,6 @@ class _Match:
         self.reduction: Node | None = None
 
     def fits(self, node: Node, pattern: Any) -> bool:
-        if pattern is ...:
-            return True
         if pattern is None:
             return node.trace is None
         if isinstance(pattern, str):
@@ -80,19 +80,22 @@ def _recorded(function: Callable[..., Any]) -> tuple[str, Any]:
 
 
 _LOGISTIC = ("divide", 1, ("add", 1, ("exp", ("negative", "x"))))
-_LOGISTIC_SLOPE = ("multiply", 0.25, ("sech_squared", ..., ("subtract", ("multiply", 2, "x"), 1)))
+_LOGISTIC_SLOPE = (
+    "multiply",
+    0.25,
+    ("sech_squared", ("multiply", 0.5, "x"), ("subtract", ("multiply", 2, "out"), 1)),
+)
 
 # Functions of the pattern's letter x.
 _FUNCTIONS: list[tuple[str, tuple[Any, ...]]] = [
-    *map(_recorded, [softmax, log_softmax, logsumexp]),
+    _recorded(softmax),
+    _recorded(log_softmax),
+    _recorded(logsumexp),
     ("σ", _LOGISTIC),
+    ("σ′", _LOGISTIC_SLOPE),
     ("softplus", ("logaddexp", 0, "x")),
     ("softplus", ("logaddexp", "x", 0)),
 ]
-
-
-def _logistic_slope(node: Node, out: Formula) -> Formula:
-    return Formula(f"{out.at(PRODUCT)}·(1 − {out.at(PRODUCT)})", PRODUCT)
 
 
 def _matched(node: Node, pattern: tuple[Any, ...], is_shown: IsShown) -> _Match | None:
@@ -119,8 +122,6 @@ def idiom(node: Node, is_shown: IsShown) -> Operation | None:
     for function, pattern in _FUNCTIONS:
         if match := _matched(node, pattern, is_shown):
             return _as_call(function, match.reduction, match.letters["x"])
-    if match := _matched(node, _LOGISTIC_SLOPE, is_shown):
-        return Operation(_logistic_slope, (match.letters["x"],))
     if node.primitive.name == "divide":
         total, count = node.inputs
         if total.primitive.name == "sum" and not is_shown(total):
@@ -130,13 +131,26 @@ def idiom(node: Node, is_shown: IsShown) -> Operation | None:
     return None
 
 
+def textbook_slope(node: Node, is_shown: IsShown) -> Operation | None:
+    """The slope of tanh or the logistic function, written in terms of the function's result.
+
+    Pictures do not use it: their arrows must be the ones along which gradients flow.
+    """
+    if match := _matched(node, _LOGISTIC_SLOPE, is_shown):
+        return Operation(
+            lambda node, out: Formula("{0}·(1 − {0})".format(out.at(PRODUCT)), PRODUCT),
+            (match.letters["out"],),
+        )
+    if node.primitive.name == "sech_squared":
+        return Operation(lambda node, out: Formula(f"1 − {out.at(ATOM)}²", SUM), node.inputs[1:])
+    return idiom(node, is_shown)
+
+
 def operation(node: Node, is_backward: bool) -> Operation:
     """One primitive, without the operands that would tell a reader nothing."""
     match node.primitive.name:
         case "sech_squared":
-            return Operation(
-                lambda node, out: Formula(f"1 − {out.at(ATOM)}²", SUM), node.inputs[1:]
-            )
+            return _as_call("sech²", None, node.inputs[0])
         case "mask":
             return Operation(unchanged, node.inputs[1:])
         case "gather" | "scatter_add":

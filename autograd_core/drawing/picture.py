@@ -7,8 +7,8 @@ from typing import Any
 
 import pygraphviz
 
+from autograd_core.drawing.boxes import MAX_BOXES
 from autograd_core.drawing.dot import digraph
-from autograd_core.drawing.explanation import MAX_BOXES
 from autograd_core.drawing.scene import Scene
 from autograd_core.drawing.steps import Steps
 from autograd_core.drawing.subject import Subject, subject_of

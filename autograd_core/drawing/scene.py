@@ -31,8 +31,22 @@ class Edge(NamedTuple):
     slope: float | None = None
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+def _operations(boxes: list[Box]) -> Counter[str]:
+    """How often each primitive is applied in `boxes`, apart from cutting out parameters."""
+    nodes = {
+        node: None for box in boxes if box.kind is not Kind.PARAMETER for node in box.operations
+    }
+    return Counter(node.primitive.name.replace("contract", "matrix product") for node in nodes)
+
+
+def _contents(boxes: list[Box]) -> list[str]:
+    kinds = Counter(box.kind for box in boxes)
+    counts = {
+        "operation": _operations(boxes).total(),
+        "parameter": kinds[Kind.PARAMETER],
+        "constant": kinds[Kind.DATA],
+    }
+    return [f"{count:,} {noun}{'s' * (count > 1)}" for noun, count in counts.items() if count]
 
 
 class Scene:
@@ -117,14 +131,16 @@ class Scene:
         if self.explanation and self.explanation.n_paths in range(1, _PATHS_IN_TITLE + 1):
             chain = self.explanation.chains[0]
         else:
+            sources = {box: list(slopes) for box, slopes in self._slopes.items()}
+            sources = sources or {box: box.sources for box in self._shown}
             depths: dict[Box, int] = {}
-            for box in self._shown:
+            for box in sources:
                 # Data start half a step ahead, so that a network's line begins at its inputs.
                 start = int(box.kind is Kind.DATA)
-                depths[box] = max([depths[source] + 2 for source in box.sources], default=start)
+                depths[box] = max([depths[source] + 2 for source in sources[box]], default=start)
             chain = self.results[:1]
-            while chain[-1].sources:
-                chain.append(max(chain[-1].sources, key=depths.__getitem__))
+            while sources[chain[-1]]:
+                chain.append(max(sources[chain[-1]], key=depths.__getitem__))
         return list(
             dict.fromkeys(self._shown[box] for box in reversed(chain) if box in self._shown)
         )
@@ -162,15 +178,8 @@ class Scene:
         return lines
 
     def _summary(self, inside: list[Box]) -> list[Line]:
-        operations = {node: None for box in inside for node in box.operations}
-        names = Counter(node.primitive.name for node in operations)
-        leaves = Counter(box.kind for box in inside if not box.formula)
-        counts = {
-            "operation": len(operations),
-            "parameter": leaves[Kind.PARAMETER],
-            "constant": leaves[Kind.DATA],
-        }
-        lines = [[Run("name", _counted(count, noun))] for noun, count in counts.items() if count]
+        lines = [[Run("name", text)] for text in _contents(inside)]
+        names = _operations(inside)
         commonest = [f"{count:,} {name}" for name, count in names.most_common(3)]
         lines += [[Run("note", text)] for text in commonest + ["…"] * (len(names) > 3)]
         gradients = [self.subject.gradient(box.node) for box in inside if self.shows_gradient(box)]
@@ -187,7 +196,7 @@ class Scene:
             lines.append([Run("note", f"Gradients are those of {self._differentiated}.")])
         if any(box.kind is Kind.BACKWARD for box in self.boxes):
             lines.append([Run("note", "Orange boxes are the backward pass.")])
-        if left_out := sum(len(box.inside) for box in self.boxes):
-            note = f"{left_out:,} of {len(self._shown):,} nodes are left out, in dashed boxes."
+        if left_out := [box for summary in self.boxes for box in summary.inside]:
+            note = f"{', '.join(_contents(left_out))} left out, in dashed boxes."
             lines.append([Run("note", f"{note} Raise max_nodes to see more.")])
         return lines

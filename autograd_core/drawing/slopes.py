@@ -10,7 +10,7 @@ import numpy as np
 
 from autograd_core.drawing.boxes import Box, fold
 from autograd_core.drawing.formulas import Formula, named, numeral
-from autograd_core.drawing.idioms import logistic_operand
+from autograd_core.drawing.idioms import logistic_operand, textbook_slope
 from autograd_core.drawing.subject import Subject, plain
 from autograd_core.graph.node import Node
 from autograd_core.graph.primitive import INPUT
@@ -121,5 +121,5 @@ def _written(slope: Node, result: Node) -> Formula | None:
         return named(slope.name)
     subject = Subject([slope])
     subject.provenance.rule_of = {n: result for n in subject.nodes if n.serial > result.serial}
-    box = fold(subject, "names", 0)[slope]
+    box = fold(subject, "names", 0, read=textbook_slope)[slope]
     return box.formula if all(source.node.name for source in box.sources) else None

@@ -1,6 +1,7 @@
 """What is drawn, explained or searched: the graph behind a Tensor or a function's result."""
 
 import inspect
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_core.drawing.provenance import Provenance
+from autograd_core.drawing.provenance import LIBRARIES, Provenance
 from autograd_core.drawing.typography import symbol
 from autograd_core.graph.naming import name, name_of
 from autograd_core.graph.node import Node, walk
@@ -36,10 +37,14 @@ def cotangents(outputs: Sequence[Node], nodes: list[Node]) -> dict[Node, Any]:
 
 @dataclass
 class Subject:
-    """A graph. `names` stand in for those that nodes lack; `title` is the function's name."""
+    """A graph. `names` stand in for those that nodes lack; `title` is the function's name.
+
+    `transforms` spells those that wrap the function, as "hessian({})" does.
+    """
 
     outputs: list[Node]
     title: str = "y"
+    transforms: str = "{}"
     names: dict[Node, str] = field(default_factory=dict)
     arguments: list[Tensor] = field(default_factory=list)
     provenance: Provenance = field(default_factory=Provenance)
@@ -55,7 +60,7 @@ class Subject:
     @property
     def is_derivative(self) -> bool:
         """Whether the result is itself a derivative, as that of `ag.grad(f)` is."""
-        return any(node in self.provenance.derivatives for node in self.outputs)
+        return self.provenance.differentiated is not None
 
     def gradient(self, node: Node) -> Any:
         g = plain(self.cotangents.get(node, node.dtype.type(0)))
@@ -111,15 +116,14 @@ def _call(function: Callable[..., Any], args: Sequence[Any], argnums: Any, wrt: 
     labels = _parameter_names(function, len(args))
     if argnums is None:
         argnums = _default_variables(args, labels, wrt)
-    subject = Subject([], _title(function))
+    subject = Subject([], _title(function), _transforms(function))
     data = [_as_data(arg, label) for arg, label in zip(args, labels, strict=True)]
     of_variables, chosen = focused(function, argnums, data, {})
     chosen_labels = focused(function, argnums, labels, {})[1]
     variables = [
         _as_variables(arg, label, subject) for arg, label in zip(chosen, chosen_labels, strict=True)
     ]
-    with subject.provenance.watching(), np.errstate(all="ignore"):
-        results = flatten(of_variables(*variables))[0]
+    results = flatten(subject.provenance.run(of_variables, variables))[0]
     if not results:
         raise TypeError("The function returned nothing to draw.")
     subject.outputs = [
@@ -192,8 +196,15 @@ def _positional_names(function: Callable[..., Any]) -> list[str]:
     return [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
 
 
+def _transforms(function: Callable[..., Any]) -> str:
+    names = re.findall(r"(\w+)\(", getattr(function, "__name__", ""))
+    return "".join(f"{name}(" for name in names) + "{}" + ")" * len(names)
+
+
 def _title(function: Callable[..., Any]) -> str:
-    """The function's name if it is short, since every gradient repeats it."""
+    """The name of the user's function if it is short, since every gradient repeats it."""
     function = inspect.unwrap(function)
-    is_short = inspect.isfunction(function) and len(function.__name__) <= _LONGEST_TITLE
-    return function.__name__ if is_short else "f"
+    is_own = inspect.isfunction(function) and not function.__code__.co_filename.startswith(
+        LIBRARIES
+    )
+    return function.__name__ if is_own and len(function.__name__) <= _LONGEST_TITLE else "f"

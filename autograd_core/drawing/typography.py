@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,7 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 
+@lru_cache(maxsize=4096, typed=True)
 def symbol(name: Any) -> str:
     """A name as it is shown. Whatever is not a letter with an accent or a number stays as typed.
 
@@ -66,8 +68,8 @@ def derivative(of: str, by: str) -> str:
     return f"∂{of}/∂{by}"
 
 
-def number(value: Any) -> str:
-    """Three significant digits.
+def number(value: Any, digits: int = 3) -> str:
+    """A number rounded to significant digits.
 
     >>> [number(x) for x in (-0.15703, 1234.5, 1.5e-7, -0.0, np.inf)]
     ['−0.157', '1230', '1.5e−7', '0', '∞']
@@ -75,8 +77,8 @@ def number(value: Any) -> str:
     value = float(value) + 0.0
     if value != value:
         return "NaN"
-    text = f"{value:.3g}"
-    if 999 < abs(value) < 99_950:
+    text = f"{value:.{digits}g}"
+    if "e+" in text and abs(float(text)) < 100_000:
         text = f"{float(text):.0f}"
     return re.sub(r"e\+?(-?)0*", r"e\1", text).replace("-", "−").replace("inf", "∞")
 
@@ -134,6 +136,7 @@ _COMMANDS = {
 _TOKEN = re.compile(
     rf"(?P<accented>.[{''.join(_ACCENTS.values())}])|(?P<exponent>(?<=\d)e−?\d+)"
     rf"|(?P<word>[A-Za-z]{{2,}})|(?P<lowered>[{_LOWERED}]+)|(?P<raised>[{_RAISED}]+)"
+    rf"|\^(?P<power>[\d.]+|[^\W\d_][{_LOWERED}]*(?![\w(]))"
     r"|(?P<space>(?<=[\w,]) (?=\w))|."
 )
 
@@ -152,6 +155,8 @@ def _latex_token(match: re.Match[str]) -> str:
             return f"_{{{text.translate(_ON_THE_LINE)}}}"
         case "raised":
             return f"{{}}^{{{text.translate(_ON_THE_LINE)}}}"
+        case "power":
+            return f"{{}}^{{{latex(text[1:])}}}"
         case "space":
             return r"\ "
     return _COMMANDS.get(text, text)

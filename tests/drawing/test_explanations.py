@@ -115,6 +115,16 @@ def test_names_stay_text_in_latex():
     assert r"\$\} \backslash x \& 5\%\_" in ag.explain(2 * x, x).latex()
 
 
+def test_a_single_step_is_not_restated():
+    explanation = ag.explain(lambda x: 2**x, 3.0)
+    assert str(explanation).splitlines() == ["∂f/∂x = f·0.693", "      = 5.55"]
+
+
+def test_the_slope_of_tanh_is_written_in_its_result():
+    explanation = ag.explain(lambda x: 3 * ag.name(np.tanh(x), "z"), 0.5)
+    assert "= 3 · (1 − z²)" in str(explanation)
+
+
 def test_an_array_result_is_refused():
     x = ag.Tensor([1.0, 2.0])
     with pytest.raises(ValueError, match=r"scalar result, but got shape \(2,\)"):

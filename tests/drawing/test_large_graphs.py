@@ -18,10 +18,10 @@ def test_a_very_deep_graph_is_collapsed_and_says_so():
     assert len(boxes(picture)) <= 10
     assert box(picture, "x") == ["x = 0", "∂y/∂x = 1"]
     assert box(picture, "y")[1] == "1e5"
-    assert re.match(r"[\d,]+ of [\d,]+ nodes are left out", heading(picture)[-1])
     ((summary, *_),) = boxes(picture, "summary")
     shown = sum(lines[0].count("+") for lines in boxes(picture))
     assert summary == f"{100_000 - shown:,} operations"
+    assert heading(picture)[-1].startswith(f"{summary} left out")
 
 
 def test_a_very_wide_graph_is_collapsed():
@@ -30,6 +30,13 @@ def test_a_very_wide_graph_is_collapsed():
     assert len(boxes(picture)) <= 30
     assert box(picture, "w₁₂₃₄") == ["w₁₂₃₄ = 1230", "∂y/∂w₁₂₃₄ = 2470"]
     assert max(len(line) for lines in boxes(picture) for line in lines) < 60
+
+
+def test_a_few_boxes_with_very_many_edges_are_collapsed():
+    values = [ag.Tensor(1.0)]
+    for k in range(50):
+        values.append(ag.name(np.mean(np.stack(values)), f"h{k}"))
+    assert len(arrows(ag.draw(values[-1], wrt=values[0]))) < 30
 
 
 def test_repeated_values_do_not_blow_formulas_up():
@@ -59,7 +66,7 @@ def test_any_graph_fits_max_nodes_without_cycles_or_losses(seed, max_nodes):
     picture = ag.draw(values[-1], wrt=values[rng.integers(10, 70)], max_nodes=max_nodes)
     assert len(boxes(picture)) <= max_nodes
     named = len(boxes(picture, "forward"))
-    left_out = re.findall(r"(\d+) operations", picture.source)
+    left_out = [lines[0].split()[0] for lines in boxes(picture, "summary") if "oper" in lines[0]]
     assert 2 * named + sum(map(int, left_out)) == 120
     sorter = graphlib.TopologicalSorter()
     for source, user in re.findall(r"(n\d+) -> (n\d+)", picture.source):

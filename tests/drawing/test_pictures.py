@@ -86,6 +86,42 @@ def test_second_order():
 
 
 @pytest.mark.parametrize(
+    ("function", "formula", "slope"),
+    [(np.tanh, "sech²(x)", "−0.727"), (scipy.special.expit, "σ′(x)", "−0.0576")],
+)
+def test_a_path_through_the_backward_pass_has_its_slope(function, formula, slope):
+    picture = ag.draw(ag.grad(function), 0.5, wrt="x", detail="names")
+    assert box(picture, "∂f/∂x")[0] == f"∂f/∂x = {formula}"
+    assert arrows(picture) == {("x", "∂f/∂x"): slope}
+
+
+def force(x):
+    return ag.grad(composite)(x)
+
+
+@pytest.mark.parametrize(
+    ("function", "label"),
+    [
+        (force, "force"),
+        (ag.grad(force), "∂force/∂x"),
+        (ag.grad(lambda x: force(x) ** 2), "∂f/∂x"),
+        (ag.grad(lambda x: 3 * x), "grad(f)"),
+        (ag.jit(ag.grad(composite)), "∂f/∂x"),
+        (lambda x: ag.vjp(composite, x)[1](2.0)[0], "f"),
+    ],
+)
+def test_a_result_is_labelled_as_what_it_is(function, label):
+    lines = box(ag.draw(function, 0.5), label)
+    assert f"{function(0.5):.3g}".replace("-", "−") in (lines[-1], lines[0].split(" = ")[-1])
+
+
+def test_a_hessian_is_not_differentiated_again():
+    picture = ag.draw(ag.hessian(lambda x: np.sum(x**3)), np.array([1.0, 2.0]))
+    assert box(picture, "hessian(f)")[1:] == ["2 × 2", "rms 6.71"]
+    assert "grad rms" not in picture.source
+
+
+@pytest.mark.parametrize(
     "transform",
     [ag.jit, ag.checkpoint, ag.jacobian, ag.hessian, ag.value_and_grad, ag.vmap],
     ids=lambda transform: transform.__name__,
