@@ -183,7 +183,8 @@ class BaseMLP(Options):
             return X
         is_clean = type(X) is np.ndarray and X.dtype.kind == "f" and X.shape[1:] == (width,)
         is_named = hasattr(self, "feature_names_in_") or self._columns.has_categories
-        if is_clean and len(X) and not is_named:
+        # An optimiser's single row cannot carry names, so it is not warned about.
+        if is_clean and (len(X) == 1 or (len(X) > 1 and not is_named)):
             return X
         return self._columns.encode(check_table(self, X, reset=False))
 

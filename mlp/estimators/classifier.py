@@ -26,8 +26,8 @@ from mlp.rows import is_lazy
 class MLPClassifier(ClassifierMixin, BaseMLP):
     """A neural network for binary, multi-class or multi-label data, with its own regularisation.
 
-    Training and parameters are those of `MLPRegressor`. Probabilities come from the logits a
-    divided by sqrt(1 + π v / 8), where v is their variance under the posterior (MacKay, 1992):
+    Training and parameters are those of `MLPRegressor`. Probabilities come from the logits
+    divided by a temperature that grows with their variance under the weights' posterior:
     they are less extreme where the weights are uncertain, and the likeliest class is unchanged.
 
     >>> X = [[0, 0], [0, 1], [1, 0], [1, 1]] * 10
@@ -84,10 +84,12 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         committee, inputs = self._committee, self._scaled(X)
         logits, covariance = committee.logits(inputs), committee.covariance(inputs)
         if committee.net.likelihood == CATEGORICAL:
-            variance = _variance_between_rivals(logits, covariance)
+            square, variance = _between_rivals(logits, covariance)
+            # An empirical correction: the Gaussian overstates doubt more, the more classes it has.
+            variance = variance / (committee.net.n_outputs - 1)
         else:
-            variance = variances(covariance)
-        return committee.net.likelihood.output(logits / np.sqrt(1 + np.pi / 8 * variance))
+            square, variance = logits**2, variances(covariance)
+        return committee.net.likelihood.output(logits / temperature(square, variance))
 
     def _probabilities(self, X: Any) -> Any:
         outputs = self._outputs(X)
@@ -123,15 +125,24 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         return tags
 
 
-def _variance_between_rivals(logits: Any, covariance: Any) -> Any:
-    """The variance of a_i - a_j, averaged over pairs of different classes with weights p_i p_j."""
-    rows, classes = logits.shape
+def temperature(square: Any, variance: Any) -> Any:
+    """The T for which σ(a / T) is close to the mean of σ over N(a, variance), given a².
+
+    MacKay's (1992) T² = 1 + s, with s = π variance / 8, gives a Gaussian's tail the weight of a
+    logistic's. The divisor here restores it: log-odds grow as a² / (2 variance).
+    """
+    s = np.pi / 8 * variance
+    return np.sqrt(1 + s / (1 + (np.pi / 16) ** 2 * square / (1 + s)))
+
+
+def _between_rivals(logits: Any, covariance: Any) -> tuple[Any, Any]:
+    """The square and the variance of a_i - a_j, averaged over pairs i ≠ j with weights p_i p_j."""
+    first, second = np.triu_indices(logits.shape[1], 1)
+    weights = ag.softmax(logits[:, first] + logits[:, second], axis=-1)
     own = variances(covariance)
-    differences = own[:, :, None] + own[:, None, :] - 2 * covariance
-    pairs = np.where(np.eye(classes, dtype=bool), -np.inf, logits[:, :, None] + logits[:, None, :])
-    weights = ag.softmax(pairs.reshape(rows, classes**2), axis=-1)
-    variance = np.sum(weights * differences.reshape(weights.shape), axis=1, keepdims=True)
-    return np.maximum(variance, 0.0)
+    variance = np.maximum(own[:, first] + own[:, second] - 2 * covariance[:, first, second], 0.0)
+    square = (logits[:, first] - logits[:, second]) ** 2
+    return np.sum(weights * square, axis=1)[:, None], np.sum(weights * variance, axis=1)[:, None]
 
 
 def _read_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ import autograd_core as ag
 from mlp import errors
 from mlp.estimators.sampling import KeptRows
 from mlp.evidence.expansion import Expansion, normalised, resolve_structure
-from mlp.evidence.posterior import Posterior
+from mlp.evidence.posterior import Posterior, variances
 from mlp.evidence.procedure import reestimate_decay, reestimate_precision, weight_groups
 from mlp.likelihoods import BERNOULLI, CATEGORICAL, GAUSSIAN
 from mlp.network import Network
@@ -56,22 +56,31 @@ class Committee:
         return pooled_logits(self.net, self.weights, self.shares, X)
 
     def covariance(self, X: Any) -> Any:
-        """The logits' covariance, (N, K, K), under the members' posteriors."""
+        """The covariance of a classifier's logits, (N, K, K), averaged over the members."""
         total: Any = 0.0
         for share, posterior, directions in zip(
             self.shares, self.assessment.posteriors, self.assessment.confidence, strict=True
         ):
             own = posterior.covariance.of_logits(self.net, posterior.weights, X)
-            if len(directions):
-                own = own - _covariance_along(self.net, posterior.weights, directions, X)
-            total = total + share * own
+            ignored = _covariance_along(self.net, posterior.weights, directions, X)
+            total = total + share * (own - ignored)
         return total
 
-    def disagreement(self, X: Any) -> Any:
-        """The variance of the logits from one member to another."""
+    def variance(self, X: Any) -> Any:
+        """The members' typical posterior variance of the logits, plus their disagreement.
+
+        The mean is geometric: in a gap between the data, the linearised variance of one wiggly
+        member can be a thousand times the others'.
+        """
         mean = self.logits(X)
-        members = zip(self.shares, self.weights, strict=True)
-        return sum(share * (_logits(self.net, w, X) - mean) ** 2 for share, w in members)
+        typical: Any = 1.0
+        disagreement: Any = 0.0
+        for share, posterior in zip(self.shares, self.assessment.posteriors, strict=True):
+            own = posterior.covariance.of_logits(self.net, posterior.weights, X)
+            typical = typical * variances(own) ** share
+            deviation = _logits(self.net, posterior.weights, X) - mean
+            disagreement = disagreement + share * deviation**2
+        return typical + disagreement
 
     def rows_for_logits(self) -> int:
         return block_rows_for(sum(self.net.sizes))

@@ -17,7 +17,6 @@ from sklearn.utils.validation import check_array
 from mlp.estimators.base import BaseMLP, has_partial_fit
 from mlp.estimators.scaling import Scaler
 from mlp.estimators.tables import as_array, is_frame
-from mlp.evidence.posterior import variances
 from mlp.likelihoods import POISSON
 from mlp.network import Network
 from mlp.rows import is_lazy
@@ -109,7 +108,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
 
     def _mean_and_std(self, include_noise: bool, X: Any) -> Any:
         committee, mean, inputs = self._committee, self._mean(X), self._scaled(X)
-        variance = variances(committee.covariance(inputs)) + committee.disagreement(inputs)
+        variance = committee.variance(inputs)
         noise = committee.assessment.noise_variance
         if committee.net.likelihood == POISSON:
             variance, noise = variance * mean**2, mean

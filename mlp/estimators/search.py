@@ -3,7 +3,7 @@
 Budgets count floating-point operations and never seconds, so that a fit is reproducible.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -83,9 +83,11 @@ class Climber:
         structure = cheapest_structure(net, objective.n_rows)
         self.cost = step_cost(net, objective.n_rows, structure)
         groups = weight_groups(net, start.groups)
-        self.posteriors: Iterator[Posterior] = climb(objective, w, groups, structure, warm_up)
+        self.hurdle = hurdle = input_hurdle(objective) if start.groups == "inputs" else 1.0
+        hurdles = np.where(groups < net.n_inputs, hurdle, 1.0)
+        self.posteriors = climb(objective, w, groups, structure, warm_up, hurdles)
         first = next(self.posteriors)
-        evidence = first.log_evidence / self.rows
+        evidence = self._evidence(first)
         self.run = Run(start, first, [evidence], warm_up, evidence)
         tick(warm_up)
 
@@ -96,15 +98,31 @@ class Climber:
             run.steps + STEPS_PER_ESTIMATE <= at_most and self._is_rising()
         ):
             posterior = next(self.posteriors)
-            run.curve.append(posterior.log_evidence / self.rows)
+            run.curve.append(self._evidence(posterior))
             run.steps += STEPS_PER_ESTIMATE
             if run.steps <= at_least or run.curve[-1] > run.evidence:
                 run.posterior, run.evidence = posterior, run.curve[-1]
             self.tick(STEPS_PER_ESTIMATE)
 
+    def _evidence(self, posterior: Posterior) -> float:
+        """The log evidence for each row, less a price for each input that cleared the hurdle."""
+        by_input = np.sum(posterior.determined[posterior.net.positions[0][:-1]], axis=1)
+        price = (self.hurdle - 1) / 2 * np.sum(np.minimum(4 * by_input, 1))
+        return (posterior.log_evidence - price) / self.rows
+
     def _is_rising(self, window: int = 4) -> bool:
         recent, earlier = self.run.curve[-window:], self.run.curve[:-window]
         return not earlier or max(recent) - max(earlier) > RISING * window * STEPS_PER_ESTIMATE
+
+
+def input_hurdle(objective: Objective) -> float:
+    """How clearly an input must matter to keep a weak prior of its own.
+
+    Among many inputs and few rows, some fit the noise by chance, and a prior for each would let
+    the evidence pick them out. The best of D useless inputs reaches about 2 log D.
+    """
+    inputs = objective.net.n_inputs
+    return 1 + min(10 * (inputs - 1) / objective.total_weight, 2 * np.log(inputs))
 
 
 def begin(objective: Objective, start: Start, rng: np.random.Generator) -> tuple[Objective, Any]:
@@ -185,7 +203,7 @@ def go_on(
 def nonlinear_gain(runs: list[Run]) -> float:
     """How far the best log evidence for each row exceeds the nearly linear start's."""
     best = max(run.evidence for run in runs)
-    return max((best - run.curve[:4][-1] for run in runs if run.start is LINEAR), default=0.0)
+    return max((best - run.curve[:4][-1] for run in runs if run.start == LINEAR), default=0.0)
 
 
 def share_out(runs: list[Run], gain: float) -> list[tuple[float, Run]]:
@@ -196,8 +214,11 @@ def share_out(runs: list[Run], gain: float) -> list[tuple[float, Run]]:
     """
     runs = sorted(runs, key=lambda run: -run.evidence)
     shortfall = runs[0].evidence - np.array([run.evidence for run in runs])
-    freedom = np.array([run.posterior.effective_parameters for run in runs])
-    spread = 0.06 + np.where(freedom > freedom[0], min(gain, 0.5) / 2, 0.0)
+    freedom = runs[0].posterior.effective_parameters
+    is_freer = [
+        run.start != LINEAR and run.posterior.effective_parameters > freedom for run in runs
+    ]
+    spread = 0.06 + np.where(is_freer, min(gain, 0.5) / 2, 0.0)
     shares = np.exp(-shortfall / spread)
     shares[shares < SMALLEST_SHARE] = 0.0
     return [(share, run) for share, run in zip(shares / shares.sum(), runs, strict=True) if share]

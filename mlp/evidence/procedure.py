@@ -50,11 +50,14 @@ def weight_groups(net: Network, groups: Any) -> np.ndarray:
     return weight_groups(net, np.concatenate(labels))
 
 
-def reestimate_decay(posterior: Posterior, groups: np.ndarray) -> np.ndarray:
-    """α_g = γ_g / |w_g|² for each group g."""
+def reestimate_decay(posterior: Posterior, groups: np.ndarray, hurdle: Any = 1.0) -> np.ndarray:
+    """α_g = hurdle γ_g / |w_g|² for each group g.
+
+    A group settles at a finite α only if its squared signal-to-noise ratio exceeds the hurdle.
+    """
     size = np.bincount(groups, posterior.weights**2)[groups]
     determined = np.bincount(groups, posterior.determined)[groups]
-    return _towards(posterior.weight_decay, determined, size)
+    return _towards(posterior.weight_decay, hurdle * determined, size)
 
 
 def reestimate_precision(posterior: Posterior, expansion: Expansion) -> np.ndarray:
@@ -72,7 +75,12 @@ def _towards(precision: np.ndarray, count: np.ndarray, squares: np.ndarray) -> n
 
 
 def climb(
-    objective: Objective, w: np.ndarray, groups: np.ndarray, structure: str, warm_up: int
+    objective: Objective,
+    w: np.ndarray,
+    groups: np.ndarray,
+    structure: str,
+    warm_up: int,
+    hurdle: Any = 1.0,
 ) -> Iterator[Posterior]:
     """The posterior after `warm_up` steps from w, and after every two more, without end.
 
@@ -87,7 +95,7 @@ def climb(
         if step >= 0 and step % STEPS_PER_ESTIMATE == 0:
             posterior = Posterior.of(expansion, decay, precision)
             yield posterior
-            decay = np.minimum(reestimate_decay(posterior, groups), most_decay)
+            decay = np.minimum(reestimate_decay(posterior, groups, hurdle), most_decay)
             precision = np.minimum(reestimate_precision(posterior, expansion), most_precision)
             error = normalised(objective, decay, precision)
         value, gradient = error.value_and_grad(w)
@@ -124,8 +132,9 @@ def maximize_evidence(
     groups = weight_groups(objective.net, groups)
     if not np.all(objective.weight_decay):
         objective = _with_weak_prior(objective, w)
-    labels = groups + 1j * np.asarray(objective.weight_decay)
-    structure = resolve_structure(objective, structure, labels)
+    log_decay = np.bincount(groups, np.log(coefficients_of(objective)[0])) / np.bincount(groups)
+    objective = objective.replace(weight_decay=np.exp(log_decay)[groups])
+    structure = resolve_structure(objective, structure, groups)
     warm_up = min(10, max_iter)
     posteriors = climb(objective, w, groups, structure, warm_up)
     with one_blas(), progress_bar(max_iter, "evidence") as bar:
@@ -146,5 +155,6 @@ def _with_weak_prior(objective: Objective, w: np.ndarray) -> Objective:
         return objective.replace(weight_decay=0.1)
     variance = 2 * objective.output_errors(np.zeros_like(w)) / objective.total_weight
     variance[variance == 0] = 1.0
-    decay = 0.1 / max(1.0, variance.max())
+    decay, last = np.full(len(w), 0.1), objective.net.positions[-1]
+    decay[last[last >= 0]] /= variance.max()
     return objective.replace(weight_decay=decay, noise_precision=10 / variance)

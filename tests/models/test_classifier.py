@@ -1,0 +1,111 @@
+"""The classifier's labels and probabilities, on data whose truth is known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit, softmax
+from sklearn.datasets import make_moons
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+
+import autograd_core as ag
+import mlp
+from mlp.estimators.classifier import temperature
+
+NAMES = np.array(["ash", "birch", "cedar"])
+CENTRES = np.array([[0.0, 2.0], [2.0, -1.0], [-2.0, -1.0]])
+
+
+def clusters(rows, seed):
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(3, size=rows)
+    return CENTRES[labels] + rng.normal(size=(rows, 2)), NAMES[labels]
+
+
+@pytest.fixture(scope="module")
+def model():
+    return mlp.MLPClassifier((6,), random_state=0).fit(*clusters(300, seed=0))
+
+
+def test_probabilities_approach_the_true_ones(model):
+    X, _ = clusters(300, seed=1)
+    truth = softmax(-0.5 * np.sum((X[:, None] - CENTRES) ** 2, axis=2), axis=1)
+    probabilities = model.predict_proba(X)
+    assert np.mean(np.abs(probabilities - truth)) < 0.02
+    assert_array_equal(model.predict(X), NAMES[probabilities.argmax(axis=1)])
+
+
+def test_sensitivities_and_gradients_equal_differences(model):
+    x = np.array([[0.9, 0.4]])
+    steps = 1e-5 * np.eye(2)
+    differences = (model.predict_proba(x + steps) - model.predict_proba(x - steps)).T / 2e-5
+    assert_allclose(model.sensitivities(x)[0], differences, atol=1e-7)
+    assert_allclose(
+        ag.grad(lambda x: model.predict_proba(x)[0, 1])(x)[0], differences[1], atol=1e-7
+    )
+
+
+def test_uncertain_weights_make_probabilities_less_extreme():
+    X, y = make_moons(100, noise=0.2, random_state=0)
+    model = mlp.MLPClassifier((6,), random_state=0, n_starts=3).fit(X, y)
+    test_X, test_y = make_moons(1000, noise=0.2, random_state=1)
+    assert model.score(test_X, test_y) > 0.94
+    far = np.random.default_rng(0).normal(0, 10, (100, 2))
+    inputs = (far - X.mean(axis=0)) / X.std(axis=0)
+    logits = model.shares_ @ [each.predict(inputs)[0][:, 0] for each in model.posteriors_]
+    moderated = model.predict_proba(far)[:, 1]
+    assert np.all(np.abs(moderated - 0.5) < np.abs(expit(logits) - 0.5))
+    assert np.mean(np.abs(expit(logits) - moderated)) > 0.02
+
+
+@pytest.mark.parametrize("distance", [2.0, 5.0])
+def test_separable_classes_are_predicted_as_well_as_by_logistic_regression(distance):
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=2150)
+    X = rng.normal(size=(2150, 4)) + distance * y[:, None]
+    X /= X.std(axis=0)
+    ours, linear = (
+        log_loss(y[150:], each.fit(X[:150], y[:150]).predict_proba(X[150:]))
+        for each in (mlp.MLPClassifier((20,), random_state=0), LogisticRegression())
+    )
+    assert ours < 1.1 * linear
+
+
+@pytest.mark.parametrize("variance", [0.0, 1.0, 10.0, 1000.0])
+def test_temperature_matches_the_integral_far_into_the_tail(variance):
+    z = np.linspace(-12, 12, 20001)
+    a = np.array([0.1, 1.0, 2.0, 4.0]) * np.sqrt(3 + variance)
+    wrong = expit(-a[:, None] - np.sqrt(variance) * z) @ np.exp(-(z**2) / 2)
+    wrong /= np.sum(np.exp(-(z**2) / 2))
+    assert_allclose(a / temperature(a**2, variance), np.log(1 / wrong - 1), rtol=0.04)
+
+
+def test_multi_label():
+    X = np.random.default_rng(0).normal(size=(600, 2))
+    y = np.column_stack([X[:, 0] > 0, np.abs(X[:, 1]) > 0.7]).astype(int)
+    model = mlp.MLPClassifier((6,), random_state=0, max_iter=40).fit(X[:300], y[:300])
+    assert model.score(X[300:], y[300:]) > 0.95
+    assert_array_equal(model.predict(X), model.predict_proba(X) > 0.5)
+
+
+@pytest.mark.parametrize("dtype", ["category", "string", object])
+def test_labels_as_pandas_holds_them(model, dtype):
+    X, y = clusters(300, seed=0)
+    other = mlp.MLPClassifier((6,), random_state=0).fit(X, pd.Series(y, dtype=dtype))
+    assert_array_equal(other.predict(X), model.predict(X))
+    with pytest.raises(ValueError, match="NaN"):
+        mlp.MLPClassifier().fit(X[:3], pd.Series(["a", None, "b"], dtype=dtype))
+
+
+def test_partial_fit_meets_classes_one_at_a_time():
+    X, y = clusters(300, seed=0)
+    model = mlp.MLPClassifier((6,), random_state=0, learning_rate_init=0.02)
+    with pytest.raises(ValueError, match="classes must be passed"):
+        model.partial_fit(X, y)
+    for _ in range(20):
+        for name in NAMES:
+            model.partial_fit(X[y == name][:80], y[y == name][:80], classes=NAMES)
+    assert model.score(X, y) > 0.9
+    with pytest.raises(ValueError, match="elm"):
+        model.partial_fit(X[:1], ["elm"])
