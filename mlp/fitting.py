@@ -165,7 +165,8 @@ def _better_of(first: Callable[[], Fit], second: Callable[[], Fit]) -> Fit:
     if (fit.success and not fit.singular) or fit.status == "interrupted":
         return fit
     other = second()
-    margin = 1e-9 * abs(fit.fun) * (1 if other.success and not fit.success else -1)
+    wins_a_tie = other.success and fit.status in ("max_iter", "stalled")
+    margin = 1e-9 * abs(fit.fun) * (1 if wins_a_tie else -1)
     return other if other.fun < fit.fun + margin else fit
 
 

@@ -78,6 +78,12 @@ class LocalModel:
         return self._step(u, curvatures + shift)
 
 
+def defined(curvature: np.ndarray) -> np.ndarray:
+    """Curvature that does not exist, as at the tip of a cone, counts as none."""
+    finite = np.isfinite(curvature)
+    return curvature if finite.all() else np.where(finite, curvature, 0.0)
+
+
 def balance(hessian: np.ndarray, scale: np.ndarray) -> np.ndarray:
     """Scales that bring each row's largest entry near 1 (Ruiz, 2001), starting from `scale`."""
     magnitudes = np.abs(hessian)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlp.optimizers.local_model import EPS
+from mlp.optimizers.local_model import EPS, defined
 from mlp.optimizers.run import Run
 from mlp.optimizers.threads import one_blas
 
@@ -87,7 +87,7 @@ def levenberg_marquardt(run: Run) -> None:
     with one_blas():
         while True:
             x, value, gradient = run.point
-            curvature = problem.hessian(x) if slow else problem.gauss_newton(x)
+            curvature = defined(problem.hessian(x) if slow else problem.gauss_newton(x))
             if marquardt is None:
                 stiffest = np.abs(np.diagonal(curvature)).max() or np.abs(gradient).max()
                 marquardt = Marquardt(damping=1e-3 * stiffest)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from mlp.optimizers.local_model import LocalModel, balance, from_hessian, from_products
+from mlp.optimizers.local_model import LocalModel, balance, defined, from_hessian, from_products
 from mlp.optimizers.parameters import Bounds, Layout
 from mlp.optimizers.problem import Point, Problem
 from mlp.optimizers.result import History, Result
@@ -33,8 +33,7 @@ MESSAGES = {
     "function may have a kink or the edge of its domain here, or be noisy or badly scaled.",
     "diverged": "Diverged: the steps climbed or reached NaN or infinity. Use a smaller "
     "learning_rate or a safeguarded method.",
-    "unbounded": "Diverged: the value keeps falling as the parameters grow, so the function "
-    "seems to be unbounded below.",
+    "unbounded": "Diverged: the value keeps falling, so the function seems unbounded below.",
     "max_iter": "Reached max_iter, the limit on iterations, before converging.",
     "interrupted": "Interrupted. x is the best point so far.",
     "callback": "Stopped by the callback.",
@@ -122,7 +121,7 @@ class Run:
         self._bar.update()
         if self._callback is not None:
             self._call_back()
-        if np.abs(point.x).max() > _HUGE and np.abs(self.first.x).max() < _HUGE:
+        if point.x @ point.x > _HUGE**2 > self.first.x @ self.first.x:
             raise Stop(Verdict("unbounded" if point is self.best else "diverged"))
         if self.tol is None and self.nit >= self._next_examination and self._settled(previous):
             verdict = self.examine()
@@ -151,10 +150,10 @@ class Run:
 
         if krylov is not None:
             model = from_products(
-                lambda v: _defined(self.problem.hvp(x, spread(v)))[free], gradient[free], krylov
+                lambda v: defined(self.problem.hvp(x, spread(v)))[free], gradient[free], krylov
             )
         else:
-            hessian = _defined(self.problem.hessian(x))[np.ix_(free, free)]
+            hessian = defined(self.problem.hessian(x))[np.ix_(free, free)]
             scale = balance(hessian, 1 / self.size[free]) if scale is None else scale[free]
             model = from_hessian(hessian, gradient[free], scale)
         return replace(model, directions=spread(model.directions), scale=spread(model.scale))
@@ -255,7 +254,8 @@ class Run:
         x, value, _ = self.point
         if abs(value - previous.value) <= 1e-14 * abs(value) or self._gradient_norms[-1] < 1e-140:
             return True
-        return bool((np.abs(x - previous.x) <= 1e-11 * self.size).all())
+        relative_move = (x - previous.x) / self.size
+        return bool(relative_move @ relative_move <= 1e-26 * len(x))
 
     def _stop_if_finished(self) -> None:
         if self._meets_tol(self.point) and self.nit >= self._next_examination:
@@ -280,8 +280,3 @@ class Run:
     def _runs_away(self) -> bool:
         grown = np.abs(self.point.x).max() > 1e8 * max(np.abs(self.first.x).max(), 1.0)
         return bool(grown and self.point.value < min(0.0, self.first.value))
-
-
-def _defined(curvature: np.ndarray) -> np.ndarray:
-    """Curvature that does not exist, as at the tip of a cone, counts as none."""
-    return np.nan_to_num(np.asarray(curvature, dtype=float), nan=0.0, posinf=0.0, neginf=0.0)

@@ -59,6 +59,8 @@ class Candidate:
         fallen = max(self.start.value - value, 0.0)
         negligible = _NEGLIGIBLE_GAIN * abs(value)
         if distance <= _CLOSE:
+            if self._is_in_a_spike():
+                return Verdict("stalled")
             # Close by the parameters' sizes is not close if a large offset makes up those sizes.
             negligible += min(self._rounding(), EPS * fallen)
             for fraction in (1.0, 0.1, 0.01) if step.gain > negligible else ():
@@ -85,6 +87,12 @@ class Candidate:
         if bends_down and (lower := self._way_down(allowance=0.0)) is not None:
             return Verdict("saddle", lower=lower)
         return Verdict("converged")
+
+    def _is_in_a_spike(self) -> bool:
+        """Whether descent has only steepened the slope, as when a fitted spread shrinks to 0."""
+        steepness = np.abs(self.point.gradient) @ self.size
+        at_start = np.abs(self.start.gradient) @ self.size
+        return bool(steepness > 1e6 * (at_start + abs(self.start.value) + abs(self.point.value)))
 
     def _reach(self, move: np.ndarray) -> float:
         """The largest change to any parameter, as a fraction of its size."""

@@ -110,6 +110,11 @@ def test_a_stationary_point_between_two_peaks_is_left():
     assert abs(fit.x) == pytest.approx(2, abs=0.01)
 
 
+def test_a_valley_that_leads_to_infinity_is_no_minimum():
+    fit = mlp.least_squares(PROBLEMS["Beale"][0], [10, 10])
+    assert not fit.success or fit.fun < 1e-20
+
+
 def test_no_errors_without_convergence():
     fit = mlp.least_squares(lambda p: np.exp(p * T) - Y, 3, max_iter=2)
     assert not fit.success
@@ -152,6 +157,13 @@ def test_separated_classes_have_no_estimate(overlap):
     fit = mlp.maximum_likelihood(logistic_nll, np.zeros(2), args=(design, labels))
     assert not fit.success
     assert np.isnan(fit.stderr).all()
+
+
+def test_a_spread_that_collapses_onto_one_point_is_no_estimate():
+    fit = mlp.maximum_likelihood(
+        lambda p: np.log(p[1]) + (3 - p[0]) ** 2 / (2 * p[1] ** 2), [0, 1], max_iter=500
+    )
+    assert not fit.success
 
 
 def test_bad_input():

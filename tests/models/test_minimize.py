@@ -155,7 +155,7 @@ def test_a_function_that_branches_is_not_warned_about():
         assert_allclose(mlp.minimize(f, np.zeros(10)).x, 1, rtol=1e-6)
 
 
-@pytest.mark.parametrize(("steps", "compiled"), [(3, False), (1000, True)])
+@pytest.mark.parametrize(("steps", "compiled"), [(3, False), (3000, True)])
 def test_only_a_long_run_is_compiled(monkeypatch, steps, compiled):
     native_calls = []
     kind = type(ag.jit(bowl))

@@ -89,6 +89,13 @@ def test_the_seed_decides_the_order_of_the_rows():
     assert len({train(seed).tobytes() for seed in (None, 1, 2)}) == 3
 
 
+def test_epochs_on_dask_arrays_equal_those_in_memory():
+    array = pytest.importorskip("dask.array")
+    lazy = mlp.Objective(LINE, array.from_array(X, chunks=(5, 2)), array.from_array(T, chunks=3))
+    options = {"method": "adam", "batch_size": 4, "seed": 1, "max_iter": 2}
+    assert_allclose(mlp.minimize(lazy, ZERO, **options).x, mlp.minimize(LINEAR, ZERO, **options).x)
+
+
 def test_epochs_resume_from_their_state():
     def loss(w, _, design, t):
         return np.sum((design @ w - t) ** 2) / 2

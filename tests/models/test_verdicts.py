@@ -111,6 +111,13 @@ def test_a_trial_that_raises_is_rejected(method):
     assert mlp.minimize(f, 0.5, method).x == pytest.approx(0.01)
 
 
+@pytest.mark.parametrize("method", SAFEGUARDED)
+def test_a_start_where_the_hessian_is_infinite(method):
+    result = mlp.minimize(lambda x: np.abs(x) ** 1.5 - 3 * x, 0.0, method)
+    assert result.success
+    assert result.x == pytest.approx(4)
+
+
 @pytest.mark.parametrize("max_iter", [20, 5000])
 @pytest.mark.parametrize("method", ["gd", "sgd"])
 def test_divergence_is_reported(method, max_iter):
