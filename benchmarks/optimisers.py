@@ -13,6 +13,8 @@ import numpy as np
 
 import mlp
 from benchmarks.timing import pretty, print_header, print_row, seconds_per_call
+from mlp.optimizers.epochs import Epoch
+from mlp.optimizers.rules import Sgd
 
 
 def regression(rows, sizes):
@@ -42,25 +44,34 @@ def jax_epoch(net, w, X, t, rate):
 
 
 def epoch():
-    """One step for each row. Our time includes the value and gradient kept in the history."""
-    print_header(
-        "sequential descent", "JAX `lax.scan`", "an epoch of 20", "ratio", "alone", "ratio"
-    )
+    """One step for each row. Unlike JAX, `minimize` also finds each epoch's value and gradient."""
+    contenders = "the compiled epoch", "`minimize`, each of 20 epochs", "`minimize`, one epoch"
+    print_header("sequential descent", "JAX `lax.scan`", *contenders)
     for rows, sizes in [(1000, [8, 50, 1]), (1013, [7, 45, 1])]:
-        net, X, t = regression(rows, sizes)
-        objective, w = mlp.Objective(net, X, t), net.init(0)
+        peer, *times = time_epochs(*regression(rows, sizes))
+        cells = [f"{pretty(seconds)} ({peer / seconds:.1f}x)" for seconds in times]
+        print_row(f"{rows:,} rows, {'-'.join(map(str, sizes))}", pretty(peer), *cells)
 
-        def ours(epochs, objective=objective, w=w):
-            return mlp.minimize(objective, w, "sgd", learning_rate=0.01, max_iter=epochs).x
 
-        theirs = jax_epoch(net, w, X, t, 0.01)
-        expected = net.pack([tuple(map(np.asarray, layer)) for layer in theirs()])
-        np.testing.assert_allclose(ours(1), expected, atol=1e-10)
-        peer = seconds_per_call(theirs)
-        many, one = seconds_per_call(lambda: ours(20)) / 20, seconds_per_call(lambda: ours(1))
-        label = f"{rows:,} rows, {'-'.join(map(str, sizes))}"
-        ratios = f"{peer / many:.1f}x", f"{peer / one:.1f}x"
-        print_row(label, pretty(peer), pretty(many), ratios[0], pretty(one), ratios[1])
+def time_epochs(net, X, t, rate=0.01):
+    objective, w = mlp.Objective(net, X, t), net.init(0)
+    sweep = Epoch(lambda w, _, X, t: np.sum((net.logits(w, X) - t) ** 2) / 2, Sgd())
+
+    def compiled_epoch():
+        return sweep(Sgd().start(w), (X, t), (), 1, rate)[0]["x"]
+
+    def train(epochs):
+        return mlp.minimize(objective, w, "sgd", learning_rate=rate, max_iter=epochs).x
+
+    theirs = jax_epoch(net, w, X, t, rate)
+    expected = net.pack([tuple(map(np.asarray, layer)) for layer in theirs()])
+    np.testing.assert_allclose([compiled_epoch(), train(1)], [expected] * 2, atol=1e-10)
+    return (
+        seconds_per_call(theirs),
+        seconds_per_call(compiled_epoch),
+        seconds_per_call(lambda: train(20)) / 20,
+        seconds_per_call(lambda: train(1)),
+    )
 
 
 def overhead():

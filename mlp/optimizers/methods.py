@@ -56,7 +56,7 @@ def automatic_stages(name: str, parameters: int) -> list[Stage]:
     """The method `name`, helped out by the exact Hessian when it is slow or stops short."""
     first = Stage(name, METHODS[name].steps)
     short_finish = [stage._replace(most=100) for stage in FINISH]
-    if parameters > _CHEAP_HESSIAN:
+    if name == "lm" or parameters > _CHEAP_HESSIAN:
         return [first, *short_finish]
     # Newton steps crawl along kinks, so the first method gets a second turn.
     return [first._replace(most=200), *short_finish, first, *FINISH]
