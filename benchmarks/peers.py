@@ -23,7 +23,7 @@ JOBS = ("gradient", "hvp", "jacobian", "hessian", "rows")
 
 
 def namespace(module, **more):
-    return SimpleNamespace(**{**vars(module), **more})
+    return SimpleNamespace(**{**vars(module), "fold": functools.reduce, **more})
 
 
 def special(module):
@@ -101,6 +101,7 @@ def jax_jit(job, terms, params, data):
     jax.config.update("jax_cpu_enable_async_dispatch", False)  # faster when each call is awaited
     xp = namespace(jax.numpy, **special(jax.scipy.special), grad=jax.grad, vmap=jax.vmap)
     xp.logsumexp, xp.log_softmax, xp.scan = jax.nn.logsumexp, jax.nn.log_softmax, jax.lax.scan
+    xp.fold = lambda step, xs, start: xp.scan(lambda *a: (step(*a), None), start, xs)[0]
     library = namespace(jax, hvp=forward_over_reverse(jax))
     if job == "jacobian":
         library.jacobian = cheaper_jacobian(jax, terms, params, data)

@@ -265,15 +265,18 @@ def trajectory(rng, steps):
     return (np.array([1.1, 0.4, 0.1, 0.4]),), (rng.uniform(1, 3, (steps, 2)),)
 
 
-@program(trajectory, (20,), (150,), "hessian", "")
+@program(trajectory, (20,), (1000,), "hessian", "")
 def unrolled_pendulum(xp, params, observed):
+    """A Python `for` loop, except in JAX: XLA's time on that grows exponentially, so it scans."""
     gravity, friction, angle, speed = (params[0][k] for k in range(4))
-    total = 0.0
-    for step in range(len(observed)):
+
+    def step(state, seen):
+        angle, speed, total = state
         speed = speed - 0.05 * (gravity * xp.sin(angle) + friction * speed)
         angle = angle + 0.05 * speed
-        total = total + (angle - observed[step, 0]) ** 2
-    return total
+        return angle, speed, total + (angle - seen) ** 2
+
+    return xp.fold(step, observed[:, 0], (angle, speed, 0 * angle))[2]
 
 
 @program(trajectory, (50,), (1000,), "hessian jacobian", "")

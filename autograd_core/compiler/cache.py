@@ -19,7 +19,8 @@ MISS = object()
 MOST_VERSIONS = 64
 # Versions hold copies of the arrays that they watch.
 MOST_BYTES = 1 << 28
-# After this many compilations in a row that were each used only once, compiling pauses.
+# After this many compilations in a row that were each used only once, compiling pauses. For
+# calls that differ in a static argument, such as a model, the limit is MOST_VERSIONS.
 MOST_WASTED = 8
 # A pause lasts this many calls, and twice as long each time that it proves too short.
 FIRST_PAUSE = 32
@@ -80,11 +81,14 @@ class Patience:
     def __init__(self) -> None:
         self._pauses: dict[Any, _Pause] = {}
         self._form: Any = None  # of the latest attempt
+        self._key: Any = None  # the same, with its static arguments
         self._calls = [0]  # of the version that it made
         self._wasted = 0
 
     def standing_refusal(self, signature: Signature) -> Uncompilable | None:
         """The reason not to try compiling for this call, if there is one."""
+        if self._calls[0] > 1:  # what kept changing has settled
+            self._pauses.pop(self._form, None)
         for key in (_with_statics(signature), signature.form):
             pause = self._pauses.get(key)
             if pause and pause.left:
@@ -102,8 +106,9 @@ class Patience:
     def _attempted(self, signature: Signature, calls: list[int]) -> None:
         is_repeat = signature.form == self._form and self._calls[0] <= 1
         self._wasted = self._wasted + 1 if is_repeat else 0
-        self._form, self._calls = signature.form, calls
-        if self._wasted >= MOST_WASTED:
+        limit = MOST_WASTED if _with_statics(signature) == self._key else MOST_VERSIONS
+        self._form, self._key, self._calls = signature.form, _with_statics(signature), calls
+        if self._wasted >= limit:
             reason = (
                 "Something that it reads, or an argument that is no array or float, changes with "
                 "every call. Pass that as an array, a float or a NumPy integer."

@@ -417,3 +417,11 @@ def test_a_value_that_changes_every_call_pauses_compiling_until_it_settles(progr
     for _ in range(2 * FIRST_PAUSE):
         assert compiled(1.0) == box.k
     assert len(programs) == MOST_WASTED + 2
+    box.k = -1
+    assert (compiled(1.0), len(programs)) == (-1, MOST_WASTED + 3)
+
+
+def test_many_models_may_each_be_called_once():
+    compiled = ag.jit(lambda model, x: model.k * x)
+    for k in range(2 * MOST_WASTED):
+        assert compiled(Box(k=k), 1.0) == k

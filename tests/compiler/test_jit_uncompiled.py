@@ -69,6 +69,7 @@ def asks_the_type(x):
         (handles_the_error, "float(x[0])"),
         (swallows_everything, "sleep"),
         (asks_the_type, "isinstance"),
+        (lambda x: f"x is {x}", "x is"),
         (lambda x: x[x > 0], "x[x > 0]"),
         (lambda x: math.exp(x[0]), "math.exp"),
         (lambda x: np.fft.fft(x).real, "fft"),
@@ -185,6 +186,7 @@ def test_a_flag_is_set_again_after_it_is_cleared():
         lambda rng=None: (rng := np.random.RandomState(0), lambda x: x + rng.normal()),
         lambda rng=None: (rng := random.Random(0), lambda x: x + rng.normalvariate()),
         lambda: (np.random.seed(0), lambda x: x + np.random.normal()),
+        lambda norm=np.random.randn: (np.random.seed(0), lambda x: x + norm()),
         lambda: (random.seed(0), lambda x: x + random.normalvariate()),
         lambda: (np.random.seed(0), lambda x: x + scipy.stats.norm.rvs()),
     ],
@@ -201,6 +203,12 @@ def test_a_generator_as_an_argument():
 
     calls = [(0.0, np.random.default_rng(0))] * 3
     assert warned(noisy, calls, "rng.normal") == list(np.random.default_rng(0).normal(size=3))
+
+
+@pytest.mark.parametrize("source", [np.random.default_rng, random.Random, random.SystemRandom])
+def test_an_unseeded_coin_is_tossed_on_every_call(source):
+    # Two captures would nearly always agree.
+    assert any(warned(lambda x: source().random() < 0.99, [(1.0,)] * 20, "source"))
 
 
 def test_a_fresh_generator_and_the_clock():

@@ -58,6 +58,8 @@ def home_of(value: Any) -> str:
         return value.__globals__.get("__name__", "")
     if isinstance(value, BuiltinFunctionType):
         return value.__module__ or home_of(value.__self__)
+    if type(value).__name__.endswith("cython_function_or_method"):
+        return value.__module__ or ""
     kind = value if isinstance(value, type) else type(value)
     home = kind.__module__ or ""
     # Classes made by exec or by a factory claim a module that does not hold them.
@@ -118,9 +120,14 @@ def extends_one(kind: type) -> bool:
 
 
 def has_hidden_state(kind: type) -> bool:
-    """Whether a user's class extends a library's array, table or iterator."""
-    inherited = [vars(base) for base in kind.__mro__ if is_library(home_of(base))]
-    return any("__array__" in names or "__next__" in names for names in inherited)
+    """Whether a class extends a library's array or iterator, or an unknown extension's type."""
+    for base in kind.__mro__:
+        if is_library(home := home_of(base)):
+            if "__array__" in vars(base) or "__next__" in vars(base):
+                return True
+        elif str(getattr(sys.modules.get(home), "__file__", "")).endswith((".so", ".pyd")):
+            return True
+    return False
 
 
 def is_storage(descriptor: Any) -> bool:

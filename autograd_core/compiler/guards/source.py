@@ -24,7 +24,9 @@ class Scope:
         namespace = {"__name__": __name__, **self.objects, **more}
         source = "\n    ".join([f"def generated({parameters}):", *body])
         exec(compiled(source, "exec"), namespace)
-        return namespace.pop("generated")  # popped, so that it is freed without the collector
+        function = namespace.pop("generated")  # popped, so that it is freed without the collector
+        function.__code__ = function.__code__.replace()  # its own, for Python to specialise
+        return function
 
 
 @lru_cache(maxsize=1024)

@@ -22,6 +22,7 @@ MOST_CALLS = 100_000
 _TENSOR_ERRORS = (ConversionError, UnknownValueError, UnsupportedError)
 _TYPE_TESTS = {"isinstance", "type", "__class__"}
 _NUMBER_TYPES = {"ndarray", "float", "floating", "float64", "generic", "number", "Number", "Real"}
+_SHOWING = Tensor.__repr__.__code__
 _IMPORTERS = ("_find_and_load", "__getattr__")  # the second as a module's own function
 
 
@@ -53,7 +54,8 @@ class Tracer:
         self._watch = watch
         self._calls_left = MOST_CALLS
         self._importing = False
-        self._mentions: dict[tuple[int, int], tuple[Line, Mentions]] = {}
+        # For each line that has run: its labels, and the variables whose type it tests.
+        self._known: dict[tuple[int, int], tuple[Line, list[str], list[str]]] = {}
         self._refusal: Uncompilable | None = None
 
     def __enter__(self) -> Self:
@@ -82,6 +84,8 @@ class Tracer:
         if code.co_qualname in _IMPORTERS:
             self._importing = True
             return self._in_import
+        if code is _SHOWING:
+            self._stop(Uncompilable("It makes text of a value that is not yet known."))
         if is_library(frame.f_globals.get("__name__", "")):
             return None
         if code.co_name.startswith("__"):  # Python calls special methods without naming them
@@ -108,13 +112,14 @@ class Tracer:
 
     def _before_line(self, frame: FrameType) -> None:
         key = id(frame.f_code), frame.f_lineno
-        if key not in self._mentions:
+        if key not in self._known:
             line = Line(frame.f_code, frame.f_lineno)
-            self._mentions[key] = line, mentions_by_line(line.code).get(line.number, Mentions())
-            self._watch.see(*self._mentions[key], frame.f_globals)
-        line, mentions = self._mentions[key]
-        self._require_allowed([ROOT, *mentions.labels], line)
-        if _tests_a_tensors_type(frame, mentions):
+            mentions = mentions_by_line(line.code).get(line.number, Mentions())
+            self._watch.see(line, mentions, frame.f_globals)
+            self._known[key] = line, [ROOT, *mentions.labels], _type_tested(line, mentions)
+        line, labels, tested = self._known[key]
+        self._require_allowed(labels, line)
+        if tested and any(isinstance(frame.f_locals.get(name), Tensor) for name in tested):
             self._stop(Uncompilable("It asks for the type of a value that jit replaces.", line))
 
     def _require_allowed(self, labels: list[str], line: Line | None) -> None:
@@ -130,10 +135,8 @@ class Tracer:
         raise refusal
 
 
-def _tests_a_tensors_type(frame: FrameType, mentions: Mentions) -> bool:
-    """Whether this is a line such as `isinstance(x, float)`, in code unaware of Tensors."""
+def _type_tested(line: Line, mentions: Mentions) -> list[str]:
+    """The variables of a line such as `isinstance(x, float)`, in code unaware of Tensors."""
     names = {label.lstrip(".") for label in mentions.labels}
     is_test = "isscalar" in names or (names & _TYPE_TESTS and names & _NUMBER_TYPES)
-    if not is_test or "Tensor" in frame.f_code.co_names:
-        return False
-    return any(isinstance(frame.f_locals.get(name), Tensor) for name in mentions.locals)
+    return mentions.locals if is_test and "Tensor" not in line.code.co_names else []

@@ -175,6 +175,8 @@ class Watch:
             count = readings.attribute_count(self._scope, value, self._assigned)
             self._read(count._replace(every_call=False), label)
             return
+        if callable(value) and not isinstance(type(value).__call__, FunctionType):
+            self._expect_unknown_code()  # an extension's function
         if hasattr(value, "__dict__"):
             self._read(readings.attribute_count(self._scope, value), label)
         if not self._container(value, label) and libraries.has_hidden_state(type(value)):
