@@ -91,7 +91,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
 
 @implements(np.unwrap)
 def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * math.pi) -> Any:
-    steps = diff(p, axis=axis, prepend=np.take(p, [0], axis))
+    steps = diff(p, axis=axis, prepend=part(p, normalize_axis_index(axis, p.ndim), slice(1)))
     turns = np.sign(steps) * np.ceil(np.abs(steps) / period - 0.5)
     turns = turns if discont is None else where(np.abs(steps) < discont, 0, turns)
     return p - period * np.cumsum(turns, axis)

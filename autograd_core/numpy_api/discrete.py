@@ -1,6 +1,7 @@
 """Functions whose results are positions, truth values or types, and so have no slope."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -76,15 +77,17 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Any:
     return np.where(bins[0] > bins[-1], falling, searchsorted(bins, x, side))[()]
 
 
-def _on_values(function: Callable[..., Any]) -> None:
-    implements(function)(lambda *args, **options: function(*known(args), **known(options)))
+def _register_on_values(*functions: Callable[..., Any]) -> None:
+    def on_values(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
+        return function(*known(args), **known(options))
+
+    for function in functions:
+        implements(function)(partial(on_values, function))
 
 
 # Their results decide shapes or Python's branches, so they need the values at once.
-for _function in (np.nonzero, np.flatnonzero, np.argwhere, np.isin, np.lexsort):
-    _on_values(_function)
-for _function in (np.allclose, np.array_equal, np.array_equiv, np.linalg.matrix_rank):
-    _on_values(_function)
+_register_on_values(np.nonzero, np.flatnonzero, np.argwhere, np.isin, np.lexsort)
+_register_on_values(np.allclose, np.array_equal, np.array_equiv, np.linalg.matrix_rank)
 
 
 @implements(np.isclose)

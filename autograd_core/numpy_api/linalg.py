@@ -71,12 +71,14 @@ def solve(a: Any, b: Any) -> Any:
     a, b = promoted(_squares(a), as_float(operand(b)))
     if not b.ndim or b.shape[-min(b.ndim, 2)] != a.shape[-1]:
         raise ValueError(f"solve: shapes {a.shape} and {b.shape} do not fit")
-    return linalg.solve(a, b[:, None])[..., 0] if b.ndim == 1 else linalg.solve(a, b)
+    x = linalg.solve(a, b[:, None] if b.ndim == 1 else b, *linalg.shortcut(a))
+    return x[..., 0] if b.ndim == 1 else x
 
 
 @implements(np.linalg.inv)
 def inv(a: Any) -> Any:
-    return linalg.inverse(_squares(a))
+    a = _squares(a)
+    return linalg.inverse(a, *linalg.shortcut(a))
 
 
 @implements(np.linalg.det)
@@ -86,7 +88,8 @@ def det(a: Any) -> Any:
 
 @implements(np.linalg.slogdet)
 def slogdet(a: Any) -> SlogdetResult:
-    return SlogdetResult(*determinant.slogdet(_squares(a)))
+    a = _squares(a)
+    return SlogdetResult(*determinant.slogdet(a, *linalg.shortcut(a)))
 
 
 @implements(np.linalg.cholesky)
@@ -97,7 +100,7 @@ def cholesky(a: Any, *, upper: bool = False) -> Any:
 
 @implements(np.linalg.eigh)
 def eigh(a: Any, UPLO: str = "L") -> EighResult:
-    return EighResult(*spectral.eigh(_symmetric(a, UPLO)))
+    return EighResult(*spectral.eigh(_symmetric(a, UPLO), triangle=UPLO))
 
 
 @implements(np.linalg.eigvalsh)

@@ -24,10 +24,10 @@ def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
     if len(a) < len(v):
         return correlate(v, a, mode)[::-1]
     overhang = len(v) - 1
-    margins = {"valid": 0, "same": (len(v) // 2, overhang // 2), "full": overhang}
+    margins: dict[str, Any] = {"valid": 0, "same": (len(v) // 2, overhang // 2), "full": overhang}
     if mode not in margins:
         raise ValueError(f"mode must be 'valid', 'same' or 'full', not {mode!r}")
-    return correlation.correlate(np.pad(a, margins[mode]), v)  # type: ignore[call-overload]
+    return correlation.correlate(np.pad(a, margins[mode]), v)
 
 
 @implements(np.convolve)
@@ -47,7 +47,8 @@ def polyval(p: Any, x: Any) -> Any:
 
 @implements(np.vander)
 def vander(x: Any, N: int | None = None, increasing: bool = False) -> Any:
-    (x,) = _vectors(x)
+    if x.ndim != 1:
+        raise ValueError(f"vander needs a vector, not shape {x.shape}.")
     powers = np.arange(len(x) if N is None else N)
     return x[:, None] ** (powers if increasing else powers[::-1])
 

@@ -35,7 +35,9 @@ def _widened(a: Any, dtype: Any) -> Any:
 
 
 def _only(a: Any, where: Any, neutral: Any) -> Any:
-    return a if where is True else np.where(where, a, a.dtype.type(neutral))
+    return (
+        a if where is True else np.where(np.broadcast_to(where, a.shape), a, cast(neutral, a.dtype))
+    )
 
 
 def count_of(a: Any, axis: Any, keepdims: bool = False, where: Any = True) -> Any:
@@ -104,7 +106,7 @@ def _extreme(primitive: Primitive) -> Callable[..., Any]:
             return reduce(primitive, a, axis, keepdims)
         a = operand(a)
         initial = cast(initial, a.dtype)
-        rows = merged_last(np.where(where, a, initial), axes_of(axis, a.ndim))
+        rows = merged_last(_only(a, where, initial), axes_of(axis, a.ndim))
         rows = np.concatenate([rows, expand(initial, (*rows.shape[:-1], 1))], axis=-1)
         return with_kept(reduce(primitive, rows, -1, False), a, axis, keepdims)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib import stride_tricks
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from autograd_core.graph.dispatch import implements
 from autograd_core.graph.errors import UnsupportedError
@@ -61,7 +61,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
 
 
 @implements(np.meshgrid)
-def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Any:
+def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: Any = "xy") -> Any:
     vectors = [operand(x) for x in xi]
     grids = np.meshgrid(*[np.empty(x.size, bool) for x in vectors], sparse=True, indexing=indexing)
     lines = [x.reshape(grid.shape) for x, grid in zip(vectors, grids, strict=True)]
@@ -90,7 +90,20 @@ def _per_side(values: Any, ndim: int) -> Any:
     return np.broadcast_to(operand(values), (ndim, 2))
 
 
-_STATISTICS = {"maximum": np.max, "minimum": np.min, "mean": np.mean, "median": np.median}
+_STATISTICS: dict[str, Any] = {
+    "maximum": np.max,
+    "minimum": np.min,
+    "mean": np.mean,
+    "median": np.median,
+}
+_COPYING = ("edge", "wrap", "reflect", "symmetric")
+# The one keyword that each mode takes.
+_KEYWORDS = {
+    "constant": "constant_values",
+    "linear_ramp": "end_values",
+    **dict.fromkeys(_STATISTICS, "stat_length"),
+    **dict.fromkeys((*_COPYING, "empty"), ""),
+}
 
 
 def _margin(a: Any, axis: int, side: int, width: int, mode: str, option: Any) -> Any:
@@ -99,38 +112,38 @@ def _margin(a: Any, axis: int, side: int, width: int, mode: str, option: Any) ->
         length = min(int(option), a.shape[axis])
         nearest = part(a, axis, slice(a.shape[axis] - length, None) if side else slice(length))
         option = _STATISTICS[mode](nearest, axis=axis, keepdims=True)
+        option = option if a.dtype.kind == "f" else np.rint(option)
     elif mode == "linear_ramp":
-        ramp = np.linspace(option, part(a, axis, -side), width, endpoint=False, axis=axis)
+        ramp = np.linspace(option, part(a, axis, -side), width, False, dtype=a.dtype, axis=axis)
         option = np.flip(ramp, axis) if side else ramp
     return expand(cast(option, a.dtype), resized(a.shape, axis, width))
 
 
-@implements(np.pad)
-def pad(array: Any, pad_width: Any, mode: str = "constant", **options: Any) -> Any:
-    a = fresh(array)
+def _widths(pad_width: Any, ndim: int) -> list[list[int]]:
     if isinstance(pad_width, dict):
-        given = dict(zip(normalize_axis_tuple(tuple(pad_width), a.ndim), pad_width.values()))  # noqa: B905
-        pad_width = [np.broadcast_to(given.get(axis, 0), 2) for axis in range(a.ndim)]
-    widths = _per_side(known(pad_width), a.ndim)
+        given = {normalize_axis_index(axis, ndim): width for axis, width in pad_width.items()}
+        pad_width = [np.broadcast_to(given.get(axis, 0), 2) for axis in range(ndim)]
+    widths = _per_side(known(pad_width), ndim)
     if widths.dtype.kind not in "iu" or (widths < 0).any():
         raise ValueError("pad_width must hold integers that are not negative.")
-    if mode in ("edge", "wrap", "reflect", "symmetric"):
-        if options not in ({}, {"reflect_type": "even"}):
-            raise UnsupportedError(f"np.pad does not support {options} on Tensors.")
-        for axis, sides in enumerate(widths):
-            if sides.any():
-                a = np.take(a, np.pad(np.arange(a.shape[axis]), sides, mode), axis)  # type: ignore[call-overload]
-        return a
-    keywords = {"constant": "constant_values", "empty": None, "linear_ramp": "end_values"}
-    keyword = "stat_length" if mode in _STATISTICS else keywords.get(mode, False)
-    if keyword is False or options.keys() - {keyword}:
+    return widths.tolist()
+
+
+@implements(np.pad)
+def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> Any:
+    a = fresh(array)
+    if options.get("reflect_type") == "even":
+        del options["reflect_type"]
+    if mode not in _KEYWORDS or options.keys() - {_KEYWORDS[mode]}:
         raise UnsupportedError(f"np.pad does not support mode {mode!r} with {options} on Tensors.")
-    option = options.get(keyword)  # type: ignore[arg-type]
-    values = _per_side((a.size if mode in _STATISTICS else 0) if option is None else option, a.ndim)
-    for axis, sides in enumerate(widths.tolist()):
-        before, after = (
-            [_margin(a, axis, side, width, mode, values[axis, side])] if width else []
-            for side, width in enumerate(sides)
-        )
-        a = np.concatenate([*before, a, *after], axis) if before or after else a
+    default, given = a.size if mode in _STATISTICS else 0, options.get(_KEYWORDS[mode])
+    values = _per_side(default if given is None else given, a.ndim)
+    for axis, sides in enumerate(_widths(pad_width, a.ndim)):
+        if not any(sides):
+            continue
+        if mode in _COPYING:
+            a = np.take(a, np.pad(np.arange(a.shape[axis]), sides, mode), axis)
+        else:
+            before, after = (_margin(a, axis, k, sides[k], mode, values[axis, k]) for k in (0, 1))
+            a = np.concatenate([piece for piece in (before, a, after) if piece.shape[axis]], axis)
     return a

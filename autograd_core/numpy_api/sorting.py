@@ -63,11 +63,11 @@ def _between(ordered: Any, position: Any, last: Any, method: str) -> Any:
 
 
 def _quantile(a: Any, q: Any, axis: Any, method: str, keepdims: bool, skip_nan: bool) -> Any:
-    a, q, weak = as_float(operand(a)), operand(q), type(q) in (int, float)
+    a, q, weak = operand(a), operand(q), type(q) in (int, float)
     if not isinstance(q, Tensor) and not np.all((q >= 0) & (q <= 1)):
         raise ValueError("Quantiles must lie in [0, 1], and percentiles in [0, 100].")
     axes = axes_of(axis, a.ndim)
-    ordered = sort(merged_last(a, axes))
+    ordered = sort(merged_last(as_float(a), axes))
     if not ordered.shape[-1]:
         raise ValueError("An empty array has no median or quantiles.")
     numbers = np.sum(~np.isnan(ordered), axis=-1, keepdims=True)
@@ -78,7 +78,9 @@ def _quantile(a: Any, q: Any, axis: Any, method: str, keepdims: bool, skip_nan: 
     if not skip_nan:
         result = where(numbers < ordered.shape[-1], ordered[..., -1:], result)
     if method == "linear" and not weak:
-        result = cast(result, np.result_type(a, q))
+        result = cast(result, np.result_type(result, q))
+    elif method in ("lower", "higher", "nearest"):
+        result = cast(result, a.dtype)
     shape = kept_shape(a.shape, axes) if keepdims else result.shape[:-1]
     return reshape_to(move_axis(result, result.ndim - 1, 0), q.shape + shape)[()]
 

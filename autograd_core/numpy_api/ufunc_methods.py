@@ -31,7 +31,7 @@ def _register_accumulate(ufunc: np.ufunc) -> None:
         return running(ufunc, *flat_unless(array if dtype is None else cast(array, dtype), axis))
 
 
-for _ufunc, _reduction in {
+_REDUCTIONS: dict[np.ufunc, Callable[..., Any]] = {
     np.add: np.sum,
     np.multiply: np.prod,
     np.maximum: np.max,
@@ -43,8 +43,9 @@ for _ufunc, _reduction in {
     np.logaddexp: logsumexp,
     np.logaddexp2: partial(folded, np.logaddexp2),
     np.hypot: np.linalg.vector_norm,
-}.items():
-    _register_reduce(_ufunc, _reduction)  # type: ignore[arg-type]
+}
+for _ufunc, _reduction in _REDUCTIONS.items():
+    _register_reduce(_ufunc, _reduction)
 
 for _ufunc in (np.maximum, np.minimum, np.logaddexp):
     _register_accumulate(_ufunc)

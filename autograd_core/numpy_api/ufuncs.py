@@ -34,7 +34,6 @@ implements(np.deg2rad, np.radians)(lambda x: x * (math.pi / 180))
 implements(np.rad2deg, np.degrees)(lambda x: x * (180 / math.pi))
 implements(np.fix)(lambda x: arithmetic.trunc(x))
 implements(np.divmod)(lambda x, y: (arithmetic.floor_divide(x, y), arithmetic.remainder(x, y)))
-implements(np.float_power)(lambda x, y: power(*[cast(operand(v), float) for v in (x, y)]))
 
 
 @implements("ufunc_options")
@@ -59,6 +58,7 @@ def power(x: Any, y: Any) -> Any:
 
 
 implements(np.square)(lambda x: power(x, 2))
+implements(np.float_power)(lambda x, y: np.power(cast(operand(x), float), cast(operand(y), float)))
 
 
 @implements(np.where)
@@ -70,8 +70,6 @@ def where(condition: Any, *choices: Any) -> Any:
 
 @implements(np.astype)
 def astype(x: Any, dtype: Any, copy: bool = True) -> Any:
-    if np.dtype(dtype).kind not in "fiub":
-        raise UnsupportedError(f"A Tensor holds real numbers, and cannot become {np.dtype(dtype)}.")
     return fresh(cast(x, dtype)) if copy else cast(x, dtype)
 
 

@@ -55,7 +55,7 @@ def power_of_kink(x: Any, exponent: float) -> Any:
         return None
     if exponent % 2:
         return where(x == 0, 0, power(x, exponent))
-    operands = [handle(each) if each.trace else each.value for each in node.inputs]
+    operands: list[Any] = [handle(each) if each.trace else each.value for each in node.inputs]
     if node.primitive is root:
         squared = operands[0]
     else:

@@ -10,6 +10,7 @@ import numpy as np
 
 from autograd_core.graph.node import Node, Shape
 from autograd_core.graph.primitive import Primitive, Send
+from autograd_core.ops import structured
 from autograd_core.ops.elementwise import align_batched, broadcast_shape, mask, where
 from autograd_core.ops.layout import expand, send_unbroadcast, with_rank
 
@@ -61,20 +62,28 @@ def nan_where(condition: Any, dtype: np.dtype) -> Any:
     return where(condition, dtype.type(np.nan), dtype.type(1))
 
 
-def _solve_infer(a: Node, b: Node) -> tuple[Shape, np.dtype]:
+_definite_root = on_matrices("definite_root", structured.definite_root, like_first, None)
+
+
+def shortcut(a: Any) -> tuple[Any, ...]:
+    """An optional last operand of solve, inverse and slogdet, which takes no cotangent."""
+    return (_definite_root(a),) if structured.is_large(a) else ()
+
+
+def _solve_infer(a: Node, b: Node, *root: Node) -> tuple[Shape, np.dtype]:
     return (*broadcast_shape(a.shape[:-2], b.shape[:-2]), *b.shape[-2:]), a.dtype
 
 
 def _solve_pullback(node: Node, g: Any, live: Any, send: Send) -> None:
-    a, b = node.inputs
+    a, b, *root = node.inputs
     columns = live_over(live, node.shape, -2)
-    by_b = masked(columns, solve(a.value.mT, g))
+    by_b = masked(columns, solve(a.value.mT, g, *[each.value for each in root]))
     send_matrices(send, b, by_b, columns)
     if a.trace is not None:
         send_matrices(send, a, -by_b @ masked(columns, node.value).mT, live_matrices(live))
 
 
-solve = on_matrices("solve", np.linalg.solve, _solve_infer, _solve_pullback)
+solve = on_matrices("solve", structured.solve, _solve_infer, _solve_pullback)
 
 
 def unary_pullback(rule: Callable[[Any, Any], Any]) -> Callable[..., None]:
@@ -87,7 +96,7 @@ def unary_pullback(rule: Callable[[Any, Any], Any]) -> Callable[..., None]:
 
 
 inverse = on_matrices(
-    "inv", np.linalg.inv, like_first, unary_pullback(lambda g, out: -(out.mT @ g @ out.mT))
+    "inv", structured.inverse, like_first, unary_pullback(lambda g, out: -(out.mT @ g @ out.mT))
 )
 
 

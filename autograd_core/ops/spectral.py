@@ -57,8 +57,8 @@ def _eigh_pullback(node: Node, g: dict[int, Any], live: dict[int, Any], send: Se
 # The operand is symmetric, and only the symmetric part of its cotangent counts.
 eigh = on_matrices(
     "eigh",
-    lambda a: tuple(np.linalg.eigh(a)),
-    lambda a: [(a.shape[:-1], a.dtype), (a.shape, a.dtype)],
+    lambda a, triangle: tuple(np.linalg.eigh(a, triangle)),
+    lambda a, triangle: [(a.shape[:-1], a.dtype), (a.shape, a.dtype)],
     _eigh_pullback,
     multiple=True,
 )

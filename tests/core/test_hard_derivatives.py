@@ -254,7 +254,9 @@ case(
     [1, 0],
     0,
 )
-case("masked_logit", lambda x: ag.log_softmax(x + [0, -INF, 0])[0], [1, 1, 1], [0.5, 0, -0.5])
+case(
+    "masked_logit", lambda x: ag.log_softmax(x + array([0, -INF, 0]))[0], [1, 1, 1], [0.5, 0, -0.5]
+)
 case("zero_weight", lambda x: ag.logsumexp([0.0, math.log(3)], b=x), [1, 0], [1, 3])
 
 # Precision

@@ -82,3 +82,32 @@ def test_a_derivative_that_is_not_determined_is_nan(function, a):
 
 def test_the_leading_columns_of_a_full_svd_are_determined():
     assert check_grad(lambda a: la.svd(a)[0][:, :2], normal(4, 2)).confirmed
+
+
+LARGE = normal(101, 101) / 30 + np.eye(101)
+FORMS = {
+    "general": LARGE,
+    "lower": np.tril(LARGE),
+    "upper": np.triu(LARGE),
+    "nearly_lower": np.tril(LARGE) + np.diag(np.arange(100) == 99, 1),
+    "definite": LARGE @ LARGE.T,
+    "indefinite": LARGE + LARGE.T - 4 * np.diag(np.arange(101) == 100),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_large_matrices_of_every_form(form):
+    a, b, v = FORMS[form], normal(2, 101, 3), normal(101, 101)
+
+    def function(a):
+        sign, logarithm = la.slogdet(a)
+        return np.sum(la.solve(a, b)) + np.sum(v * la.inv(a)) + sign * logarithm
+
+    inverse, weights = la.inv(a), v + b.sum((0, 2))
+    want = la.slogdet(a).sign * inverse.T - inverse.T @ weights @ inverse.T
+    for transform in (lambda f: f, ag.jit):
+        value, gradient = transform(ag.value_and_grad(function))(a)
+        assert value == pytest.approx(function(a), rel=1e-11)
+        np.testing.assert_allclose(gradient, want, atol=1e-10)
+    np.testing.assert_allclose(ag.vmap(ag.grad(function))(a[None])[0], want, atol=1e-10)
+    assert check_grad(lambda t: function(a + t * v / 100), 0.0).confirmed

@@ -77,7 +77,7 @@ def test_a_list_of_numbers_handed_straight_to_numpy():
 )
 @pytest.mark.parametrize("transform", [ag.grad, ag.vmap])
 def test_complex_numbers_are_refused(function, transform):
-    with pytest.raises(ag.UnsupportedError, match="(?i)complex"):
+    with pytest.raises(ag.UnsupportedError, match=r"(?i)complex"):
         transform(lambda x: np.sum(function(x)))(X if transform is ag.grad else X[None])
 
 
