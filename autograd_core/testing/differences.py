@@ -47,9 +47,28 @@ def at_a_glance(
 class Slopes(NamedTuple):
     """Estimates of each value's slope, with one row for each step."""
 
+    steps: np.ndarray
     estimate: np.ndarray
     error: np.ndarray
     trusted: np.ndarray
+
+    def _column(self, column: int) -> list[np.ndarray]:
+        return [part[:, column] for part in (self.estimate, self.error, self.trusted)]
+
+    def sharpest(self, column: int) -> tuple[float, float, float] | None:
+        """The trusted (step, slope, error) with the smallest error."""
+        estimate, error, trusted = self._column(column)
+        if not trusted.any():
+            return None
+        best = np.argmin(np.where(trusted, error, np.inf))
+        return self.steps[best], estimate[best], error[best]
+
+    def confirms(self, column: int, slope: float, slack: float, resolution: float) -> bool:
+        """Whether a step whose error is below `resolution` finds this slope."""
+        estimate, error, trusted = self._column(column)
+        return bool(
+            np.any(trusted & (error < resolution) & (abs(estimate - slope) <= error + slack))
+        )
 
     def refutation(
         self, column: int, claimed: float, slack_at_zero: float
@@ -58,7 +77,7 @@ class Slopes(NamedTuple):
 
         Where the slope is zero, a correct rule may still give its rounding: `slack_at_zero`.
         """
-        estimate, error, trusted = (part[:, column] for part in self)
+        estimate, error, trusted = self._column(column)
         slack = np.where(np.abs(estimate) <= error, slack_at_zero, 0.0)
         allowed = error + slack + _RULE_TOLERANCE * np.abs(estimate)
         supports = np.abs(claimed - estimate) <= allowed
@@ -110,4 +129,4 @@ def slopes(line: Line, magnitude: float) -> Slopes:
     estimate = estimate[1:-1]
     error = _SAFETY * (scatter + rounding)
     trusted = scatter <= _TRUSTED_SCATTER * np.abs(estimate) + 4 * rounding
-    return Slopes(estimate, error, trusted & np.isfinite(error))
+    return Slopes(steps[2:-1], estimate, error, trusted & np.isfinite(error))

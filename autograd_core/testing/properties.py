@@ -39,6 +39,10 @@ def arrays(
         max_value=float(dtype.type(high)),
         allow_subnormal=False,
     )
+    # Hypothesis favours numbers such as 1e-300, whose squares underflow in any formula.
+    if low <= 0 <= high:
+        negligible = 1e-12 * min(max(-low, high), 1)
+        elements = elements.map(lambda x: x if abs(x) > negligible else dtype.type(0))
     # Without a fill value each element is drawn separately, so most arrays have few ties.
     return numpy_strategies.arrays(dtype, shape, elements=elements, fill=strategies.nothing())
 

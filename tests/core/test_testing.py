@@ -46,6 +46,14 @@ def test_a_rule_wrong_by_a_thousandth_fails_and_the_right_one_passes(function, s
             check_grad(planted(function, slope, factor), x)
 
 
+@pytest.mark.parametrize("other", [0.0, 1e-12, 1.0, 1e12])
+def test_a_wrong_rule_fails_beside_kinks_and_other_scales(other):
+    wrong = planted(np.log, lambda x: 1 / x)
+    for x in (1e-12, 1.0, 1e12):
+        with pytest.raises(AssertionError, match="argument 0"):
+            check_grad(lambda x, y: wrong(x) + np.log1p(np.abs(y)), x, other)
+
+
 def test_a_dropped_and_an_invented_slope_fail():
     with pytest.raises(AssertionError):
         check_grad(planted(np.sin, np.cos, 0.0), 0.3)
@@ -94,6 +102,9 @@ def test_the_failure_names_the_argument_mode_order_numbers_and_input():
         (np.max, np.array([2.0, 2.0, 2.0])),
         (np.sqrt, np.array([0.0, 1.0])),
         (np.log, -1.0),
+        (np.median, np.zeros(3)),
+        (lambda x: np.sort(x) ** 2, np.full(3, 1.87)),
+        (lambda x: np.maximum(np.minimum(x[0], -x[1]), 0), np.zeros(2)),
         (lambda x: x[0] * x[1] * np.abs(x[2]), np.zeros(3)),
         (np.floor, 1e6 + 0.5),
         (np.floor, 3.0),
