@@ -22,7 +22,8 @@ def _wanted(b: Builder, body: Graph, carries: int) -> tuple[set[int], list[Node]
             for node in source.nodes
             if node.primitive is RESULT and node.inputs[0].primitive is loop
         ]
-    finals, ys = set(), {}
+    finals = set()
+    ys: dict[Node, None] = {}
     for result in b.known[source]:
         other, index = result.inputs[0].params["body"], result.params["index"]
         if other.inputs == body.inputs:

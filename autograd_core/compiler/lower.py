@@ -129,6 +129,7 @@ class _Lowering:
         if primitive is RESULT:
             self.results.setdefault(x, {})[node.params["index"]] = node
             return True
+        found: View | None
         if primitive is take_slice:
             found = self.view(x).sliced(node.params["key"])
         elif primitive is transpose:
@@ -198,7 +199,9 @@ class _Lowering:
         elif primitive is loop:
             self._lower_scan(node)
         elif primitive is reshape:
-            self._put(node.inputs[0], self.view(node).split(node.inputs[0].shape))
+            unmerged = self.view(node).split(node.inputs[0].shape)
+            assert unmerged, "a reshape that is no view only merges axes"
+            self._put(node.inputs[0], unmerged)
         elif primitive is overwrite:
             self._put(node.inputs[0], self.view(node))
             self._put(node.inputs[1], self.view(node).sliced(node.params["key"]), follows=True)

@@ -56,8 +56,9 @@ _lock = threading.Lock()
 
 def compile_stages(sources: Sequence[Source], target: Target) -> list[Function]:
     with _lock:
-        found = {each.text: _recent.pop((each.text, target), None) for each in sources}
-    missing = {each.text: each for each in sources if found[each.text] is None}
+        keys = {(each.text, target) for each in sources} & _recent.keys()
+        found = {key[0]: _recent.pop(key) for key in keys}
+    missing = {each.text: each for each in sources if each.text not in found}
     for optimise in (True, False):
         texts = [text for text in missing if (text.count("\n") <= _LONGEST_OPTIMISED) == optimise]
         if texts:

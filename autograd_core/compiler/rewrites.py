@@ -13,7 +13,7 @@ from autograd_core.ops.contraction import Labels, contract, label_sizes
 from autograd_core.ops.elementwise import astype, identity, mask, stop_gradient, where
 from autograd_core.ops.gathering import scatter_add
 from autograd_core.ops.layout import Axes, broadcast, reduce_sum, reshape, transpose
-from autograd_core.ops.slicing import Key, coverage, embed, take_slice
+from autograd_core.ops.slicing import Key, coverage, embed, sliced_shape, take_slice
 from autograd_core.transforms.checkpoint import recompute
 
 GRAPH_REWRITES[recompute] = lambda b, node, operands: b.copy(node.params["body"], operands)
@@ -150,7 +150,7 @@ def worth_padding(shape: Shape, keys: Sequence[Key]) -> bool:
     """Whether pieces are better read with zeros around them than added into a cleared array."""
     if not all(isinstance(entry, range) and entry.step == 1 for key in keys for entry in key):
         return False
-    share = sum(math.prod(map(len, key)) for key in keys) / math.prod(shape)
+    share = sum(math.prod(sliced_shape(key)) for key in keys) / math.prod(shape)
     return share >= 0.5 and len(keys) <= min(2 * share + 2, 32) and not coverage(shape, keys)[1]
 
 

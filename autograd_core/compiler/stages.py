@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from autograd_core.compiler.memory import assign_offsets
 from autograd_core.compiler.tasks import Call, Nest, Scan, Store, Task, copying
 from autograd_core.compiler.views import Buffer, View
+from autograd_core.ops.gathering import resized
 
 # Less work than this is not worth tiling, in cycles.
 _WORTH_TILING = 4000
@@ -170,15 +171,21 @@ def plan(tasks: Sequence[Task]) -> list[Stage | Call]:
                 scheduler.finish(task)
             continue
         # The stage with the most rows goes last, when most of what it could include is ready.
-        seed = min(scheduler.ready, key=lambda nest: (max(nest.shape), scheduler.position[nest]))
+        large = [task for task in scheduler.ready if isinstance(task, Nest)]
+        seed = min(large, key=lambda nest: (max(nest.shape), scheduler.position[nest]))
         members = scheduler.best_stage(seed)
         for nest in members:
             scheduler.finish(nest)
         ordered = sorted(members, key=scheduler.position.__getitem__)
-        stage = Stage(ordered, members, rows=seed.shape[members[seed]])
+        stage = Stage([*ordered], members, rows=seed.shape[members[seed]])
         steps.append(stage)
         for total in _split_into_chunks(stage):
-            run_once(total)
+            if total.cycles < 4 * _CYCLES_PER_CHUNK or total.size < 64 * stage.chunks:
+                run_once(total)
+            else:
+                axis = 1 + total.shape[1:].index(max(total.shape[1:]))
+                steps.append(totalling := Stage([total], {total: axis}, rows=total.shape[axis]))
+                _split_into_chunks(totalling)
     users = Counter(b for step in steps for b in {view.buffer for view in step.reads + step.writes})
     for step in steps:
         if isinstance(step, Stage):
@@ -227,7 +234,7 @@ def _split_into_chunks(stage: Stage) -> list[Nest]:
         nest.stores[k] = store._replace(view=view, accumulate=True, lookup=lookup)
         target = destination.broadcast(partial.shape)
         total = copying(partial.whole(), target, combine=store.combine, accumulate=store.accumulate)
-        total.reduced, total.cycles = (0,), total.size / 4
+        total.reduced, total.cycles = (0,), total.size
         totals.append(total)
     return totals
 
@@ -253,11 +260,11 @@ def _keep_in_scratch(stage: Stage, local: set[Buffer]) -> None:
         stage.tile = _tile(stage, local)
     for buffer in local:
         buffer.area = "scratch"
-        if (axis := row_axes.get(buffer)) is not None:
-            buffer.tile_axis = axis
+        buffer.tile_axis = row_axes.get(buffer)
+        if buffer.tile_axis is not None:
             rows = min(stage.tile + stage.least, stage.rows)
-            buffer.shape = (*buffer.shape[:axis], rows, *buffer.shape[axis + 1 :])
-            buffer.lay_out(buffer.order)
+            buffer.shape = resized(buffer.shape, buffer.tile_axis, rows)
+            buffer.lay_out(buffer.order or ())
     stage.scratch_bytes = assign_offsets(stage.tasks, "scratch")
 
 

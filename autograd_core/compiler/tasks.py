@@ -13,9 +13,9 @@ from autograd_core.graph.primitive import CONSTANT, INPUT
 
 
 class Lookup(NamedTuple):
-    """A further index, computed in the nest: `index` steps of `step`, fewer than `bound`."""
+    """A further index, computed in the nest: `node`'s value in steps of `step`, fewer than `bound`."""
 
-    index: Node
+    node: Node
     step: Step
     bound: int
 

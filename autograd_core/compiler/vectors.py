@@ -90,7 +90,8 @@ class Costs:
 
     def reuse(self, load: int) -> int:
         """How often each element is read, if the load is plain enough to be from a copy."""
-        if self.accesses[load].lookup or self.accesses[load].window:
+        access = self.accesses[load]
+        if access.lookup or (isinstance(access, Load) and access.window):
             return 1
         return math.prod([loop.extent for loop in self.loops if not loop.strides[load]])
 
@@ -98,7 +99,7 @@ class Costs:
         lookup = self.accesses[access].lookup
         if lookup is None:
             return False
-        index = self.nest.loads.get(lookup.index)
+        index = self.nest.loads.get(lookup.node)
         return index is None or bool(index.lookup or loop.strides[self.accesses.index(index)])
 
     def worth_packing(self, load: int, loop: Loop) -> bool:
@@ -113,7 +114,6 @@ class Costs:
 
     def across(self, loop: Loop | None, packing: bool = False) -> float:
         """The cycles with vector lanes across `loop`."""
-        loads = len(self.nest.loads)
         if loop is None:
             return self.iterations * (self.arithmetic + len(self.accesses) / 2 + 1)
         lanes = self.lanes(loop)
@@ -123,7 +123,7 @@ class Costs:
             cost = 0.25 if loop.strides[k] in (0, 1) else lanes
             if self.looks_up_along(k, loop):
                 cost = 2 * lanes
-            if k < loads:
+            if isinstance(access, Load):
                 if packing and self.worth_packing(k, loop):
                     cost = 0.25 + lanes / self.reuse(k)
             elif access.lookup and (self.looks_up_along(k, loop) or not loop.strides[k]):
@@ -227,6 +227,9 @@ def _packing(nest: Nest, target: Target, packed: dict[object, Buffer]) -> list[N
     for view in nest.reads + nest.writes:
         if view.buffer.order is None and view.buffer.temporary:
             _lay_out(view.buffer, target)
+    if not nest.shape:
+        nest.cycles = len(nest.nodes)
+        return []
     costs = Costs(nest, loops_of(nest), target)
     vector = costs.best_loop(packing=True)
     nest.cycles = costs.across(vector, packing=True)

@@ -95,6 +95,9 @@ def test_special_functions_agree_with_scipy(name, dtype):
     (got,) = program_for(SPECIAL[name], x).run(x)
     with np.errstate(all="ignore"):
         want = SPECIAL[name](x.astype(float)).astype(dtype)
+    if name == "gammaln":  # SciPy loses digits beside the zeros at 1 and 2
+        near = abs(x - 1.5) < 1
+        want[near] = [mpmath.loggamma(float(each)) for each in x[near]]
     # In a Gaussian tail the rounding of x² alone moves the result by x² eps.
     tails = name in ("erfc", "ndtr", "log_ndtr")
     rtol = eps * (32 + 2 * tails * np.minimum(np.nan_to_num(abs(x)), 40) ** 2)

@@ -54,6 +54,8 @@ PROGRAMS = {
     "reductions": lambda x: (x.sum(), x.sum(0), x.sum(1), x.max(0), x.min(1), (x > 2).any(0)),
     "centred": lambda x: (x - x.mean(0)) / x.std(),
     "stencil": lambda x: x[2:, 1:] - 2 * x[1:-1, :-1] * x[:-2, 1:],
+    "long stencil": lambda x: np.diff(x.ravel(), 2) * np.pad(x.ravel()[3:], (0, 1)),
+    "like layers": lambda x: np.tanh(np.tanh(np.tanh(x @ x[:2].T @ x[:2]) @ x[:2].T @ x[:2])),
     "reversed": lambda x: np.exp(x[::-1, ::-2]).T,
     "reshaped": lambda x: np.sin(x.T.reshape(-1)).reshape(x.shape) + x,
     "joined": lambda x: np.concatenate([np.cos(x), x.sum(0, keepdims=True), x]).sum(1),
@@ -122,6 +124,19 @@ def test_discarded_nan_is_masked_although_masks_are_left_out_at_first():
 def test_masks_stay_where_a_nan_would_be_hidden():
     slope = ag.grad(lambda x: np.sum(np.where(x > 0, np.sqrt(x), -x)))
     assert_compiles_right(lambda x: slope(x) < 0, np.array([4.0, -1.0]))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_long_scalar_loop_with_choices(dtype):
+    def simulate(p):
+        x, v = p[0], p[1]
+        for step in range(900):
+            v = np.where(x > 0, v, 0.999 * v) - 0.01 * p[2] * np.sin(x) + 1e-6 * step
+            x = x + 0.01 * np.maximum(v, -5)
+        return x * v
+
+    p = np.array([0.3, 0.2, 1.3], dtype)
+    assert_compiles_right(ag.value_and_grad(simulate), p, rtol=1e4 * np.finfo(dtype).eps)
 
 
 def test_a_chain_100000_deep():

@@ -1,6 +1,5 @@
 """Threads, processes and memory."""
 
-import gc
 import os
 import subprocess
 import sys
@@ -70,8 +69,7 @@ def test_a_new_number_of_rows_needs_no_new_machine_code(monkeypatch):
 def test_machine_code_is_freed(monkeypatch):
     monkeypatch.setattr(machine_code, "_REMEMBERED_FUNCTIONS", 0)
     program = program_for(lambda x: x * 1.2345, np.ones(3))
-    (function,) = program.functions
+    (function,) = program.executable.functions
     module = weakref.ref(function.module)
     del program, function
-    gc.collect()
     assert module() is None

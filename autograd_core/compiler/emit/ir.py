@@ -304,8 +304,8 @@ class Code:
         """Do `state = body(i, *state)` for i in range(0, stop, step), which must not be empty."""
 
         def once(index: Value, *state: Value) -> tuple[Value, list[Value]]:
-            state = body(index, *state) or ()
+            after = body(index, *state) or ()
             following = index + step
-            return following < stop, [following, *state]
+            return following < stop, [following, *after]
 
         return self.repeat(once, [self.constant(0), *initial])[1:]

@@ -31,7 +31,7 @@ class Rows(NamedTuple):
     """The current tile."""
 
     first: Value
-    count: Value
+    length: Value
 
 
 class Place(NamedTuple):
@@ -85,7 +85,7 @@ class _NestEmitter:
         load = self.nest.loads.get(node)
         if load is None:
             return functools.reduce(operator.or_, [self.varies[x] for x in node.inputs], 0)
-        bits = self.varies[load.lookup.index] if load.lookup else 0
+        bits = self.varies[load.lookup.node] if load.lookup else 0
         for depth, loop in enumerate(self.loops):
             if loop.strides[self.load_number[node]] or load.is_limited(loop.axes[0]):
                 bits |= 1 << depth
@@ -131,7 +131,7 @@ class _NestEmitter:
             return self.descend(self._enter(place, index, None), sums)
 
         if self.rows is not None and loop.per_row:
-            extent = self.rows.count * loop.per_row
+            extent = self.rows.length * loop.per_row
         elif loop.extent == loop.block:
             return plain(code.constant(0), *sums)
         else:
@@ -233,10 +233,10 @@ class _NestEmitter:
             if lookup is None:
                 return pointer
             # A bad index has been reported already; whatever it is, it must stay in bounds.
-            index = place.values[copy][lookup.index].lane(lane).intrinsic("umin", lookup.bound - 1)
+            index = place.values[copy][lookup.node].lane(lane).intrinsic("umin", lookup.bound - 1)
             return code.at(pointer, index * view.distance(lookup.step), dtype)
 
-        irregular = lookup and lanes > 1 and self.varies[lookup.index] >> self.vector & 1
+        irregular = lookup and lanes > 1 and self.varies[lookup.node] >> self.vector & 1
         return None if irregular else stride, address
 
     def _inside(self, load: Load, window: Sequence[range], place: Place, copy: Copy) -> Value:

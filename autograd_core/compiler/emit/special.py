@@ -27,7 +27,7 @@ _PIVOT = 4.0
 
 
 @cache
-def _coefficients(function: Callable[[Any], Any], degree: int) -> list[float]:
+def _coefficients(function: Callable[[Any], Any], degree: int) -> list[Any]:
     t = chebpts1(200)
     fit = Chebyshev(chebfit(t, function(t), degree))
     fit += Chebyshev(chebfit(t, function(t) - fit(t), degree))  # removes the first fit's rounding
@@ -45,8 +45,9 @@ def _positive(ufunc: np.ufunc, x: Value, usual: Value) -> Value:
 
 
 def _gammaln_near_two(t: Any) -> Any:
-    shift = (2 + t / 2) - 2
-    return sp.gammaln(2 + shift) / shift
+    """gammaln(2 + s) / s at s = t / 2, from its Taylor series."""
+    k = np.arange(2, 40)
+    return Polynomial([1 - np.euler_gamma, *((-1) ** k * sp.zetac(k) / k)])(t / 2)
 
 
 def gammaln(x: Value) -> Value:

@@ -61,13 +61,13 @@ def _pattern(nest: Nest, row_loop: int | None) -> Hashable:
         (
             x.view.strides,
             x.view.buffer.watched,
-            x.lookup and (number[x.lookup.index], x.view.distance(x.lookup.step), x.lookup.bound),
+            x.lookup and (number[x.lookup.node], x.view.distance(x.lookup.step), x.lookup.bound),
         )
         for x in nest.accesses
     ]
     loads = [(number[node], load.window) for node, load in nest.loads.items()]
     stores = [(number[store.value], store.combine, store.accumulate) for store in nest.stores]
-    return nest.shape, nest.reduced, row_loop, *map(tuple, (operations, accesses, loads, stores))
+    return nest.shape, nest.reduced, row_loop, *operations, *accesses, *loads, *stores
 
 
 def _subroutine_parameters(pointers: Sequence[str]) -> str:

@@ -2,6 +2,7 @@
 
 import ctypes
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +32,7 @@ def inner_loop(ufunc: np.ufunc, dtype: np.dtype) -> tuple[int, int] | None:
     return (function, (record.data[index] if record.data else None) or 0) if function else None
 
 
-def call_ufunc(ufunc: np.ufunc, *operands: Value) -> Value:
+def call_ufunc(ufunc: Any, *operands: Value) -> Value:
     function, data = inner_loop(ufunc, operands[0].dtype) or (0, 0)
 
     def through_memory(*values: Value) -> Value:
