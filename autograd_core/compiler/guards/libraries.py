@@ -7,6 +7,7 @@ from types import (
     BuiltinFunctionType,
     FunctionType,
     GetSetDescriptorType,
+    MemberDescriptorType,
     ModuleType,
     SimpleNamespace,
 )
@@ -133,7 +134,8 @@ def has_hidden_state(kind: type) -> bool:
 def is_storage(descriptor: Any) -> bool:
     """Whether this is how Python stores a field, such as a named tuple's."""
     return (
-        isinstance(descriptor, GetSetDescriptorType) or "tuplegetter" in type(descriptor).__name__
+        isinstance(descriptor, GetSetDescriptorType | MemberDescriptorType)
+        or "tuplegetter" in type(descriptor).__name__
     )
 
 
