@@ -210,6 +210,11 @@ class Tensor:
         )
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        if self.dtype.kind != "f":
+            raise ConversionError(
+                "Under jit and vmap, a plain array cannot be indexed or filled by a Tensor. "
+                "Write np.asarray(a, like=t)[t] for a[t], or use np.where."
+            )
         raise self._conversion_error("a NumPy array")
 
     def __float__(self) -> float:
@@ -220,6 +225,12 @@ class Tensor:
 
     def __int__(self) -> int:
         return int(self.value)
+
+    def __floor__(self) -> int:
+        return math.floor(self.value)
+
+    def __ceil__(self) -> int:
+        return math.ceil(self.value)
 
     def __len__(self) -> int:
         if not self.shape:

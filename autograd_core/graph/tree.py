@@ -94,7 +94,8 @@ def leaves_like(structure: Structure | None, tree: Any, what: str, spread: bool 
     """
     if structure is None:
         return [tree]
-    found = parts(tree)
+    stands_for_list = structure.kind is list and getattr(tree, "shape", ()) and not spread
+    found = parts(list(tree) if stands_for_list else tree)
     if spread and (found is None or tree is None):
         pairs = [(child, tree) for child in structure.children]
     else:

@@ -43,6 +43,8 @@ class Variable(Tensor):
     def _start_leaf(self, value: Any) -> None:
         if self._node.primitive is not INPUT:
             self._gradient.value = self._node.grad
+        if value.shape != self._node.shape:
+            self._gradient = Gradient()
         self._become_leaf(value, self._node.name)
 
     def _become_leaf(self, value: Any, name: str | None) -> None:

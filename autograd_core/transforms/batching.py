@@ -11,7 +11,7 @@ from autograd_core.graph.tree import flatten, leaves_like, unflatten
 from autograd_core.numpy_api.operands import operand
 from autograd_core.ops.layout import expand, move_axis
 from autograd_core.transforms.capture import Graph, OnLeaves, capture
-from autograd_core.transforms.recording import handed_out, named_after
+from autograd_core.transforms.recording import array_if_numbers, handed_out, named_after
 
 
 def batched_nodes(graph: Graph, batched: Sequence[bool]) -> set[Node]:
@@ -30,9 +30,8 @@ def _loop_over_batch(node: Node, operands: list[Any], batched: list[bool]) -> An
         args = [whole if row is None else row for row, whole in zip(rows, operands, strict=True)]
         return None, node.primitive.apply(args, node.params)
 
-    return scan(one, None, [x if has else None for x, has in zip(operands, batched, strict=True)])[
-        1
-    ]
+    mapped = tuple(x if has else None for x, has in zip(operands, batched, strict=True))
+    return scan(one, None, mapped)[1]
 
 
 def run_batched(graph: Graph, args: Sequence[Any], batched: Sequence[bool]) -> list[Any]:
@@ -68,13 +67,20 @@ def vmap(fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callab
 
     `in_axes` gives each argument's axis, or None for one that all slices share, and `out_axes`
     where that axis goes in each result. Keyword arguments are mapped along axis 0. f runs only
-    once, on shapes, so it cannot branch on a value.
+    once, on shapes, so it cannot branch on a value, and all slices share its random draws.
 
     >>> vmap(np.dot, in_axes=(0, None))(np.eye(2), np.array([3.0, 4.0]))
     array([3., 4.])
     """
 
     def wrapper(*args: Any, **kwargs: Any) -> Any:
+        by_argument = in_axes if isinstance(in_axes, tuple | list) else [in_axes] * len(args)
+        if len(by_argument) != len(args):
+            raise ValueError(f"{in_axes=} should have one item for each of {len(args)} arguments.")
+        args = tuple(
+            array_if_numbers(arg) if isinstance(axis, int) else arg
+            for arg, axis in zip(args, by_argument, strict=True)
+        )
         leaves, structure = flatten((args, kwargs))
         axes = leaves_like(structure, (in_axes, 0), "in_axes", spread=True)
         mapped = {

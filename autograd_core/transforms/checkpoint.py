@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.node import Node
 from autograd_core.graph.primitive import Primitive, Send
 from autograd_core.graph.tensor import Tensor
@@ -40,6 +41,16 @@ recompute: Primitive = Primitive(
 )
 
 
+def _write_back(tensor: Tensor, contents: Tensor, arguments: list[Tensor]) -> None:
+    before = [each.node for each in arguments]
+    tensor.move_to(contents.node)
+    if sum(each.node is not node for each, node in zip(arguments, before, strict=True)) > 1:
+        raise UnsupportedError(
+            "A checkpointed function wrote to an argument that shares memory with another. "
+            "Pass it a .copy()."
+        )
+
+
 def checkpoint(fun: Callable[..., Any]) -> Callable[..., Any]:
     """f, with its intermediate values computed again in the backward pass rather than kept.
 
@@ -56,7 +67,21 @@ def checkpoint(fun: Callable[..., Any]) -> Callable[..., Any]:
         if not traced:
             return fun(*args, **kwargs)
         function = OnLeaves(fun, structure, leaves, list(traced))
-        body = capture(function, [kind_of(leaf) for leaf in traced.values()])
-        return unflatten(function.result_structure, _call(body, traced.values()))
+        tensors = list(traced.values())
+        written: list[Tensor] = []
+
+        def with_writes(*inputs: Tensor) -> list[Any]:
+            """The results, and then the new contents of the arguments that were written to."""
+            before = [each.node for each in inputs]
+            results = function(*inputs)
+            moved = [k for k, each in enumerate(inputs) if each.node is not before[k]]
+            written.extend(tensors[k] for k in moved)
+            return [*results, *[inputs[k] for k in moved]]
+
+        results = _call(capture(with_writes, [kind_of(leaf) for leaf in tensors]), tensors)
+        count = len(results) - len(written)
+        for tensor, contents in zip(written, results[count:], strict=True):
+            _write_back(tensor, contents, tensors)
+        return unflatten(function.result_structure, results[:count])
 
     return named_after(fun, "checkpoint", wrapper)

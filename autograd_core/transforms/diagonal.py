@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from autograd_core.graph.node import Node, walk
-from autograd_core.numpy_api.operands import operand
 from autograd_core.ops.elementwise import Elementwise, stop_gradient
 from autograd_core.ops.layout import expand, reshape_to
 from autograd_core.transforms.recording import (
     Recording,
+    array_if_numbers,
     by_argnums,
     focused,
     handed_out,
@@ -88,8 +88,7 @@ def elementwise_grad(fun: Callable[..., Any], argnums: Any = 0) -> Callable[...,
 
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         function, chosen = focused(fun, argnums, args, kwargs)
-        # The argument has the result's shape, so a list of numbers can only stand for an array.
-        recording = Recording(function, [operand(x) if isinstance(x, list) else x for x in chosen])
+        recording = Recording(function, [array_if_numbers(x) for x in chosen])
         output = _require_same_layout(recording)
         slopes = recording.pull([expand(output.dtype.type(1), output.shape)])
         # For a diagonal J, and only then, (u . J) / u is the same for all weights u.

@@ -1,6 +1,7 @@
 """Running a function on a new trace, and the linear maps that its graph then gives."""
 
 from collections.abc import Callable, Iterable, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.trace import Trace, constant
 from autograd_core.graph.tree import flatten, tree_map, unflatten
 from autograd_core.graph.variable import as_float
+from autograd_core.numpy_api.operands import operand
 from autograd_core.ops.layout import expand
 from autograd_core.transforms.sweep import Cotangent, sweep
 
@@ -24,6 +26,17 @@ def handed_out(value: Any) -> Any:
     if type(value) is np.ndarray and value.ndim:
         return value.copy()
     return value if isinstance(value, np.generic) else np.array(value, order="C")[()]
+
+
+def array_if_numbers(value: Any) -> Any:
+    """A list of numbers as an array, for where separate numbers would make no sense."""
+    return operand(value) if isinstance(value, list) and _only_numbers(value) else value
+
+
+def _only_numbers(value: Any) -> bool:
+    if isinstance(value, list):
+        return bool(value) and all(map(_only_numbers, value))
+    return isinstance(value, Real) or (isinstance(value, Tensor) and not value.shape)
 
 
 def zeros_for(node: Node) -> Any:

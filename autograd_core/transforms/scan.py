@@ -12,7 +12,7 @@ from autograd_core.ops.elementwise import astype, cast
 from autograd_core.ops.layout import shape_of
 from autograd_core.transforms.capture import CAPTURING, capture, kind_of
 from autograd_core.transforms.loop import run_loop
-from autograd_core.transforms.recording import handed_out
+from autograd_core.transforms.recording import array_if_numbers, handed_out
 
 Step = Callable[[Any, Any], tuple[Any, Any]]
 
@@ -29,7 +29,7 @@ def scan(
     >>> scan(lambda total, x: (total + x, total), 0.0, np.array([1.0, 2.0, 3.0]))
     (np.float64(6.0), array([0., 1., 3.]))
     """
-    leaves, xs_structure = flatten(xs)
+    leaves, xs_structure = flatten(array_if_numbers(xs))
     sequences = [operand(leaf) for leaf in leaves]
     lengths = {x.shape[0] if x.ndim else None for x in sequences} | ({length} - {None})
     if len(lengths) != 1 or (count := lengths.pop()) is None or count < 0:

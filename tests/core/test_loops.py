@@ -196,6 +196,22 @@ def test_checkpoint_with_closures_containers_and_other_results():
     assert check_grad(f, XS, XS[0], order=3).confirmed
 
 
+def test_checkpoint_passes_on_writes_to_its_arguments():
+    @ag.checkpoint
+    def double(part, other):
+        part *= 2
+        return other.sum()
+
+    def f(x, aliased=False):
+        y = x * 1.0
+        return double(y[1], y if aliased else x) + np.sum(y * y)
+
+    assert ag.value_and_grad(f)(XS)[0] == f(XS)
+    assert check_grad(f, XS).confirmed
+    with pytest.raises(ag.UnsupportedError, match="shares memory"):
+        ag.grad(f)(XS, aliased=True)
+
+
 def test_checkpoint_saves_memory():
     def block(x):
         for _ in range(20):

@@ -101,6 +101,20 @@ def test_a_list_of_numbers_can_be_used_as_a_list_or_as_an_array():
     ]
 
 
+def test_a_list_of_numbers_is_an_array_where_it_has_to_be():
+    assert_array_equal(
+        ag.vmap(lambda row, k: row.sum() * k[1], (0, None))([[1, 2], [3, 4]], [0, 2]), [6, 14]
+    )
+    assert ag.scan(lambda total, x: (total + x, None), 0, [1.0, 2.0])[0] == 3
+    assert ag.hvp(lambda x: x[0] * x[1])([1.0, 2.0], np.array([3.0, 4.0])) == [4, 3]
+
+
+def test_a_plain_array_is_indexed_by_a_mapped_index_as_the_error_says():
+    with pytest.raises(ag.ConversionError, match=r"np.asarray\(a, like=t\)\[t\]"):
+        ag.vmap(lambda k: X[k])([2, 0])
+    assert_array_equal(ag.vmap(lambda k: np.asarray(X, like=k)[k])([2, 0]), X[[2, 0]])
+
+
 EVERY_DERIVATIVE = {
     "grad": lambda f, x: ag.grad(f)(x),
     "jvp": lambda f, x: ag.jvp(f, (x,), (np.ones(3),))[1],
