@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
+from mlp.rows import keeps_rows_apart
+
 
 def logistic(a: Any) -> Any:
     """σ(a) = 1 / (1 + exp(-a))."""
@@ -64,16 +66,12 @@ def as_activation(activation: str | Callable[[Any], Any], widths: tuple[int, ...
 
 
 def _check_acts_on_rows(function: Callable[[Any], Any], width: int) -> None:
-    """Errors and curvature are summed over blocks of rows, which needs rows to be independent."""
     a = np.random.default_rng(0).normal(size=(3, width))
     with np.errstate(all="ignore"):
-        together, alone = function(a.copy()), function(a[:1].copy())
-    if np.shape(together) != a.shape:
-        raise ValueError(
-            f"activation must keep its argument's shape; it turned {a.shape} "
-            f"into {np.shape(together)}"
-        )
-    if not np.allclose(together[:1], alone, equal_nan=True):
+        shape = np.shape(function(a.copy()))
+    if shape != a.shape:
+        raise ValueError(f"activation must keep its argument's shape; {a.shape} became {shape}")
+    if not keeps_rows_apart(function, a):
         raise ValueError(
             "activation must give each row a result that depends on that row alone; "
             "reduce over units with axis=-1, and draw no random numbers"

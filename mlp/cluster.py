@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -110,6 +111,10 @@ def _align(arrays: Sequence[Any]) -> list[Any]:
         return [first.rechunk(dict.fromkeys(range(1, first.ndim), -1)), *others]
     arrays = [None if array is None else with_known_rows(array) for array in arrays]
     lengths = tuple(length for length in arrays[0].chunks[0] if length) or (0,)
+    if len(set(lengths)) > 2:  # Each length is compiled separately, so even them out.
+        (lengths,) = da.core.normalize_chunks(
+            math.ceil(sum(lengths) / len(lengths)), [sum(lengths)]
+        )
     return [None if x is None else x.rechunk((lengths, *x.shape[1:])) for x in arrays]
 
 

@@ -23,6 +23,16 @@ def is_lazy(array: Any) -> bool:
     return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(array)
 
 
+def keeps_rows_apart(function: Callable[..., Any], *samples: np.ndarray) -> bool:
+    """Whether the first row's result is the same without the others, as blocks of rows require."""
+    with np.errstate(all="ignore"):
+        together = function(*[sample.copy() for sample in samples])
+        alone = function(*[sample[:1].copy() for sample in samples])
+    return np.shape(alone) == together[:1].shape and np.allclose(
+        alone, together[:1], equal_nan=True
+    )
+
+
 def split(arrays: Sequence[Any], block_rows: int) -> Iterator[Sequence[Any]]:
     """The same rows of every array, `block_rows` at a time, left where they lie.
 

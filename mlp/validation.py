@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import autograd_core as ag
-from mlp.likelihoods import BERNOULLI, CATEGORICAL, LIKELIHOODS, POISSON
-from mlp.rows import block_rows_for, is_lazy, sum_rows
+from mlp import errors
+from mlp.likelihoods import BERNOULLI, CATEGORICAL, GAUSSIAN, LIKELIHOODS, POISSON
+from mlp.rows import block_rows_for, is_lazy, keeps_rows_apart, sum_rows
 
 if TYPE_CHECKING:
     from mlp.network import Network
@@ -169,6 +170,26 @@ def _check_targets(net: Network, t: np.ndarray) -> None:
         _require(t >= 0, t, "1-of-K targets t must not be negative")
         sums = np.sum(t, axis=1)
         _require(np.abs(sums - 1) < 1e-5, sums, "each row of 1-of-K targets t must sum to 1")
+    elif net.likelihood != GAUSSIAN and len(t):
+        _check_users_likelihood(net, np.resize(t[:3], (3, t.shape[1])))
+
+
+def _check_users_likelihood(net: Network, t: np.ndarray) -> None:
+    def terms(a: np.ndarray, t: np.ndarray) -> np.ndarray:
+        return errors.error_terms(net, a, None, t, None)
+
+    a = np.random.default_rng(0).uniform(0.1, 0.9, size=(len(t), net.n_outputs))
+    rule = (
+        "a likelihood must give each row a result that depends on that row of a and t alone; "
+        "reduce with axis=-1, and pass other data about the rows as further columns of t"
+    )
+    try:
+        is_by_row = keeps_rows_apart(terms, a, t) and keeps_rows_apart(net.likelihood.output, a)
+    except ValueError as error:
+        error.add_note(f"It was tried on a few rows: {rule}.")
+        raise
+    if not is_by_row:
+        raise ValueError(rule)
 
 
 def _require(holds: np.ndarray, values: np.ndarray, rule: str) -> None:

@@ -52,6 +52,12 @@ def test_deep_classifier_with_integer_labels():
     assert_close(lazy_objective(X, labels, problem).hessian(problem.w), problem.hessian(problem.w))
 
 
+def test_chunks_of_many_lengths_are_evened_out():
+    E = lazy_objective(da.from_array(PROBLEM.X, chunks=((9, 0, 21, 30), 3)), PROBLEM.t)
+    assert E.X.chunks[0] == E.t.chunks[0] == E.sample_weight.chunks[0] == (20, 20, 20)
+    assert_close(E(PROBLEM.w), PROBLEM.value(PROBLEM.w))
+
+
 def test_results_with_a_row_for_each_row_are_lazy():
     X, w = da.from_array(PROBLEM.X, chunks=((20, 0, 40), 2)), PROBLEM.w.copy()
     outputs = [PROBLEM.net(w, X), PROBLEM.net(w, with_unknown_lengths(PROBLEM.X))]
