@@ -117,19 +117,16 @@ class _Scheduler:
         return members
 
     def best_stage(self, seed: Nest) -> dict[Nest, int]:
-        longest = max(seed.shape)
-        loops = [axis for axis, extent in enumerate(seed.shape) if extent >= min(16, longest)]
-
-        def merit(members: dict[Nest, int]) -> float:
-            axis = members[seed]
-            # Tiles along an outer axis are contiguous in memory.
-            contiguous = any(abs(view.strides[axis]) == 1 for view in seed.reads + seed.writes)
-            extent = (
-                seed.shape[axis] / (8 if contiguous else 1) / (2 if axis in seed.reduced else 1)
-            )
-            return sum(nest.cycles for nest in members) * extent**0.1
-
-        return max((self.grow(seed, axis) for axis in loops), key=merit)
+        """The stage that takes in the most work, with a preference for many, contiguous rows."""
+        stages = []
+        for axis, extent in enumerate(seed.shape):
+            # Tiles along the innermost axis in memory are narrow strips.
+            strips = any(abs(view.strides[axis]) == 1 for view in seed.reads + seed.writes)
+            if extent >= min(256 if strips else 16, max(seed.shape)):
+                members = self.grow(seed, axis)
+                length = extent / (8 if strips else 1) / (2 if axis in seed.reduced else 1)
+                stages.append((sum(nest.cycles for nest in members) * length**0.1, members))
+        return max(stages, key=lambda stage: stage[0])[1]
 
 
 def _by_row(view: View, axis: int, row_axis: int | None) -> bool:
@@ -210,9 +207,9 @@ def _split_into_chunks(stage: Stage) -> list[Nest]:
     affordable = stage.cycles / max(elements, 1)
     wanted = min(
         stage.cycles / _CYCLES_PER_CHUNK,
-        max(min(affordable / 16, 8), affordable / 200),
+        max(min(affordable / 10, 8), affordable / 200),
         max(_MOST_PARTIAL_BYTES / max(8 * elements, 1), 2),
-        stage.rows / 16,
+        max(stage.rows / 16, min(stage.rows / 4, 8)),
         _MOST_CHUNKS,
     )
     stage.chunks = 1 << int(math.log2(max(wanted, 1)))

@@ -13,7 +13,7 @@ from autograd_core.graph.primitive import CONSTANT, INPUT
 
 
 class Lookup(NamedTuple):
-    """A further index, computed in the nest: `node`'s value in steps of `step`, fewer than `bound`."""
+    """A further index, computed in the nest: `node` steps of `step`, fewer than `bound`."""
 
     node: Node
     step: Step

@@ -15,6 +15,7 @@ from autograd_core.compiler.views import Buffer, collides
 
 # Adding up the lanes of a vector, in cycles.
 _HORIZONTAL = 4
+_BYTES_PER_CYCLE = 32
 _LARGEST_SHARED_COPY = 1 << 20
 
 
@@ -232,7 +233,10 @@ def _packing(nest: Nest, target: Target, packed: dict[object, Buffer]) -> list[N
         return []
     costs = Costs(nest, loops_of(nest), target)
     vector = costs.best_loop(packing=True)
-    nest.cycles = costs.across(vector, packing=True)
+    sizes = {
+        view.buffer: min(view.buffer.nbytes, 8 * nest.size) for view in nest.reads + nest.writes
+    }
+    nest.cycles = costs.across(vector, packing=True) + sum(sizes.values()) / _BYTES_PER_CYCLE
     copies = []
     for k, (node, load) in enumerate(list(nest.loads.items())):
         if vector and (costs.worth_packing(k, vector) or costs.worth_spacing(k)):

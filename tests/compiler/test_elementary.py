@@ -60,6 +60,17 @@ def test_within_four_ulp(name, dtype, processor):
             assert abs(float(value) - truth) <= 4 * mpmath.mpf(ulp), (argument, value, truth)
 
 
+@pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="needs extended precision")
+@pytest.mark.parametrize("processor", ["host", "baseline"])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_tanh_densely_where_its_terms_cancel(dtype, processor):
+    x = np.random.default_rng(0).uniform(0.1, 0.6, 500_000).astype(dtype)
+    with targeting(processor):
+        (got,) = program_for(np.tanh, x).run(x)
+    exact = np.tanh(x.astype(np.longdouble))
+    assert np.max(abs(got - exact) / np.spacing(exact.astype(dtype))) <= 4
+
+
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_special_values_follow_numpy(name, dtype):
@@ -71,6 +82,22 @@ def test_special_values_follow_numpy(name, dtype):
         want = function(x)
     np.testing.assert_allclose(got, want, rtol=8 * np.finfo(dtype).eps)
     assert (np.signbit(got) == np.signbit(want))[~np.isnan(want)].all()
+
+
+@pytest.mark.parametrize("processor", ["host", "baseline"])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_power_within_four_ulp(dtype, processor):
+    rng, largest = np.random.default_rng(0), np.finfo(dtype).maxexp - 1
+    x = np.r_[rng.uniform(0, 3, 1500), np.exp2(rng.uniform(-largest, largest, 1500))].astype(dtype)
+    y = rng.uniform(-7, 7, len(x)).astype(dtype)
+    special = np.array([0, -0.0, 1, -1, 2, -2, 0.5, 3, np.inf, -np.inf, np.nan], dtype)
+    pairs = [each.ravel() for each in np.meshgrid(special, special)]
+    with targeting(processor), np.errstate(all="ignore"), mpmath.workprec(120):
+        (got,) = program_for(np.power, x, y).run(x, y)
+        exact = [mpmath.mpf(float(a)) ** float(b) for a, b in zip(x, y, strict=True)]
+        np.testing.assert_array_max_ulp(got, np.array(exact, float).astype(dtype), 3)
+        (got,) = program_for(np.power, *pairs).run(*pairs)
+        np.testing.assert_allclose(got, np.power(*pairs), rtol=4 * np.finfo(dtype).eps)
 
 
 SPECIAL = {

@@ -29,11 +29,10 @@ _LOG = {
         0.1818289243253687, 0.15331611722055008, 0.14617807153417325),
     4: (0.6666668509542907, 0.39988757716604845, 0.29580985929974424),
 }
-# The numerator and denominator of tanh(r) / r in r², for |r| <= log(2) / 4
+# p and q in r², where tanh(r) = r (1 + r² p) / (1 + r² q) for |r| <= log(2) / 4
 _TANH = {
-    8: ((1, 0.11110025419702514, 0.0010574777304479296),
-        (1, 0.44443358753035556, 0.015868673575199447)),
-    4: ((1, 0.06659508746290488), (1, 0.3999282414707986)),
+    8: ((0.11110025419702514, 0.0010574777304479296), (0.44443358753035556, 0.015868673575199447)),
+    4: ((0.06659508746290488,), (0.3999282414707986,)),
 }
 # (sin(r) / r - 1) / r² and (cos(r) - 1) / r² in r², for |r| <= pi / 4
 _SIN = {
@@ -102,13 +101,17 @@ def at_least(x: Value, limit: float) -> Value:
     return (x < limit).select(limit, x)
 
 
-def _exponential(x: Value) -> tuple[Value, Value, Value]:
-    """(p, a, b) with exp(x) = (1 + p) a b. Two powers of two reach overflow and subnormals."""
+def _exponential(x: Value, rest: Value | None = None) -> tuple[Value, Value, Value]:
+    """(p, a, b) with exp(x + rest) = (1 + p) a b, for a tiny `rest`.
+
+    Two powers of two reach overflow and subnormal numbers.
+    """
     size, info = x.dtype.itemsize, np.finfo(x.dtype)
     x = at_least(at_most(x, math.log(info.max) + 1), math.log(info.smallest_subnormal) - 2)
     count, shifted = _nearest(x, 1 / math.log(2))
     half, half_shifted = _nearest(x, 0.5 / math.log(2))
     r = _less_multiple(x, count, _LOG_2[size])
+    r = r if rest is None else r + rest
     p = (r * r).multiply_add(polynomial(r, _EXP[size]), r)
     return p, _power_of_two(half_shifted), _power_of_two(shifted - half)
 
@@ -136,10 +139,12 @@ def tanh(x: Value) -> Value:
     minus_k, shifted = _nearest(magnitude, -2 / math.log(2))
     r = minus_k.multiply_add(math.log(2) / 2, magnitude)
     square, s = r * r, _power_of_two(shifted)
-    numerator, denominator = _TANH[x.dtype.itemsize]
-    odd, even = r * polynomial(square, numerator), polynomial(square, denominator)
+    p, q = (polynomial(square, coefficients) for coefficients in _TANH[x.dtype.itemsize])
+    odd, even = (r * square).multiply_add(p, r), square * q
     below, above = 1 - s, 1 + s
-    ratio = odd.multiply_add(above, even * below) / odd.multiply_add(below, even * above)
+    # The small terms are added first, so that each sum is rounded only once at its full size.
+    numerator = below + odd.multiply_add(above, even * below)
+    ratio = numerator / (above + odd.multiply_add(below, even * above))
     return ratio.intrinsic("copysign", x)
 
 
@@ -154,23 +159,27 @@ def sech_squared(x: Value, tanh_x: Value) -> Value:
     return x.code.rarely(saturated, lambda: x.code.helper("sech2", _sech_squared_tail, x), slope)
 
 
-def _log_of_normal(x: Value) -> Value:
-    """log(2^k (1 + f)) = k log(2) + 2 atanh(s), with s = f / (2 + f) and 1 + f near 1."""
+def _log_in_parts(x: Value) -> tuple[Value, Value, Value]:
+    """Two exact terms and a small one that add up to log(x), for a normal x > 0.
+
+    log(2^k (1 + f)) = k log(2) + 2 atanh(s), with s = f / (2 + f) and 1 + f near 1.
+    """
     size, info = x.dtype.itemsize, np.finfo(x.dtype)
-    one, low, shifter = (
-        int(x.dtype.type(number).view(f"u{size}"))
-        for number in (1, math.sqrt(0.5), 2.0**info.nmant)
-    )
-    moved = x.bits() + (one - low)
+    numbers = np.array([1, math.sqrt(0.5), 2.0**info.nmant], x.dtype)
+    one, lowest, shifter = numbers.view(f"u{size}").tolist()
+    moved = x.bits() + (one - lowest)
     k = ((moved >> info.nmant) | shifter).as_float() - (2.0**info.nmant + info.maxexp - 1)
-    f = ((moved & ((1 << info.nmant) - 1)) + low).as_float() - 1
+    f = ((moved & ((1 << info.nmant) - 1)) + lowest).as_float() - 1
     s = f / (2 + f)
     square = s * s
-    high, low_part = _LOG_2[size]
-    correction = s.multiply_add(
-        square.multiply_add(polynomial(square, _LOG[size]), -f), k * low_part
-    )
-    return k.multiply_add(high, correction + f)
+    high, low = _LOG_2[size]
+    series = square.multiply_add(polynomial(square, _LOG[size]), -f)
+    return k * high, f, s.multiply_add(series, k * low)
+
+
+def _log_of_normal(x: Value) -> Value:
+    whole, f, small = _log_in_parts(x)
+    return whole + (f + small)
 
 
 def _abnormal(x: Value) -> Value:
@@ -186,6 +195,26 @@ def log1p(x: Value) -> Value:
     rounded = 1 + x
     usual = (_log_of_normal(rounded) + (x - (rounded - 1)) / rounded).intrinsic("copysign", x)
     return x.code.rarely(_abnormal(rounded), lambda: call_ufunc(np.log1p, x), usual)
+
+
+def _leading_half(x: Value) -> Value:
+    """x with so few digits that the product of two such numbers is exact."""
+    return (x.bits() & -(1 << (np.finfo(x.dtype).nmant // 2 + 1))).as_float()
+
+
+def power(x: Value, y: Value) -> Value:
+    """exp(y log(x)), with the product carried in two parts.
+
+    Whole exponents go to NumPy, whose results for them are exact where they can be.
+    """
+    whole, f, small = _log_in_parts(x)
+    log_high, y_high = _leading_half(whole + (f + small)), _leading_half(y)
+    log_low = ((whole - log_high) + f) + small
+    rest = y.multiply_add(log_low, (y - y_high) * log_high)
+    high = y_high * log_high
+    p, a, b = _exponential(high + rest, rest - ((high + rest) - high))
+    unusual = _abnormal(x) | ~(abs(y) < 6) | y.equals(y.intrinsic("rint"))
+    return x.code.rarely(unusual, lambda: call_ufunc(np.power, x, y), p.multiply_add(a, a) * b)
 
 
 def logaddexp(x: Value, y: Value) -> Value:

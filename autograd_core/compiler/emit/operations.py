@@ -131,6 +131,7 @@ FORMS: dict[Any, Form] = {
     np.expm1: Form(elementary.expm1, "f", 12),
     np.log: Form(elementary.log, "f", 12),
     np.log1p: Form(elementary.log1p, "f", 16),
+    np.power: Form(elementary.power, "f", 30),
     np.logaddexp: Form(elementary.logaddexp, "f", 28),
     logistic.function: Form(elementary.logistic, "f", 12),
     np.tanh: Form(elementary.tanh, "f", 9),

@@ -14,7 +14,15 @@ import scipy.special as sp
 from numpy.polynomial import Chebyshev, Polynomial
 from numpy.polynomial.chebyshev import chebfit, chebpts1
 
-from autograd_core.compiler.emit.elementary import at_most, exp, log, log1p, logaddexp, polynomial
+from autograd_core.compiler.emit.elementary import (
+    at_most,
+    exp,
+    expm1,
+    log,
+    log1p,
+    logaddexp,
+    polynomial,
+)
 from autograd_core.compiler.emit.ir import Value
 from autograd_core.compiler.emit.ufunc_loops import call_ufunc
 from autograd_core.ops.special import zeta
@@ -26,12 +34,16 @@ _BERNOULLI = {8: sp.bernoulli(16)[2::2], 4: sp.bernoulli(8)[2::2]}
 _PIVOT = 4.0
 
 
+def _fit(t: np.ndarray, values: np.ndarray, degree: int, weights: Any = None) -> list[Any]:
+    fit = Chebyshev(chebfit(t, values, degree, w=weights))
+    fit += Chebyshev(chebfit(t, values - fit(t), degree, w=weights))  # the first fit's rounding
+    return fit.convert(kind=Polynomial).coef.tolist()
+
+
 @cache
 def _coefficients(function: Callable[[Any], Any], degree: int) -> list[Any]:
     t = chebpts1(200)
-    fit = Chebyshev(chebfit(t, function(t), degree))
-    fit += Chebyshev(chebfit(t, function(t) - fit(t), degree))  # removes the first fit's rounding
-    return fit.convert(kind=Polynomial).coef.tolist()
+    return _fit(t, function(t), degree)
 
 
 def _fitted(function: Callable[[Any], Any], t: Value, degrees: tuple[int, int]) -> Value:
@@ -113,14 +125,20 @@ def erfc(x: Value) -> Value:
     return x.equals(0).select(1, (x < 0).select(2 - tail, tail))
 
 
-def _erf_over_x(t: Any) -> Any:
-    x = np.sqrt((t + 1) / 2)
-    return sp.erf(x) / x
+@cache
+def _erf_exponent(limit: float, degree: int) -> list[Any]:
+    """-log(erfc(x)) / x in t = 2 x / limit - 1, fitted as closely as erf is sensitive to it."""
+    t = chebpts1(400)
+    x = (t + 1) * limit / 2
+    exponent = np.where(x < 1, -np.log1p(-sp.erf(np.minimum(x, 1))), -np.log(sp.erfc(x))) / x
+    return _fit(t, exponent, degree, np.maximum(sp.erfc(x) * x / sp.erf(x), 1e-9))
 
 
 def erf(x: Value) -> Value:
-    central = x * _fitted(_erf_over_x, (x * x).multiply_add(2, -1), (5, 11))
-    return (abs(x) < 1).select(central, (1 - erfc(abs(x))).intrinsic("copysign", x))
+    limit, degree = (6, 24) if x.dtype.itemsize == 8 else (4, 9)
+    z = at_most(abs(x), limit)
+    exponent = polynomial(z.multiply_add(2 / limit, -1), _erf_exponent(limit, degree))
+    return expm1(-z * exponent).intrinsic("copysign", x)
 
 
 def ndtr(x: Value) -> Value:
@@ -138,7 +156,7 @@ FORMS: dict[Any, tuple[Callable[..., Value], float]] = {
     sp.gammaln: (gammaln, 45),
     sp.digamma: (digamma, 35),
     zeta.function: (hurwitz_zeta, 30),
-    sp.erf: (erf, 35),
+    sp.erf: (erf, 24),
     sp.erfc: (erfc, 28),
     sp.ndtr: (ndtr, 28),
     sp.log_ndtr: (log_ndtr, 55),
