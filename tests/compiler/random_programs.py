@@ -37,7 +37,15 @@ KINKED_UNARY = [
 SMOOTH_UNARY = [
     *("np.tanh({0})", "np.sin({0})", "np.cos({0})", "np.exp(-{0} ** 2)", "np.log1p({0} ** 2)"),
     *("np.sqrt(1 + {0} ** 2)", "1 / (2 + {0} ** 2)", "np.arctan({0})", "np.logaddexp({0}, 0.0)"),
-    *("expit({0})", "erf({0})", "(1 + {0} ** 2) ** -0.3", "np.expm1(np.tanh({0}))", "{0} / 3"),
+    *(
+        "special.expit({0})",
+        "special.erf({0})",
+        "(1 + {0} ** 2) ** -0.3",
+        "np.expm1(np.tanh({0}))",
+        "{0} / 3",
+    ),
+    *("special.gammaln(1.0 + {0} ** 2)", "special.log_ndtr(1.0 * {0})", "special.i0(np.sin({0}))"),
+    *("ag.checkpoint(lambda y: y * np.sin(y))({0})", "np.cbrt(2 + np.cos({0}))", "{0} ** 3"),
 ]
 EXACT_BINARY = ["{0} + {1}", "{0} - {1}", "{0} * {1}"]
 KINKED_BINARY = [
@@ -61,12 +69,8 @@ class Composer:
         self.dtypes = random.choice([["f8"], ["f4"], ["f8", "f8", "f4", "i8", "i4", "?"]])
         self.lengths = [random.choice(ROWS), random.choice(WIDTHS), random.choice(WIDTHS)]
         self.numbers = np.random.default_rng(0)
-        self.namespace = {
-            "np": np,
-            "ag": ag,
-            "expit": scipy.special.expit,
-            "erf": scipy.special.erf,
-        }
+        self.namespace = {"np": np, "ag": ag, "special": scipy.special}
+        self.namespace |= {helper.__name__: helper for helper in (assigned, added_at, repeated)}
         self.inputs, self.constants, self.lines = [], [], {}
         self.values = {}
         self.leaf(self.lengths[: random.randint(0, 3)])
@@ -253,7 +257,6 @@ class Composer:
         return f"{x}[{':, ' * axis}{self.indices(shape[axis], count)}]"
 
     def assign(self, x, shape):
-        self.namespace |= {"assigned": assigned, "added_at": added_at}
         if not all(shape):
             return x
         if self.random.random() < 0.5:
@@ -281,12 +284,48 @@ class Composer:
         reverse, part = self.random.random() < 0.3, self.random.randint(0, 1)
         return f"ag.scan({step}, {start}, {x}, reverse={reverse})[{part}]"
 
+    def recurrence(self, x, shape):
+        """A scan with two carries, a product, and sometimes another scan inside."""
+        if self.exact or shape[0] > 130 or len(shape) < 2 or not 0 < shape[-1] < 40:
+            return x
+        mixed = f"np.tanh(c[0] @ {self.shaped([shape[-1]] * 2)} / {2 * shape[-1]} + y)"
+        inner = "ag.scan(lambda d, z: (d / 2 + np.sin(z), None), c[1], np.ravel(y)[:5])[0]"
+        tally = self.random.choice(["c[1] / 2 + np.mean(c[0])", "c[1]", "np.sum(y)", inner])
+        step = f"lambda c, y: (({mixed}, {tally}), c[1] * c[0])"
+        part = self.random.choice(["[0][0]", "[0][1]", "[1]"])
+        return f"ag.scan({step}, ({x}[0], np.sum({x}[0])), {x}){part}"
+
+    def per_row(self, x, shape):
+        """Each row's gradient, in the row or in weights that all rows share."""
+        if len(shape) < 2 or shape[-1] > 40 or math.prod(shape) > MOST_ELEMENTS / 8:
+            return x
+        weights = self.shaped([shape[-1], self.random.choice(WIDTHS[:7])])
+        loss = "(row @ w) ** 2" if self.exact else "np.tanh(row @ w)"
+        slope = f"ag.grad(lambda row, w: np.sum({loss}), {self.random.randint(0, 1)})"
+        return f"ag.vmap({slope}, (0, None))({x}, {weights})"
+
+    def solve(self, x, shape):
+        if self.exact or self.special or len(shape) != 2 or shape[1] > 40:
+            return x
+        matrix = f"1.0 * {x}.T @ {x} / {shape[0] + 1} + 50 * np.eye({shape[1]})"
+        return f"np.linalg.solve({matrix}, {self.shaped(shape[1:])})"
+
+    def unrolled(self, x, shape):
+        count = self.random.choice([3, 10] if shape else [3, 50, 700])
+        return x if self.exact else f"repeated({x}, {self.broadcasting_to(shape)}, {count})"
+
 
 ANY_SHAPE = [Composer.unary, Composer.binary] * 4
-ANY_SHAPE += [Composer.where, Composer.cast, Composer.outer, Composer.broadcast]
+ANY_SHAPE += [Composer.where, Composer.cast, Composer.outer, Composer.broadcast, Composer.unrolled]
 NEED_AN_AXIS = [Composer.reduce, Composer.product] * 3 + [Composer.slice, Composer.rearrange] * 2
 NEED_AN_AXIS += [Composer.along_an_axis, Composer.join, Composer.gather, Composer.assign]
-NEED_AN_AXIS += [Composer.scan]
+NEED_AN_AXIS += [Composer.scan, Composer.recurrence, Composer.per_row, Composer.solve]
+
+
+def repeated(x, y, count):
+    for _ in range(count):
+        x = 0.5 * np.sin(x) + y
+    return x
 
 
 def assigned(x, key, value):

@@ -61,6 +61,16 @@ def batches(program, floats):
     return job
 
 
+def hessians(program, floats):
+    def job(*args):
+        loss, point = loss_of(program, floats)(args)
+        if not floats or point[0].size > 100:
+            return []
+        return [ag.hessian(lambda x: loss([x, *point[1:]]))(point[0])]
+
+    return job
+
+
 def largest(array):
     return np.max(np.abs(1.0 * array[np.isfinite(array)]), initial=1)
 
@@ -96,7 +106,7 @@ def some_outputs(composer):
     ]
 
 
-@pytest.mark.parametrize("job", [values, gradients, curvatures, batches])
+@pytest.mark.parametrize("job", [values, gradients, curvatures, hessians, batches])
 @given(random=st.randoms(use_true_random=True), target=st.sampled_from(RUNNABLE))
 def test_compiled_equals_uncompiled(job, random, target):
     composer = Composer(random)
