@@ -182,7 +182,7 @@ class SquaresProblem(FunctionProblem):
 
     def linearise(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The residuals and their Jacobian. The latest pair is kept, as it is asked for twice."""
-        if self._linearised is None or self._linearised[0] is not x:
+        if self._linearised is None or not np.array_equal(self._linearised[0], x):
             self._linearised = x, self.residuals(x), self._jacobian(x, *self._args)
         return self._linearised[1:]
 

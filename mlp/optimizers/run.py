@@ -190,8 +190,9 @@ class Run:
 
     def refine(self) -> None:
         """Take the Newton step that is left at a minimum, too small for the value to confirm."""
-        if self._outcome.remaining is not None and self._outcome.remaining.any():
-            point = self.problem.point(self.clip(self.point.x + self._outcome.remaining))
+        remaining = self._outcome.remaining
+        if remaining is not None and np.any(np.abs(remaining) > 1e-11 * np.abs(self.point.x)):
+            point = self.problem.point(self.clip(self.point.x + remaining))
             if point.is_finite and point.value <= self.point.value + 1e-11 * abs(self.point.value):
                 self.point = point
 
