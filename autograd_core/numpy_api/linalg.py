@@ -39,6 +39,8 @@ class SVDResult(NamedTuple):
 
 def _matrices(a: Any) -> Any:
     a = as_float(operand(a))
+    if a.dtype not in (np.float32, np.float64):
+        raise TypeError(f"Linear algebra needs float32 or float64, not {a.dtype}.")
     if a.ndim < 2:
         raise LinAlgError(f"Expected a matrix or a stack of them, but got shape {a.shape}.")
     return a
@@ -71,14 +73,14 @@ def solve(a: Any, b: Any) -> Any:
     a, b = promoted(_squares(a), as_float(operand(b)))
     if not b.ndim or b.shape[-min(b.ndim, 2)] != a.shape[-1]:
         raise ValueError(f"solve: shapes {a.shape} and {b.shape} do not fit")
-    x = linalg.solve(a, b[:, None] if b.ndim == 1 else b, *linalg.shortcut(a))
+    x = linalg.solve(a, b[:, None] if b.ndim == 1 else b, *linalg.factorise(a), transposed=False)
     return x[..., 0] if b.ndim == 1 else x
 
 
 @implements(np.linalg.inv)
 def inv(a: Any) -> Any:
     a = _squares(a)
-    return linalg.inverse(a, *linalg.shortcut(a))
+    return linalg.inverse(a, *linalg.factorise(a))
 
 
 @implements(np.linalg.det)
@@ -89,7 +91,7 @@ def det(a: Any) -> Any:
 @implements(np.linalg.slogdet)
 def slogdet(a: Any) -> SlogdetResult:
     a = _squares(a)
-    return SlogdetResult(*determinant.slogdet(a, *linalg.shortcut(a)))
+    return SlogdetResult(*determinant.slogdet(a, *linalg.factorise(a)))
 
 
 @implements(np.linalg.cholesky)

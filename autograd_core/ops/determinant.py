@@ -8,7 +8,7 @@ import numpy as np
 
 from autograd_core.graph.node import Node
 from autograd_core.graph.primitive import Send
-from autograd_core.ops import structured
+from autograd_core.ops import factoring
 from autograd_core.ops.layout import expand
 from autograd_core.ops.linalg import (
     inverse,
@@ -109,17 +109,18 @@ det = on_matrices("det", np.linalg.det, lambda a: (a.shape[:-2], a.dtype), _det_
 
 
 def _slogdet_pullback(node: Node, g: dict[int, Any], live: dict[int, Any], send: Send) -> None:
-    a, *root = node.inputs
+    a, *factors = node.inputs
     if 1 in g:
         singular = (node.value[0] == 0)[..., None, None]
         regular = a.value * nan_where(singular, a.dtype)
-        _send_scaled(send, a, inverse(regular.mT, *[each.value for each in root]), g[1], live[1])
+        gradient = inverse(regular, *[each.value for each in factors]).mT
+        _send_scaled(send, a, gradient, g[1], live[1])
 
 
 slogdet = on_matrices(
     "slogdet",
-    structured.slogdet,
-    lambda a, *root: [(a.shape[:-2], a.dtype)] * 2,
+    factoring.slogdet,
+    lambda a, *factors: [(a.shape[:-2], a.dtype)] * 2,
     _slogdet_pullback,
     multiple=True,
 )

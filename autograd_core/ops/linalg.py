@@ -10,7 +10,7 @@ import numpy as np
 
 from autograd_core.graph.node import Node, Shape
 from autograd_core.graph.primitive import Primitive, Send
-from autograd_core.ops import structured
+from autograd_core.ops import factoring
 from autograd_core.ops.elementwise import align_batched, broadcast_shape, mask, where
 from autograd_core.ops.layout import expand, send_unbroadcast, with_rank
 
@@ -62,28 +62,35 @@ def nan_where(condition: Any, dtype: np.dtype) -> Any:
     return where(condition, dtype.type(np.nan), dtype.type(1))
 
 
-_definite_root = on_matrices("definite_root", structured.definite_root, like_first, None)
+# Its results are optional last operands of solve and inverse, and those of slogdet. They are
+# only a shortcut to the value and take no cotangent; the compiler merges equal calls.
+factorise = on_matrices(
+    "factorise",
+    factoring.factorise,
+    lambda a: [(a.shape, a.dtype), (a.shape[:-1], np.dtype(np.int32))],
+    None,
+    multiple=True,
+)
 
 
-def shortcut(a: Any) -> tuple[Any, ...]:
-    """An optional last operand of solve, inverse and slogdet, which takes no cotangent."""
-    return (_definite_root(a),) if structured.is_large(a) else ()
-
-
-def _solve_infer(a: Node, b: Node, *root: Node) -> tuple[Shape, np.dtype]:
+def _solve_infer(a: Node, b: Node, *factors: Node, transposed: bool) -> tuple[Shape, np.dtype]:
     return (*broadcast_shape(a.shape[:-2], b.shape[:-2]), *b.shape[-2:]), a.dtype
 
 
 def _solve_pullback(node: Node, g: Any, live: Any, send: Send) -> None:
-    a, b, *root = node.inputs
+    a, b, *factors = node.inputs
+    transposed = node.params["transposed"]
     columns = live_over(live, node.shape, -2)
-    by_b = masked(columns, solve(a.value.mT, g, *[each.value for each in root]))
+    by_b = solve(a.value, g, *[each.value for each in factors], transposed=not transposed)
+    by_b = masked(columns, by_b)
     send_matrices(send, b, by_b, columns)
     if a.trace is not None:
-        send_matrices(send, a, -by_b @ masked(columns, node.value).mT, live_matrices(live))
+        share = -by_b @ masked(columns, node.value).mT
+        send_matrices(send, a, share.mT if transposed else share, live_matrices(live))
 
 
-solve = on_matrices("solve", structured.solve, _solve_infer, _solve_pullback)
+# Solves a @ x = b, or a.T @ x = b if `transposed`.
+solve = on_matrices("solve", factoring.solve, _solve_infer, _solve_pullback)
 
 
 def unary_pullback(rule: Callable[[Any, Any], Any]) -> Callable[..., None]:
@@ -96,7 +103,10 @@ def unary_pullback(rule: Callable[[Any, Any], Any]) -> Callable[..., None]:
 
 
 inverse = on_matrices(
-    "inv", structured.inverse, like_first, unary_pullback(lambda g, out: -(out.mT @ g @ out.mT))
+    "inv",
+    factoring.inverse,
+    lambda a, *factors: like_first(a),
+    unary_pullback(lambda g, out: -(out.mT @ g @ out.mT)),
 )
 
 
@@ -141,7 +151,7 @@ def _qr_pullback(node: Node, g: dict[int, Any], live: dict[int, Any], send: Send
     lower = _halved_lower(square @ by_r[..., :rank].mT - by_q.mT @ q)
     singular = np.any(np.linalg.diagonal(square) == 0, axis=-1)[..., None, None]
     square = square * nan_where(singular, a.dtype)
-    share = solve(square, (by_q + q @ (lower + lower.mT)).mT).mT
+    share = solve(square, (by_q + q @ (lower + lower.mT)).mT, transposed=False).mT
     if wide:
         share = np.concatenate([share, q @ by_r[..., rank:]], axis=-1)
     send_matrices(send, a, share, live_matrices(*live.values()))
