@@ -14,7 +14,7 @@ REDUCTIONS = (reduce_sum, reduce_max, reduce_min)
 # LLVM's time grows faster than the length of a loop's body.
 _LONGEST = 400
 # More scalar operations than this stay together, to be run from a table (see emit/tape.py).
-_MOST_SCALARS_COMPILED = 12_000
+_MOST_SCALARS_COMPILED = 2000
 # Unrelated nodes this small share a nest just to have fewer nests.
 _SMALL = 64
 
@@ -34,18 +34,21 @@ class Group:
         return fits and (reduced is None or self.reduced in (None, reduced))
 
 
-def _phases(nodes: Sequence[Node]) -> dict[Node, int]:
+def _phases(nodes: Sequence[Node], free: Collection[Node]) -> dict[Node, int]:
     """For small nodes, how many passes over large arrays must come first.
 
     A small node that shared a nest with a later one would hold back the passes that need it.
     """
-    after: dict[Node, int] = {}
+    passes: dict[Node, int] = {}
     small: dict[Node, int] = {}
     for node in nodes:
-        phase = max([after[x] + (x.size > _SMALL >= node.size) for x in node.inputs], default=0)
-        after[node] = phase
-        if node.size <= _SMALL:
-            small[node] = phase
+        count = max([passes[x] for x in node.inputs], default=0)
+        is_small = not node.shape or node.size <= _SMALL
+        if node not in free and not (is_small and all([x in small for x in node.inputs])):
+            count += 1
+        passes[node] = count
+        if is_small:
+            small[node] = count
     return small
 
 
@@ -64,7 +67,11 @@ def fuse(
     group_of: dict[Node, Group] = {}
     scalars = sum([not node.shape for node in nodes])
     scalar_capacity = scalars if scalars > _MOST_SCALARS_COMPILED else _LONGEST
-    phases = _phases(nodes) if any(n.shape and n.size > _SMALL for n in nodes) else {}
+    phases = (
+        _phases(nodes, free)
+        if any(n.shape and n.size > _SMALL and n not in free for n in nodes)
+        else {}
+    )
     for node in reversed(nodes):
         due = deadline.get(node, -1)
         shape = reduced = None

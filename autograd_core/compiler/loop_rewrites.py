@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from autograd_core.compiler.simplify import GRAPH_REWRITES, Builder, literal, new_input
 from autograd_core.graph.node import Node, walk
 from autograd_core.graph.primitive import RESULT
@@ -65,6 +67,8 @@ def _simplify_loop(b: Builder, node: Node, operands: list[Node]) -> dict[int, No
         kept = {inputs[k]: operands[k] for k in live}
         kept |= {each: x for (x, _), each in shared.items() if each in used}
         sequences = sum(is_sequence and each in used for (_, is_sequence), each in shared.items())
+        if not kept:  # a node without operands would be taken for a leaf
+            kept = {new_input(unused := b.constant(0, np.dtype(bool))): unused}
         params = {**node.params, "body": Graph(list(kept), outputs)}
         params.update(carries=len(live), sequences=sequences)
         bundle = b.intern(loop, tuple(kept.values()), params, (), None)

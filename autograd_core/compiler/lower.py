@@ -154,7 +154,7 @@ class _Lowering:
         return kind and node not in self.reasons
 
     def _put(self, node: Node, target: View, **how: Any) -> None:
-        if self.view(node) != target:
+        if node.size and self.view(node) != target:
             self.tasks.append(copying(self.view(node), target, **how))
 
     def _lower_fused(self, group: Group, shape: Shape) -> None:
@@ -243,21 +243,24 @@ class _Lowering:
         start, xs, fixed = split(node.inputs, carries, node.params["sequences"])
         scan = Scan(node.params["length"], node.params["reverse"])
         results = self.results[node]
-        current, following = ([temporary(x) for x in start] for _ in range(2))
-        for x, view in zip(start, current, strict=True):
-            if x.size:
-                self._put(x, view)
+        # Each carry has two places. A step reads one and writes the other, and then they swap.
+        pairs = [Buffer((2, *x.shape), x.dtype).whole() for x in start]
+        for x, pair in zip(start, pairs, strict=True):
+            self._put(x, pair.row(0))
+        current, following = (
+            [pair.at((scan, which)) for pair in pairs] for which in ("old", "new")
+        )
         ys = [
-            self.view(results[k]).at_step(scan) if k in results else temporary(y)
+            self.view(results[k]).at((scan, "step")) if k in results else temporary(y)
             for k, y in enumerate(body.outputs)
             if k >= carries
         ]
-        inputs = [*current, *[self.view(x).at_step(scan) for x in xs], *map(self.view, fixed)]
-        scan.body = lower(body, inputs, following + ys)
-        carried = [k for k in range(carries) if start[k].size]
-        scan.body += [copying(following[k], current[k]) for k in carried]
+        steps = [self.view(x).at((scan, "step")) for x in xs]
+        scan.body = lower(body, [*current, *steps, *map(self.view, fixed)], following + ys)
         self.tasks.append(scan)
-        self.tasks += [copying(current[k], self.view(results[k])) for k in carried if k in results]
+        for k, pair in enumerate(pairs):
+            if k in results and start[k].size:
+                self.tasks.append(copying(pair.row(scan.length % 2), self.view(results[k])))
 
     def _lower_call(self, node: Node) -> None:
         operands = []

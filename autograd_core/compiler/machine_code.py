@@ -35,7 +35,8 @@ class Module:
             reloc="pic",
             jit=True,
         )
-        self.engine = llvm.create_mcjit_compiler(module, machine)
+        # This memory manager keeps code and constants close, as the small code model needs.
+        self.engine = llvm.create_mcjit_compiler(module, machine, use_lmm=True)
         self.engine.finalize_object()
         weakref.finalize(self, _close_in_order, self.engine, context).atexit = False
 

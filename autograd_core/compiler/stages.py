@@ -143,13 +143,17 @@ def _depended_on(task: Task) -> list[View]:
     return task.reads + _overwritten(task)
 
 
-def _worth_tiling(task: Task) -> bool:
-    return isinstance(task, Nest) and task.cycles >= _WORTH_TILING and task.size >= 64
+def _worth_tiling(tasks: Sequence[Task]) -> set[Task]:
+    """The large nests, and the small ones along the same rows, whose code then fits any length."""
+    nests = [task for task in tasks if isinstance(task, Nest) and task.size >= 64]
+    large = {nest for nest in nests if nest.cycles >= _WORTH_TILING}
+    rows = {length for nest in large if (length := max(nest.shape)) > _TILES[-3]}
+    return {nest for nest in nests if nest in large or max(nest.shape) in rows}
 
 
 def plan(tasks: Sequence[Task]) -> list[Stage | Call]:
     """Order `tasks` into stages and calls, and give each stage its tiles, chunks and scratch."""
-    scheduler = _Scheduler(tasks)
+    scheduler, tiled = _Scheduler(tasks), _worth_tiling(tasks)
     steps: list[Stage | Call] = []
 
     def run_once(task: Task) -> None:
@@ -161,7 +165,7 @@ def plan(tasks: Sequence[Task]) -> list[Stage | Call]:
             steps.append(Stage([task]))
 
     while scheduler.ready:
-        if small := [task for task in scheduler.ready if not _worth_tiling(task)]:
+        if small := [task for task in scheduler.ready if task not in tiled]:
             native = [task for task in small if not isinstance(task, Call)]
             for task in sorted(native or small, key=scheduler.position.__getitem__):
                 run_once(task)

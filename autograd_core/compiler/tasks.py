@@ -80,7 +80,11 @@ class Nest:
 
 @dataclass(eq=False)
 class Scan:
-    """Run `body` `length` times. Views that follow its steps name it in their counters."""
+    """Run `body` `length` times.
+
+    Views move with its counters: (scan, "step"), and (scan, "old") and (scan, "new"), which
+    take turns at being 0 and 1.
+    """
 
     length: int
     reverse: bool

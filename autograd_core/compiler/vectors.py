@@ -182,7 +182,9 @@ def arrange(nest: Nest, tile: Tile | None, target: Target, repeated: bool) -> li
 
 def _block_product(costs: Costs, vector: Loop, others: Sequence[Loop], repeated: bool) -> None:
     loops = [vector, *others]
-    counts = [[n for n in (1, 2, 3, 4, 6, 8, 12) if n * loop.lanes <= loop.least] for loop in loops]
+    counts = [
+        [n for n in (1, 2, 3, 4, 5, 6, 7, 8, 12) if n * loop.lanes <= loop.least] for loop in loops
+    ]
     most = costs.target.registers - 4
     choices = [
         dict(zip(loops, choice, strict=True))

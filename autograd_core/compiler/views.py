@@ -22,6 +22,11 @@ def collides(stride: int, dtype: np.dtype) -> bool:
     return stride != 0 and stride * dtype.itemsize % (8 * CACHE_LINE) == 0
 
 
+def _roomy(length: int) -> int:
+    """A long axis with room to spare, so that data of nearby lengths get the same code."""
+    return length if length < 512 else length + -length % (1 << (length.bit_length() - 4))
+
+
 @dataclass(eq=False, slots=True)
 class Buffer:
     """An array in memory: an argument or result, a constant, or else a temporary."""
@@ -51,7 +56,7 @@ class Buffer:
         strides, stride = [0] * len(order), 1
         for axis in reversed(order):
             strides[axis] = stride
-            stride *= self.shape[axis]
+            stride *= self.shape[axis] if dense else _roomy(self.shape[axis])
             if not dense and collides(stride, self.dtype):
                 stride += CACHE_LINE // self.dtype.itemsize
         self.strides = tuple(strides)
@@ -125,9 +130,12 @@ class View(NamedTuple):
             steps.append((step[0], step[1] * remaining) if step and size > 1 else None)
         return View(self.buffer, shape, self.origin, tuple(steps), self.counters)
 
-    def at_step(self, scan: Any) -> View:
-        """The slice along the first axis that `scan` is at."""
-        counters = (*self.counters, (scan, self.steps[0]))
+    def row(self, index: int) -> View:
+        return self.sliced((index, *map(range, self.shape[1:])))
+
+    def at(self, counter: Any) -> View:
+        """The row that a scan's `counter` is at."""
+        counters = (*self.counters, (counter, self.steps[0]))
         return View(self.buffer, self.shape[1:], self.origin, self.steps[1:], counters)
 
     def own_axis(self, axis: int) -> int | None:

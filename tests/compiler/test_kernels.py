@@ -139,6 +139,19 @@ def test_a_long_scalar_loop_with_choices(dtype):
     assert_compiles_right(ag.value_and_grad(simulate), p, rtol=1e4 * np.finfo(dtype).eps)
 
 
+def test_assigning_to_an_empty_slice_changes_nothing():
+    def assign(x, v):
+        y = x + 1
+        y[1:] = v
+        return y
+
+    assert_compiles_right(assign, np.ones((1, 7)), np.ones(7))
+
+
+def test_a_scan_that_reads_nothing():
+    assert_compiles_right(lambda x: ag.scan(lambda c, y: (c + y, 2.0), 0.0, x)[1] * x, np.ones(5))
+
+
 def test_a_chain_100000_deep():
     def chain(x):
         for _ in range(50_000):

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from autograd_core.compiler.emit.ir import INDEX, Code, Value
@@ -86,12 +87,13 @@ class _StageEmitter:
         self.places: dict[Buffer, int] = {}
         nests = list(_nests(stage.tasks))
         self.patterns = {x: _pattern(x, stage.row_loops.get(x)) for x in nests if x.size > 8}
+        self.outermost = set(stage.tasks)
         self.repeats = Counter(self.patterns.values())
         self.subroutines: dict[Hashable, str] = {}
         distinct = {self.patterns.get(nest, nest): nest for nest in nests if not fits_tape(nest)}
         long = sum(sum(map(is_long, nest.nodes)) for nest in distinct.values())
         self.inline = long <= _MOST_INLINED
-        self.counters: dict[Scan, Value] = {}
+        self.counters: dict[tuple[Scan, str], Value] = {}
         self.parts: list[str] = []
         self.scratch_bytes = stage.scratch_bytes
 
@@ -103,9 +105,8 @@ class _StageEmitter:
 
     def text(self) -> str:
         code = self._begin()
-        for partial, combine in self.stage.partials.items():
-            own = partial.whole().sliced((0, *map(range, partial.shape[1:])))
-            self._task(code, filling(own, neutral(combine, partial.dtype)))
+        for sums, combine in self.stage.partials.items():
+            self._task(code, filling(sums.whole().row(0), neutral(combine, sums.dtype)))
         start, stop = code.named("%start", INDEX), code.named("%stop", INDEX)
 
         def tile(first: Value) -> tuple[Value, list[Value]]:
@@ -138,23 +139,24 @@ class _StageEmitter:
         if isinstance(task, Scan):
 
             def step(count: Value) -> None:
-                self.counters[task] = task.length - 1 - count if task.reverse else count
+                self.counters[task, "step"] = task.length - 1 - count if task.reverse else count
+                self.counters[task, "old"], self.counters[task, "new"] = count & 1, ~count & 1
                 for inner in task.body:
                     self._task(code, inner)
-                del self.counters[task]
 
             code.count_up(code.constant(task.length), 1, step)
             return
         axis = self.stage.row_loops.get(task)
-        bases: dict[Buffer, str] = {}
-        pointers = [self._address(code, view, axis, bases) for view in task.reads + task.writes]
-        pattern = self.patterns.get(task)
+        address = partial(self._address, code, row_loop=axis, bases={})
         if fits_tape(task):
             slots = code.at("%scratch", self.stage.scratch_bytes)
             needed = self.stage.scratch_bytes + SLOT_BYTES * len(task.nodes)
             self.scratch_bytes = max(self.scratch_bytes, needed)
-            self.parts.append(emit_tape(code, task, pointers, slots, f"{NAME}.{len(self.parts)}"))
-        elif pattern is None or self.repeats[pattern] == 1:
+            self.parts.append(emit_tape(code, task, address, slots, f"{NAME}.{len(self.parts)}"))
+            return
+        pointers = [address(view) for view in task.reads + task.writes]
+        pattern = self.patterns.get(task)
+        if pattern is None or self.repeats[pattern] == 1:
             self._nest(code, task, pointers)
         else:
             if pattern not in self.subroutines:
@@ -171,7 +173,7 @@ class _StageEmitter:
             tile = Tile(self.stage.row_loops[nest], self.stage.tile, self.stage.least)
             start = code.named("%start", INDEX)
             rows = Rows(start, code.named("%stop", INDEX) - start)
-        loops = arrange(nest, tile, self.target, repeated=bool(tile or self.counters))
+        loops = arrange(nest, tile, self.target, repeated=bool(tile) or nest not in self.outermost)
         emit_nest(code, nest, loops, pointers, rows)
 
     def _define(self, code: Code, parameters: str) -> str:
@@ -187,7 +189,7 @@ class _StageEmitter:
         if buffer not in bases:
             bases[buffer] = self._base(code, buffer)
         pointer = code.at(bases[buffer], view.offset, buffer.dtype)
-        moves = [(self.counters[scan], view.distance(step)) for scan, step in view.counters]
+        moves = [(self.counters[name], view.distance(step)) for name, step in view.counters]
         if buffer in self.stage.partials:
             moves.append((code.named("%chunk", INDEX), buffer.strides[0]))
         elif row_loop is not None and buffer.tile_axis is None:

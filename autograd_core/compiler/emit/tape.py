@@ -1,101 +1,169 @@
-"""A very long run of scalar operations, as a table and a small loop that interprets it.
+"""A very long run of scalar operations, as a table and a small loop that follows it.
 
-LLVM would take longer to compile such code than it is ever likely to run. The loop has one
-case for each kind of operation in the table, made from the same native forms as other code.
+LLVM would take longer to compile such code than it is ever likely to run. But it comes from a
+Python loop, so it repeats itself. It is cut into phrases, each distinct phrase is compiled once,
+and the table lists the phrases with the slots of their operands.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from autograd_core.compiler.emit.ir import FLOAT64, INT32, Code, Value
+from autograd_core.compiler.emit.ir import INDEX, Code, Value
 from autograd_core.compiler.emit.operations import emit_operation, watch
 from autograd_core.compiler.tasks import Nest
+from autograd_core.compiler.views import View
 from autograd_core.graph.node import Node
 
 SLOT_BYTES = 8
-# An instruction is a case and the slots of its first, last and middle operand.
-_FIELDS = 4
-_FIELD_OF_OPERAND = {1: (1,), 2: (1, 2), 3: (1, 3, 2)}
+_SHORTEST_PHRASE, _LONGEST_PHRASE = 8, 96
+# Once the phrases have this many operations in all, new ones are spelt out one by one.
+_VOCABULARY = 1500
+_ENTRY = np.dtype(np.int32)
 
 
 def fits_tape(nest: Nest) -> bool:
-    long = not nest.shape and len(nest.nodes) > 1000
-    return long and max([len(node.inputs) for node in nest.nodes]) < _FIELDS
+    return not nest.shape and len(nest.nodes) > 1000
 
 
-def _encode(steps: Sequence[Node], slot: dict[Node, int]) -> tuple[bytes, list[tuple[Node, Any]]]:
-    """The instructions, and for each case an example: a node, and the one before it."""
-    cases: dict[Any, int] = {}
-    examples: list[tuple[Node, Any]] = []
-    table: list[int] = []
-    previous = None
-    for node in steps:
-        operands = node.inputs
-        first, middle, last = operands[0], operands[len(operands) // 2], operands[-1]
-        key: Any = (node.primitive, last.dtype, node.dtype, first is previous, last is previous)
-        if node.params or middle is not last:
-            key += (middle is previous, *node.params.values())
-        case = cases.get(key)
+def _phrases(steps: Sequence[Node]) -> Iterator[Sequence[Node]]:
+    """Cut where a phrase's opening comes round again, which keeps in step with a loop."""
+    kinds = [node.primitive for node in steps]
+    start = 0
+    while start < len(steps):
+        opening = kinds[start : start + _SHORTEST_PHRASE]
+        ends = range(start + _SHORTEST_PHRASE, start + _LONGEST_PHRASE)
+        repeats = (end for end in ends if kinds[end : end + _SHORTEST_PHRASE] == opening)
+        end = next(repeats, ends.stop)
+        yield steps[start:end]
+        start = end
+
+
+class _Tape:
+    def __init__(self, code: Code, nest: Nest, slots: str, name: str) -> None:
+        self.code, self.slots, self.name = code, slots, name
+        self.steps = [node for node in nest.nodes if node.inputs and node not in nest.loads]
+        self.literals = [node for node in nest.nodes if not node.inputs and node not in nest.loads]
+        ordered = [*self.steps, *self.literals, *nest.loads]
+        self.slot = dict(zip(ordered, range(0, SLOT_BYTES * len(ordered), SLOT_BYTES), strict=True))
+        self.cases: dict[Any, int] = {}
+        self.examples: list[Sequence[Node]] = []
+        self.vocabulary = 0
+        self.definitions: list[str] = []
+
+    def table(self, contents: bytes) -> str:
+        name = f"{self.name}.{len(self.definitions)}"
+        escaped = ("\\" + contents.hex("\\")) if contents else ""
+        self.definitions.append(f'{name} = private constant [{len(contents)} x i8] c"{escaped}"')
+        return name
+
+    def encode(self, phrase: Sequence[Node], entries: list[int]) -> None:
+        """Append the phrase's case, and the slot of each operand that comes from before it."""
+        slot, first = self.slot, self.slot[phrase[0]]
+        end = first + SLOT_BYTES * len(phrase)
+        key: list[Any] = []
+        outside = []
+        for node in phrase:
+            key += node.primitive, node.dtype, *node.params.values()
+            for operand in node.inputs:
+                place = slot[operand]
+                if first <= place < end:
+                    key.append(place - first)
+                else:
+                    key.append(operand.dtype.char)
+                    outside.append(place)
+        case = self.cases.get(tuple(key))
+        if case is None and len(phrase) > 1 and self.vocabulary > _VOCABULARY:
+            for node in phrase:
+                self.encode([node], entries)
+            return
         if case is None:
-            case = cases[key] = len(examples)
-            examples.append((node, previous))
-        table += case, slot[first], slot[last], slot[middle]
-        previous = node
-    return np.array(table, np.int32).tobytes(), examples
+            case = self.cases[tuple(key)] = len(self.examples)
+            self.examples.append(phrase)
+            self.vocabulary += len(phrase)
+        entries += case, *outside
+
+    def slot_at(self, table: str, position: Value) -> str:
+        code = self.code
+        return code.at(self.slots, code.load(code.at(table, position, _ENTRY), _ENTRY))
+
+    def emit_steps(self) -> None:
+        code = self.code
+        entries: list[int] = []
+        for phrase in _phrases(self.steps):
+            self.encode(phrase, entries)
+        table = self.table(np.array(entries, _ENTRY).tobytes())
+
+        def follow(position: Value, done: Value) -> tuple[Value, list[Value]]:
+            after, *labels = [code.label() for _ in range(len(self.examples) + 1)]
+            cases = " ".join(f"i32 {k}, label %{label}" for k, label in enumerate(labels))
+            case = code.load(code.at(table, position, _ENTRY), _ENTRY)
+            code.lines.append(f"switch {case}, label %{labels[0]} [{cases}]")
+            endings = []
+            for label, phrase in zip(labels, self.examples, strict=True):
+                code.enter(label)
+                used = self.emit_phrase(phrase, table, position, code.at(self.slots, done))
+                endings.append((used, SLOT_BYTES * len(phrase), code.block))
+                code.jump(after)
+            code.enter(after)
+            phis = [", ".join(f"[{end[k]}, %{end[2]}]" for end in endings) for k in range(2)]
+            used_entries, filled = [code.value(f"phi i64 {phi}", INDEX) for phi in phis]
+            position += used_entries
+            return position < len(entries), [position, done + filled]
+
+        code.repeat(follow, [code.constant(0)] * 2)
+
+    def emit_phrase(self, phrase: Sequence[Node], table: str, position: Value, results: str) -> int:
+        """Returns how many entries of the table the phrase takes."""
+        code, used = self.code, 1
+        values: dict[Node, Value] = {}
+        for k, node in enumerate(phrase):
+            operands = []
+            for operand in node.inputs:
+                if operand in values:
+                    operands.append(values[operand])
+                else:
+                    operands.append(code.load(self.slot_at(table, position + used), operand.dtype))
+                    used += 1
+            values[node] = emit_operation(node, operands)
+            code.store(values[node], code.at(results, SLOT_BYTES * k))
+        return used
+
+    def transfer(
+        self, pairs: Sequence[tuple[Node, View]], address: Callable[[View], str], inwards: bool
+    ) -> None:
+        """Copy between slots and elements of buffers, in one loop for each buffer."""
+        code = self.code
+        by_buffer: dict[View, list[int]] = {}
+        for node, view in pairs:
+            start = view._replace(origin=(0,) * len(view.origin))
+            by_buffer.setdefault(start, []).extend((self.slot[node], view.offset))
+        for start, numbers in by_buffer.items():
+            table, base = self.table(np.array(numbers, INDEX).tobytes()), address(start)
+
+            def copy(k: Value, table: str = table, base: str = base, start: View = start) -> None:
+                slot, offset = (code.load(code.at(table, k + n, INDEX)) for n in range(2))
+                inside, outside = (
+                    code.at(self.slots, slot),
+                    code.at(base, offset, start.buffer.dtype),
+                )
+                value = code.load(outside if inwards else inside, start.buffer.dtype)
+                watch(value, start.buffer)
+                code.store(value, inside if inwards else outside)
+
+            code.count_up(code.constant(len(numbers)), 2, copy)
 
 
-def _table(name: str, contents: bytes) -> str:
-    escaped = ("\\" + contents.hex("\\")) if contents else ""
-    return f'{name} = private constant [{len(contents)} x i8] c"{escaped}", align 16'
-
-
-def emit_tape(code: Code, nest: Nest, pointers: Sequence[str], slots: str, name: str) -> str:
+def emit_tape(code: Code, nest: Nest, address: Callable[[View], str], slots: str, name: str) -> str:
     """Run the nest with each node's value in a slot. Returns the definitions of its tables."""
-    steps = [node for node in nest.nodes if node.inputs and node not in nest.loads]
-    literals = [node for node in nest.nodes if not node.inputs and node not in nest.loads]
-    slot = {node: SLOT_BYTES * k for k, node in enumerate([*steps, *literals, *nest.loads])}
-    instructions, examples = _encode(steps, slot)
-    numbers = b"".join([node.value.tobytes().ljust(SLOT_BYTES, b"\0") for node in literals])
-    copy = f"ptr {code.at(slots, SLOT_BYTES * len(steps))}", f"ptr {name}.literals"
-    code.lines.append(
-        code.call("llvm.memcpy.p0.p0.i64", "void", *copy, f"i64 {len(numbers)}", "i1 0")
-    )
-    for node, pointer in zip(nest.loads, pointers, strict=False):
-        code.store(code.load(pointer, node.dtype), code.at(slots, slot[node]))
-
-    def interpret(count: Value, latest: Value) -> list[Value]:
-        """`latest` is the previous result, which a chain need not wait to read back."""
-        instruction = code.at(name, count * _FIELDS, INT32)
-        result = code.at(slots, count * SLOT_BYTES)
-
-        def field(k: int) -> Value:
-            return code.load(code.at(instruction, k, INT32), INT32)
-
-        after, *labels = [code.label() for _ in range(len(examples) + 1)]
-        cases = " ".join(f"i32 {k}, label %{label}" for k, label in enumerate(labels))
-        code.lines.append(f"switch {field(0)}, label %{labels[0]} [{cases}]")
-        endings = []
-        for label, (node, previous) in zip(labels, examples, strict=True):
-            code.enter(label)
-            operands = [
-                latest
-                if x is previous and x.dtype == FLOAT64
-                else code.load(code.at(slots, field(k)), x.dtype)
-                for k, x in zip(_FIELD_OF_OPERAND[len(node.inputs)], node.inputs, strict=True)
-            ]
-            value = emit_operation(node, operands)
-            code.store(value, result)
-            endings.append(f"[{(value if node.dtype == FLOAT64 else latest).ref}, %{code.block}]")
-            code.jump(after)
-        code.enter(after)
-        return [latest.like(f"phi {latest.type} {', '.join(endings)}")]
-
-    if steps:
-        code.count_up(code.constant(len(steps)), 1, interpret, [code.constant(0, FLOAT64)])
-    for store, pointer in zip(nest.stores, pointers[len(nest.loads) :], strict=True):
-        value = code.load(code.at(slots, slot[store.value]), store.value.dtype)
-        watch(value, store.view.buffer)
-        code.store(value, pointer)
-    return _table(name, instructions) + "\n" + _table(f"{name}.literals", numbers)
+    tape = _Tape(code, nest, slots, name)
+    numbers = b"".join([node.value.tobytes().ljust(SLOT_BYTES, b"\0") for node in tape.literals])
+    places = code.at(slots, SLOT_BYTES * len(tape.steps)), tape.table(numbers)
+    operands = *[f"ptr {place}" for place in places], f"i64 {len(numbers)}", "i1 0"
+    code.lines.append(code.call("llvm.memcpy.p0.p0.i64", "void", *operands))
+    tape.transfer([(node, load.view) for node, load in nest.loads.items()], address, inwards=True)
+    if tape.steps:
+        tape.emit_steps()
+    tape.transfer([(store.value, store.view) for store in nest.stores], address, inwards=False)
+    return "\n".join(tape.definitions)
