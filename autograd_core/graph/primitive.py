@@ -7,9 +7,7 @@ from typing import Any, Protocol
 
 from autograd_core.graph.dispatch import REGISTRY
 from autograd_core.graph.node import NO_PARAMS, Node
-from autograd_core.graph.tensor import Tensor
-
-_SEQUENCES = (list, tuple)
+from autograd_core.graph.tensor import PLAIN_TYPES, Tensor
 
 
 class Send(Protocol):
@@ -61,11 +59,13 @@ class Primitive:
         """Record on the innermost trace among the operands, or evaluate if there is none."""
         innermost: Any = None
         for arg in args:
+            if type(arg) in PLAIN_TYPES:
+                continue
             if isinstance(arg, Tensor):
                 trace: Any = arg.node.trace
                 if innermost is None or trace.level > innermost.level:
                     innermost = trace
-            elif isinstance(arg, _SEQUENCES):  # it may hold Tensors
+            elif isinstance(arg, (list, tuple)):  # it may hold Tensors
                 stack = REGISTRY["operand"]
                 return self.apply([stack(x) if x is arg else x for x in args], params)
         if innermost is None:

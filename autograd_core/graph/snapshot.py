@@ -17,7 +17,7 @@ _COMPARED_AT_ONCE = 1 << 16
 # gradient, and fault it in again page by page, unless it has once freed a block this large.
 np.empty(1 << 24, np.uint8)
 
-_FLOAT64 = np.dtype(np.float64)
+FLOAT64 = np.dtype(np.float64)
 _shared: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()
 
 
@@ -30,7 +30,7 @@ def as_array(data: Any) -> np.ndarray:
                 "Convert it with np.asarray (or .filled for a masked array)."
             )
         data = np.asarray(data)
-    if data.dtype is _FLOAT64:
+    if data.dtype is FLOAT64:
         return data
     kind = data.dtype.kind
     if kind == "c":

@@ -14,6 +14,9 @@ from autograd_core.graph.node import NO_PARAMS, Node, Shape
 
 _new = object.__new__
 
+# A failing isinstance is slow enough to show in the time of a small gradient.
+PLAIN_TYPES = frozenset({np.ndarray, np.float64, float, int})
+
 
 def handle(node: Node) -> Tensor:
     tensor = _new(Tensor)
@@ -31,8 +34,10 @@ def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., Any]:
         operands = (other, self) if reflected else (self, other)
         trace: Any = self.node.trace
         # In scalar code, the search for the innermost trace would be a third of the work.
-        plain = other.node.trace is trace if isinstance(other, Tensor) else type(other) is float
-        if plain and hasattr(implementation, "pullback"):
+        alone = type(other) in PLAIN_TYPES or (
+            isinstance(other, Tensor) and other.node.trace is trace
+        )
+        if alone and hasattr(implementation, "pullback"):
             return trace.record(implementation, operands, NO_PARAMS)
         return implementation(*operands)
 

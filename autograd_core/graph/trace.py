@@ -21,7 +21,7 @@ from autograd_core.graph.errors import ConversionError, EscapedError
 from autograd_core.graph.naming import NAMED_DATA, name, name_of
 from autograd_core.graph.node import NO_PARAMS, Node
 from autograd_core.graph.primitive import CONSTANT, INPUT, RESULT, Primitive
-from autograd_core.graph.snapshot import as_array, snapshot
+from autograd_core.graph.snapshot import FLOAT64, as_array, snapshot
 from autograd_core.graph.tensor import Tensor, handle
 
 # Python's numbers stay as they are, so that they take the other operand's precision.
@@ -37,7 +37,7 @@ def constant(data: Any) -> Node:
     dtype = _SCALAR_DTYPES.get(type(data))
     if dtype is not None:
         node = Node(CONSTANT, (), NO_PARAMS, (), dtype, data, None)
-    elif isinstance(data, Tensor):
+    elif type(data) is not np.ndarray and isinstance(data, Tensor):
         outer = data.node
         trace_of(data).require_open()
         node = Node(CONSTANT, (), NO_PARAMS, outer.shape, outer.dtype, data.detached(), None)
@@ -47,7 +47,7 @@ def constant(data: Any) -> Node:
         array = snapshot(as_array(data))
         value = array if array.ndim else int(data) if isinstance(data, int) else array[()]
         node = Node(CONSTANT, (), NO_PARAMS, array.shape, array.dtype, value, None)
-    if id(data) in NAMED_DATA:
+    if NAMED_DATA and id(data) in NAMED_DATA:
         node.name = name_of(data)
         if node.name and node.shape:
             name(node.value, node.name)
@@ -65,6 +65,8 @@ class Trace:
         # A trace opened inside another is younger, whichever thread opened it.
         self.level = next(_levels)
         self.finished = False
+        # Whether any of its nodes holds a Tensor of an enclosing trace.
+        self._nested = False
 
     def __enter__(self) -> Self:
         return self
@@ -86,6 +88,8 @@ class Trace:
         """A new leaf of this trace that holds a copy of `data`."""
         node = constant(data)
         node.primitive, node.trace = INPUT, self
+        if isinstance(node.value, Tensor):
+            self._nested = True
         return handle(node)
 
     def owns(self, value: Any) -> bool:
@@ -96,24 +100,26 @@ class Trace:
             self.require_open()
         inputs = []
         values = []
-        nested = False
         for arg in args:
-            if not isinstance(arg, Tensor) or (node := arg.node).trace is not self:
+            if not isinstance(arg, Tensor):
                 node = constant(arg)
+            elif (node := arg.node).trace is not self:
+                node, self._nested = constant(arg), True
             inputs.append(node)
-            values.append(value := node.value)
+            values.append(node.value)
+        if self._nested:
+            value = described = primitive.apply(values, params)
             if isinstance(value, Tensor):
-                nested = True
-        if nested:
-            value = primitive.apply(values, params)
+                described = value.node
+        elif params:
+            value = described = primitive.evaluate(*values, **params)
         else:
-            value = primitive.evaluate(*values, **params) if params else primitive.evaluate(*values)
+            value = described = primitive.evaluate(*values)
         if primitive.multiple:
             bundle = Node(primitive, tuple(inputs), params, (), None, value, self)
             return tuple(self._result(bundle, index) for index in range(len(value)))
-        described = value.node if nested and isinstance(value, Tensor) else value
         dtype = described.dtype
-        if dtype.kind != "f":  # truth values and indices have no derivative to follow
+        if dtype is not FLOAT64 and dtype.kind != "f":  # truth values and indices have no slope
             return value
         result = _new(Tensor)
         result.node = Node(primitive, tuple(inputs), params, described.shape, dtype, value, self)

@@ -7,12 +7,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from autograd_core.graph.listed import TensorList, as_list
-from autograd_core.graph.tensor import Tensor
+from autograd_core.graph.tensor import PLAIN_TYPES, Tensor
 
-_COMMON_LEAVES = frozenset({np.ndarray, Tensor, float, np.float64})
+_COMMON_LEAVES = PLAIN_TYPES | {Tensor}
 
 
 class Structure(NamedTuple):
@@ -94,7 +92,7 @@ def leaves_like(structure: Structure | None, tree: Any, what: str, spread: bool 
     """
     if structure is None:
         return [tree]
-    stands_for_list = structure.kind is list and getattr(tree, "shape", ()) and not spread
+    stands_for_list = structure.kind is list and not spread and getattr(tree, "ndim", 0) > 0
     found = parts(list(tree) if stands_for_list else tree)
     if spread and (found is None or tree is None):
         pairs = [(child, tree) for child in structure.children]

@@ -35,10 +35,10 @@ class Variable(Tensor):
     write starts a new leaf, so that graphs recorded earlier keep their derivatives.
     """
 
-    __slots__ = ("_array", "_gradient", "_node")
+    __slots__ = ("_array", "_gradient")
     _array: np.ndarray | None
     _gradient: Gradient
-    _node: Node
+    _node: Any = vars(Tensor)["node"]  # the slot itself, which _Lent hides behind a property
 
     def _start_leaf(self, value: Any) -> None:
         if self._node.primitive is not INPUT:
@@ -52,36 +52,26 @@ class Variable(Tensor):
         self._node.params = {"gradient": self._gradient}
         self._node.name = name
 
-    @property
-    def node(self) -> Node:  # type: ignore[override]
-        if self._array is not None:
-            self._take_writes(self._array)
-            # Once nobody else holds the array it cannot change, and need not be compared again.
-            watcher = weakref.ref(self._array)
-            self._array = None
-            self._array = watcher()
-        return self._node
-
-    def _take_writes(self, array: np.ndarray) -> None:
-        if not same_contents(array, self._node.value):
-            self._start_leaf(array)
+    def _hold(self, array: np.ndarray | None) -> None:
+        self._array, self.__class__ = array, Variable if array is None else _Lent
 
     def move_to(self, node: Node) -> None:
-        self._node, self._array = node, None
+        self._node = node
+        self._hold(None)
 
     @property
     def value(self) -> Any:
         if not self._node.shape:
             return super().value
         if self._array is None:
-            self._array = self._node.value.copy()
+            self._hold(self._node.value.copy())
         return self._array
 
     @value.setter
     def value(self, value: Any) -> None:
         if value is not self._array or value is None:
             self._start_leaf(as_array(value))
-            self._array = None
+            self._hold(None)
 
     @property
     def grad(self) -> Any:
@@ -96,6 +86,25 @@ class Variable(Tensor):
 
     def __reduce__(self) -> Any:
         return Tensor, (self.value, self.name)
+
+
+class _Lent(Variable):
+    """A variable whose `.value` is held by someone, who may write to it at any time."""
+
+    __slots__ = ()
+
+    @property
+    def node(self) -> Node:  # type: ignore[override]
+        array = self._array
+        if array is None:  # another thread is in here
+            return self._node
+        if not same_contents(array, self._node.value):
+            self._start_leaf(array)
+        # Once nobody else holds the array it cannot change, and need not be compared again.
+        watcher = weakref.ref(array)
+        array = self._array = None
+        self._hold(watcher())
+        return self._node
 
 
 @implements("variable")

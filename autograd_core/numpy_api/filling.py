@@ -88,6 +88,8 @@ class _Row(Tensor):
     """A view of one slice of a Filling."""
 
     __slots__ = ("_array", "_place")
+    _array: Filling
+    _place: tuple[int, int]
 
     def __new__(cls, array: Filling, axis: int, index: int) -> _Row:
         row = object.__new__(cls)

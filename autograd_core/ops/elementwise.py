@@ -7,6 +7,7 @@ and only the dead ones are forced to zero.
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from autograd_core.graph.primitive import Primitive, Send
 from autograd_core.ops.layout import reshape_to, send_unbroadcast, shape_of
 
 Rule = Callable[..., Any] | None
+
+_value_of = attrgetter("value")
 
 
 def type_of(node: Node) -> Any:
@@ -74,14 +77,18 @@ class Elementwise(Primitive):
 
     def _pull(self, node: Node, g: Any, live: Any, send: Send) -> None:
         operands = node.inputs
-        arguments = [g, node.value]
-        for operand in operands:
-            arguments.append(operand.value)
+        if len(operands) == 2:  # most of scalar code, where a loop would show in the time
+            arguments: tuple[Any, ...] = g, node.value, operands[0].value, operands[1].value
+        else:
+            arguments = g, node.value, *map(_value_of, operands)
         for position, rule in self._differentiable:
             operand = operands[position]
             if operand.trace is None:
                 continue
-            share = rule(*arguments, **node.params) if node.params else rule(*arguments)
+            if rule is unchanged:
+                share = g
+            else:
+                share = rule(*arguments, **node.params) if node.params else rule(*arguments)
             if share is None:
                 continue
             reached = live

@@ -28,9 +28,10 @@ def _seed(y: Tensor, cotangent: Any) -> Any:
     return cotangent.astype(y.dtype)
 
 
-def _store(node: Node, g: Any) -> None:
-    is_number = type(g) is np.float64 and not node.shape
-    node.grad = g if is_number else handed_out(expand(g, node.shape))
+def _as_grad(node: Node, g: Any) -> Any:
+    if g is not None:
+        return handed_out(expand(g, node.shape))
+    return None if node.primitive.multiple else np.zeros(node.shape, node.dtype)[()]
 
 
 @implements("backward")
@@ -40,13 +41,12 @@ def backward(y: Tensor, cotangent: Any) -> None:
         raise RuntimeError("backward() cannot be used inside a transform; nest ag.grad instead.")
     seed = _seed(y, cotangent)
     nodes = walk([y.node], constants=False)
-    for node in nodes:
-        node.grad = None
-    sweep([(y.node, seed, None)], _store, nodes)
+    reached: dict[Node, Any] = {}
+    sweep([(y.node, seed, None)], reached.__setitem__, nodes)
     totals: dict[Any, Any] = {}
     for node in nodes:
-        if node.grad is None and not node.primitive.multiple:
-            node.grad = np.zeros(node.shape, node.dtype)[()]
+        g = reached.pop(node, None)
+        node.grad = g if type(g) is np.float64 and not node.shape else _as_grad(node, g)
         if not node.inputs:
             gradient = node.params["gradient"]
             totals[gradient] = totals[gradient] + node.grad if gradient in totals else node.grad

@@ -21,10 +21,10 @@ _ONE_POSITION = (int, np.integer)
 
 def handed_out(value: Any) -> Any:
     """`value` as the caller's own: a fresh array, a NumPy scalar, or an enclosing Tensor."""
-    if isinstance(value, Tensor):
-        return value.detached()
     if type(value) is np.ndarray and value.ndim:
         return value.copy()
+    if isinstance(value, Tensor):
+        return value.detached()
     return value if isinstance(value, np.generic) else np.array(value, order="C")[()]
 
 
