@@ -116,7 +116,7 @@ def _halved_lower(x: Any) -> Any:
 
 
 def _cholesky_rule(g: Any, factor: Any) -> Any:
-    inverted = inverse(factor)
+    inverted = inverse(factor, *factorise(factor))
     return inverted.mT @ _halved_lower(factor.mT @ g) @ inverted
 
 

@@ -92,7 +92,6 @@ def test_any_argument_may_be_the_only_tensor(example, calls):
             assert position and (not calls or "into a plain array" in str(error))
         else:
             assert_same(got, example.function(*example.variables))
-            assert calls or position
 
 
 @every_example
@@ -103,16 +102,18 @@ def test_derivatives_agree_with_differences(example):
 
 @every_example
 @pytest.mark.filterwarnings("error::autograd_core.CompileWarning")
-def test_vmap_and_jit_agree_with_plain_calls(example):
+def test_vmap_and_jit_agree_with_plain_calls(example, calls):
     function = with_gradient(example.function)
     if example.needs_values:
         with pytest.warns(ag.CompileWarning):
             assert_same(ag.jit(function)(*example.variables), function(*example.variables))
+        assert calls
         return
     points = [[x * scale for x in example.variables] for scale in (1.0, 0.9)]
     results = [arrays_of(function(*point)) for point in points]
     batched = ag.vmap(function)(*map(np.stack, zip(*points, strict=True)))
     assert_same(batched, [np.stack(pair) for pair in zip(*results, strict=True)])
+    assert calls
     assert_same(ag.jit(function)(*points[0]), results[0])
     if len(example.variables) > 1:
         first, *others = points[0]
