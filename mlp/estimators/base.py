@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable
 from functools import partial
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 import autograd_core as ag
 from mlp.estimators import search
 from mlp.estimators.committee import Committee, assess, assess_afterwards, input_slopes
-from mlp.estimators.descent import Minibatches, Progress, train_on_all_rows
+from mlp.estimators.descent import Minibatches, Progress, first_weights, train_on_all_rows
 from mlp.estimators.options import Options
 from mlp.estimators.sampling import KeptRows, as_counts
 from mlp.estimators.scaling import Scaler
@@ -68,7 +67,7 @@ class BaseMLP(Options):
             self._fit_by_evidence(objective, rng, resumes)
             return self
         objective = self._read(X, y, sample_weight, reset=not resumes)
-        w = self._committee.weights[0] if resumes else objective.net.init(rng)
+        w = self._committee.weights[0] if resumes else first_weights(objective.net, rng)
         if self.solver in ("adam", "sgd"):
             progress = Progress({"x": w})
             score = partial(self._held_out_score, objective.net)
@@ -87,7 +86,9 @@ class BaseMLP(Options):
         if is_first or "_stream" not in vars(self):
             self._stream = KeptRows(), self._generator()
         kept, rng = self._stream
-        progress = Progress({"x": objective.net.init(rng)}) if is_first else self._progress
+        progress = (
+            Progress({"x": first_weights(objective.net, rng)}) if is_first else self._progress
+        )
         Minibatches(self, objective, progress, rng).epoch()
         self._adopt(objective, progress, KeptRows() if objective.is_lazy else kept, rng)
         return self
@@ -111,8 +112,8 @@ class BaseMLP(Options):
             raise ValueError(f"{name} requires y to be passed, but the target y is None")
         if reset:
             # If this fit fails, the old weights must not be left to predict on new scales.
-            vars(self).pop("_committee", None)
-            vars(self).pop("_stream", None)
+            self.__dict__.pop("_committee", None)
+            self.__dict__.pop("_stream", None)
         table = check_table(self, X, reset)
         if reset:
             self._columns = Columns.of(table)
@@ -135,26 +136,29 @@ class BaseMLP(Options):
     def _hidden(self) -> list[int]:
         sizes = self.hidden_layer_sizes
         sizes = list(sizes) if np.iterable(sizes) else [sizes]
-        if not all(isinstance(size, Integral) and size > 0 for size in sizes):
+        if not all(isinstance(size, int | np.integer) and size > 0 for size in sizes):
             raise ValueError(f"hidden_layer_sizes must be > 0 and whole numbers; got {sizes}")
         return sizes
 
     def _fit_by_evidence(self, objective: Objective, rng: Any, resumes: bool) -> None:
         with progress_bar(None, "fitting") as bar:
+
+            def tick(run: search.Run) -> None:
+                bar.update()
+                if self.verbose:
+                    print(run)
+
             if resumes:
                 posterior = self._committee.assessment.posteriors[0]
-                members = search.go_on(objective, posterior, self.max_iter, bar.update)
+                members = search.go_on(objective, posterior, self.max_iter, tick)
             else:
                 n_starts = None if self.n_starts == "auto" else self.n_starts
-                members = search.search(objective, rng, n_starts, self.max_iter, bar.update)
-        if self.verbose:
-            for share, run in members:
-                print(f"{run}, share {share:.2f}")
+                members = search.search(objective, rng, n_starts, self.max_iter, tick)
         shares = np.array([share for share, _ in members])
         posteriors = [run.posterior for _, run in members]
         weights = np.stack([posterior.weights for posterior in posteriors])
         assessment = assess(objective, posteriors, shares)
-        self._committee = Committee(objective.net, weights, shares, assessment)
+        self._committee = Committee(objective.net, weights, shares, assessment, by_evidence=True)
         best = members[0][1]
         curve = [-value for value in best.curve]
         self._progress = Progress({"x": weights[0]}, curve, n_iter=best.steps)

@@ -47,7 +47,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
 
     def predict_proba(self, X: Any) -> Any:
         """A probability for each of `classes_`. Differentiable in X, and lazy on Dask."""
-        return self._map(MLPClassifier._probabilities, X, uncertain=True)
+        return self._map(MLPClassifier._probabilities, X, uncertain=self._fitted().by_evidence)
 
     def predict_log_proba(self, X: Any) -> Any:
         """The logarithm of `predict_proba`."""
@@ -59,9 +59,9 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
 
         For a DataFrame the result is one too, with columns by input, or by class and input.
         """
-        self._fitted()
+        uncertain = self._fitted().by_evidence
         outputs = self.classes_ if self.n_outputs_ > 1 else None
-        return self._sensitivities(MLPClassifier._outputs, X, outputs, uncertain=True)
+        return self._sensitivities(MLPClassifier._outputs, X, outputs, uncertain)
 
     @available_if(has_partial_fit)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
@@ -82,7 +82,11 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
 
     def _outputs(self, X: Any) -> Any:
         committee, inputs = self._committee, self._scaled(X)
-        logits, covariance = committee.logits(inputs), committee.covariance(inputs)
+        logits = committee.logits(inputs)
+        if not committee.by_evidence:
+            # A lightly penalised network saturates, where linearising it would doubt everything.
+            return committee.net.likelihood.output(logits)
+        covariance = committee.covariance(inputs)
         if committee.net.likelihood == CATEGORICAL:
             square, variance = _between_rivals(logits, covariance)
             # An empirical correction: the Gaussian overstates doubt more, the more classes it has.
@@ -126,7 +130,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
 
 
 def temperature(square: Any, variance: Any) -> Any:
-    """The T for which σ(a / T) is close to the mean of σ over N(a, variance), given a².
+    """T(a², variance): σ(a / T) is the mean of σ over N(a, variance), to 5% in the log-odds.
 
     MacKay's (1992) T² = 1 + s, with s = π variance / 8, gives a Gaussian's tail the weight of a
     logistic's. The divisor here restores it: log-odds grow as a² / (2 variance).

@@ -45,6 +45,7 @@ class Committee:
     weights: np.ndarray  # (members, P)
     shares: np.ndarray
     source: Assessment | Callable[[], Assessment]
+    by_evidence: bool = False
 
     @property
     def assessment(self) -> Assessment:

@@ -46,6 +46,13 @@ def penalty_of(options: Options, net: Network) -> np.ndarray:
     return net.pack([(np.full(shape, alpha), np.zeros(shape[1])) for shape in net.shapes])
 
 
+def first_weights(net: Network, rng: np.random.Generator) -> np.ndarray:
+    """Glorot and Bengio's (2010) uniform weights, for which scikit-learn's rates are chosen."""
+    factor = 2.0 if net.activation == "logistic" else 6.0
+    bounds = [np.full((m + 1) * n, np.sqrt(factor / (m + n))) for m, n in net.shapes]
+    return np.concatenate(bounds) * rng.uniform(-1, 1, net.n_weights)
+
+
 def _warn_unconverged(max_iter: int) -> None:
     message = f"Maximum iterations ({max_iter}) reached and the optimization hasn't converged yet."
     warnings.warn(message, ConvergenceWarning, stacklevel=2)

@@ -27,20 +27,20 @@ class Scaler:
     def of(cls, X: Any, sample_weight: Any, check: Callable[[np.ndarray], None]) -> Scaler:
         """The weighted mean and standard deviation. `check` sees every block of rows first."""
         rows = (X, sample_weight), block_rows_for(2 * X.shape[1])
-        total, sums = sum_rows(_first_moment, [check], *rows)
-        centre = sums / total
+        total, sums, sizes = sum_rows(_first_moments, [check], *rows)
+        centre, unit = sums / total, np.where(sizes > 0, sizes / total, 1.0)
         # A second pass, about the mean, keeps the variance accurate under a large offset.
-        offset, square = (each / total for each in sum_rows(_central_moments, [centre], *rows))
+        offset, square = np.divide(sum_rows(_central_moments, [centre, unit], *rows), total)
         spread = np.sqrt(np.maximum(square - offset**2, 0))
-        return cls(centre + offset, np.where(spread > CONSTANT * np.abs(centre), spread, np.inf))
+        return cls(centre + unit * offset, np.where(spread > CONSTANT, unit * spread, np.inf))
 
     @classmethod
     def identity(cls, width: int) -> Scaler:
         return cls(np.zeros(width), np.ones(width))
 
     def keeping_constants(self) -> Scaler:
-        """With a constant column measured in units of its own size, or of 1 if it is zero."""
-        size = np.where(self.centre == 0, 1.0, np.abs(self.centre))
+        """With a constant column measured in units of its own size, or of 1 if that is more."""
+        size = np.maximum(np.abs(self.centre), 1.0)
         return Scaler(self.centre, np.where(np.isinf(self.spread), size, self.spread))
 
     def __call__(self, X: Any) -> Any:
@@ -53,7 +53,7 @@ class Scaler:
             return map_rows(_scaled, [self, check], [X], block_rows)
         with tempfile.TemporaryFile() as file:
             for (block,) in blocks([X], block_rows):
-                file.write(_scaled(self, check, block))
+                file.write(_scaled(self, check, block).data)
             file.flush()
             return np.memmap(file, dtype=float, mode="r", shape=X.shape)
 
@@ -67,12 +67,14 @@ def _weights(X: np.ndarray, sample_weight: np.ndarray | None) -> np.ndarray:
     return np.ones(len(X)) if sample_weight is None else sample_weight
 
 
-def _first_moment(check: Callable[[np.ndarray], None], X: np.ndarray, sample_weight: Any) -> Any:
+def _first_moments(check: Callable[[np.ndarray], None], X: np.ndarray, sample_weight: Any) -> Any:
     check(X)
     weights = _weights(X, sample_weight)
-    return weights.sum(), weights @ X
+    return weights.sum(), weights @ X, weights @ np.abs(X)
 
 
-def _central_moments(centre: np.ndarray, X: np.ndarray, sample_weight: Any) -> Any:
-    weights, deviations = _weights(X, sample_weight), X - centre
+def _central_moments(
+    centre: np.ndarray, unit: np.ndarray, X: np.ndarray, sample_weight: Any
+) -> Any:
+    weights, deviations = _weights(X, sample_weight), (X - centre) / unit
     return weights @ deviations, weights @ deviations**2

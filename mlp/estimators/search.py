@@ -36,9 +36,9 @@ class Start(NamedTuple):
 # The evidence has many local maxima: a stiff start can dismiss real structure as noise, and a
 # flexible one can take noise for structure. These are for standardised inputs and targets.
 SMOOTH = Start("smooth", "inputs", 1.0, 1.0, 0.2, 10.0, 0.3, 3, 29)
-LINEAR = Start("nearly linear", "layers", 10.0, 10.0, 0.1, 1.0, 0.3, 3, 9)
+LINEAR = Start("nearly linear", "layers", 30.0, 10.0, 0.03, 1.0, 0.3, 3, 9)
 FLEXIBLE = Start("flexible", "inputs", 0.1, 0.2, 0.3, 20.0, 0.35, 5, 29)
-CURVED = Start("curved", "inputs", 0.4, 0.5, 0.2, 10.0, 0.3, 3, 29)
+CURVED = Start("curved", "layers", 0.3, 0.5, 0.3, 10.0, 0.4, 3, 29)
 WIGGLY = Start("wiggly", "inputs", 0.02, 0.02, 0.5, 50.0, 0.7, 9, 29)
 WARM = SMOOTH._replace(name="warm", steps=11)
 STARTS = SMOOTH, LINEAR, FLEXIBLE, CURVED, WIGGLY
@@ -53,7 +53,7 @@ FEWEST_FINISH_STEPS, FINISH_STEPS = 5, 11
 RISING = 5e-4
 SMALLEST_SHARE = 0.05
 
-Tick = Callable[[int], Any]
+Tick = Callable[["Run"], None]  # called after every re-estimate
 
 
 @dataclass
@@ -85,11 +85,17 @@ class Climber:
         groups = weight_groups(net, start.groups)
         self.hurdle = hurdle = input_hurdle(objective) if start.groups == "inputs" else 1.0
         hurdles = np.where(groups < net.n_inputs, hurdle, 1.0)
-        self.posteriors = climb(objective, w, groups, structure, warm_up, hurdles)
+        # Where units are linear only the product of the layers matters. Re-estimating every decay
+        # would shift its scale from layer to layer without end, and regularise too little.
+        self.held = np.zeros(net.n_weights, dtype=bool)
+        if start == LINEAR:
+            for position in net.positions[1:]:
+                self.held[position[:-1]] = True
+        self.posteriors = climb(objective, w, groups, structure, warm_up, hurdles, self.held)
         first = next(self.posteriors)
         evidence = self._evidence(first)
         self.run = Run(start, first, [evidence], warm_up, evidence)
-        tick(warm_up)
+        tick(self.run)
 
     def advance(self, at_least: int, at_most: float) -> None:
         """Take `at_least` steps in all, then go on while the evidence rises, keeping its best."""
@@ -102,13 +108,16 @@ class Climber:
             run.steps += STEPS_PER_ESTIMATE
             if run.steps <= at_least or run.curve[-1] > run.evidence:
                 run.posterior, run.evidence = posterior, run.curve[-1]
-            self.tick(STEPS_PER_ESTIMATE)
+            self.tick(run)
 
     def _evidence(self, posterior: Posterior) -> float:
         """The log evidence for each row, less a price for each input that cleared the hurdle."""
         by_input = np.sum(posterior.determined[posterior.net.positions[0][:-1]], axis=1)
         price = (self.hurdle - 1) / 2 * np.sum(np.minimum(4 * by_input, 1))
-        return (posterior.log_evidence - price) / self.rows
+        # A re-estimated decay would cost γ / 2, and a held one should not be charged more.
+        excess = posterior.weight_decay * posterior.weights**2 - posterior.determined
+        refund = max(np.sum(excess[self.held]), 0.0) / 2
+        return (posterior.log_evidence - price + refund) / self.rows
 
     def _is_rising(self, window: int = 4) -> bool:
         recent, earlier = self.run.curve[-window:], self.run.curve[:-window]
@@ -202,8 +211,11 @@ def go_on(
 
 def nonlinear_gain(runs: list[Run]) -> float:
     """How far the best log evidence for each row exceeds the nearly linear start's."""
+    # Only its first steps count: taken further, it may cease to be linear.
+    estimates = 1 + (LINEAR.steps - LINEAR.warm_up) // STEPS_PER_ESTIMATE
     best = max(run.evidence for run in runs)
-    return max((best - run.curve[:4][-1] for run in runs if run.start == LINEAR), default=0.0)
+    linear = [run.curve[:estimates][-1] for run in runs if run.start == LINEAR]
+    return max(best - linear[0], 0.0) if linear else 0.0
 
 
 def share_out(runs: list[Run], gain: float) -> list[tuple[float, Run]]:
@@ -218,7 +230,7 @@ def share_out(runs: list[Run], gain: float) -> list[tuple[float, Run]]:
     is_freer = [
         run.start != LINEAR and run.posterior.effective_parameters > freedom for run in runs
     ]
-    spread = 0.06 + np.where(is_freer, min(gain, 0.5) / 2, 0.0)
+    spread = 0.05 + np.where(is_freer, min(gain, 0.19), 0.0)
     shares = np.exp(-shortfall / spread)
     shares[shares < SMALLEST_SHARE] = 0.0
     return [(share, run) for share, run in zip(shares / shares.sum(), runs, strict=True) if share]
@@ -240,7 +252,8 @@ def search(
     if objective.is_lazy:
         import dask
 
-        runs = dask.delayed(explore)(net, rows, rng, n_starts, max_iter, abs).compute()
+        # One task, so that the sample stays on a worker and its steps wait for no scheduler.
+        runs = dask.delayed(explore)(net, rows, rng, n_starts, max_iter, lambda run: None).compute()
     else:
         runs = explore(net, rows, rng, n_starts, max_iter, tick)
     gain = nonlinear_gain(runs)
@@ -250,7 +263,7 @@ def search(
 
     affordable = FINISH_BUDGET / cost
     steps = min(int(np.clip(affordable, FEWEST_FINISH_STEPS, FINISH_STEPS)), max_iter)
-    finished = []
+    finished: list[Run] = []
     for _, run in members[: max(1, int(affordable / steps))]:
         most = 0 if finished else min(steps + LEADER_BUDGET / cost, max_iter)
         finished.append(resume(objective, run.posterior, run.start, steps, most, tick))

@@ -55,9 +55,9 @@ class Columns:
     @property
     def input_names(self) -> list[str]:
         return [
-            name if level is None else f"{name}_{level}"
+            name + suffix
             for name, levels in zip(self.names, self.levels, strict=True)
-            for level in levels or [None]
+            for suffix in [f"_{level}" for level in levels or ()] or [""]
         ]
 
     def encode(self, X: Any) -> Any:

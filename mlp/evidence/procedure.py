@@ -81,10 +81,12 @@ def climb(
     structure: str,
     warm_up: int,
     hurdle: Any = 1.0,
+    held: Any = False,
 ) -> Iterator[Posterior]:
     """The posterior after `warm_up` steps from w, and after every two more, without end.
 
     Weight decay and noise start from the objective's, and are re-estimated from each posterior.
+    The decay of weights that are `held` stays as it is.
     """
     decay, precision = coefficients_of(objective)
     most_decay, most_precision = LARGEST_DECAY_GROWTH * decay, LARGEST_PRECISION_GROWTH * precision
@@ -95,7 +97,8 @@ def climb(
         if step >= 0 and step % STEPS_PER_ESTIMATE == 0:
             posterior = Posterior.of(expansion, decay, precision)
             yield posterior
-            decay = np.minimum(reestimate_decay(posterior, groups, hurdle), most_decay)
+            wanted = np.minimum(reestimate_decay(posterior, groups, hurdle), most_decay)
+            decay = np.where(held, decay, wanted)
             precision = np.minimum(reestimate_precision(posterior, expansion), most_precision)
             error = normalised(objective, decay, precision)
         value, gradient = error.value_and_grad(w)

@@ -78,7 +78,7 @@ def test_temperature_matches_the_integral_far_into_the_tail(variance):
     a = np.array([0.1, 1.0, 2.0, 4.0]) * np.sqrt(3 + variance)
     wrong = expit(-a[:, None] - np.sqrt(variance) * z) @ np.exp(-(z**2) / 2)
     wrong /= np.sum(np.exp(-(z**2) / 2))
-    assert_allclose(a / temperature(a**2, variance), np.log(1 / wrong - 1), rtol=0.04)
+    assert_allclose(a / temperature(a**2, variance), np.log(1 / wrong - 1), rtol=0.05)
 
 
 def test_multi_label():

@@ -97,12 +97,13 @@ def test_each_output_has_its_own_noise(rows):
     assert model.sensitivities(X).shape == (rows, 2, 1)
 
 
-def test_noisy_nearly_linear_data_are_fitted_as_well_as_by_ridge():
+@pytest.mark.parametrize("columns", [6, 100])
+def test_noisy_nearly_linear_data_are_fitted_as_well_as_by_ridge(columns):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(2200, 6))
-    y = X @ rng.normal(0, 0.4, 6) + 0.1 * np.sin(X[:, 0]) + rng.normal(size=2200)
+    X = rng.normal(size=(2200, columns))
+    y = X @ rng.normal(0, columns**-0.5, columns) + 0.1 * np.sin(X[:, 0]) + rng.normal(size=2200)
     model = mlp.MLPRegressor(random_state=0).fit(X[:200], y[:200])
-    ridge = RidgeCV().fit(X[:200], y[:200])
+    ridge = RidgeCV(np.logspace(-2, 3)).fit(X[:200], y[:200])
     assert rmse(model.predict(X[200:]) - y[200:]) < 1.03 * rmse(ridge.predict(X[200:]) - y[200:])
 
 
@@ -149,6 +150,12 @@ def test_relative_weights_do_not_depend_on_their_scale():
     weighted = mlp.MLPRegressor((), random_state=0).fit(X, y, sample_weight=weights)
     dropped = mlp.MLPRegressor((), random_state=0).fit(X[100:], y[100:])
     assert_allclose(*(each.predict(X, return_std=True) for each in (weighted, dropped)), rtol=1e-6)
+
+
+def test_extreme_magnitudes_do_not_overflow():
+    X = np.linspace(1, 2, 20)[:, None]
+    model = mlp.MLPRegressor((), random_state=0).fit(X * 1e200, X[:, 0] * 1e-200)
+    assert_allclose(model.predict(X * 1e200), X[:, 0] * 1e-200, rtol=1e-6)
 
 
 def test_constant_target_is_predicted_exactly():
