@@ -74,6 +74,14 @@ def _ndarray_attribute(name: str) -> property:
     return property(read)
 
 
+def _require_receiver(out: Any) -> None:
+    if out is not None and not isinstance(out, Tensor):
+        raise ConversionError(
+            "Writing a Tensor into a plain array would lose its graph. Use `a = a + t` in "
+            "place of `a += t`, or make the array with np.zeros(shape, like=t)."
+        )
+
+
 class Tensor:
     """A variable that records the NumPy operations applied to it.
 
@@ -181,11 +189,7 @@ class Tensor:
             return (REGISTRY.get(ufunc) or lookup(ufunc))(*args)
         key = ufunc if method == "__call__" else (ufunc, method)
         (out,) = options.pop("out", None) or (None,)
-        if out is not None and not isinstance(out, Tensor):
-            raise ConversionError(
-                "Writing a Tensor into a plain array would lose its graph. Use `a = a + t` in "
-                "place of `a += t`, or make the array with np.zeros(shape, like=t)."
-            )
+        _require_receiver(out)
         if method == "__call__":
             result = REGISTRY["ufunc_options"](ufunc, args, out, **options)
         else:
@@ -194,6 +198,13 @@ class Tensor:
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         implementation = lookup(function)
+        if "out" in options:
+            options = dict(options)
+            _require_receiver(out := options.pop("out"))
+            result = self.__array_function__(function, types, args, options)
+            if out is not None and out.shape != np.shape(result):
+                raise ValueError(f"out has shape {out.shape}, but should have {np.shape(result)}.")
+            return result if out is None else out.receive(result)
         if function in TAKE_LIKE:
             options = {**options, "like": self}
         try:

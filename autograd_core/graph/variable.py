@@ -11,7 +11,7 @@ from autograd_core.graph.dispatch import implements
 from autograd_core.graph.node import Node
 from autograd_core.graph.primitive import INPUT
 from autograd_core.graph.snapshot import as_array, same_contents
-from autograd_core.graph.tensor import Tensor
+from autograd_core.graph.tensor import Tensor, handle
 from autograd_core.graph.trace import TAPE
 
 
@@ -23,8 +23,8 @@ class Gradient:
 
 def as_float(data: Any) -> Any:
     """`data` as a Tensor or NumPy value of floats: integers become float64, float32 stays."""
-    if not isinstance(data, Tensor):
-        data = as_array(data)
+    # A new handle, so that a captured Python float becomes a float64 as a real one does.
+    data = handle(data.node) if isinstance(data, Tensor) else as_array(data)
     return data if data.dtype.kind == "f" else data.astype(np.float64)
 
 

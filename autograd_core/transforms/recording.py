@@ -8,7 +8,7 @@ import numpy as np
 
 from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.node import Node
-from autograd_core.graph.tensor import Tensor
+from autograd_core.graph.tensor import Tensor, handle
 from autograd_core.graph.trace import Trace, constant
 from autograd_core.graph.tree import flatten, tree_map, unflatten
 from autograd_core.graph.variable import as_float
@@ -24,7 +24,7 @@ def handed_out(value: Any) -> Any:
     if type(value) is np.ndarray and value.ndim:
         return value.copy()
     if isinstance(value, Tensor):
-        return value.detached()
+        return handle(value.node)
     return value if isinstance(value, np.generic) else np.array(value, order="C")[()]
 
 

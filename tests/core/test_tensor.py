@@ -117,6 +117,18 @@ def test_views_and_aliases_follow_writes_as_in_numpy():
     assert_array_equal(gradient, [4, 20, 38])
 
 
+def test_numpys_functions_take_out():
+    def f(x):
+        y = x * 1.0
+        np.clip(y, 0, 2.5, out=y)
+        np.cumsum(x[:2], out=y[:2])
+        return np.sum(y * y, out=None)
+
+    assert_array_equal(ag.grad(f)(X), [8, 6, 0])
+    with pytest.raises(ag.ConversionError, match="like=t"):
+        np.cumsum(ag.Tensor(X), out=np.zeros(3))
+
+
 def test_copies_and_pickles_are_new_variables():
     x = ag.Tensor(X, name="x")
     for other in (copy.deepcopy(x), pickle.loads(pickle.dumps(x))):

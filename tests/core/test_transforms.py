@@ -138,6 +138,12 @@ def test_float32_is_kept_and_integers_are_floats(derivative):
         assert_array_equal(derivative(f, np.array([1, 2, 3], dtype)), expected, strict=True)
 
 
+def test_a_python_float_is_differentiated_in_float64_under_jit_too():
+    gradient = ag.grad(lambda a, x: np.sum(np.sin(a * x)))
+    x = np.abs(X).astype(np.float32)
+    assert_allclose(ag.jit(gradient)(0.1, x), gradient(0.1, x), rtol=1e-14)
+
+
 def test_results_share_no_memory():
     x, y = X.copy(), X.copy()
     value, pullback = ag.vjp(lambda x, y: x + y, x, y)
