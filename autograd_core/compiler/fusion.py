@@ -44,7 +44,7 @@ def _phases(nodes: Sequence[Node], free: Collection[Node]) -> dict[Node, int]:
     for node in nodes:
         count = max([passes[x] for x in node.inputs], default=0)
         is_small = not node.shape or node.size <= _SMALL
-        if node not in free and not (is_small and all([x in small for x in node.inputs])):
+        if node not in free and not (is_small and all(x in small for x in node.inputs)):
             count += 1
         passes[node] = count
         if is_small:

@@ -1,9 +1,9 @@
 """From IR to machine code, remembering recent functions by their text."""
 
 import threading
-import weakref
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
@@ -20,35 +20,37 @@ llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
 
 
-class Module:
-    """Machine code, which is freed with this object."""
-
-    def __init__(self, text: str, target: Target, optimise: bool = True) -> None:
-        # A context of its own lets the module's constants and types be freed too.
-        context = llvm.create_context()
-        module = llvm.parse_assembly(text, context)
-        machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-            target.cpu,
-            target.features,
-            opt=1 if optimise else 0,
-            codemodel="small",
-            reloc="pic",
-            jit=True,
-        )
-        # This memory manager keeps code and constants close, as the small code model needs.
-        self.engine = llvm.create_mcjit_compiler(module, machine, use_lmm=True)
-        self.engine.finalize_object()
-        weakref.finalize(self, _close_in_order, self.engine, context).atexit = False
+@cache
+def _machine(target: Target, optimise: bool) -> llvm.TargetMachine:
+    triple = llvm.Target.from_triple(llvm.get_process_triple())
+    level = 1 if optimise else 0
+    return triple.create_target_machine(*target, opt=level, reloc="pic", codemodel="small")
 
 
-def _close_in_order(*resources: Any) -> None:
-    for resource in resources:
-        resource.close()
+def load(
+    text: str,
+    exports: Sequence[str],
+    target: Target,
+    optimise: bool = True,
+    imports: Mapping[str, int] | None = None,
+) -> llvm.ResourceTracker:
+    """Compile a module. The result gives each export's address, and frees the code with itself."""
+    # A context of its own lets the module's constants and types be freed too.
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        image = _machine(target, optimise).emit_object(module)
+    library = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
+    for name in exports:
+        library.export_symbol(name)
+    for name, address in (imports or {}).items():
+        library.import_symbol(name, address)
+    # JITLink keeps code and constants close together, as the small code model needs. A shared
+    # linker would keep a few kilobytes of every module for ever.
+    return library.link(llvm.create_lljit_compiler(use_jit_link=True), "module")
 
 
 class Function(NamedTuple):
     address: int
-    module: Module
+    module: llvm.ResourceTracker
 
 
 _recent: OrderedDict[Any, Function] = OrderedDict()
@@ -65,9 +67,10 @@ def compile_stages(sources: Sequence[Source], target: Target) -> list[Function]:
         if texts:
             shared = {name: code for text in texts for name, code in missing[text].shared.items()}
             renamed = [text.replace(NAME, f"{NAME}{k}") for k, text in enumerate(texts)]
-            module = Module("\n".join([*shared.values(), *renamed]), target, optimise)
-            for k, text in enumerate(texts):
-                found[text] = Function(module.engine.get_function_address(f"{NAME[1:]}{k}"), module)
+            names = [f"{NAME[1:]}{k}" for k in range(len(texts))]
+            module = load("\n".join([*shared.values(), *renamed]), names, target, optimise)
+            for name, text in zip(names, texts, strict=True):
+                found[text] = Function(module[name], module)
     with _lock:
         _recent.update({(text, target): function for text, function in found.items()})
         size = sum(len(text) for text, _ in _recent)

@@ -9,10 +9,9 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
-import llvmlite.binding as llvm
 import numpy as np
 
-from autograd_core.compiler.machine_code import Module
+from autograd_core.compiler.machine_code import load
 from autograd_core.compiler.target import host
 
 _MOST_THREADS = 256
@@ -60,17 +59,16 @@ def thread_count() -> int:
 
 class Runtime:
     def __init__(self) -> None:
-        for name in _BORROWED:
-            llvm.add_symbol(
-                name, ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value
-            )
+        functions = {name: getattr(ctypes.pythonapi, name) for name in _BORROWED}
+        imports = {
+            name: ctypes.cast(f, ctypes.c_void_p).value or 0 for name, f in functions.items()
+        }
         text = Template(files(__package__).joinpath("runtime.ll").read_text())
         source = text.substitute(header=object.__basicsize__, ndarray=id(np.ndarray))
-        self._module = Module(source, host(), optimise=False)
-        engine = self._module.engine
-        self._pool = _Pool.from_address(engine.get_global_value_address("pool"))
+        self._module = load(source, ["pool", "launch", "work"], host(), False, imports)
+        self._pool = _Pool.from_address(self._module["pool"])
         # As a built-in function, a call costs a twentieth of one through ctypes.
-        self._method = _MethodDef(b"launch", engine.get_function_address("launch"), _FASTCALL)
+        self._method = _MethodDef(b"launch", self._module["launch"], _FASTCALL)
         new_function = _python("PyCFunction_NewEx", ctypes.py_object, *[ctypes.c_void_p] * 3)
         self.launch = new_function(ctypes.addressof(self._method), None, None)
         self._hiring = threading.Lock()
@@ -81,7 +79,7 @@ class Runtime:
     def hire(self) -> None:
         """Start the workers, unless they are running."""
         with self._hiring:
-            work = self._module.engine.get_function_address("work")
+            work = self._module["work"]
             for thread in range(self._pool.workers + 1, thread_count()):
                 lock = self._pool.locks[thread] = _python(
                     "PyThread_allocate_lock", ctypes.c_void_p

@@ -61,7 +61,7 @@ def test_memory_is_flat_in_the_rows():
 def test_a_new_number_of_rows_needs_no_new_machine_code(monkeypatch):
     W = np.ones((5, 21))
     program_for(gradient, W, np.ones((5000, 5)))
-    monkeypatch.setattr(machine_code, "Module", None)
+    monkeypatch.setattr(machine_code, "load", None)
     X = np.ones((5003, 5))
     np.testing.assert_allclose(program_for(gradient, W, X).run(W, X)[1], gradient(W, X)[1])
 
