@@ -75,10 +75,8 @@ def chain(x, operations=30_000):
     return y
 
 
-def import_seconds(package):
-    program = (
-        f"import time; t = time.perf_counter(); import {package}; print(time.perf_counter() - t)"
-    )
+def seconds_in_new_process(code):
+    program = f"import time; t = time.perf_counter(); {code}; print(time.perf_counter() - t)"
     return min(float(subprocess.check_output([sys.executable, "-c", program])) for _ in range(5))
 
 
@@ -99,8 +97,9 @@ def main():
     )
     captured = seconds_per_call(lambda: capture(lambda x: [gradient(x)], [((), float)]).nodes)
     print_row("its capture, as jit's first call does it", pretty(captured))
-    for package in ("numpy", "autograd_core", "mlp"):
-        print_row(f"import {package}", pretty(import_seconds(package)))
+    first_use = "import autograd_core as ag; ag.grad(abs)(1.0)"
+    for code in ("import numpy", "import autograd_core", "import mlp", first_use):
+        print_row(f"`{code}`", pretty(seconds_in_new_process(code)))
 
 
 if __name__ == "__main__":
