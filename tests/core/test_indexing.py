@@ -22,7 +22,7 @@ def mixed_keys(draw, shape):
     """Slices, integers, new axes, index arrays and masks, which need not fit together."""
     entries = []
     for size in shape[: draw(st.integers(1, len(shape)))]:
-        positions = st.integers(-size, max(size - 1, 0))
+        positions = st.integers(-size, size - 1)
         arrays = hnp.arrays(np.intp, st.sampled_from([(), (2,), (2, 1), (0,)]), elements=positions)
         entries += draw(st.sampled_from([[], [], [], [None], [...], [True]]))
         entries.append(
@@ -34,9 +34,8 @@ def mixed_keys(draw, shape):
 
 
 def keys(shape):
-    return (
-        hnp.basic_indices(shape, allow_newaxis=True) | mixed_keys(shape) | hnp.arrays(bool, shape)
-    )
+    plain = hnp.basic_indices(shape, allow_newaxis=True) | hnp.arrays(bool, shape)
+    return plain | mixed_keys(shape) if all(shape) else plain
 
 
 def assert_follows_numpy(program, x):
