@@ -35,7 +35,10 @@ class Version:
     def __init__(self, signature: Signature, captured: Captured, state: State) -> None:
         from autograd_core.compiler.program import Program  # loads LLVM
 
-        self.program = Program(captured.graph, signature.strides)
+        try:
+            self.program = Program(captured.graph, signature.strides)
+        except Exception as error:
+            raise Uncompilable(f"The compiler failed, which is a bug: {error!r}") from error
         self.nbytes = state.nbytes
         self.calls = [0]
         scope = state.scope
@@ -99,6 +102,10 @@ class Patience:
     def refuse(self, signature: Signature, refusal: Uncompilable) -> None:
         self._pause(_with_statics(signature), refusal)
         self._attempted(signature, [0])
+
+    def forgive(self, signature: Signature) -> None:
+        self._pauses.pop(_with_statics(signature), None)
+        self._form = None
 
     def compiled(self, signature: Signature, version: Version) -> None:
         self._attempted(signature, version.calls)

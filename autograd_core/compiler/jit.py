@@ -93,11 +93,14 @@ class Compiled:
             outcome = self._decide(signature) if compilations == self._compilations else None
         if outcome is None:  # another thread has compiled meanwhile, perhaps for a call like this
             return self._dispatch(args, kwargs)
-        if isinstance(outcome, Version):
-            result = outcome.call(*native)
-        if result is MISS:
+        if isinstance(outcome, Version) and (result := outcome.call(*native)) is not MISS:
+            return result
+        try:
             result = self.__wrapped__(*args, **kwargs)
-        if type(outcome) is Uncompilable:  # only now: the function's own error comes first
+        except Exception:  # the function's own fault, which may be mended by the next call
+            self._patience.forgive(signature)
+            raise
+        if type(outcome) is Uncompilable:
             self._warn(outcome)
         return result
 

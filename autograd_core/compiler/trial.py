@@ -58,8 +58,9 @@ def capture_purely(function: Callable[..., Any], signature: Signature) -> tuple[
         reason = f"Its arguments have over {MOST_LEAVES} parts. Pass long lists as arrays."
         raise Uncompilable(reason, first_line(function))
     roots = [function, *signature.statics, *signature.classes()]
-    watches = [Watch(roots)]
+    watches = []
     try:
+        watches.append(Watch(roots))
         captured = _capture(function, signature, watches[0])
         blamed = _blame(watches[0])
         if blamed or watches[0].calls_unknown_code:
@@ -101,7 +102,7 @@ def _confirm(
 
 def _blame(watch: Watch) -> Uncompilable | None:
     """The line that changed what `watch` has read, if one did."""
-    labels = [label for _, label in watch.state.changed()]
+    labels = watch.state.changed()
     if not labels:
         return None
     draws = [label for label in watch.lines if label.lstrip(".") in _DRAWS]

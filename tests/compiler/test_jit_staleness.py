@@ -144,6 +144,22 @@ def dict_item():
 
 
 @case
+def item_as_an_attribute():
+    class Settings(dict):
+        def __getattr__(self, name):
+            return self[name]
+
+    table = Settings(k=2)
+    return lambda x: table.k * x, lambda: table.update(k=3)
+
+
+@case
+def attribute_getter():
+    box, get = Box(k=2), operator.attrgetter("k")
+    return lambda x: get(box) * x, lambda: setattr(box, "k", 3)
+
+
+@case
 def default_of_a_dict():
     table = defaultdict(int)
     return lambda x: table.get("k", 2) * x, lambda: table.update(k=3)

@@ -165,6 +165,39 @@ def test_filling_a_cache_is_no_side_effect(programs):
     assert len(programs) == 1
 
 
+def test_a_change_that_the_function_undoes_is_no_side_effect(programs):
+    depth, stack = 0, []
+
+    def f(x, branch):
+        nonlocal depth
+        depth += 1
+        stack.append(depth)
+        alias = stack
+        x = x * depth * len(alias)
+        depth -= 1
+        stack.pop()
+        return x if not branch or x > 0 else -x
+
+    assert ag.jit(f)(2.0, False) == 2
+    assert warned(f, [(-2.0, True)], "x > 0") == [2]
+    assert (len(programs), depth, stack) == (1, 0, [])
+
+
+def test_a_function_compiles_once_its_own_error_is_mended(programs):
+    settings = {}
+    compiled = ag.jit(lambda x: settings["k"] * x)
+    with pytest.raises(KeyError):
+        compiled(1.0)
+    settings["k"] = 2
+    assert (compiled(1.0), len(programs)) == (2, 1)
+
+
+def test_a_fault_in_the_compiler_costs_only_speed(monkeypatch):
+    monkeypatch.setattr("autograd_core.compiler.program.Program", None)
+    with pytest.warns(ag.CompileWarning, match="compiler failed"):
+        assert ag.jit(np.negative)(1.0) == -1
+
+
 def test_a_flag_is_set_again_after_it_is_cleared():
     box = types.SimpleNamespace(called=False)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, note
+from hypothesis import given, note, settings
 from hypothesis import strategies as st
 
 import autograd_core as ag
@@ -107,6 +107,7 @@ def some_outputs(composer):
 
 
 @pytest.mark.parametrize("job", [values, gradients, curvatures, hessians, batches])
+@settings(max_examples=settings().max_examples * 3 // 2)
 @given(random=st.randoms(use_true_random=True), target=st.sampled_from(RUNNABLE))
 def test_compiled_equals_uncompiled(job, random, target):
     composer = Composer(random)

@@ -24,7 +24,8 @@ _PURE = re.compile(
 # Using these draws random numbers, or reads or changes the world outside the program.
 _EFFECTFUL = re.compile(
     r"(numpy\.random|_?random|secrets|uuid|time|os|posix|nt|_?io|shutil|subprocess|_?socket"
-    r"|_?thread(ing)?|concurrent|multiprocessing|logging|_?warnings|pdb|tqdm|matplotlib|IPython)(\..*)?"
+    r"|_?thread(ing)?|concurrent|multiprocessing"
+    r"|logging|_?warnings|pdb|tqdm|matplotlib|IPython)(\..*)?"
 )
 # So do a library's functions and attributes with these names.
 _EFFECTFUL_NAMES = re.compile(

@@ -14,6 +14,7 @@ from types import (
     CellType,
     CodeType,
     DynamicClassAttribute,
+    EllipsisType,
     MethodType,
     NoneType,
     NotImplementedType,
@@ -27,27 +28,10 @@ from autograd_core.graph.snapshot import same_contents, snapshot
 
 # Immutable, and holding nothing that is not.
 ATOMS = (
-    *(
-        NoneType,
-        int,
-        float,
-        str,
-        bytes,
-        numbers.Number,
-        range,
-        slice,
-        type(...),
-        NotImplementedType,
-    ),
+    *(int, float, str, bytes, range, slice, numbers.Number),
+    *(NoneType, EllipsisType, NotImplementedType, CodeType, DynamicClassAttribute),
     *(np.bool_, np.datetime64, np.dtype, np.ufunc, np.finfo, np.iinfo),
-    *(
-        datetime.date,
-        datetime.timedelta,
-        pathlib.PurePath,
-        re.Pattern,
-        CodeType,
-        DynamicClassAttribute,
-    ),
+    *(datetime.date, datetime.timedelta, pathlib.PurePath, re.Pattern),
 )
 _BY_VALUE = (int, float, str, bytes, range, slice, np.number, MethodType)
 # Up to this many bytes, an array is compared inline with a copy of its bytes.
@@ -55,6 +39,7 @@ _INLINE_BYTES = 1 << 20
 
 
 class Reading(NamedTuple):
+    subject: str  # which piece of state it is
     check: str  # an expression that is true while the state is the same
     restore: Callable[[], Any] = lambda: None
     # False for state that matters only if the function itself changes it.
@@ -84,26 +69,25 @@ def still(scope: Scope, expression: str, value: Any) -> str:
 
 def entry(scope: Scope, table: dict[str, Any], key: str) -> Reading:
     """A variable in a module's globals, or its absence."""
+    name = scope.name(table)
     if key not in table:
-        return Reading(f"{key!r} not in {scope.name(table)}", partial(table.pop, key, None))
-    check = still(scope, f"{scope.name(table)}[{key!r}]", table[key])
-    return Reading(check, partial(table.__setitem__, key, table[key]))
+        return Reading(f"{name}[{key}]", f"{key!r} not in {name}", partial(table.pop, key, None))
+    check = still(scope, f"{name}[{key!r}]", table[key])
+    return Reading(f"{name}[{key}]", check, partial(table.__setitem__, key, table[key]))
 
 
 def attribute(scope: Scope, owner: Any, name: str, value: Any) -> Reading:
-    """An attribute that `owner` stores as `value`."""
+    """An attribute that `owner` stores as `value`, or that a class inherits."""
     is_plain = name.isidentifier() and not keyword.iskeyword(name)
     if isinstance(owner, type):
+        holder = next(base for base in owner.__mro__ if name in vars(base))
         restore = partial(setattr, owner, name, value)
         is_plain = is_plain and getattr(owner, name, None) is value  # unlike a classmethod
     else:
-        restore = partial(object.__setattr__, owner, name, value)
-    if is_plain:
-        return Reading(still(scope, f"{scope.name(owner)}.{name}", value), restore)
-    holder = owner
-    if isinstance(owner, type):
-        holder = next(base for base in owner.__mro__ if name in vars(base))
-    return Reading(still(scope, f"{scope.name(holder)}.__dict__[{name!r}]", value), restore)
+        holder, restore = owner, partial(object.__setattr__, owner, name, value)
+    subject = f"{scope.name(owner)}.{name}"
+    expression = subject if is_plain else f"{scope.name(holder)}.__dict__[{name!r}]"
+    return Reading(subject, still(scope, expression, value), restore)
 
 
 def cell_contents(cell: CellType) -> list[Any]:
@@ -114,11 +98,14 @@ def cell_contents(cell: CellType) -> list[Any]:
 
 def empty_cell(scope: Scope, cell: CellType) -> Reading:
     check = f"not {scope.name(cell_contents)}({scope.name(cell)})"
-    return Reading(check, partial(delattr, cell, "cell_contents"))
+    return Reading(
+        f"{scope.name(cell)}.cell_contents", check, partial(delattr, cell, "cell_contents")
+    )
 
 
 def empty_slot(scope: Scope, owner: Any, name: str) -> Reading:
-    return Reading(f"not hasattr({scope.name(owner)}, {name!r})", partial(delattr, owner, name))
+    check = f"not hasattr({scope.name(owner)}, {name!r})"
+    return Reading(f"{scope.name(owner)}.{name}", check, partial(delattr, owner, name))
 
 
 def attribute_count(scope: Scope, owner: Any, assigned: set[str] | None = None) -> Reading:
@@ -133,7 +120,8 @@ def attribute_count(scope: Scope, owner: Any, assigned: set[str] | None = None) 
             if assigned is None or f".{name}" in assigned:
                 (delattr if isinstance(owner, type) else object.__delattr__)(owner, name)
 
-    return Reading(f"len({scope.name(owner)}.__dict__) == {len(known)}", restore)
+    count = f"len({scope.name(owner)}.__dict__)"
+    return Reading(count, f"{count} == {len(known)}", restore)
 
 
 def members(container: Any) -> tuple[Any, ...]:
@@ -161,8 +149,8 @@ def contents(scope: Scope, container: Any) -> Reading:
 
     if type(container) is list and len(container) <= 8:
         checks = [still(scope, f"{name}[{k}]", item) for k, item in enumerate(container)]
-        return Reading(" and ".join([f"len({name}) == {len(container)}", *checks]), restore)
-    return Reading(f"{scope.name(_same_members)}({name}, {scope.name(before)})", restore)
+        return Reading(name, " and ".join([f"len({name}) == {len(container)}", *checks]), restore)
+    return Reading(name, f"{scope.name(_same_members)}({name}, {scope.name(before)})", restore)
 
 
 def numbers_in(scope: Scope, array: np.ndarray) -> Reading:
@@ -170,20 +158,20 @@ def numbers_in(scope: Scope, array: np.ndarray) -> Reading:
     name, copy = scope.name(array), snapshot(array)
     restore = partial(np.copyto, array, copy)
     if array.nbytes > _INLINE_BYTES or not array.flags.forc or array.dtype.kind not in "fiub":
-        return Reading(f"{scope.name(same_contents)}({name}, {scope.name(copy)})", restore)
+        return Reading(name, f"{scope.name(same_contents)}({name}, {scope.name(copy)})", restore)
     # bytes.startswith is a memcmp on any C-contiguous buffer, with no copy.
     buffer, data = (name, array) if array.flags.c_contiguous else (f"{name}.T", array.T)
     check = (
         f"{name}.shape == {array.shape} and {name}.dtype is {scope.name(array.dtype)} "
         f"and {scope.name(data.tobytes())}.startswith({buffer})"
     )
-    return Reading(check, restore)
+    return Reading(name, check, restore)
 
 
 def pickled(scope: Scope, value: Any) -> Reading:
     """All the state of a library's object, such as a DataFrame. Raises if it has no pickle."""
-    dumps = scope.name(pickle.dumps)
-    return Reading(f"{dumps}({scope.name(value)}, 5) == {scope.name(pickle.dumps(value, 5))}")
+    name, dumps = scope.name(value), scope.name(pickle.dumps)
+    return Reading(name, f"{dumps}({name}, 5) == {scope.name(pickle.dumps(value, 5))}")
 
 
 def random_state(scope: Scope, generator: Any) -> Reading:
@@ -199,4 +187,5 @@ def random_state(scope: Scope, generator: Any) -> Reading:
     def undisturbed() -> bool:
         return pickle.dumps(get()) == pickle.dumps(before)
 
-    return Reading(f"{scope.name(undisturbed)}()", partial(put, before), every_call=False)
+    check = f"{scope.name(undisturbed)}()"
+    return Reading(scope.name(generator), check, partial(put, before), every_call=False)

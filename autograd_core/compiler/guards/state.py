@@ -15,24 +15,27 @@ class State:
         self._readings: dict[str, tuple[Reading, str]] = {}
 
     def add(self, reading: Reading, label: str) -> None:
-        self._readings.setdefault(reading.check, (reading, label))
+        """Only the first reading of anything counts: it precedes the function's own changes."""
+        self._readings.setdefault(reading.subject, (reading, label))
 
-    def changed(self) -> list[tuple[Reading, str]]:
-        """The readings that no longer hold."""
-        namespace = dict(self.scope.objects)
-        return [pair for check, pair in self._readings.items() if not _holds(check, namespace)]
+    def changed(self) -> list[str]:
+        """The labels of the readings that no longer hold."""
+        objects = dict(self.scope.objects)
+        return [label for each, label in self._readings.values() if not _holds(each.check, objects)]
 
     def restore(self) -> None:
-        """Undo the changes. Of two readings of one thing, the earlier has the last word."""
-        for reading, _ in reversed(self.changed()):
-            with suppress(AttributeError, TypeError, ValueError):  # it is frozen, or was resized
-                reading.restore()
+        """Undo the changes. Where readings overlap, as views do, the earliest has the last word."""
+        objects = dict(self.scope.objects)
+        for reading, _ in reversed(self._readings.values()):
+            if not _holds(reading.check, objects):
+                with suppress(AttributeError, TypeError, ValueError):  # it is frozen or resized
+                    reading.restore()
 
     def guard(self, failure: str) -> list[str]:
         """Lines of Python that return `failure` if anything has changed."""
         checks = [
-            f"    if not ({check}): return {failure}"
-            for check, (reading, _) in self._readings.items()
+            f"    if not ({reading.check}): return {failure}"
+            for reading, _ in self._readings.values()
             if reading.every_call
         ]
         return ["try:", *checks, "except Exception:", f"    return {failure}"] if checks else []

@@ -3,11 +3,12 @@
 import importlib.util
 import inspect
 import sys
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial, partialmethod
+from operator import attrgetter, methodcaller
 from types import (
     BuiltinFunctionType,
     FunctionType,
@@ -156,7 +157,7 @@ class Watch:
             self._follow(value, label)
         elif isinstance(value, list | dict | set | deque | MappingProxyType):
             self._read(readings.contents(self._scope, value), label, *readings.members(value))
-            self._follow([getattr(value, "default_factory", None)], label)
+            self._follow([value.default_factory] if isinstance(value, defaultdict) else [], label)
         elif type(value) in (np.ndarray, np.memmap) and not value.dtype.hasobject:
             self._read(readings.numbers_in(self._scope, value), label)
             self.state.nbytes += value.nbytes
@@ -202,6 +203,8 @@ class Watch:
                 self._follow([value.__self__], label)
         elif isinstance(value, type | ModuleType):
             self._own(value)
+        elif isinstance(value, attrgetter | methodcaller):
+            self._reach = Reach.ANY
         elif "__wrapped__" in getattr(value, "__dict__", ()):
             self._follow([value.__wrapped__], label)
             if hasattr(value, "cache_clear") and id(value.__wrapped__) not in self._owners:
@@ -239,7 +242,8 @@ class Watch:
         elif name in sys.modules:
             self._follow([sys.modules[name], sys.modules.get(name.partition(".")[0])], label)
         else:  # the import is then a change, after which the function is captured again
-            self._read(Reading(readings.entry(self._scope, sys.modules, name).check), label)
+            absent = readings.entry(self._scope, sys.modules, name)
+            self._read(Reading(absent.subject, absent.check), label)
 
     def _follow_names(self) -> None:
         """Look up, on each object reached, the labels that are new to it."""
@@ -305,7 +309,7 @@ def _unmentioned(owner: Any, reach: Reach) -> list[str]:
         return [name for name in dir(owner) if not name.startswith("__")]
     if isinstance(owner, FunctionType | type | ModuleType):
         return []
-    names = list(getattr(owner, "__dataclass_fields__", ()))
+    names = list(getattr(type(owner), "__dataclass_fields__", ()))
     if reach is Reach.STORED or libraries.extends_one(type(owner)):
         names += getattr(owner, "__dict__", ())
     return names
