@@ -65,7 +65,7 @@ class Provenance:
         """`function(*args)`. Shadowing the tape's `record` shows what it does with any Tensor."""
         with _one_watcher, np.errstate(all="ignore"):
             before = dict(vars(TAPE))
-            vars(TAPE)["record"] = self._record
+            vars(TAPE).update(record=self._record, direct=False)
             token = SPECTATOR.set(self._visit)
             self._origin = _caller()[0]
             try:

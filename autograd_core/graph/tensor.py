@@ -10,7 +10,7 @@ import numpy as np
 
 from autograd_core.graph.dispatch import REGISTRY, TAKE_LIKE, lookup, spelling
 from autograd_core.graph.errors import ConversionError, UnknownValueError, UnsupportedError
-from autograd_core.graph.node import NO_PARAMS, Node, Shape
+from autograd_core.graph.node import Node, Shape
 
 _new = object.__new__
 
@@ -31,15 +31,17 @@ def _unary(ufunc: np.ufunc) -> Callable[..., Any]:
 def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., Any]:
     def operate(self: Tensor, other: Any) -> Any:
         implementation: Any = REGISTRY.get(ufunc) or lookup(ufunc)
-        operands = (other, self) if reflected else (self, other)
-        trace: Any = self.node.trace
-        # In scalar code, the search for the innermost trace would be a third of the work.
-        alone = type(other) in PLAIN_TYPES or (
-            isinstance(other, Tensor) and other.node.trace is trace
-        )
-        if alone and hasattr(implementation, "pullback"):
-            return trace.record(implementation, operands, NO_PARAMS)
-        return implementation(*operands)
+        node: Any = self.node
+        trace = node.trace
+        # In scalar code, the general path's search for the innermost trace is much of the work.
+        if trace.direct and hasattr(implementation, "pullback"):
+            plain = type(other) in PLAIN_TYPES
+            if plain or (isinstance(other, Tensor) and other.node.trace is trace):
+                second = other if plain else other.node
+                if reflected:
+                    return trace.record_pair(implementation, second, node)
+                return trace.record_pair(implementation, node, second)
+        return implementation(other, self) if reflected else implementation(self, other)
 
     return operate
 

@@ -65,14 +65,14 @@ class Trace:
         # A trace opened inside another is younger, whichever thread opened it.
         self.level = next(_levels)
         self.finished = False
-        # Whether any of its nodes holds a Tensor of an enclosing trace.
-        self._nested = False
+        # Whether it is open and all its nodes hold plain values, so that it can just evaluate.
+        self.direct = True
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: Any) -> None:
-        self.finished = True
+        self.finished, self.direct = True, False
         # NumPy reports `plain[0] = tensor` as "setting an array element with a sequence".
         if type(error) is ValueError and isinstance(error.__cause__, ConversionError):
             raise error.__cause__.with_traceback(traceback) from None
@@ -89,7 +89,7 @@ class Trace:
         node = constant(data)
         node.primitive, node.trace = INPUT, self
         if isinstance(node.value, Tensor):
-            self._nested = True
+            self.direct = False
         return handle(node)
 
     def owns(self, value: Any) -> bool:
@@ -104,10 +104,10 @@ class Trace:
             if not isinstance(arg, Tensor):
                 node = constant(arg)
             elif (node := arg.node).trace is not self:
-                node, self._nested = constant(arg), True
+                node, self.direct = constant(arg), False
             inputs.append(node)
             values.append(node.value)
-        if self._nested:
+        if not self.direct:
             value = described = primitive.apply(values, params)
             if isinstance(value, Tensor):
                 described = value.node
@@ -123,6 +123,21 @@ class Trace:
             return value
         result = _new(Tensor)
         result.node = Node(primitive, tuple(inputs), params, described.shape, dtype, value, self)
+        return result
+
+    def record_pair(self, primitive: Primitive, first: Any, second: Any) -> Any:
+        """`record`, at two thirds of its cost, for an operator on a `direct` trace.
+
+        Each operand is a node of this trace or plain data.
+        """
+        x = first if type(first) is Node else constant(first)
+        y = second if type(second) is Node else constant(second)
+        value = primitive.evaluate(x.value, y.value)
+        dtype = value.dtype
+        if dtype is not FLOAT64 and dtype.kind != "f":
+            return value
+        result = _new(Tensor)
+        result.node = Node(primitive, (x, y), NO_PARAMS, value.shape, dtype, value, self)
         return result
 
     def _result(self, bundle: Node, index: int) -> Any:

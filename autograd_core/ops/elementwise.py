@@ -15,6 +15,7 @@ import numpy as np
 from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.node import Node, Shape
 from autograd_core.graph.primitive import Primitive, Send
+from autograd_core.graph.snapshot import FLOAT64
 from autograd_core.ops.layout import reshape_to, send_unbroadcast, shape_of
 
 Rule = Callable[..., Any] | None
@@ -58,6 +59,7 @@ class Elementwise(Primitive):
         self.rules = rules
         self.used = used
         self._differentiable = [(k, rule) for k, rule in enumerate(rules) if rule is not None]
+        self._plain_pair: Any = len(rules) == 2 and all(rules) and not used and rules
         self._dtypes: dict[Any, np.dtype] = {}
 
     def _infer(self, *operands: Node, **params: Any) -> tuple[Shape, np.dtype]:
@@ -77,18 +79,22 @@ class Elementwise(Primitive):
 
     def _pull(self, node: Node, g: Any, live: Any, send: Send) -> None:
         operands = node.inputs
-        if len(operands) == 2:  # most of scalar code, where a loop would show in the time
-            arguments: tuple[Any, ...] = g, node.value, operands[0].value, operands[1].value
-        else:
-            arguments = g, node.value, *map(_value_of, operands)
+        if live is None and self._plain_pair and not node.params:
+            x, y = operands
+            if x.shape == y.shape and x.dtype is y.dtype is g.dtype is FLOAT64:
+                # Nothing to mask, sum or convert: most of scalar code.
+                by_x, by_y = self._plain_pair
+                if x.trace and (share := by_x(g, node.value, x.value, y.value)) is not None:
+                    send(x, share, None)
+                if y.trace and (share := by_y(g, node.value, x.value, y.value)) is not None:
+                    send(y, share, None)
+                return
+        arguments = g, node.value, *map(_value_of, operands)
         for position, rule in self._differentiable:
             operand = operands[position]
             if operand.trace is None:
                 continue
-            if rule is unchanged:
-                share = g
-            else:
-                share = rule(*arguments, **node.params) if node.params else rule(*arguments)
+            share = rule(*arguments, **node.params) if node.params else rule(*arguments)
             if share is None:
                 continue
             reached = live
@@ -120,7 +126,7 @@ def align_batched(args: Sequence[Any], batched: Sequence[bool]) -> list[Any]:
     ]
 
 
-def unchanged(g: Any, *_: Any, **params: Any) -> Any:
+def unchanged(g: Any, out: Any, x: Any, y: Any = None, z: Any = None, dtype: Any = None) -> Any:
     """The rule for a slope of one."""
     return g
 

@@ -70,6 +70,7 @@ class Capture(Trace):
 
     def __init__(self, compiling: bool = False) -> None:
         super().__init__()
+        self.direct = False
         self._compiling = compiling or COMPILING.get()
 
     def __enter__(self) -> Self:
