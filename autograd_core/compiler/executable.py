@@ -119,9 +119,17 @@ class Executable:
         results = [self._finder(view) if view else lambda bases: None for view in call.results]
         watched = [k for k, view in enumerate(call.results) if view and view.buffer.watched]
 
+        reusable = all(view.buffer.temporary for view in call.reads + call.writes)
+        latest: tuple[Any, ...] = (None,)
+
         def step(*bases: Any) -> bool:
-            arrays: list[Any] = [find(bases) for find in results]
-            function([find(bases) for find in operands], arrays)
+            nonlocal latest
+            found = latest
+            if found[0] is not bases[0]:
+                found = bases[0], *[[find(bases) for find in each] for each in (operands, results)]
+                latest = found if reusable else latest
+            _, given, arrays = found
+            function(given, arrays)
             return bool(watched) and any(np.isnan(arrays[k].max(initial=0)) for k in watched)
 
         return step

@@ -21,18 +21,23 @@ _ALWAYS_NATIVE = {
     *(take_slice, embed, overwrite, scatter_add, *REDUCTIONS),
 }
 # A native product streams past its smallest matrix, which must stay in cache; in elements.
-_LARGEST_NATIVE_MATRIX = 300 * 300
+# The second limit is for so many rows that BLAS's need of whole operands would cost much memory.
+_LARGEST_NATIVE_MATRIX = (300 * 300, 512 * 512)
+_TOO_LARGE_TO_STORE = 1 << 22
 # BLAS computes only half of a symmetric product.
 _LARGEST_NATIVE_SQUARE = 128 * 128
 # A step that touches this many elements gains more from tiles and threads than a call costs.
 _LARGE_STEP = 1 << 18
 
 
-def _smallest_matrix(node: Node) -> int:
+def _suits_blas(node: Node) -> bool:
     labels = node.params["labels"]
     sizes = label_sizes(labels, *[x.shape for x in node.inputs])
     batch = math.prod(sizes[label] for label in set.intersection(*map(set, labels)))
-    return min(x.size for x in (node, *node.inputs)) // batch
+    smallest, _, largest = sorted(x.size // batch for x in (node, *node.inputs))
+    if node.inputs[0] is node.inputs[1] and node.ndim == 2:
+        return smallest > _LARGEST_NATIVE_SQUARE
+    return smallest > _LARGEST_NATIVE_MATRIX[largest > _TOO_LARGE_TO_STORE]
 
 
 def why_not_native(node: Node) -> str | None:
@@ -42,9 +47,7 @@ def why_not_native(node: Node) -> str | None:
     if primitive.elementwise and has_native_form(node):
         return None
     if primitive is contract:
-        symmetric = node.inputs[0] is node.inputs[1] and node.ndim == 2
-        limit = _LARGEST_NATIVE_SQUARE if symmetric else _LARGEST_NATIVE_MATRIX
-        large = node.dtype.kind == "f" and _smallest_matrix(node) > limit
+        large = node.dtype.kind == "f" and _suits_blas(node)
         return "a large product, for BLAS" if large else None
     if primitive is gather:
         return None if node.inputs[0].size else "indexes an empty array"

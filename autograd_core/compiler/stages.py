@@ -22,7 +22,7 @@ _WORTH_TILING = 4000
 # Rows in a tile: multiples of every block length, as far as they can be.
 _TILES = (1, 2, 4, 8, 16, 48, 96, 192, 384, 768)
 _FIRST_LEVEL_CACHE = 32 << 10
-_SECOND_LEVEL_CACHE = 512 << 10
+_SECOND_LEVEL_CACHE = 1 << 20
 # Chunks, the threads' units of work, are fixed by size so that results never depend on threads.
 _CYCLES_PER_CHUNK = 12_000
 _MOST_CHUNKS = 64
