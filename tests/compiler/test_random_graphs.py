@@ -10,7 +10,9 @@ from autograd_core.compiler.target import host
 from tests.compiler.native import TARGETS, targeting
 from tests.compiler.random_programs import Composer
 
-pytestmark = pytest.mark.filterwarnings("error::autograd_core.CompileWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::autograd_core.CompileWarning", "ignore::RuntimeWarning"
+)
 
 RUNNABLE = list(TARGETS) if host().has("avx2") else ["host", "wide"]
 
