@@ -16,7 +16,7 @@ from sklearn.utils.validation import column_or_1d
 
 import autograd_core as ag
 from mlp.estimators.base import BaseMLP, has_partial_fit
-from mlp.estimators.tables import as_array
+from mlp.estimators.tables import as_array, computed
 from mlp.evidence.posterior import variances
 from mlp.likelihoods import CATEGORICAL
 from mlp.network import Network
@@ -53,6 +53,11 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         """The logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that are predicted correctly."""
+        y, predicted, sample_weight = computed(y, self.predict(X), sample_weight)
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
     def sensitivities(self, X: Any) -> Any:
         """∂probability/∂input at each row: (N, D) for the second of two classes, else (N, K, D).

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_array
 
 from mlp.estimators.base import BaseMLP, has_partial_fit
 from mlp.estimators.scaling import Scaler
-from mlp.estimators.tables import as_array, is_frame
+from mlp.estimators.tables import as_array, computed, is_frame
 from mlp.likelihoods import POISSON
 from mlp.network import Network
 from mlp.rows import is_lazy
@@ -71,6 +71,11 @@ class MLPRegressor(RegressorMixin, BaseMLP):
             return self._shaped(self._map(MLPRegressor._mean, X))
         both = self._map(MLPRegressor._mean_and_std, X, include_noise, uncertain=True)
         return self._shaped(both[:, 0]), self._shaped(both[:, 1])
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² of the predictions."""
+        y, predicted, sample_weight = computed(y, self.predict(X), sample_weight)
+        return float(r2_score(y, predicted, sample_weight=sample_weight))
 
     def sensitivities(self, X: Any) -> Any:
         """∂prediction/∂input at each row, in the data's units: (N, D), or (N, K, D) for K outputs.

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mlp.estimators.tables import chunk_proof
 from mlp.objective import Objective
 from mlp.rows import BLOCK_FLOATS, is_lazy, sum_rows
 
@@ -58,7 +59,9 @@ def as_counts(sample_weight: Any) -> Any:
         raise ValueError("sample_weight must be finite and not negative")
     if total == 0:
         raise ValueError("sample_weight is zero for every row; some weight must be positive")
-    return sample_weight * (total / squares) if fractions else sample_weight
+    if not fractions:
+        return sample_weight
+    return sample_weight * chunk_proof(total / squares, len(sample_weight))
 
 
 def _weight_sums(weights: np.ndarray) -> tuple[Any, ...]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from mlp.estimators.tables import ONE_CHUNK_ROWS, chunk_proof
 from mlp.rows import block_rows_for, blocks, map_rows, sum_rows
 from mlp.validation import LARGEST_COPY_BYTES
 
@@ -32,7 +33,11 @@ class Scaler:
         # A second pass, about the mean, keeps the variance accurate under a large offset.
         offset, square = np.divide(sum_rows(_central_moments, [centre, unit], *rows), total)
         spread = np.sqrt(np.maximum(square - offset**2, 0))
-        return cls(centre + unit * offset, np.where(spread > CONSTANT, unit * spread, np.inf))
+        varies, centre = spread > CONSTANT, centre + unit * offset
+        spread = chunk_proof(np.where(varies, unit * spread, 1.0), len(X))
+        if len(X) > ONE_CHUNK_ROWS:
+            centre = np.where(varies, np.round(centre / spread, 6) * spread, centre)
+        return cls(centre, np.where(varies, spread, np.inf))
 
     @classmethod
     def identity(cls, width: int) -> Scaler:

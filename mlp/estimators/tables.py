@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,17 @@ from mlp.rows import is_lazy
 
 # So few rows gain nothing from being spread, and in one chunk they are summed as in memory.
 ONE_CHUNK_ROWS = 30_000
+
+
+def chunk_proof(statistic: Any, n_rows: int) -> Any:
+    """A statistic of a long table, rounded so that the order of its sums leaves no trace.
+
+    Training amplifies a difference in the last bit a billion times.
+    """
+    if n_rows <= ONE_CHUNK_ROWS:
+        return statistic
+    mantissa, exponent = np.frexp(statistic)
+    return np.ldexp(np.round(mantissa, 6), exponent)
 
 
 def is_frame(X: Any) -> bool:
@@ -187,7 +199,17 @@ def _as_matrix(estimator: Any, X: Any) -> np.ndarray:
 
 def as_array(values: Any) -> Any:
     """A Dask Series or DataFrame as a Dask array. Anything else stays as it is."""
-    return values.to_dask_array() if hasattr(values, "to_dask_array") else values
+    if not hasattr(values, "to_dask_array"):
+        return values
+    with warnings.catch_warnings():
+        # String labels become objects, which is what is wanted.
+        warnings.filterwarnings("ignore", "Dask currently has limited support")
+        return values.to_dask_array()
+
+
+def computed(*columns: Any) -> list[Any]:
+    """The columns in this process's memory, whether or not they were on Dask."""
+    return [column.compute() if is_lazy(column) else column for column in columns]
 
 
 def check_sample_weight(sample_weight: Any) -> Any:

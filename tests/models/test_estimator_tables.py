@@ -126,13 +126,15 @@ def test_a_dask_frame_gives_the_same_model_and_lazy_predictions(table, model):
     fitted = regressor().fit(X, y)
     mean, std = fitted.predict(X, return_std=True)
     assert isinstance(mean, da.Array)
+    assert fitted.score(X, y) == pytest.approx(model.score(*table))
     fitted.fit(table[0], -table[1])
     assert_allclose(da.compute(mean, std), model.predict(table[0], return_std=True), rtol=1e-10)
 
 
 @pytest.mark.parametrize("solver", ["auto", "adam"])
 def test_dask_arrays_in_mismatched_chunks(solver, monkeypatch):
-    monkeypatch.setattr(tables, "ONE_CHUNK_ROWS", 0)
+    for module in (tables, scaling):
+        monkeypatch.setattr(module, "ONE_CHUNK_ROWS", 0)
     monkeypatch.setattr(search, "FEWEST_SEARCH_ROWS", 100)
     monkeypatch.setattr(search, "MOST_SEARCH_ROWS", 100)
     rng = np.random.default_rng(0)
