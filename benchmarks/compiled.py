@@ -1,7 +1,8 @@
 """ag.jit against its peers on the programs of benchmarks/programs.py.
 
 Jobs: gradient (with the value), hvp, jacobian, hessian, rows (a gradient for each row of data).
-By default float32 runs the gradient only; naming a dtype runs every job in it.
+With no filter it runs a sample that takes a few minutes: each program's gradient and one other
+job at each size, and the large gradient in float32. `--all` or any filter runs every match.
 """
 
 import argparse
@@ -18,9 +19,10 @@ DTYPES = ("float64", "float32")
 def parse_options():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("programs", nargs="*", help=f"parts of names from: {', '.join(PROGRAMS)}")
-    parser.add_argument("--jobs", nargs="+", choices=peers.JOBS, default=peers.JOBS)
-    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=SIZES)
+    parser.add_argument("--jobs", nargs="+", choices=peers.JOBS)
+    parser.add_argument("--sizes", nargs="+", choices=SIZES)
     parser.add_argument("--dtypes", nargs="+", choices=DTYPES)
+    parser.add_argument("--all", action="store_true", help="run every case")
     parser.add_argument("--peers", nargs="+", choices=peers.PEERS, default=["JAX", "PyTorch"])
     parser.add_argument("--budget", type=float, default=0.1, help="seconds for each timing")
     parser.add_argument("--uncompiled", action="store_true", help="time ours without jit")
@@ -30,10 +32,15 @@ def parse_options():
 
 def cases(options):
     names = [name for name in PROGRAMS if any(part in name for part in options.programs or [""])]
-    choices = names, options.sizes, options.jobs, options.dtypes or DTYPES
+    choices = names, options.sizes or SIZES, options.jobs or peers.JOBS, options.dtypes or DTYPES
+    is_sample = not any(
+        [options.all, options.programs, options.sizes, options.jobs, options.dtypes]
+    )
     for name, size, job, dtype in itertools.product(*choices):
-        is_extra = job in PROGRAMS[name].more_jobs[size] and (options.dtypes or dtype == "float64")
-        if job == "gradient" or is_extra:
+        jobs = ["gradient", *PROGRAMS[name].more_jobs[size]]
+        if is_sample:
+            jobs = [jobs[0], jobs[-1]] if dtype == "float64" else jobs[: size == "large"]
+        if job in jobs:
             yield name, size, job, dtype
 
 

@@ -218,7 +218,7 @@ def compare(calls, budget=0.5):
             require_equal(expected := result if expected is None else expected, result)
             # A peer that is far behind another cannot change the ratio, so it is timed briefly.
             best_peer = min([each.seconds for each in measured.values()][1:], default=np.inf)
-            seconds = min(seconds_once(call) for _ in range(1 if first_call > 0.1 else 5))
+            seconds = min(seconds_once(call) for _ in range(2 if first_call > 0.1 else 5))
             if seconds < 4 * best_peer:
                 seconds = seconds_per_call(call, budget)
         measured[name] = Measured(seconds, first_call, megabytes)
