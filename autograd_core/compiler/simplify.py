@@ -62,6 +62,8 @@ class Builder:
     def constant(self, value: Any, dtype: np.dtype) -> Node:
         if isinstance(value, np.ndarray) and value.ndim:
             return self._array(value.astype(dtype, copy=False))
+        if type(value) is int and not -(2**63) <= value < 2**63:  # such as a factorial
+            dtype = np.dtype(np.uint64 if 0 < value < 2**64 else float)
         scalar = dtype.type(value)
         key = (dtype, scalar.tobytes())
         if key not in self.known:
@@ -163,6 +165,8 @@ class Builder:
             dtypes = [node.dtype if type(type_of(x)) is type else x.dtype for x in node.inputs]
         else:
             return operands
+        if node.dtype != _BOOL and any(map(_overflows, operands, dtypes)):
+            raise OverflowError(f"a Python integer is out of bounds for {node.dtype}")
         return [
             # An integer too large for the other operand's dtype still compares correctly.
             x if _overflows(x, dtype) else self.cast(x, dtype)

@@ -152,6 +152,15 @@ def test_a_scan_that_reads_nothing():
     assert_compiles_right(lambda x: ag.scan(lambda c, y: (c + y, 2.0), 0.0, x)[1] * x, np.ones(5))
 
 
+def test_integers_beyond_the_usual_range():
+    assert_compiles_right(
+        lambda x: (x / 25**20, x * 2**63, (x * 1e19).astype(np.uint64)), np.ones(2)
+    )
+    assert_compiles_right(lambda x: -(x**2), np.True_)
+    with pytest.raises(OverflowError):
+        ag.jit(lambda x: x + 300)(np.ones(1, np.uint8))
+
+
 def test_a_chain_100000_deep():
     def chain(x):
         for _ in range(50_000):

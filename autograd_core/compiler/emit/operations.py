@@ -40,6 +40,10 @@ def convert(x: Value, dtype: np.dtype) -> Value:
         return x.convert("fpext" if source.itemsize < target.itemsize else "fptrunc", target)
     if source.kind == "f":
         whole = (abs(x) < 2.0**63).select(x.convert("fptosi", INDEX), -(2**63))
+        if target == np.uint64:
+            return ((x >= 2.0**63) & (x < 2.0**64)).select(
+                x.convert("fptoui", target), whole.bits()
+            )
         return convert(whole, target)
     if source.kind == "b" or source.itemsize < target.itemsize:
         return x.convert("sext" if source.kind == "i" else "zext", target)
