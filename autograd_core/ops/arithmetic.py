@@ -22,7 +22,11 @@ divide = Elementwise(
     lambda g, out, x, y: -(g / y) * out,
     evaluate=operator.truediv,
 )
-square = Elementwise(np.square, lambda g, out, x: g * 2 * x, evaluate=lambda x: x * x)
+square = Elementwise(
+    np.square,
+    lambda g, out, x: g * 2 * x,
+    evaluate=lambda x: x * x if isinstance(x, float) else np.square(x),
+)
 sqrt = Elementwise(np.sqrt, lambda g, out, x: g * 0.5 / out)
 cbrt = Elementwise(np.cbrt, lambda g, out, x: g / (3 * out * out))
 reciprocal = Elementwise(np.reciprocal, lambda g, out, x: -g * out * out)
