@@ -18,7 +18,8 @@ from autograd_core.compiler.signature import Signature
 from autograd_core.graph.node import Node
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.tree import Structure, flatten
-from autograd_core.transforms.capture import Graph, PythonFloat, capture
+from autograd_core.transforms.capture import Graph, capture
+from autograd_core.transforms.python_numbers import PythonNumber, python_type
 
 # Each part of the arguments is checked on every call.
 MOST_LEAVES = 5000
@@ -135,7 +136,7 @@ def _capture(function: Callable[..., Any], signature: Signature, watch: Watch) -
 
 
 def _read_only(tensor: Tensor) -> Tensor:
-    if type(tensor) is PythonFloat:
+    if type(tensor) is PythonNumber:
         return tensor
     argument = object.__new__(_Argument)
     argument.node = tensor.node
@@ -144,7 +145,7 @@ def _read_only(tensor: Tensor) -> Tensor:
 
 def _result_leaf(leaf: Any, watch: Watch) -> Any:
     if isinstance(leaf, Tensor):
-        return Output(type(leaf) is PythonFloat)
+        return Output(python_type(leaf) is float)
     if type(leaf) is np.ndarray and not leaf.dtype.hasobject:
         return leaf.copy()
     if isinstance(leaf, ATOMS) or watch.has_seen(leaf):

@@ -268,10 +268,10 @@ class Tensor:
         REGISTRY["setitem"](self, key, value)
 
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
-        return np.floor_divide(self, other), np.remainder(self, other)
+        return self // other, self % other  # type: ignore[operator]
 
     def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
-        return np.floor_divide(other, self), np.remainder(other, self)
+        return other // self, other % self
 
     if TYPE_CHECKING:  # a real __getattr__ would slow down every read of `.node`
 
@@ -300,7 +300,12 @@ class Tensor:
     def __round__(self, ndigits: int | None = None) -> Any:
         return round(self.value) if ndigits is None else np.round(self, ndigits)
 
-    __hash__ = object.__hash__
+    def __hash__(self) -> int:
+        # `table.get(x)` and `x in {0, 1}` would miss, whatever a captured x turns out to be.
+        if not self.shape and self.node.value is None:
+            raise UnknownValueError("Under jit, vmap and checkpoint a number cannot be a dict key.")
+        return object.__hash__(self)
+
     __eq__, __ne__ = _equality(np.equal), _equality(np.not_equal)
     __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
     __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)

@@ -15,54 +15,19 @@ from autograd_core.graph.snapshot import WORTH_SHARING
 from autograd_core.graph.tensor import Tensor, handle
 from autograd_core.graph.trace import Trace, constant, trace_of
 from autograd_core.graph.tree import Structure, flatten, unflatten
-from autograd_core.ops.elementwise import astype, identity, type_of
+from autograd_core.ops.elementwise import identity
+from autograd_core.transforms.python_numbers import (
+    PythonNumber,
+    adapted,
+    python_number,
+    python_type,
+)
 from autograd_core.transforms.recording import Recording, output_node
 from autograd_core.transforms.sweep import Cotangent
 
 CAPTURING: ContextVar[bool] = ContextVar("capturing", default=False)
 # Whether the outermost capture is for the compiler, which drops unused work and tiles the rest.
 COMPILING: ContextVar[bool] = ContextVar("compiling", default=False)
-
-
-class PythonFloat(Tensor):
-    """A captured Python float. Like one, it takes the precision of the array that it meets."""
-
-    __slots__ = ()
-
-    def detached(self) -> Tensor:
-        return python_float(self.node)
-
-
-def python_float(node: Node) -> Tensor:
-    made = object.__new__(PythonFloat)
-    made.node = node
-    return made
-
-
-def _staying_python(name: str) -> Callable[..., Any]:
-    def method(*operands: Any) -> Any:
-        result = getattr(Tensor, name)(*operands)
-        plain = all(type(each) in (PythonFloat, float, int, bool) for each in operands)
-        return python_float(result.node) if plain else result
-
-    return method
-
-
-for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
-    for _method in (f"__{_name}__", f"__r{_name}__", f"__i{_name}__"):
-        setattr(PythonFloat, _method, _staying_python(_method))
-for _method in ("__neg__", "__pos__", "__abs__"):
-    setattr(PythonFloat, _method, _staying_python(_method))
-
-
-def _adapted(args: Sequence[Any], nodes: Sequence[Node]) -> list[Any] | None:
-    """`args` with their Python floats in the others' precision, if that is not float64."""
-    pairs = zip(args, nodes, strict=True)
-    others = [type_of(node) for arg, node in pairs if type(arg) is not PythonFloat]
-    dtype = np.result_type(1.0, *[kind for kind in others if isinstance(kind, np.dtype)])
-    if dtype == np.float64:
-        return None
-    return [astype(arg, dtype=dtype) if type(arg) is PythonFloat else arg for arg in args]
 
 
 class Capture(Trace):
@@ -83,9 +48,9 @@ class Capture(Trace):
         super().__exit__(kind, error, traceback)
 
     def placeholder(self, shape: Shape, dtype: Any) -> Tensor:
-        """A new input. The dtype `float` stands for a Python float."""
+        """A new input. The dtypes `float`, `int` and `bool` stand for Python's own numbers."""
         node = Node(INPUT, (), NO_PARAMS, shape, np.dtype(dtype), None, self)
-        return python_float(node) if dtype is float else handle(node)
+        return python_number(node) if isinstance(dtype, type) else handle(node)
 
     def record(self, primitive: Primitive, args: Sequence[Any], params: dict[str, Any]) -> Any:
         if self.finished:
@@ -96,12 +61,12 @@ class Capture(Trace):
             if not isinstance(arg, Tensor) or (node := arg.node).trace is not self:
                 node = constant(arg)
             inputs.append(node)
-            if type(arg) is PythonFloat:
+            if type(arg) is PythonNumber:
                 weak = True
             elif node.dtype.itemsize < 8:
                 narrow = True
-        if weak and narrow and primitive.elementwise and (adapted := _adapted(args, inputs)):
-            return primitive.apply(adapted, params)
+        if weak and narrow and (narrowed := adapted(primitive, args, inputs)):
+            return primitive.apply(narrowed, params)
         inputs = tuple(inputs)
         if not primitive.multiple:
             shape, dtype = primitive.infer(*inputs, **params)
@@ -234,7 +199,7 @@ def pull_through(
 
 def kind_of(value: Any) -> tuple[Shape, Any]:
     """What a capture needs to know of a value."""
-    return ((), float) if type(value) in (float, PythonFloat) else (value.shape, value.dtype)
+    return ((), kind) if (kind := python_type(value)) else (value.shape, value.dtype)
 
 
 def capture(

@@ -15,7 +15,7 @@ from autograd_core.numpy_api.operands import operand
 from autograd_core.ops.elementwise import align_batched, cast, mask
 from autograd_core.ops.foreign import Call, is_operand
 from autograd_core.ops.layout import send_unbroadcast
-from autograd_core.transforms.capture import PythonFloat
+from autograd_core.transforms.python_numbers import PythonNumber
 from autograd_core.transforms.recording import handed_out
 
 Function = Callable[..., Any]
@@ -136,7 +136,7 @@ class _Rule:
 
 
 def _result_dtype(leaves: Sequence[Any]) -> np.dtype:
-    dtypes = [operand(x).dtype for x in leaves if is_operand(x) and type(x) is not PythonFloat]
+    dtypes = [operand(x).dtype for x in leaves if is_operand(x) and type(x) is not PythonNumber]
     return np.result_type(*[dtype for dtype in dtypes if dtype.kind == "f"] or [np.float64])
 
 

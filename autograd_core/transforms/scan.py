@@ -5,14 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.node import Shape
 from autograd_core.graph.tree import Structure, flatten, leaves_like, unflatten
-from autograd_core.numpy_api.operands import operand
+from autograd_core.numpy_api.operands import fresh, operand
 from autograd_core.ops.elementwise import astype, cast
 from autograd_core.ops.layout import shape_of
 from autograd_core.transforms.capture import CAPTURING, capture, kind_of
 from autograd_core.transforms.loop import run_loop
+from autograd_core.transforms.python_numbers import PYTHON_TYPES, python_type
 from autograd_core.transforms.recording import array_if_numbers, handed_out
+from autograd_core.transforms.repeatability import same_computation
 
 Step = Callable[[Any, Any], tuple[Any, Any]]
 
@@ -22,9 +25,9 @@ def scan(
 ) -> tuple[Any, Any]:
     """The final carry and the stacked ys of `for x in xs: carry, y = step(carry, x)`.
 
-    It is that Python loop, except under `jit` and `vmap`: there `step` is captured once, and
-    compiles to one native loop. The carry must keep its form and shapes. Without `xs`, give
-    the `length`. With `reverse` the steps run from the last x to the first.
+    It is that Python loop, except under `jit` and `vmap`: there one graph stands for every
+    step, and compiles to one native loop. The carry must keep its form and shapes. Without `xs`,
+    give the `length`. With `reverse` the steps run from the last x to the first.
 
     >>> scan(lambda total, x: (total + x, total), 0.0, np.array([1.0, 2.0, 3.0]))
     (np.float64(6.0), array([0., 1., 3.]))
@@ -69,7 +72,7 @@ class _FlatStep:
 
 def _own(value: Any) -> Any:
     """A copy, so that a step which writes to its carry or x changes nothing else."""
-    return value if type(value) in (int, float, bool) else handed_out(value)
+    return value if type(value) in PYTHON_TYPES else handed_out(value)
 
 
 def _python_loop(
@@ -82,19 +85,38 @@ def _python_loop(
         results = step(*results[: len(carry)], *[_own(x[index]) for x in xs])
         results = [_own(value) for value in results]
         ys.append(results[len(carry) :])
-    return [*results[: len(carry)], *map(np.stack, zip(*ys[order], strict=True))]
+    return [*results[: len(carry)], *map(_stacked, zip(*ys[order], strict=True))]
+
+
+def _stacked(ys: Sequence[Any]) -> Any:
+    """One y of every step. A carry that began as Python's 0.0 does not widen float32."""
+    numbers = [kind() for kind in set(map(type, ys)) if kind in PYTHON_TYPES]
+    dtype = np.result_type(*numbers, *{y.dtype for y in ys if type(y) not in PYTHON_TYPES})
+    return np.stack([cast(y, dtype) for y in ys])
 
 
 def _without_loss(before: Any, after: Any) -> Any:
     """A new carry in a dtype that can hold the old one too: 0.5 must not start as 0."""
     old, new = _kind(before)[1], _kind(after)[1]
-    if new is float and old is not float:
-        return astype(after, dtype=np.result_type(old, 1.0))
+    if isinstance(new, type) and not isinstance(old, type):
+        return astype(after, dtype=np.result_type(old, new()))
     return after if np.can_cast(old, new, "same_kind") else cast(after, old)
 
 
 def _kind(value: Any) -> tuple[Shape, Any]:
-    return kind_of(value if type(value) is float else operand(value))
+    return kind_of(value if python_type(value) else operand(value))
+
+
+def _repeatably(step: _FlatStep, leaves: Sequence[Any]) -> list[Any]:
+    """The step's results, provided that a second run on the same leaves gives the same."""
+    first, second = (list(map(fresh, step(*map(fresh, leaves)))) for _ in range(2))
+    if not same_computation(first, second):
+        raise UnsupportedError(
+            "scan's step differs from one call to the next, but under jit, vmap and checkpoint "
+            "one graph stands for all steps. Keep what changes in the carry, and pass random "
+            "numbers as xs."
+        )
+    return first
 
 
 def _captured_loop(
@@ -103,20 +125,14 @@ def _captured_loop(
     after: list[tuple[Shape, Any]] = []
 
     def typed_step(*leaves: Any) -> list[Any]:
-        results = step(*leaves)
+        results = step(*leaves) if step.has_run else _repeatably(step, leaves)
         results[: len(carry)] = map(_without_loss, leaves[: len(carry)], results)
         after[:] = map(_kind, results[: len(carry)])
         return results
 
     kinds = [_kind(value) for value in carry]
     x_kinds = [(x.shape[1:], x.dtype) for x in xs]
-    # A carry that starts as 0 or 0.0 takes on the dtype that the steps give it. In a capture
-    # only floats adapt, so beside narrow floats Python's integers are first tried as they are.
-    narrow = any(np.dtype(dtype).itemsize < 8 for _, dtype in kinds + x_kinds)
-    if narrow and int in map(type, carry):
-        fixed = {k: value for k, value in enumerate(carry) if type(value) is int}
-        capture(lambda *v: typed_step(*map(fixed.get, range(len(v)), v)), kinds + x_kinds)
-        kinds = list(after)
+    # A carry that starts as 0 or 0.0 takes on the dtype that the steps give it.
     for _ in range(len(carry) + 2):
         body = capture(typed_step, kinds + x_kinds)
         if repr(after) == repr(kinds):  # == would not tell Python's float from float64

@@ -233,3 +233,60 @@ def test_checkpoint_saves_memory():
     plain, saving = peak_and_gradient(block), peak_and_gradient(ag.checkpoint(block))
     assert_allclose(saving[1], plain[1])
     assert saving[0] < plain[0] / 6
+
+
+def with_a_clock(x):
+    time = 0.0
+
+    def step(total, _):
+        nonlocal time
+        time += 1
+        return total + time * x, None
+
+    return ag.scan(step, x, length=3)[0]
+
+
+def with_a_decaying_rate(x):
+    rates = [x]
+
+    def step(total, _):
+        rates[0] = rates[0] * 2
+        return total + rates[0], None
+
+    return ag.scan(step, x, length=2)[0]
+
+
+def with_an_iterator(x):
+    factors = iter([1.0, 7.0, 1.0])
+    return ag.scan(lambda total, _: (total * next(factors), None), x, length=3)[0]
+
+
+def with_a_buffer(x):
+    buffer = np.ones(2)
+
+    def step(total, _):
+        buffer[:] *= 2
+        return total + buffer * x, None
+
+    return ag.scan(step, x, length=2)[0]
+
+
+@pytest.mark.parametrize("f", [with_a_clock, with_a_decaying_rate, with_an_iterator, with_a_buffer])
+def test_a_step_with_hidden_state_is_not_captured(f):
+    with pytest.warns(ag.CompileWarning, match="differs from one call to the next"):
+        assert_allclose(ag.jit(f)(XS[0]), 7 * XS[0])
+    for transformed in (ag.vmap(f), ag.jacobian(lambda xs: ag.checkpoint(f)(xs[0]))):
+        with pytest.raises(ag.UnsupportedError, match="in the carry"):
+            transformed(XS)
+
+
+def test_a_step_may_make_its_own_loops_and_primitives():
+    def f(x):
+        def step(total, _):
+            double = ag.primitive(lambda x: 2 * x, slopes=lambda out, x: 2.0)
+            inner = ag.scan(lambda c, _: (c + 3 * x, None), double(total), length=2)[0]
+            return inner, None
+
+        return ag.scan(step, x, length=2)[0]
+
+    assert_allclose(ag.vmap(f)(XS), 22 * XS)

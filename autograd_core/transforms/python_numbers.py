@@ -1,0 +1,86 @@
+"""Tensors that stand for Python's own numbers in a capture, and behave as those do.
+
+Unlike NumPy's scalars, Python's take the precision of the array that they meet, and its truth
+values count as 0 and 1 in arithmetic.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd_core.graph.node import Node
+from autograd_core.graph.primitive import Primitive
+from autograd_core.graph.tensor import Tensor
+from autograd_core.ops.arithmetic import ldexp
+from autograd_core.ops.elementwise import astype, type_of
+
+_TYPES: dict[str, type] = {"f": float, "i": int, "b": bool}
+PYTHON_TYPES = (float, int, bool)
+
+
+class PythonNumber(Tensor):
+    """A captured float, int or bool."""
+
+    __slots__ = ()
+
+    def detached(self) -> Tensor:
+        return python_number(self.node)
+
+
+def python_number(node: Node) -> Tensor:
+    made = object.__new__(PythonNumber)
+    made.node = node
+    return made
+
+
+def python_type(value: Any) -> type | None:
+    """float, int or bool, if `value` is one or stands for one."""
+    if type(value) is PythonNumber:
+        return _TYPES[value.dtype.kind]
+    return type(value) if type(value) in PYTHON_TYPES else None
+
+
+def _counted(number: Any) -> Any:
+    is_truth = type(number) is PythonNumber and number.dtype.kind == "b"
+    return astype(number, dtype=np.dtype(int)) if is_truth else number
+
+
+def _staying_python(name: str, is_arithmetic: bool) -> Callable[..., Any]:
+    inherited = getattr(Tensor, name)
+
+    def method(*operands: Any) -> Any:
+        if not all(map(python_type, operands)):
+            return inherited(*operands)
+        result = inherited(*map(_counted, operands) if is_arithmetic else operands)
+        return python_number(result.node)
+
+    return method
+
+
+def _with_variants(*names: str) -> list[str]:
+    return [f"{prefix}{name}" for name in names for prefix in ("", "r", "i")]
+
+
+_ARITHMETIC = [
+    *_with_variants("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"),
+    *("neg", "pos", "abs", "invert"),
+]
+_LOGIC = [*_with_variants("and", "or", "xor"), "eq", "ne", "lt", "le", "gt", "ge"]
+for _name in _ARITHMETIC + _LOGIC:
+    setattr(PythonNumber, f"__{_name}__", _staying_python(f"__{_name}__", _name in _ARITHMETIC))
+
+
+def adapted(primitive: Primitive, args: Sequence[Any], nodes: Sequence[Node]) -> list[Any] | None:
+    """`args` with their Python numbers in the others' dtype, if that is a narrower one."""
+    if not primitive.elementwise:
+        return None
+    kinds = [python_type(arg) or type_of(node) for arg, node in zip(args, nodes, strict=True)]
+    dtype = np.result_type(*[kind() if isinstance(kind, type) else kind for kind in kinds])
+    adapts = [type(arg) is PythonNumber and arg.dtype.kind != "b" for arg in args]
+    if dtype.itemsize == 8 or not any(adapts) or primitive is ldexp:
+        return None
+    # Integers are compared and divided at their full size.
+    if dtype.kind != "f" and primitive.infer(*nodes)[1].kind != "i":
+        return None
+    return [astype(x, dtype=dtype) if does else x for x, does in zip(args, adapts, strict=True)]
