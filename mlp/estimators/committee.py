@@ -31,7 +31,7 @@ class Assessment:
     rows: float  # the number of observations
     noise_variance: np.ndarray  # for each output
     sensitivity: np.ndarray  # the mean of (∂a/∂x)² for each input, summed over the outputs
-    confidence: np.ndarray  # (members, K, P); see `confidence_directions`
+    confidence: np.ndarray  # (K, P), of the best member; see `confidence_directions`
 
 
 @dataclass
@@ -57,15 +57,13 @@ class Committee:
         return pooled_logits(self.net, self.weights, self.shares, X)
 
     def covariance(self, X: Any) -> Any:
-        """The covariance of a classifier's logits, (N, K, K), averaged over the members."""
-        total: Any = 0.0
-        for share, posterior, directions in zip(
-            self.shares, self.assessment.posteriors, self.assessment.confidence, strict=True
-        ):
-            own = posterior.covariance.of_logits(self.net, posterior.weights, X)
-            ignored = _covariance_along(self.net, posterior.weights, directions, X)
-            total = total + share * (own - ignored)
-        return total
+        """The covariance of a classifier's logits, (N, K, K).
+
+        It only tempers probabilities, so the best member's stands for all, at a part of the cost.
+        """
+        best, directions = self.assessment.posteriors[0], self.assessment.confidence
+        whole = best.covariance.of_logits(self.net, best.weights, X)
+        return whole - _covariance_along(self.net, best.weights, directions, X)
 
     def variance(self, X: Any) -> Any:
         """The members' typical posterior variance of the logits, plus their disagreement.
@@ -171,7 +169,7 @@ def assess(objective: Objective, posteriors: list[Posterior], shares: np.ndarray
     rows = [None if x is None else x[::stride] for x in (objective.X, objective.sample_weight)]
     block_rows = block_rows_for(net.n_outputs * sum(net.sizes))
     sensitivity = sum_rows(_squared_slopes, committee, rows, block_rows)
-    confidence = np.stack([confidence_directions(each, rows) for each in posteriors])
+    confidence = confidence_directions(posteriors[0], rows)
     return Assessment(posteriors, objective.total_weight, noise_variance, sensitivity, confidence)
 
 
