@@ -156,7 +156,7 @@ def test_integers_beyond_the_usual_range():
     assert_compiles_right(
         lambda x: (x / 25**20, x * 2**63, (x * 1e19).astype(np.uint64)), np.ones(2)
     )
-    assert_compiles_right(lambda x: -(x**2), np.True_)
+    assert_compiles_right(lambda x: -(x**2), np.ones(2, bool))
     with pytest.raises(OverflowError):
         ag.jit(lambda x: x + 300)(np.ones(1, np.uint8))
 
