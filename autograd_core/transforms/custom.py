@@ -22,7 +22,7 @@ Function = Callable[..., Any]
 
 
 class _Foreign(Primitive):
-    """Runs the Call that is its one parameter."""
+    """Runs the Call that is its one parameter. Unless it is elementwise, `vmap` loops over it."""
 
     def __init__(self, name: str, pullback: Function, elementwise: bool) -> None:
         super().__init__(
@@ -37,9 +37,16 @@ class _Foreign(Primitive):
         return self(*align_batched(args, batched), call=call.batched())
 
 
-def _apply(foreign: _Foreign, call: Call, arguments: Any) -> Any:
-    leaves = flatten(arguments)[0]
-    return foreign(*[operand(leaves[position]) for position in call.positions], call=call)
+def _applier(name: str, pullback: Function) -> Callable[[Call, Any], Any]:
+    """What records a Call, given the (args, kwargs) that it was made from."""
+    foreign = {kind: _Foreign(name, pullback, elementwise=kind) for kind in (True, False)}
+
+    def apply(call: Call, arguments: Any) -> Any:
+        leaves = flatten(arguments)[0]
+        operands = [operand(leaves[position]) for position in call.positions]
+        return foreign[call.elementwise](*operands, call=call)
+
+    return apply
 
 
 class _Rule:
@@ -48,7 +55,7 @@ class _Rule:
     def __init__(self, name: str, rule: Function, elementwise: bool) -> None:
         self.name, self.rule, self.elementwise = name, rule, elementwise
         self.title = f"The {'slopes' if elementwise else 'vjp'} rule of {name}"
-        self.opaque = _Foreign(f"{name}_rule", self._refuse, elementwise)
+        self.apply_opaque = _applier(f"{name}_rule", self._refuse)
         # One function for each answer, and always the same one, so that equal calls compare equal.
         self.picking = functools.cache(lambda position: functools.partial(self._answer, position))
 
@@ -104,10 +111,10 @@ class _Rule:
         arguments: Any = (leading, *call.arguments(values)), {}
         found = {}
         for k in wanted:
-            asking = Call(self.picking(call.positions[k]), arguments, node.dtype, self.elementwise)
+            asking = Call(self.picking(call.positions[k]), arguments, node.dtype, call.elementwise)
             asking.name, asking.batch_axes = self.title, call.batch_axes
-            asking.shape = node.inputs[k].shape
-            found[k] = _apply(self.opaque, asking, arguments)
+            asking.shape = node.shape if self.elementwise else node.inputs[k].shape
+            found[k] = self.apply_opaque(asking, arguments)
         return found
 
     def by_slopes(self, node: Node, g: Any, live: Any, send: Send) -> None:
@@ -172,16 +179,19 @@ def primitive(
     elementwise = vjp is None
     name = getattr(fun, "__name__", type(fun).__name__)
     checked = _Rule(name, rule, elementwise)
-    foreign = _Foreign(name, checked.by_slopes if elementwise else checked.by_vjp, elementwise)
+    apply = _applier(name, checked.by_slopes if elementwise else checked.by_vjp)
 
     @functools.wraps(fun)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         if elementwise:
             args = tuple(operand(arg) if isinstance(arg, list) else arg for arg in args)
-        call = Call(fun, (args, kwargs), _result_dtype(flatten((args, kwargs))[0]), elementwise)
+        # An array keyword, such as a polynomial's coefficients, need not broadcast with the rest.
+        has_table = any(is_operand(leaf) and np.ndim(leaf) for leaf in flatten(kwargs)[0])
+        broadcasts = elementwise and not has_table
+        call = Call(fun, (args, kwargs), _result_dtype(flatten((args, kwargs))[0]), broadcasts)
         if shape is not None:
             call.shape = tuple(shape(*args, **kwargs))
-        return _apply(foreign, call, (args, kwargs))
+        return apply(call, (args, kwargs))
 
     wrapper.rule = rule  # type: ignore[attr-defined]
     return wrapper

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.node import Node
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.tree import unflatten
@@ -91,6 +92,16 @@ def _by_output(recording: Recording) -> list[list[Any]]:
     return [[_part(block, span) for block in blocks] for span in _spans(recording.outputs)]
 
 
+def _by_forward_mode(recording: Recording) -> list[list[Any]] | None:
+    """The same, from one pass for each input element; None if a user's rule has no forward mode."""
+    try:
+        by_input = _by_output(recording.transposed())
+    except UnsupportedError:
+        return None
+    columns = [[row[k] for row in by_input] for k in range(len(recording.outputs))]
+    return [[permute(c, (*range(1, c.ndim), 0)) for c in column] for column in columns]
+
+
 def _scalar_or_array(block: Any) -> Any:
     return block if block.shape else handed_out(block)
 
@@ -102,12 +113,8 @@ def _total(nodes: Sequence[Node]) -> int:
 def _blocks(recording: Recording) -> list[list[Any]]:
     """d(output)/d(input) for every pair, by whichever mode needs fewer passes."""
     inputs, outputs = recording.inputs, recording.outputs
-    if _total(outputs) <= _total(inputs):
-        blocks = _by_output(recording)
-    else:
-        by_input = _by_output(recording.transposed())
-        columns = [[row[k] for row in by_input] for k in range(len(outputs))]
-        blocks = [[permute(c, (*range(1, c.ndim), 0)) for c in column] for column in columns]
+    is_tall = _total(outputs) > _total(inputs)
+    blocks = (is_tall and _by_forward_mode(recording)) or _by_output(recording)
     return [
         [
             _scalar_or_array(cast(reshape_to(block, output.shape + node.shape), node.dtype))

@@ -163,3 +163,32 @@ def test_one_slope_for_two_arguments_is_refused():
 def test_a_tensor_that_is_closed_over_is_refused():
     with pytest.raises(ag.ConversionError, match="as an argument"):
         ag.grad(lambda a: ag.primitive(lambda x: a * x, slopes=lambda out, x: a)(a))(1.0)
+
+
+@pytest.mark.parametrize("outer", [lambda f: f, ag.jit])
+@pytest.mark.parametrize("convert", [lambda x: x, np.asarray])
+@pytest.mark.parametrize("size", [2, 3])
+def test_an_array_keyword_need_not_broadcast(outer, convert, size):
+    @ag.primitive(slopes=lambda out, x, powers: np.polyval(np.polyder(powers), convert(x)))
+    def polynomial(x, powers):
+        return np.polyval(powers, x)
+
+    def total(x, powers):
+        return np.sum(polynomial(x, powers=powers))
+
+    x, powers = np.arange(float(size)), np.array([1.0, 2.0, 3.0])
+    assert_allclose(outer(ag.grad(total))(x, powers), 2 * x + 2)
+    assert_allclose(outer(ag.vmap(ag.grad(total), (0, None)))(x, powers), 2 * x + 2)
+    by_row = outer(ag.vmap(lambda powers: polynomial(x, powers=powers)))(np.eye(3))
+    assert_allclose(by_row, [x**2, x, x**0], strict=True)
+
+
+@pytest.mark.parametrize("outer", [lambda f: f, ag.jit])
+def test_a_tall_jacobian_through_a_rule_without_forward_mode(outer):
+    @ag.primitive(vjp=lambda g, out, a: scipy.linalg.expm_frechet(a.T, g)[1])
+    def expm(a):
+        return scipy.linalg.expm(a)
+
+    turn = np.array([[0.0, -1.0], [1.0, 0.0]])
+    slopes = outer(ag.jacobian(lambda angle: expm(angle * turn)))(0.3)
+    assert_allclose(slopes, np.cos(0.3) * turn - np.sin(0.3) * np.eye(2))
