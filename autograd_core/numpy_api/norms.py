@@ -6,8 +6,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from autograd_core.graph.dispatch import implements
+from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.variable import as_float
-from autograd_core.numpy_api.operands import known
 from autograd_core.ops.elementwise import cast, where
 from autograd_core.ops.kinks import root, square_under_root
 from autograd_core.ops.layout import kept_shape, reshape_to
@@ -19,12 +19,13 @@ def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 
     over = {"axis": axis, "keepdims": keepdims}
     if isinstance(ord, str):
         raise ValueError(f"Invalid norm order {ord!r} for vectors.")
-    ord = 2 if ord is None else float(known(ord))
-    if ord == 2 and x.size:
+    is_variable = isinstance(ord, Tensor)  # only the general formula has a slope in it
+    ord = cast(ord, x.dtype) if is_variable else 2.0 if ord is None else float(ord)
+    if ord == 2 and x.size and not is_variable:
         return root(np.sum(square_under_root(x), **over))
     if ord == 0:
         return np.sum(cast(x != 0, x.dtype), **over)
-    if ord == 1 or (ord > 0 and not x.size):
+    if (ord == 1 and not is_variable) or (ord > 0 and not x.size):
         return np.sum(np.abs(x), **over)
     if np.isinf(ord):
         return np.max(np.abs(x), initial=0, **over) if ord > 0 else np.min(np.abs(x), **over)

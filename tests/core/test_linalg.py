@@ -111,3 +111,12 @@ def test_large_matrices_of_every_form(form):
         np.testing.assert_allclose(gradient, want, atol=1e-10)
     np.testing.assert_allclose(ag.vmap(ag.grad(function))(a[None])[0], want, atol=1e-10)
     assert check_grad(lambda t: function(a + t * v / 100), 0.0).confirmed
+
+
+@pytest.mark.parametrize("order", [1.0, 2.0, 3.5])
+def test_a_norm_has_a_slope_in_its_order(order):
+    x = np.array([0.5, -2.0, 1.5])
+    powers = np.abs(x) ** order
+    log_slope = (powers @ np.log(np.abs(x)) / powers.sum() - np.log(powers.sum()) / order) / order
+    got = ag.grad(lambda order: la.norm(np.asarray(x, like=order), order))(order)
+    np.testing.assert_allclose(got, la.norm(x, order) * log_slope)
