@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from autograd_core.graph.listed import TensorList, as_list
@@ -21,6 +22,10 @@ class Structure(NamedTuple):
     children: tuple[Structure | None, ...]  # None stands for a leaf
 
 
+def _is_cached(kind: type, name: str) -> bool:
+    return isinstance(getattr(kind, name, None), cached_property)
+
+
 def parts(tree: Any) -> tuple[tuple[Any, ...], Iterable[Any]] | None:
     """The keys and children of a container, or None for a leaf."""
     kind = type(tree)
@@ -32,7 +37,9 @@ def parts(tree: Any) -> tuple[tuple[Any, ...], Iterable[Any]] | None:
         return (), ()
     if hasattr(kind, "__dataclass_fields__"):
         fields = [field.name for field in dataclasses.fields(tree)]
-        names = tuple(dict.fromkeys([*fields, *getattr(tree, "__dict__", ())]))
+        # A cached value would hide from the derivative the fields that it came from.
+        others = [name for name in getattr(tree, "__dict__", ()) if not _is_cached(kind, name)]
+        names = tuple(dict.fromkeys([*fields, *others]))
         return names, [getattr(tree, name) for name in names]
     return None
 

@@ -4,6 +4,7 @@ import itertools
 import tracemalloc
 from collections import OrderedDict, namedtuple
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pytest
@@ -256,3 +257,17 @@ def test_vmap_axes_containers_and_keywords():
 def test_mistakes_are_named(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+def test_a_cached_property_is_computed_from_the_fields_again():
+    @dataclass
+    class Noise:
+        log_scale: float
+
+        @cached_property
+        def scale(self):
+            return np.exp(self.log_scale)
+
+    noise = Noise(1.0)
+    assert noise.scale == np.e
+    assert_allclose(ag.grad(lambda noise: noise.scale)(noise).log_scale, np.e)
