@@ -1,5 +1,7 @@
 """The compiled versions of one function: calling one, how many to keep, and when to add none."""
 
+import os
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -25,6 +27,12 @@ MOST_WASTED = 8
 # A pause lasts this many calls, and twice as long each time that it proves too short.
 FIRST_PAUSE = 32
 
+# A fork waits for other threads to leave LLVM, whose locks would stay held in the child.
+_building = threading.RLock()
+os.register_at_fork(
+    before=_building.acquire, after_in_parent=_building.release, after_in_child=_building.release
+)
+
 
 class Version:
     """A program for one signature and one state of what the function reads.
@@ -33,12 +41,13 @@ class Version:
     """
 
     def __init__(self, signature: Signature, captured: Captured, state: State) -> None:
-        from autograd_core.compiler.program import Program  # loads LLVM
+        with _building:
+            from autograd_core.compiler.program import Program  # loads LLVM
 
-        try:
-            self.program = Program(captured.graph, signature.strides)
-        except Exception as error:
-            raise Uncompilable(f"The compiler failed, which is a bug: {error!r}") from error
+            try:
+                self.program = Program(captured.graph, signature.strides)
+            except Exception as error:
+                raise Uncompilable(f"The compiler failed, which is a bug: {error!r}") from error
         self.nbytes = state.nbytes
         self.calls = [0]
         scope = state.scope

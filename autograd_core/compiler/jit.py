@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import os
 import sys
 import threading
 import warnings
@@ -52,7 +53,12 @@ class Compiled:
         self._compilations = 0
         self._patience = Patience()
         self._warned: set[Any] = set()
-        self._lock = threading.RLock()
+        self._locks: dict[int, threading.RLock] = {}
+
+    @property
+    def _lock(self) -> threading.RLock:
+        """One for each process: the thread that held it before a fork is gone in the child."""
+        return self._locks.setdefault(os.getpid(), threading.RLock())
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         result = self._latest(args, kwargs)
