@@ -80,7 +80,8 @@ def _by_jacobian(net: Network, w: Any, precision: Any, exact: bool, *rows: Any) 
     X, *targets = rows
     curvature = output_curvature(net, net.logits(w, X), precision, *targets)[:, 0]
     root = np.sqrt(np.abs(curvature)) * logit_jacobian(net, w, X)[:, 0]
-    sums = *errors.value_and_grad(net, w, None, precision, *rows), root.T @ root
+    matrix = np.einsum("ni,nj->ij", root, root)
+    sums = *errors.value_and_grad(net, w, None, precision, *rows), matrix
     if exact and len(net.shapes) > 1:
         return *sums, _compressed_residual(net, w, precision, *rows)
     return sums
