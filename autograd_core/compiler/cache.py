@@ -1,7 +1,5 @@
 """The compiled versions of one function: calling one, how many to keep, and when to add none."""
 
-import os
-import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -26,12 +24,6 @@ MOST_BYTES = 1 << 28
 MOST_WASTED = 8
 # A pause lasts this many calls, and twice as long each time that it proves too short.
 FIRST_PAUSE = 32
-
-# A fork waits for other threads to leave LLVM, whose locks would stay held in the child.
-_building = threading.RLock()
-os.register_at_fork(
-    before=_building.acquire, after_in_parent=_building.release, after_in_child=_building.release
-)
 
 
 class Version:

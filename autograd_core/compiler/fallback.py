@@ -25,7 +25,7 @@ _ALWAYS_NATIVE = {
 _LARGEST_NATIVE_MATRIX = (300 * 300, 512 * 512)
 _TOO_LARGE_TO_STORE = 1 << 22
 # BLAS computes only half of a symmetric product.
-_LARGEST_NATIVE_SQUARE = 128 * 128
+_LARGEST_NATIVE_SQUARE = 80 * 80
 # A step that touches this many elements gains more from tiles and threads than a call costs.
 _LARGE_STEP = 1 << 18
 

@@ -1,5 +1,6 @@
 """From IR to machine code, remembering recent functions by their text."""
 
+import os
 import threading
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
@@ -54,13 +55,15 @@ class Function(NamedTuple):
 
 
 _recent: OrderedDict[Any, Function] = OrderedDict()
-_lock = threading.Lock()
+# A fork waits for other threads to finish compiling, or LLVM's locks would stay held in the child.
+LOCK = threading.RLock()
+os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
 
 
 def compile_stages(sources: Sequence[Source], target: Target) -> list[Function]:
-    with _lock:
-        keys = {(each.text, target) for each in sources} & _recent.keys()
-        found = {key[0]: _recent.pop(key) for key in keys}
+    """Call this while holding LOCK."""
+    keys = {(each.text, target) for each in sources} & _recent.keys()
+    found = {key[0]: _recent.pop(key) for key in keys}
     missing = {each.text: each for each in sources if each.text not in found}
     for optimise in (True, False):
         texts = [text for text in missing if (text.count("\n") <= _LONGEST_OPTIMISED) == optimise]
@@ -71,10 +74,9 @@ def compile_stages(sources: Sequence[Source], target: Target) -> list[Function]:
             module = load("\n".join([*shared.values(), *renamed]), names, target, optimise)
             for name, text in zip(names, texts, strict=True):
                 found[text] = Function(module[name], module)
-    with _lock:
-        _recent.update({(text, target): function for text, function in found.items()})
-        size = sum(len(text) for text, _ in _recent)
-        while size > _REMEMBERED_CHARACTERS or len(_recent) > _REMEMBERED_FUNCTIONS:
-            (text, _), _ = _recent.popitem(last=False)
-            size -= len(text)
+    _recent.update({(text, target): function for text, function in found.items()})
+    size = sum(len(text) for text, _ in _recent)
+    while size > _REMEMBERED_CHARACTERS or len(_recent) > _REMEMBERED_FUNCTIONS:
+        (text, _), _ = _recent.popitem(last=False)
+        size -= len(text)
     return [found[each.text] for each in sources]

@@ -13,6 +13,7 @@ import numpy as np
 from autograd_core.compiler import loop_rewrites, rewrites, target  # noqa: F401  (they register)
 from autograd_core.compiler.executable import Executable
 from autograd_core.compiler.lower import lower
+from autograd_core.compiler.machine_code import LOCK
 from autograd_core.compiler.masks import needless_masks
 from autograd_core.compiler.simplify import rebuilt
 from autograd_core.compiler.stages import Stage, plan
@@ -56,7 +57,8 @@ class Program:
         steps = plan(prepare(lower(simple, inputs, outputs), processor))
         # Trouble is a NaN that a mask might remove, or else a bad index, for NumPy to name.
         on_trouble = _careful(graph, strides) if needless else self.run
-        self.executable = Executable(steps, len(inputs), simple.outputs, processor)
+        with LOCK:
+            self.executable = Executable(steps, len(inputs), simple.outputs, processor)
         self.run = self.executable.entry(on_trouble)
         self._report = _describe(steps)
 

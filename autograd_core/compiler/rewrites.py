@@ -191,6 +191,21 @@ def _of_one(b: Builder, shape: Shape, x: Node, axes: Axes) -> Node | None:
 
 
 @rewrites(contract)
+def _canonical(b: Builder, shape: Shape, x: Node, y: Node, labels: Labels) -> Node | None:
+    """Take in transposes and number the labels in order, so that equal products look equal."""
+    operands, terms = [x, y], list(labels)
+    for k, operand in enumerate(operands):
+        if operand.primitive is transpose:
+            order = operand.params["order"]
+            operands[k] = operand.inputs[0]
+            terms[k] = tuple(terms[k][order.index(axis)] for axis in range(operand.ndim))
+    numbered = list(dict.fromkeys(terms[0] + terms[1]))
+    renamed = tuple(tuple(map(numbered.index, term)) for term in terms)
+    same = operands == [x, y] and renamed == labels
+    return None if same else b.apply(contract, *operands, labels=renamed)
+
+
+@rewrites(contract)
 def _without_reuse(b: Builder, shape: Shape, x: Node, y: Node, labels: Labels) -> Node | None:
     """Outer and inner products are a multiplication and a sum, which fuse with their neighbours."""
     sizes = label_sizes(labels, x.shape, y.shape)

@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import threading
 from collections.abc import Callable
 from functools import cache
 from importlib.resources import files
@@ -71,40 +70,30 @@ class Runtime:
         self._method = _MethodDef(b"launch", self._module["launch"], _FASTCALL)
         new_function = _python("PyCFunction_NewEx", ctypes.py_object, *[ctypes.c_void_p] * 3)
         self.launch = new_function(ctypes.addressof(self._method), None, None)
-        self._hiring = threading.Lock()
         # Workers may still be running this code while the interpreter shuts down.
         _python("Py_IncRef", None, ctypes.py_object)(self)
         os.register_at_fork(after_in_child=self._forget_workers)
 
     def hire(self) -> None:
         """Start the workers, unless they are running."""
-        with self._hiring:
-            work = self._module["work"]
-            for thread in range(self._pool.workers + 1, thread_count()):
-                lock = self._pool.locks[thread] = _python(
-                    "PyThread_allocate_lock", ctypes.c_void_p
-                )()
-                _python("PyThread_acquire_lock", ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
-                    lock, 1
-                )
-                _python("PyThread_start_new_thread", ctypes.c_ulong, *[ctypes.c_void_p] * 2)(
-                    work, thread
-                )
-                self._pool.workers = thread
+        work = self._module["work"]
+        for thread in range(self._pool.workers + 1, thread_count()):
+            lock = self._pool.locks[thread] = _python("PyThread_allocate_lock", ctypes.c_void_p)()
+            _python("PyThread_acquire_lock", ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(lock, 1)
+            _python("PyThread_start_new_thread", ctypes.c_ulong, *[ctypes.c_void_p] * 2)(
+                work, thread
+            )
+            self._pool.workers = thread
 
     def _forget_workers(self) -> None:
         """Threads do not survive a fork; the child starts its own."""
         had_workers = self._pool.workers
         ctypes.memset(ctypes.addressof(self._pool), 0, ctypes.sizeof(self._pool))
-        self._hiring = threading.Lock()
         if had_workers:
             self.hire()
 
 
-_starting = threading.Lock()
-_runtime = cache(Runtime)
-
-
+@cache
 def runtime() -> Runtime:
-    with _starting:
-        return _runtime()
+    """Call this, and `hire`, while holding machine_code.LOCK."""
+    return Runtime()

@@ -161,6 +161,14 @@ def test_integers_beyond_the_usual_range():
         ag.jit(lambda x: x + 300)(np.ones(1, np.uint8))
 
 
+@pytest.mark.parametrize(
+    "product", [lambda x: x.T @ x, lambda x: (x @ x[::-1].T).T, lambda x: x[None] @ x.T[None]]
+)
+def test_large_products_go_to_blas(product):
+    program = assert_compiles_right(lambda x: np.tanh(product(x / 9)), rng.normal(size=(330, 310)))
+    assert "BLAS" in program.report()
+
+
 def test_a_chain_100000_deep():
     def chain(x):
         for _ in range(50_000):

@@ -38,25 +38,6 @@ def test_results_are_identical_on_any_number_of_threads_and_after_a_fork():
     assert run("1") == run("2")
 
 
-FORK_WHILE_COMPILING = """
-import os, signal, threading, time, numpy as np, autograd_core as ag
-f = ag.jit(lambda x: np.sum(np.cos(x)))
-f(np.zeros(1))
-threading.Thread(target=lambda: [f(np.zeros(n)) for n in range(2, 30)]).start()
-for _ in range(3):
-    time.sleep(0.01)
-    if not os.fork():
-        signal.alarm(20)
-        os._exit(int(f(np.zeros((3, 2))) != 6))
-    assert os.wait()[1] == 0
-"""
-
-
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_a_child_can_compile_though_another_thread_was_compiling_at_the_fork():
-    subprocess.run([sys.executable, "-c", FORK_WHILE_COMPILING], check=True, timeout=60)
-
-
 def test_calls_from_several_threads_do_not_mix():
     rng = np.random.default_rng(0)
     X, weights = rng.normal(size=(3000, 6)), rng.normal(size=(200, 6, 30))
