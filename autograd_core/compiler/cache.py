@@ -33,8 +33,7 @@ class Version:
     """
 
     def __init__(self, signature: Signature, captured: Captured, state: State) -> None:
-        with _building:
-            from autograd_core.compiler.program import Program  # loads LLVM
+        from autograd_core.compiler.program import Program  # loads LLVM
 
             try:
                 self.program = Program(captured.graph, signature.strides)
