@@ -35,10 +35,10 @@ class Version:
     def __init__(self, signature: Signature, captured: Captured, state: State) -> None:
         from autograd_core.compiler.program import Program  # loads LLVM
 
-            try:
-                self.program = Program(captured.graph, signature.strides)
-            except Exception as error:
-                raise Uncompilable(f"The compiler failed, which is a bug: {error!r}") from error
+        try:
+            self.program = Program(captured.graph, signature.strides)
+        except Exception as error:
+            raise Uncompilable(f"The compiler failed, which is a bug: {error!r}") from error
         self.nbytes = state.nbytes
         self.calls = [0]
         scope = state.scope
