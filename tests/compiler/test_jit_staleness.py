@@ -55,6 +55,18 @@ def global_in_a_comprehension_of_a_helper():
 
 
 @case
+def attribute_read_by_a_format_string():
+    box = Box(scale=2)
+    return lambda x: float("{0.scale}".format(box)) * x, lambda: setattr(box, "scale", 3)  # noqa: UP032
+
+
+@case
+def reassigned_class():
+    m = module_of("class A: k = 2\nclass B: k = 3\no = A()\ndef f(x): return o.k * x")
+    return m.f, lambda: setattr(m.o, "__class__", m.B)
+
+
+@case
 def redefined_helper():
     m = module_of("def g(x): return x\ndef f(x): return g(x)")
     return m.f, lambda: exec("def g(x): return -x", vars(m))

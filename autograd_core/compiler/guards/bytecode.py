@@ -1,6 +1,7 @@
 """The names that each line of a function mentions."""
 
 import dis
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -74,6 +75,8 @@ def mentions_by_line(code: CodeType) -> dict[int, Mentions]:
         else:
             if "LOAD_FAST" in step.opname:
                 line.locals += name if isinstance(name, tuple) else [name]
+            elif step.opname == "LOAD_CONST" and isinstance(name, str) and "{" in name:
+                line.labels += re.findall(r"\.[^\W\d]\w*", name)  # as in "{0.scale}".format(x)
             continue
         if step.opname.startswith(("STORE", "DELETE")):
             line.assigned.append(line.labels[-1])

@@ -30,6 +30,7 @@ _EFFECTFUL = re.compile(
 # So do a library's functions and attributes with these names.
 _EFFECTFUL_NAMES = re.compile(
     r"p?print|open|input|breakpoint|eval|exec|globals|__import__|import_module|std(in|out|err)|argv"
+    r"|modules"
     r"|now|utcnow|today|exists|(load|save)(txt|z|z_compressed|mat)?|genfromtxt|(from|to)file"
     r"|(read|write)_\w+|to_csv"
 )

@@ -176,6 +176,7 @@ class Watch:
             count = readings.attribute_count(self._scope, value, self._assigned)
             self._read(count._replace(every_call=False), label)
             return
+        self.state.add(readings.attribute(self._scope, value, "__class__", type(value)), label)
         if callable(value) and not isinstance(type(value).__call__, FunctionType):
             self._expect_unknown_code()  # an extension's function
         if hasattr(value, "__dict__"):
