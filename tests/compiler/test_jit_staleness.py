@@ -57,7 +57,7 @@ def global_in_a_comprehension_of_a_helper():
 @case
 def attribute_read_by_a_format_string():
     box = Box(scale=2)
-    return lambda x: float("{0.scale}".format(box)) * x, lambda: setattr(box, "scale", 3)  # noqa: UP032
+    return lambda x: float("{.scale}".format(box)) * x, lambda: setattr(box, "scale", 3)  # noqa: UP032
 
 
 @case
