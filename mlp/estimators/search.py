@@ -4,10 +4,13 @@ Budgets count floating-point operations and never seconds, so that a fit is repr
 """
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from mlp.estimators.sampling import sample_rows
 from mlp.evidence.expansion import cheapest_structure, step_cost
@@ -46,6 +49,7 @@ STARTS = SMOOTH, LINEAR, FLEXIBLE, CURVED, WIGGLY
 # Floating-point operations: for all the starts; for letting each one, and then the best one, go
 # on while its evidence rises; for one step of the search; for the steps on all the rows.
 STARTS_BUDGET, EACH_BUDGET, LEADER_BUDGET, STEP_BUDGET, FINISH_BUDGET = 1e12, 6e9, 3e11, 4e9, 2e12
+SHORT_STEP = 1e9
 MOST_STEPS = 200
 FEWEST_SEARCH_ROWS, MOST_SEARCH_ROWS = 4000, 20_000
 FEWEST_FINISH_STEPS, FINISH_STEPS = 5, 11
@@ -155,6 +159,14 @@ def begin(objective: Objective, start: Start, rng: np.random.Generator) -> tuple
     return objective.replace(weight_decay=decay, noise_precision=precision), w
 
 
+_thread_pools = cache(ThreadpoolController)
+
+
+def _threads_for(cost: float) -> AbstractContextManager[Any]:
+    """Short steps gain little from threads, and wait long for them on a busy machine."""
+    return _thread_pools().limit(limits=1, user_api="blas") if cost < SHORT_STEP else one_blas()
+
+
 def choose_starts(net: Network, cost: float, n_starts: int | None) -> list[Start]:
     if n_starts is None:
         # Only a function of few inputs can be both wiggly and learnt from the data.
@@ -172,7 +184,7 @@ def explore(
     objective = Objective(net, X, t, sample_weight=sample_weight)
     cost = step_cost(net, len(X), cheapest_structure(net, len(X)))
     runs, leader = [], None
-    with one_blas():
+    with _threads_for(cost):
         for start in choose_starts(net, cost, n_starts):
             warm_up = min(start.warm_up, max_iter)
             climber = Climber(*begin(objective, start, rng), start, warm_up, tick)
