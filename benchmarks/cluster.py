@@ -16,7 +16,11 @@ MEMORY_LIMIT = 600e6
 def local_cluster(n_workers, **options):
     """Processes of one thread each: Dask sets OMP_NUM_THREADS=1 in them."""
     return LocalCluster(
-        n_workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, **options
+        n_workers=n_workers,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        **options,
     )
 
 
