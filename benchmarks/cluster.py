@@ -62,10 +62,10 @@ def main():
     n_rows = int(4 * MEMORY_LIMIT / (8 * net.n_inputs))
     with local_cluster(1, memory_limit=MEMORY_LIMIT) as cluster, Client(cluster):
         E, results = make_objective(net, n_rows, 50_000), []
-        seconds = seconds_once(lambda: results.append(fit(E, 3)))
+        seconds = seconds_once(lambda: results.append(fit(E, 1)))
         print(
             f"\n{E.X.nbytes / 1e9:.1f} GB on a worker limited to {MEMORY_LIMIT / 1e9:.1f} GB: "
-            f"3 steps in {pretty(seconds)}, from an error of {E(net.init(seed=0)):.4g} "
+            f"a step in {pretty(seconds)}, from an error of {E(net.init(seed=0)):.4g} "
             f"to {results[0].fun:.4g}"
         )
 
