@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from autograd_core.compiler import blas_threads
 from autograd_core.compiler.emit.stage import emit_stage
 from autograd_core.compiler.machine_code import compile_stages
 from autograd_core.compiler.memory import assign_offsets
@@ -61,6 +62,7 @@ class Executable:
                 stages, sources, self.functions, self._places, strict=True
             )
         }
+        self._limits_blas = blas_threads.should_limit(steps)
         self._one_launch = 0 < len(stages) == len(steps)
         self._steps: list[Callable[..., bool]] = []
         for _, run in itertools.groupby(steps, lambda step: isinstance(step, Stage) or step):
@@ -108,7 +110,7 @@ class Executable:
             names[f"constant{k}"] = buffer.array
             bases += f"constant{k}, "
         names["steps"] = self._steps
-        names["run_all"] = _run_all
+        names["run_all"] = _run_all_on_one_blas_thread if self._limits_blas else _run_all
         steps = f"steps[0]({bases})" if self._one_launch else f"run_all(steps, {bases})"
         exec(_ENTRY.format(args=args, allocations=allocations, steps=steps, results=results), names)
         return names.pop("run")  # type: ignore[return-value]
@@ -156,3 +158,8 @@ def _launching(records: dict[Stage, list[int]]) -> Callable[..., bool]:
 @np.errstate(all="ignore")
 def _run_all(steps: Sequence[Callable[..., bool]], *bases: Any) -> bool:
     return any(step(*bases) for step in steps)
+
+
+def _run_all_on_one_blas_thread(steps: Sequence[Callable[..., bool]], *bases: Any) -> bool:
+    with blas_threads.ONE_THREAD:
+        return _run_all(steps, *bases)
