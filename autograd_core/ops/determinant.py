@@ -51,8 +51,27 @@ def _at_diagonal(s: np.ndarray, directions: list[np.ndarray]) -> np.ndarray:
     return total
 
 
-def _scales(a: np.ndarray, axis: int) -> np.ndarray:
+def _scales(a: np.ndarray, axis: Any) -> np.ndarray:
     return np.frexp(np.abs(a).max(axis, keepdims=True, initial=0))[1]
+
+
+def _in_units(
+    a: np.ndarray, directions: tuple[np.ndarray, ...], rows: np.ndarray, columns: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """`cofactors` with rows and columns scaled by powers of two, and log2 of each entry's noise."""
+    scales = rows + columns
+    u, s, vt = np.linalg.svd(np.ldexp(a, -scales))
+    rotated = [u.mT @ np.ldexp(direction, -scales) @ vt.mT for direction in directions]
+    sign = np.sign(np.linalg.det(u @ vt))[..., None, None]
+    volume = rows.sum(-2, keepdims=True) + columns.sum(-1, keepdims=True)
+    result = np.ldexp(sign * (u @ _at_diagonal(s, rotated) @ vt), volume - scales)
+    # The largest term has the directions and the largest singular values as its factors.
+    kept = s[..., None, : max(s.shape[-1] - 1 - len(directions), 0)]
+    floor = np.finfo(a.dtype).eps * s[..., None, :1]
+    noise = volume - scales + np.log2(np.maximum(kept, floor)).sum(-1, keepdims=True)
+    for direction in rotated:
+        noise = noise + _scales(direction, (-2, -1))
+    return result, noise
 
 
 def _by_singular_values(a: np.ndarray, directions: tuple[np.ndarray, ...]) -> np.ndarray:
@@ -61,12 +80,11 @@ def _by_singular_values(a: np.ndarray, directions: tuple[np.ndarray, ...]) -> np
     # Rows and columns in very different units would drown each other in the SVD.
     rows = _scales(a, -1)
     columns = _scales(np.ldexp(a, -rows), -2)
-    scales = rows + columns
-    u, s, vt = np.linalg.svd(np.ldexp(a, -scales))
-    rotated = [u.mT @ np.ldexp(direction, -scales) @ vt.mT for direction in directions]
-    sign = np.sign(np.linalg.det(u @ vt))[..., None, None]
-    volume = rows.sum(-2, keepdims=True) + columns.sum(-1, keepdims=True)
-    result = np.ldexp(sign * (u @ _at_diagonal(s, rotated) @ vt), volume - scales)
+    result, noise = _in_units(a, directions, rows, columns)
+    if directions and a.size and np.ptp(rows + columns) > 8:
+        # But scaling up a tiny row magnifies the rounding of terms that should cancel within it.
+        plain, plain_noise = _in_units(a, directions, 0 * rows, 0 * columns)
+        result = np.where(plain_noise < noise, plain, result)
     return np.where(finite, result, np.nan)
 
 

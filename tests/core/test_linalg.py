@@ -29,6 +29,17 @@ def test_det_is_a_polynomial_at_every_rank(rank):
         np.testing.assert_allclose(ours(a), exact(a), atol=1e-12)
 
 
+@pytest.mark.parametrize("size", [2, 3, 4])
+@pytest.mark.parametrize("tiny", [1e-9, 1e-50])
+def test_det_hessian_is_not_swamped_by_a_tiny_row_or_column(size, tiny):
+    a = np.random.default_rng(size).normal(size=(size, size))
+    a[-1] *= tiny
+    for matrix in (a, a.T):
+        np.testing.assert_allclose(
+            ag.hessian(la.det)(matrix), ag.hessian(leibniz)(matrix), atol=1e-13
+        )
+
+
 def test_det_hessian_keeps_small_entries_in_mixed_units():
     units = np.array([1e-8, 1, 1e8])
     a = units[:, None] * normal(3, 3) * units
