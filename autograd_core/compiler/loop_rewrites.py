@@ -54,12 +54,13 @@ def _simplify_loop(b: Builder, node: Node, operands: list[Node]) -> dict[int, No
     if key not in b.known:
         live = _live_carries(body, carries, finals, ys)
         inner = Builder(b.needless)
-        inputs = [new_input(each) for each in body.inputs[:carries]]
+        inputs = [new_input(each.shape, each.dtype) for each in body.inputs[:carries]]
         shared: dict[Any, Node] = {}
         for k in range(carries, len(operands)):
             value, like = literal(operands[k]), body.inputs[k]
             if value is None:
-                inputs.append(shared.setdefault((operands[k], k < stepped), new_input(like)))
+                own = new_input(like.shape, like.dtype)
+                inputs.append(shared.setdefault((operands[k], k < stepped), own))
             else:
                 inputs.append(inner.filled(value, like.shape, like.dtype))
         outputs = inner.copy(Graph(body.inputs, [*[body.outputs[k] for k in live], *ys]), inputs)
@@ -68,7 +69,8 @@ def _simplify_loop(b: Builder, node: Node, operands: list[Node]) -> dict[int, No
         kept |= {each: x for (x, _), each in shared.items() if each in used}
         sequences = sum(is_sequence and each in used for (_, is_sequence), each in shared.items())
         if not kept:  # a node without operands would be taken for a leaf
-            kept = {new_input(unused := b.constant(0, np.dtype(bool))): unused}
+            unused = b.constant(0, np.dtype(bool))
+            kept = {new_input((), unused.dtype): unused}
         params = {**node.params, "body": Graph(list(kept), outputs)}
         params.update(carries=len(live), sequences=sequences)
         bundle = b.intern(loop, tuple(kept.values()), params, (), None)

@@ -14,6 +14,7 @@ import numpy as np
 from autograd_core.compiler.fallback import call_function, why_not_native
 from autograd_core.compiler.fusion import REDUCTIONS, Group, fuse
 from autograd_core.compiler.rewrites import worth_padding
+from autograd_core.compiler.simplify import new_input
 from autograd_core.compiler.tasks import (
     Call,
     Load,
@@ -27,7 +28,7 @@ from autograd_core.compiler.tasks import (
 )
 from autograd_core.compiler.views import Buffer, View
 from autograd_core.graph.node import Node, Shape
-from autograd_core.graph.primitive import CONSTANT, INPUT, RESULT
+from autograd_core.graph.primitive import CONSTANT, RESULT
 from autograd_core.ops.arithmetic import multiply
 from autograd_core.ops.contraction import contract, label_sizes
 from autograd_core.ops.gathering import gather, scatter_add
@@ -47,10 +48,6 @@ def _constant(node: Node) -> View:
         array = array.copy()
     strides = tuple(stride // array.itemsize for stride in array.strides)
     return Buffer(array.shape, array.dtype, strides, array=array).whole()
-
-
-def _loaded(shape: Shape, dtype: np.dtype) -> Node:
-    return Node(INPUT, (), {}, shape, dtype, None, None)
 
 
 def _spread(view: View, shape: Shape, reduced: Sequence[int]) -> View:
@@ -228,7 +225,7 @@ class _Lowering:
         loops = [*of_out, *[label for label in terms[0] if label not in of_out]]
         shape = tuple(sizes[label] for label in loops)
         loads = {
-            _loaded(shape, node.dtype): Load(
+            new_input(shape, node.dtype): Load(
                 self.view(x).arranged(shape, [term.index(k) if k in term else None for k in loops])
             )
             for x, term in zip(node.inputs, terms, strict=True)

@@ -211,10 +211,10 @@ def _overflows(node: Node, dtype: np.dtype) -> bool:
     return not np.iinfo(dtype).min <= int(node.value) <= np.iinfo(dtype).max
 
 
-def new_input(like: Node) -> Node:
-    return Node(INPUT, (), NO_PARAMS, like.shape, like.dtype, None, None)
+def new_input(shape: Shape, dtype: np.dtype) -> Node:
+    return Node(INPUT, (), NO_PARAMS, shape, dtype, None, None)
 
 
 def rebuilt(graph: Graph, needless: Collection[Node] = ()) -> Graph:
-    inputs = [new_input(node) for node in graph.inputs]
+    inputs = [new_input(node.shape, node.dtype) for node in graph.inputs]
     return Graph(inputs, Builder(needless).copy(graph, inputs))

@@ -7,9 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from autograd_core.compiler.simplify import new_input
 from autograd_core.compiler.views import Step, View
 from autograd_core.graph.node import Node, Shape
-from autograd_core.graph.primitive import CONSTANT, INPUT
+from autograd_core.graph.primitive import CONSTANT
 
 
 class Lookup(NamedTuple):
@@ -122,7 +123,7 @@ Task = Nest | Scan | Call
 
 
 def copying(source: View, target: View, **how: Any) -> Nest:
-    value = Node(INPUT, (), {}, target.shape, target.buffer.dtype, None, None)
+    value = new_input(target.shape, target.buffer.dtype)
     return Nest(target.shape, [value], {value: Load(source)}, [Store(target, value, **how)])
 
 

@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 
 BOOL, BYTE, INT32, INDEX = (np.dtype(name) for name in ("bool", "uint8", "int32", "int64"))
-FLOAT32, FLOAT64 = np.dtype("float32"), np.dtype("float64")
 
 
 @cache
