@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 from autograd_core.graph.dispatch import LOADERS
 
 if TYPE_CHECKING:
-    from autograd_core.compiler.jit import CompileWarning, jit
     from autograd_core.drawing.diagnosis import find_nan
     from autograd_core.drawing.explanation import explain
     from autograd_core.drawing.picture import draw
@@ -26,6 +25,7 @@ if TYPE_CHECKING:
     )
     from autograd_core.graph.naming import name
     from autograd_core.graph.tensor import Tensor
+    from autograd_core.jitting.api import CompileWarning, jit
     from autograd_core.numpy_api.softmax import log_softmax, logsumexp, softmax
     from autograd_core.transforms.batching import vmap
     from autograd_core.transforms.checkpoint import checkpoint
@@ -44,7 +44,7 @@ if TYPE_CHECKING:
 
 # Each public name and its module, which loads on first use so that importing stays quick.
 _MODULES = {
-    "CompileWarning": "compiler.jit",
+    "CompileWarning": "jitting.api",
     "ConversionError": "graph.errors",
     "EscapedError": "graph.errors",
     "Tensor": "graph.tensor",
@@ -59,7 +59,7 @@ _MODULES = {
     "hessian": "transforms.jacobians",
     "hvp": "transforms.derivatives",
     "jacobian": "transforms.jacobians",
-    "jit": "compiler.jit",
+    "jit": "jitting.api",
     "jvp": "transforms.derivatives",
     "log_softmax": "numpy_api.softmax",
     "logsumexp": "numpy_api.softmax",

@@ -5,24 +5,24 @@ from typing import Any
 
 # Each public name and its module, which loads on first use so that importing `mlp` stays quick.
 _MODULES = {
-    "Fit": "mlp.fitting",
-    "Likelihood": "mlp.likelihoods",
+    "Fit": "mlp.optimizers.fitting",
+    "Likelihood": "mlp.model.likelihoods",
     "MLPClassifier": "mlp.estimators",
     "MLPRegressor": "mlp.estimators",
-    "Network": "mlp.network",
-    "Objective": "mlp.objective",
+    "Network": "mlp.model.network",
+    "Objective": "mlp.model.objective",
     "Posterior": "mlp.evidence",
-    "Quadratic": "mlp.quadratic",
+    "Quadratic": "mlp.curvature.quadratic",
     "Result": "mlp.optimizers.result",
     "laplace": "mlp.evidence",
-    "least_squares": "mlp.fitting",
-    "load": "mlp.storage",
+    "least_squares": "mlp.optimizers.fitting",
+    "load": "mlp.estimators.storage",
     "maximize_evidence": "mlp.evidence",
-    "maximum_likelihood": "mlp.fitting",
+    "maximum_likelihood": "mlp.optimizers.fitting",
     "minimize": "mlp.optimizers.minimizer",
     "multistart": "mlp.optimizers.starts",
     "plots": "mlp.plots",
-    "save": "mlp.storage",
+    "save": "mlp.estimators.storage",
 }
 
 __all__ = sorted(_MODULES)

@@ -1,1 +1,1 @@
-"""From a captured graph to native code: simplify, lower, plan, emit, run."""
+"""From a captured graph to native code."""

@@ -13,6 +13,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 import autograd_core as ag
+from mlp.data.rows import is_lazy, map_rows
 from mlp.estimators import search
 from mlp.estimators.committee import Committee, assess, assess_afterwards, input_slopes
 from mlp.estimators.descent import Minibatches, Progress, first_weights, train_on_all_rows
@@ -20,10 +21,9 @@ from mlp.estimators.options import Options
 from mlp.estimators.sampling import KeptRows, as_counts
 from mlp.estimators.scaling import Scaler
 from mlp.estimators.tables import Columns, check_sample_weight, check_table, is_frame, same_rows
-from mlp.network import Network
-from mlp.objective import Objective
+from mlp.model.network import Network
+from mlp.model.objective import Objective
 from mlp.optimizers.progress import progress_bar
-from mlp.rows import is_lazy, map_rows
 
 
 def has_partial_fit(estimator: Options) -> bool:

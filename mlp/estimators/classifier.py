@@ -15,12 +15,12 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.validation import column_or_1d
 
 import autograd_core as ag
+from mlp.data.rows import is_lazy
 from mlp.estimators.base import BaseMLP, has_partial_fit
 from mlp.estimators.tables import as_array, computed
 from mlp.evidence.posterior import variances
-from mlp.likelihoods import CATEGORICAL
-from mlp.network import Network
-from mlp.rows import is_lazy
+from mlp.model.likelihoods import CATEGORICAL
+from mlp.model.network import Network
 
 
 class MLPClassifier(ClassifierMixin, BaseMLP):

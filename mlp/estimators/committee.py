@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 import autograd_core as ag
-from mlp import errors
+from mlp.data.rows import block_rows_for, sum_rows
 from mlp.estimators.sampling import KeptRows
 from mlp.evidence.expansion import Expansion, normalised, resolve_structure
 from mlp.evidence.posterior import Posterior, variances
 from mlp.evidence.procedure import reestimate_decay, reestimate_precision, weight_groups
-from mlp.likelihoods import BERNOULLI, CATEGORICAL, GAUSSIAN
-from mlp.network import Network
-from mlp.objective import Objective
-from mlp.rows import block_rows_for, sum_rows
+from mlp.model import loss as errors
+from mlp.model.likelihoods import BERNOULLI, CATEGORICAL, GAUSSIAN
+from mlp.model.network import Network
+from mlp.model.objective import Objective
 
 # Relevance and confidence are averages, for which this many rows are plenty.
 SUMMARY_ROWS = 2000

@@ -15,11 +15,12 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
 
-from mlp import errors, rows
+from mlp.data import rows
 from mlp.estimators.options import Options
 from mlp.evidence.expansion import LARGEST_EXACT
-from mlp.network import Network
-from mlp.objective import Objective
+from mlp.model import loss as errors
+from mlp.model.network import Network
+from mlp.model.objective import Objective
 from mlp.optimizers.epochs import Epoch
 from mlp.optimizers.minimizer import minimize
 from mlp.optimizers.progress import progress_bar

@@ -14,13 +14,13 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_array
 
+from mlp.data.rows import is_lazy
+from mlp.data.validation import require_finite
 from mlp.estimators.base import BaseMLP, has_partial_fit
 from mlp.estimators.scaling import Scaler
 from mlp.estimators.tables import as_array, computed, is_frame
-from mlp.likelihoods import POISSON
-from mlp.network import Network
-from mlp.rows import is_lazy
-from mlp.validation import require_finite
+from mlp.model.likelihoods import POISSON
+from mlp.model.network import Network
 
 
 @dataclass(repr=False, eq=False)

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from mlp.data.rows import block_rows_for, blocks, map_rows, sum_rows
+from mlp.data.validation import LARGEST_COPY_BYTES
 from mlp.estimators.tables import ONE_CHUNK_ROWS, chunk_proof
-from mlp.rows import block_rows_for, blocks, map_rows, sum_rows
-from mlp.validation import LARGEST_COPY_BYTES
 
 # A column whose spread is this small a part of its size differs by rounding alone.
 CONSTANT = 1e-14

@@ -16,9 +16,9 @@ from mlp.estimators.sampling import sample_rows
 from mlp.evidence.expansion import cheapest_structure, step_cost
 from mlp.evidence.posterior import Posterior
 from mlp.evidence.procedure import STEPS_PER_ESTIMATE, climb, weight_groups
-from mlp.likelihoods import BERNOULLI, CATEGORICAL, GAUSSIAN
-from mlp.network import Network
-from mlp.objective import Objective
+from mlp.model.likelihoods import BERNOULLI, CATEGORICAL, GAUSSIAN
+from mlp.model.network import Network
+from mlp.model.objective import Objective
 from mlp.optimizers.threads import one_blas
 
 

@@ -12,8 +12,8 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.validation import check_array, check_consistent_length, validate_data
 
 import autograd_core as ag
-from mlp.memory import require_memory
-from mlp.rows import is_lazy
+from mlp.data.memory import require_memory
+from mlp.data.rows import is_lazy
 
 # So few rows gain nothing from being spread, and in one chunk they are summed as in memory.
 ONE_CHUNK_ROWS = 30_000
@@ -229,7 +229,7 @@ def same_rows(X: Any, t: Any, sample_weight: Any) -> list[Any]:
     """The three arrays, checked to be equally long, and all on Dask if any of them is."""
     arrays = [X, t] if sample_weight is None else [X, t, sample_weight]
     if on_dask := any(map(is_lazy, arrays)):
-        from mlp.cluster import with_known_rows
+        from mlp.data.cluster import with_known_rows
 
         arrays = list(map(with_known_rows, arrays))
     check_consistent_length(*arrays)

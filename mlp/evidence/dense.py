@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mlp.curvature import logit_jacobian
+from mlp.curvature.matrices import logit_jacobian
 from mlp.evidence.structure import Inverse, gram, inverse_root, share_among_outputs
-from mlp.network import Network
-from mlp.objective import Objective
+from mlp.model.network import Network
+from mlp.model.objective import Objective
 from mlp.optimizers.marquardt import Solver, damped_solver
 
 

@@ -11,8 +11,8 @@ from mlp.evidence.dense import DenseCurvature
 from mlp.evidence.kernel import KernelCurvature
 from mlp.evidence.kronecker import CG_STEPS, KroneckerCurvature
 from mlp.evidence.structure import Curvature, by_layer
-from mlp.network import Network
-from mlp.objective import Objective
+from mlp.model.network import Network
+from mlp.model.objective import Objective
 
 CURVATURES: dict[str, Callable[[Objective, np.ndarray], Curvature]] = {
     "dense": DenseCurvature,

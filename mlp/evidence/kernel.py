@@ -10,7 +10,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 import autograd_core as ag
-from mlp.curvature import output_curvature
+from mlp.curvature.matrices import output_curvature
+from mlp.data.rows import blocks
 from mlp.evidence.structure import (
     Inverse,
     by_layer,
@@ -21,10 +22,9 @@ from mlp.evidence.structure import (
     inverse_root,
     layer_factors,
 )
-from mlp.network import Network
-from mlp.objective import Objective
+from mlp.model.network import Network
+from mlp.model.objective import Objective
 from mlp.optimizers.marquardt import Solver
-from mlp.rows import blocks
 
 
 @dataclass(frozen=True)

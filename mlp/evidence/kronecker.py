@@ -10,7 +10,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 import autograd_core as ag
-from mlp.curvature import output_curvature
+from mlp.curvature.matrices import output_curvature
+from mlp.data.memory import require_memory
+from mlp.data.rows import block_rows_for, sum_rows
 from mlp.evidence.structure import (
     Inverse,
     by_layer,
@@ -20,11 +22,9 @@ from mlp.evidence.structure import (
     layer_factors,
     share_among_outputs,
 )
-from mlp.memory import require_memory
-from mlp.network import Network
-from mlp.objective import Objective
+from mlp.model.network import Network
+from mlp.model.objective import Objective
 from mlp.optimizers.marquardt import Solver
-from mlp.rows import block_rows_for, sum_rows
 
 # A step is solved this roughly, by conjugate gradients on the exact G.
 CG_STEPS, CG_TOLERANCE = 8, 0.1

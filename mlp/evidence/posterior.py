@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from mlp import errors
+from mlp.data.rows import block_rows_for, map_rows
+from mlp.data.validation import as_inputs, as_vector, require_finite
 from mlp.evidence.expansion import Expansion, normalised, resolve_structure, typical
 from mlp.evidence.structure import Covariance
-from mlp.likelihoods import GAUSSIAN
-from mlp.network import Network
-from mlp.objective import Objective
-from mlp.rows import block_rows_for, map_rows
-from mlp.validation import as_inputs, as_vector, require_finite
+from mlp.model import loss as errors
+from mlp.model.likelihoods import GAUSSIAN
+from mlp.model.network import Network
+from mlp.model.objective import Objective
 
 
 @dataclass(frozen=True)

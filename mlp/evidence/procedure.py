@@ -8,9 +8,9 @@ import numpy as np
 
 from mlp.evidence.expansion import Expansion, normalised, resolve_structure
 from mlp.evidence.posterior import Posterior, coefficients_of, starting_weights
-from mlp.likelihoods import GAUSSIAN
-from mlp.network import Network
-from mlp.objective import Objective
+from mlp.model.likelihoods import GAUSSIAN
+from mlp.model.network import Network
+from mlp.model.objective import Objective
 from mlp.optimizers.marquardt import Marquardt
 from mlp.optimizers.progress import progress_bar
 from mlp.optimizers.threads import one_blas

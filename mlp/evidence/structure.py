@@ -9,8 +9,8 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import numpy as np
 
 import autograd_core as ag
-from mlp.network import Network
-from mlp.objective import Objective
+from mlp.model.network import Network
+from mlp.model.objective import Objective
 from mlp.optimizers.marquardt import Solver
 
 

@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
-from mlp.network import Network
-from mlp.objective import Objective
+from mlp.data.validation import as_vector
+from mlp.model.network import Network
+from mlp.model.objective import Objective
 from mlp.plots import style
 from mlp.plots.models import numbered, point_of
-from mlp.validation import as_vector
 
 # A wider layer shows its first and last units only.
 MOST_UNITS = 10

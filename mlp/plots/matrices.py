@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import SymLogNorm
 
-from mlp.network import Network
-from mlp.objective import Objective
+from mlp.curvature.quadratic import Quadratic
+from mlp.model.network import Network
+from mlp.model.objective import Objective
 from mlp.plots import style
 from mlp.plots.models import point_of, require_objective
-from mlp.quadratic import Quadratic
 
 # The heat map's colours span this many powers of ten on each side of zero.
 DECADES = 3

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from mlp.likelihoods import BERNOULLI, CATEGORICAL, GAUSSIAN
-from mlp.objective import Objective
+from mlp.data.validation import as_floats, as_vector, require_finite
+from mlp.model.likelihoods import BERNOULLI, CATEGORICAL, GAUSSIAN
+from mlp.model.objective import Objective
 from mlp.optimizers.result import Result
-from mlp.validation import as_floats, as_vector, require_finite
 
 # More points than this hide each other, and make a picture slow and large.
 MOST_POINTS = 2000

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from mlp.objective import Objective
+from mlp.data.validation import as_floats
+from mlp.model.objective import Objective
 from mlp.optimizers.result import Result
 from mlp.plots import style
 from mlp.plots.models import point_of, require_objective
-from mlp.validation import as_floats
 
 QUANTITIES = {"value": "error", "gradient_norm": "gradient norm"}
 

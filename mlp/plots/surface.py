@@ -10,13 +10,13 @@ from matplotlib.colors import BoundaryNorm, LinearSegmentedColormap
 from matplotlib.patches import Rectangle
 
 import autograd_core as ag
-from mlp.objective import Objective
+from mlp.curvature.quadratic import Quadratic
+from mlp.data.validation import as_floats
+from mlp.model.objective import Objective
 from mlp.optimizers.result import Result
 from mlp.plots import style
 from mlp.plots.models import numbered, point_of
 from mlp.plots.progress import named_runs
-from mlp.quadratic import Quadratic
-from mlp.validation import as_floats
 
 GRID_POINTS = 81
 # The shares of the picture's area that lie below each contour.

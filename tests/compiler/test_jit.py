@@ -14,7 +14,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import autograd_core as ag
-from autograd_core.compiler.cache import MOST_VERSIONS
+from autograd_core.jitting.versions import MOST_VERSIONS
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -16,8 +16,8 @@ import scipy.sparse
 from numpy.testing import assert_array_equal
 
 import autograd_core as ag
-from autograd_core.compiler.cache import FIRST_PAUSE, MOST_WASTED
-from autograd_core.compiler.guards import tracing
+from autograd_core.jitting.guards import tracing
+from autograd_core.jitting.versions import FIRST_PAUSE, MOST_WASTED
 
 pytestmark = pytest.mark.filterwarnings("error")
 

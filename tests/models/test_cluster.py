@@ -9,7 +9,7 @@ from distributed import Client, LocalCluster
 
 import autograd_core as ag
 import mlp
-from mlp import rows
+from mlp.data import rows
 from tests.models.backprop import Problem, assert_close
 
 PROBLEM = Problem((3, 4, 1), weighted=True, n_rows=60)
@@ -96,7 +96,7 @@ def test_recording_a_graph_across_tasks_is_refused():
 def test_data_in_memory_do_not_need_dask():
     script = "import sys, mlp; mlp.Objective(mlp.Network([1, 1]), [1], [1]); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert "mlp.objective" in modules
+    assert "mlp.model.objective" in modules
     assert "dask" not in modules
 
 

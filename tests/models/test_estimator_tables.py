@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import mlp
-from mlp import rows
+from mlp.data import rows
 from mlp.estimators import scaling, search, tables
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -105,7 +105,7 @@ def test_every_form_gives_the_same_model(form):
 
 
 def test_a_memory_map_is_not_copied_into_memory(tmp_path, monkeypatch):
-    for module in (scaling, mlp.validation):
+    for module in (scaling, mlp.data.validation):
         monkeypatch.setattr(module, "LARGEST_COPY_BYTES", 2**16)
     monkeypatch.setattr(rows, "BLOCK_FLOATS", 2**16)
     X = np.random.default_rng(0).normal(size=(60_000, 40))

@@ -6,7 +6,8 @@ import pytest
 
 import autograd_core as ag
 import mlp
-from mlp import curvature, rows
+from mlp.curvature import matrices as curvature
+from mlp.data import rows
 from tests.models.backprop import Problem, assert_close, cauchy, complex_step, softmax
 
 PROBLEMS = {

@@ -11,11 +11,11 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from autograd_core.compiler.cache import MISS, Patience, Version, trimmed
-from autograd_core.compiler.guards.refusal import Uncompilable
-from autograd_core.compiler.guards.tracing import collector_paused
-from autograd_core.compiler.signature import Signature
-from autograd_core.compiler.trial import capture_purely, first_line
+from autograd_core.jitting.guards.refusal import Uncompilable
+from autograd_core.jitting.guards.tracing import collector_paused
+from autograd_core.jitting.signature import Signature
+from autograd_core.jitting.trial import capture_purely, first_line
+from autograd_core.jitting.versions import MISS, Patience, Version, trimmed
 from autograd_core.transforms.capture import CAPTURING
 
 

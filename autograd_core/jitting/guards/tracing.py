@@ -9,12 +9,12 @@ from functools import partial
 from types import FrameType
 from typing import Any, NoReturn, Self
 
-from autograd_core.compiler.guards.bytecode import Line, Mentions, mentions_by_line
-from autograd_core.compiler.guards.libraries import is_library
-from autograd_core.compiler.guards.refusal import Uncompilable, UsesTensors
-from autograd_core.compiler.guards.watch import ROOT, Watch
 from autograd_core.graph.errors import ConversionError, UnknownValueError, UnsupportedError
 from autograd_core.graph.tensor import Tensor
+from autograd_core.jitting.guards.bytecode import Line, Mentions, mentions_by_line
+from autograd_core.jitting.guards.libraries import is_library
+from autograd_core.jitting.guards.refusal import Uncompilable, UsesTensors
+from autograd_core.jitting.guards.watch import ROOT, Watch
 
 # Tracing slows a capture down. After this many calls, all code within reach is watched instead.
 MOST_CALLS = 100_000

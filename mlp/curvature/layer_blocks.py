@@ -17,10 +17,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import autograd_core as ag
-from mlp import errors
+from mlp.model import loss as errors
 
 if TYPE_CHECKING:
-    from mlp.network import Network
+    from mlp.model.network import Network
 
 # Summing over pairs of inputs saves work, and may take up to this many times the memory.
 PAIRS_ALLOWANCE = 4

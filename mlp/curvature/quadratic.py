@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy
 
-from mlp.validation import as_floats, read_only, require_finite
+from mlp.data.validation import as_floats, read_only, require_finite
 
 if TYPE_CHECKING:
     from scipy.sparse.linalg import LinearOperator

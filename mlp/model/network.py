@@ -8,12 +8,13 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 import autograd_core as ag
-from mlp import curvature, symmetry
-from mlp.activations import Activation, as_activation, identity
-from mlp.likelihoods import CATEGORICAL, Likelihood, as_likelihood
-from mlp.memory import require_memory
-from mlp.rows import block_rows_for, is_lazy, map_rows
-from mlp.validation import as_floats, as_inputs, as_vector, read_only, require_finite
+from mlp.curvature import matrices as curvature
+from mlp.data.memory import require_memory
+from mlp.data.rows import block_rows_for, is_lazy, map_rows
+from mlp.data.validation import as_floats, as_inputs, as_vector, read_only, require_finite
+from mlp.model import symmetry
+from mlp.model.activations import Activation, as_activation, identity
+from mlp.model.likelihoods import CATEGORICAL, Likelihood, as_likelihood
 
 # Equal networks are one object, so that they share compiled code: `jit` knows objects by identity.
 _LIVING: WeakValueDictionary[tuple[Any, ...], "Network"] = WeakValueDictionary()

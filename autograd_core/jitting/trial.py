@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd_core.compiler.guards.bytecode import Line
-from autograd_core.compiler.guards.readings import ATOMS
-from autograd_core.compiler.guards.refusal import Uncompilable, UsesTensors, users_line
-from autograd_core.compiler.guards.sameness import same_capture
-from autograd_core.compiler.guards.state import State
-from autograd_core.compiler.guards.tracing import Tracer, collector_paused
-from autograd_core.compiler.guards.watch import Watch
-from autograd_core.compiler.signature import Signature
 from autograd_core.graph.node import Node
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.tree import Structure, flatten
+from autograd_core.jitting.guards.bytecode import Line
+from autograd_core.jitting.guards.readings import ATOMS
+from autograd_core.jitting.guards.refusal import Uncompilable, UsesTensors, users_line
+from autograd_core.jitting.guards.sameness import same_capture
+from autograd_core.jitting.guards.state import State
+from autograd_core.jitting.guards.tracing import Tracer, collector_paused
+from autograd_core.jitting.guards.watch import Watch
+from autograd_core.jitting.signature import Signature
 from autograd_core.transforms.capture import Graph, capture
 from autograd_core.transforms.python_numbers import PythonNumber, python_type
 

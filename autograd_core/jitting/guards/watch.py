@@ -22,18 +22,18 @@ from typing import Any
 
 import numpy as np
 
-from autograd_core.compiler.guards import libraries, readings
-from autograd_core.compiler.guards.bytecode import (
+from autograd_core.graph.tensor import Tensor
+from autograd_core.jitting.guards import libraries, readings
+from autograd_core.jitting.guards.bytecode import (
     Line,
     Mentions,
     Reach,
     mentions_by_line,
     with_nested,
 )
-from autograd_core.compiler.guards.libraries import home_of, is_library, is_users
-from autograd_core.compiler.guards.readings import ATOMS, Reading
-from autograd_core.compiler.guards.state import State
-from autograd_core.graph.tensor import Tensor
+from autograd_core.jitting.guards.libraries import home_of, is_library, is_users
+from autograd_core.jitting.guards.readings import ATOMS, Reading
+from autograd_core.jitting.guards.state import State
 
 # The label of what was reached by no name in the code: the function itself, or an argument.
 ROOT = ""

@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mlp import curvature, errors, rows
-from mlp.likelihoods import GAUSSIAN
-from mlp.memory import require_memory
-from mlp.network import Network
-from mlp.quadratic import Quadratic, extreme_eigenpairs, symmetric_operator
-from mlp.validation import as_coefficient, as_data, as_floats, as_vector, require_finite
+from mlp.curvature import matrices as curvature
+from mlp.curvature.quadratic import Quadratic, extreme_eigenpairs, symmetric_operator
+from mlp.data import rows
+from mlp.data.memory import require_memory
+from mlp.data.validation import as_coefficient, as_data, as_floats, as_vector, require_finite
+from mlp.model import loss as errors
+from mlp.model.likelihoods import GAUSSIAN
+from mlp.model.network import Network
 
 if TYPE_CHECKING:
     from scipy.sparse.linalg import LinearOperator

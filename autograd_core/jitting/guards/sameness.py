@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from autograd_core.compiler.guards.readings import same_value
 from autograd_core.graph.snapshot import same_contents
+from autograd_core.jitting.guards.readings import same_value
 from autograd_core.transforms.capture import Graph
 
 

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import autograd_core as ag
-from mlp import errors
-from mlp.likelihoods import BERNOULLI, CATEGORICAL, GAUSSIAN, LIKELIHOODS, POISSON
-from mlp.rows import block_rows_for, is_lazy, keeps_rows_apart, sum_rows
+from mlp.data.rows import block_rows_for, is_lazy, keeps_rows_apart, sum_rows
+from mlp.model import loss as errors
+from mlp.model.likelihoods import BERNOULLI, CATEGORICAL, GAUSSIAN, LIKELIHOODS, POISSON
 
 if TYPE_CHECKING:
-    from mlp.network import Network
+    from mlp.model.network import Network
 
 FLOAT = np.dtype(float)
 # A larger array that needs no conversion is read where it lies.
@@ -117,7 +117,7 @@ def as_data(net: Network, X: Any, t: Any, sample_weight: Any) -> tuple[tuple[Any
             shape = data["sample_weight"].shape
             raise ValueError(f"sample_weight must hold one number a row; got shape {shape}")
     if any(map(is_lazy, data.values())):
-        from mlp import cluster
+        from mlp.data import cluster
 
         data = {name: cluster.with_known_rows(array) for name, array in data.items()}
     n_rows = len(data["X"])

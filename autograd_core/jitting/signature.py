@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from autograd_core.compiler.guards.readings import still
-from autograd_core.compiler.guards.source import Scope
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.tree import Structure, assemble, flatten, parts, unflatten
+from autograd_core.jitting.guards.readings import still
+from autograd_core.jitting.guards.source import Scope
 from autograd_core.transforms.capture import kind_of
 
 

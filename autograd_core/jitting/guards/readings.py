@@ -23,8 +23,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd_core.compiler.guards.source import Scope
 from autograd_core.graph.snapshot import same_contents, snapshot
+from autograd_core.jitting.guards.source import Scope
 
 # Immutable, and holding nothing that is not.
 ATOMS = (

@@ -2,7 +2,7 @@
 
 Pushing an identity matrix through a network multiplies mostly zeros. These graphs ask the core
 only for derivatives that are not zero by construction, and leave the sums over rows to BLAS.
-Throughout, `rows` is (X, t, sample_weight) and `precision` is as in `mlp.errors`.
+Throughout, `rows` is (X, t, sample_weight) and `precision` is as in `mlp.model.loss`.
 """
 
 from __future__ import annotations
@@ -14,13 +14,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import autograd_core as ag
-from mlp import errors, layer_blocks
-from mlp.likelihoods import LIKELIHOODS
-from mlp.memory import require_memory
-from mlp.rows import BLOCK_FLOATS, block_rows_for, sum_rows
+from mlp.curvature import layer_blocks
+from mlp.data.memory import require_memory
+from mlp.data.rows import BLOCK_FLOATS, block_rows_for, sum_rows
+from mlp.model import loss as errors
+from mlp.model.likelihoods import LIKELIHOODS
 
 if TYPE_CHECKING:
-    from mlp.network import Network
+    from mlp.model.network import Network
 
 # The running total, one block's share, its intermediates, and the result or its eigenvectors.
 MATRICES_HELD = 7

@@ -21,7 +21,7 @@ from mlp.evidence.dense import DenseCovariance
 from mlp.evidence.kernel import KernelCovariance
 from mlp.evidence.kronecker import KroneckerCovariance
 from mlp.evidence.posterior import Posterior
-from mlp.network import Network
+from mlp.model.network import Network
 
 FORMAT, VERSION = "autograd-core/mlp", 1
 

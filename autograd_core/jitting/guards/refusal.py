@@ -3,8 +3,8 @@
 import linecache
 import traceback
 
-from autograd_core.compiler.guards.bytecode import Line
-from autograd_core.compiler.guards.libraries import is_library
+from autograd_core.jitting.guards.bytecode import Line
+from autograd_core.jitting.guards.libraries import is_library
 
 
 class Uncompilable(BaseException):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
-from mlp.rows import keeps_rows_apart
+from mlp.data.rows import keeps_rows_apart
 
 
 def logistic(a: Any) -> Any:

@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 
-from autograd_core.compiler.guards.readings import Reading
-from autograd_core.compiler.guards.source import Scope, compiled
+from autograd_core.jitting.guards.readings import Reading
+from autograd_core.jitting.guards.source import Scope, compiled
 
 
 class State:

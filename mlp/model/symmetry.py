@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mlp.validation import as_vector, require_finite
+from mlp.data.validation import as_vector, require_finite
 
 if TYPE_CHECKING:
-    from mlp.network import Network
+    from mlp.model.network import Network
 
 
 def symmetries(net: Network, w: Any) -> Iterator[np.ndarray]:

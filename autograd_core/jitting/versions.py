@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from autograd_core.compiler.guards.refusal import Uncompilable
-from autograd_core.compiler.guards.source import Scope
-from autograd_core.compiler.guards.state import State
-from autograd_core.compiler.signature import Signature, rebuilding
-from autograd_core.compiler.trial import Captured, Output
+from autograd_core.jitting.guards.refusal import Uncompilable
+from autograd_core.jitting.guards.source import Scope
+from autograd_core.jitting.guards.state import State
+from autograd_core.jitting.signature import Signature, rebuilding
+from autograd_core.jitting.trial import Captured, Output
 from autograd_core.transforms.capture import CAPTURING
 
 MISS = object()

@@ -1,4 +1,4 @@
-"""The sums and maps of `mlp.rows` on Dask arrays: a task for each chunk, where the chunk lies."""
+"""The sums and maps of `rows` on Dask arrays: a task for each chunk, where the chunk lies."""
 
 import copy
 import functools
@@ -14,7 +14,7 @@ import distributed
 import numpy as np
 
 import autograd_core as ag
-from mlp import rows
+from mlp.data import rows
 
 # Partial sums are added this many at a time, in an order that no scheduling can change.
 FAN_IN = 8

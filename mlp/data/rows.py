@@ -48,7 +48,7 @@ def split(arrays: Sequence[Any], block_rows: int) -> Iterator[Sequence[Any]]:
 def on_block(function: Callable[..., Any], args: Sequence[Any], block: Sequence[Any]) -> Any:
     """`function(*args, *block)` with contiguous float64 arrays, run where the block lies."""
     if is_lazy(block[0]):
-        from mlp import cluster
+        from mlp.data import cluster
 
         return cluster.on_block(function, args, block)
     return function(*args, *map(_contiguous, block))
@@ -72,7 +72,7 @@ def sum_rows(
     np.float64(14.0)
     """
     if is_lazy(arrays[0]):
-        from mlp import cluster
+        from mlp.data import cluster
 
         return cluster.sum_chunks(function, args, arrays, block_rows)
     terms = (on_block(function, args, block) for block in split(arrays, block_rows))
@@ -95,7 +95,7 @@ def map_rows(
     array([0., 2., 4., 6.])
     """
     if is_lazy(arrays[0]):
-        from mlp import cluster
+        from mlp.data import cluster
 
         return cluster.map_chunks(function, args, arrays, block_rows)
     parts = (on_block(function, args, block) for block in split(arrays, block_rows))

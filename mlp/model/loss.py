@@ -14,7 +14,7 @@ import numpy as np
 import autograd_core as ag
 
 if TYPE_CHECKING:
-    from mlp.network import Network
+    from mlp.model.network import Network
 
 
 def error_terms(net: Network, a: Any, precision: Any, t: Any, sample_weight: Any) -> Any:

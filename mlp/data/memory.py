@@ -2,7 +2,7 @@
 
 import psutil
 
-from mlp.rows import BLOCK_FLOATS
+from mlp.data.rows import BLOCK_FLOATS
 
 
 def require_memory(floats: int, what: str, alternative: str) -> None:

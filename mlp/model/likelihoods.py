@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import autograd_core as ag
-from mlp.activations import identity, logistic, softplus
+from mlp.model.activations import identity, logistic, softplus
 
 # exp(300) is about 1e130: no count comes near it, and its square is still finite.
 LARGEST_LOG_RATE = 300.0

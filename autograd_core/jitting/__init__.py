@@ -1,0 +1,1 @@
+"""`jit`: when a compiled graph may stand for a call of a function."""

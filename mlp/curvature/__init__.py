@@ -1,0 +1,1 @@
+"""Second derivatives of the error, and the quadratic approximation that they give."""

@@ -1,0 +1,1 @@
+"""Rows of data, in memory, on disk or on Dask, and the checks that they pass."""

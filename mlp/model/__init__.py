@@ -1,0 +1,1 @@
+"""Networks, their likelihoods and their error, as pure functions."""
