@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from autograd_core.compiler.stages import Stage
-from autograd_core.compiler.tasks import Call
+from autograd_core.compiler.ir.tasks import Call
+from autograd_core.compiler.plan.stages import Stage
 from autograd_core.ops.contraction import contract
 from autograd_core.transforms.loop import loop
 

@@ -10,16 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from autograd_core.compiler import loop_rewrites, rewrites, target  # noqa: F401  (they register)
-from autograd_core.compiler.executable import Executable
-from autograd_core.compiler.lower import lower
-from autograd_core.compiler.machine_code import LOCK
-from autograd_core.compiler.masks import needless_masks
-from autograd_core.compiler.simplify import rebuilt
-from autograd_core.compiler.stages import Stage, plan
-from autograd_core.compiler.tasks import Call
-from autograd_core.compiler.vectors import prepare
-from autograd_core.compiler.views import Buffer, View
+from autograd_core.compiler.cpu import target
+from autograd_core.compiler.ir.buffers import Buffer, View
+from autograd_core.compiler.ir.tasks import Call
+from autograd_core.compiler.lower.lowering import lower
+from autograd_core.compiler.plan.stages import Stage, plan
+from autograd_core.compiler.plan.vectors import prepare
+from autograd_core.compiler.run.executable import Executable
+from autograd_core.compiler.run.machine_code import LOCK
+from autograd_core.compiler.simplify import rewrites, scans  # noqa: F401  (they register)
+from autograd_core.compiler.simplify.builder import rebuilt
+from autograd_core.compiler.simplify.masks import needless_masks
 from autograd_core.graph.node import Node, Shape
 from autograd_core.ops.elementwise import mask
 from autograd_core.transforms.capture import Graph

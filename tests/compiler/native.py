@@ -6,7 +6,7 @@ import platform
 import numpy as np
 import pytest
 
-from autograd_core.compiler import target
+from autograd_core.compiler.cpu import target
 from autograd_core.compiler.program import Program
 from autograd_core.graph.tree import flatten
 from autograd_core.transforms.capture import capture

@@ -6,7 +6,7 @@ from hypothesis import given, note, settings
 from hypothesis import strategies as st
 
 import autograd_core as ag
-from autograd_core.compiler.target import host
+from autograd_core.compiler.cpu.target import host
 from tests.compiler.native import TARGETS, targeting
 from tests.compiler.random_programs import Composer
 

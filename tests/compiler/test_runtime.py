@@ -12,7 +12,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import autograd_core as ag
-from autograd_core.compiler import machine_code
+from autograd_core.compiler.run import machine_code
 from tests.compiler.native import program_for
 
 gradient = ag.value_and_grad(lambda W, X: np.sum(np.tanh(X @ W) ** 2))

@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from autograd_core.compiler.emit import operations
-from autograd_core.compiler.emit.ir import INDEX, Code, Value
-from autograd_core.compiler.tasks import Load, Nest, Store
-from autograd_core.compiler.vectors import Loop
+from autograd_core.compiler.cpu import operations
+from autograd_core.compiler.cpu.code import INDEX, Code, Value
+from autograd_core.compiler.ir.tasks import Load, Nest, Store
+from autograd_core.compiler.plan.vectors import Loop
 from autograd_core.graph.node import Node
 from autograd_core.ops.arithmetic import multiply
 

@@ -12,15 +12,15 @@ from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from autograd_core.compiler.emit.ir import INDEX, Code, Value
+from autograd_core.compiler.cpu.code import INDEX, Code, Value
+from autograd_core.compiler.cpu.operations import STATUS, is_long
+from autograd_core.compiler.cpu.target import Target
 from autograd_core.compiler.emit.nest import Rows, emit_nest, neutral
-from autograd_core.compiler.emit.operations import STATUS, is_long
-from autograd_core.compiler.emit.tape import SLOT_BYTES, emit_tape, fits_tape
-from autograd_core.compiler.stages import Stage
-from autograd_core.compiler.target import Target
-from autograd_core.compiler.tasks import Nest, Scan, filling
-from autograd_core.compiler.vectors import Tile, arrange
-from autograd_core.compiler.views import Buffer, View
+from autograd_core.compiler.emit.table import SLOT_BYTES, emit_tape, fits_tape
+from autograd_core.compiler.ir.buffers import Buffer, View
+from autograd_core.compiler.ir.tasks import Nest, Scan, filling
+from autograd_core.compiler.plan.stages import Stage
+from autograd_core.compiler.plan.vectors import Tile, arrange
 
 NAME = "@stage"  # replaced when stages are put together in a module
 PARAMETERS = "ptr %bases, ptr %places, ptr %scratch, i64 %chunk, i64 %start, i64 %stop"

@@ -14,7 +14,8 @@ import scipy.special as sp
 from numpy.polynomial import Chebyshev, Polynomial
 from numpy.polynomial.chebyshev import chebfit, chebpts1
 
-from autograd_core.compiler.emit.elementary import (
+from autograd_core.compiler.cpu.code import Value
+from autograd_core.compiler.cpu.elementary import (
     at_most,
     exp,
     expm1,
@@ -23,8 +24,7 @@ from autograd_core.compiler.emit.elementary import (
     logaddexp,
     polynomial,
 )
-from autograd_core.compiler.emit.ir import Value
-from autograd_core.compiler.emit.ufunc_loops import call_ufunc
+from autograd_core.compiler.cpu.ufunc_loops import call_ufunc
 from autograd_core.ops.special import zeta
 
 # From here on the asymptotic series of the gamma functions are exact to rounding.

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from autograd_core.compiler.views import CACHE_LINE, Buffer
+from autograd_core.compiler.ir.buffers import CACHE_LINE, Buffer
 
 
 def padded(nbytes: int) -> int:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from autograd_core.compiler.emit.operations import has_native_form
-from autograd_core.compiler.fusion import REDUCTIONS
+from autograd_core.compiler.cpu.operations import has_native_form
+from autograd_core.compiler.lower.fusion import REDUCTIONS
 from autograd_core.graph.node import Node
 from autograd_core.graph.primitive import CONSTANT, INPUT, RESULT
 from autograd_core.ops.contraction import contract, label_sizes

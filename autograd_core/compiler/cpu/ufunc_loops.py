@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_core.compiler.emit.ir import Value
+from autograd_core.compiler.cpu.code import Value
 
 
 class _UFunc(ctypes.Structure):

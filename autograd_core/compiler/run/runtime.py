@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from autograd_core.compiler.machine_code import load
-from autograd_core.compiler.target import host
+from autograd_core.compiler.cpu.target import host
+from autograd_core.compiler.run.machine_code import load
 
 _MOST_THREADS = 256
 _FASTCALL = 0x80

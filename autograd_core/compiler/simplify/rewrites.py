@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from autograd_core.compiler.simplify import GRAPH_REWRITES, Builder, literal, rewrites
+from autograd_core.compiler.simplify.builder import GRAPH_REWRITES, Builder, literal, rewrites
 from autograd_core.graph.node import Node, Shape
 from autograd_core.ops import arithmetic as ops
 from autograd_core.ops.contraction import Labels, contract, label_sizes

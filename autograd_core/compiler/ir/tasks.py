@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from autograd_core.compiler.simplify import new_input
-from autograd_core.compiler.views import Step, View
+from autograd_core.compiler.ir.buffers import Step, View
+from autograd_core.compiler.simplify.builder import new_input
 from autograd_core.graph.node import Node, Shape
 from autograd_core.graph.primitive import CONSTANT
 

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from autograd_core.compiler.emit.operations import cycles_of
-from autograd_core.compiler.target import Target
-from autograd_core.compiler.tasks import Load, Nest, Scan, Task, copying
-from autograd_core.compiler.views import Buffer, collides
+from autograd_core.compiler.cpu.operations import cycles_of
+from autograd_core.compiler.cpu.target import Target
+from autograd_core.compiler.ir.buffers import Buffer, collides
+from autograd_core.compiler.ir.tasks import Load, Nest, Scan, Task, copying
 
 # Adding up the lanes of a vector, in cycles.
 _HORIZONTAL = 4

@@ -12,9 +12,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from autograd_core.compiler.memory import assign_offsets
-from autograd_core.compiler.tasks import Call, Nest, Scan, Store, Task, copying
-from autograd_core.compiler.views import Buffer, View
+from autograd_core.compiler.ir.buffers import Buffer, View
+from autograd_core.compiler.ir.tasks import Call, Nest, Scan, Store, Task, copying
+from autograd_core.compiler.plan.memory import assign_offsets
 from autograd_core.ops.gathering import resized
 
 # Less work than this is not worth tiling, in cycles.

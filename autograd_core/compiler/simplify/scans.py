@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_core.compiler.simplify import GRAPH_REWRITES, Builder, literal, new_input
+from autograd_core.compiler.simplify.builder import GRAPH_REWRITES, Builder, literal, new_input
 from autograd_core.graph.node import Node, walk
 from autograd_core.graph.primitive import RESULT
 from autograd_core.transforms.capture import Graph

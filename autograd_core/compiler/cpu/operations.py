@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd_core.compiler.emit import elementary
-from autograd_core.compiler.emit.ir import BOOL, INDEX, Value
-from autograd_core.compiler.emit.ufunc_loops import call_ufunc, inner_loop
-from autograd_core.compiler.views import Buffer
+from autograd_core.compiler.cpu import elementary
+from autograd_core.compiler.cpu.code import BOOL, INDEX, Value
+from autograd_core.compiler.cpu.ufunc_loops import call_ufunc, inner_loop
+from autograd_core.compiler.ir.buffers import Buffer
 from autograd_core.graph.node import Node
 from autograd_core.ops.elementwise import astype, mask, where
 from autograd_core.ops.gathering import checked_index
@@ -151,7 +151,7 @@ FORMS: dict[Any, Form] = {
 
 def _form(function: Any) -> Form | None:
     if function not in FORMS and "autograd_core.ops.special" in sys.modules:
-        from autograd_core.compiler.emit import special  # it imports SciPy, as the graph has
+        from autograd_core.compiler.cpu import special
 
         FORMS.update(
             {key: Form(emit, "f", cycles) for key, (emit, cycles) in special.FORMS.items()}

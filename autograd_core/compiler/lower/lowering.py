@@ -11,11 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from autograd_core.compiler.fallback import call_function, why_not_native
-from autograd_core.compiler.fusion import REDUCTIONS, Group, fuse
-from autograd_core.compiler.rewrites import worth_padding
-from autograd_core.compiler.simplify import new_input
-from autograd_core.compiler.tasks import (
+from autograd_core.compiler.ir.buffers import Buffer, View
+from autograd_core.compiler.ir.tasks import (
     Call,
     Load,
     Lookup,
@@ -26,7 +23,10 @@ from autograd_core.compiler.tasks import (
     copying,
     filling,
 )
-from autograd_core.compiler.views import Buffer, View
+from autograd_core.compiler.lower.fallback import call_function, why_not_native
+from autograd_core.compiler.lower.fusion import REDUCTIONS, Group, fuse
+from autograd_core.compiler.simplify.builder import new_input
+from autograd_core.compiler.simplify.rewrites import worth_padding
 from autograd_core.graph.node import Node, Shape
 from autograd_core.graph.primitive import CONSTANT, RESULT
 from autograd_core.ops.arithmetic import multiply

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
+from autograd_core.compiler.cpu.target import Target
 from autograd_core.compiler.emit.stage import NAME, Source
-from autograd_core.compiler.target import Target
 
 _REMEMBERED_CHARACTERS = 4 << 20
 _REMEMBERED_FUNCTIONS = 256

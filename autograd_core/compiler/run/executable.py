@@ -14,14 +14,14 @@ from typing import Any
 import numpy as np
 
 from autograd_core.compiler import blas_threads
+from autograd_core.compiler.cpu.target import Target
 from autograd_core.compiler.emit.stage import emit_stage
-from autograd_core.compiler.machine_code import compile_stages
-from autograd_core.compiler.memory import assign_offsets
-from autograd_core.compiler.runtime import runtime, thread_count
-from autograd_core.compiler.stages import Stage
-from autograd_core.compiler.target import Target
-from autograd_core.compiler.tasks import Call
-from autograd_core.compiler.views import CACHE_LINE, Buffer, View
+from autograd_core.compiler.ir.buffers import CACHE_LINE, Buffer, View
+from autograd_core.compiler.ir.tasks import Call
+from autograd_core.compiler.plan.memory import assign_offsets
+from autograd_core.compiler.plan.stages import Stage
+from autograd_core.compiler.run.machine_code import compile_stages
+from autograd_core.compiler.run.runtime import runtime, thread_count
 from autograd_core.graph.node import Node
 
 # Shorter runs keep the GIL, which costs more to give up and take back than they last.

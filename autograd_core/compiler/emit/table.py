@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from autograd_core.compiler.emit.ir import INDEX, Code, Value
-from autograd_core.compiler.emit.operations import emit_operation, watch
-from autograd_core.compiler.tasks import Nest
-from autograd_core.compiler.views import View
+from autograd_core.compiler.cpu.code import INDEX, Code, Value
+from autograd_core.compiler.cpu.operations import emit_operation, watch
+from autograd_core.compiler.ir.buffers import View
+from autograd_core.compiler.ir.tasks import Nest
 from autograd_core.graph.node import Node
 
 SLOT_BYTES = 8

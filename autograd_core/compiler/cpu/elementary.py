@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from autograd_core.compiler.emit.ir import Value
-from autograd_core.compiler.emit.ufunc_loops import call_ufunc
+from autograd_core.compiler.cpu.code import Value
+from autograd_core.compiler.cpu.ufunc_loops import call_ufunc
 from autograd_core.ops.transcendental import saturation
 
 # fmt: off
