@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from autograd_core.graph.dispatch import LOADERS
 
 if TYPE_CHECKING:
+    from autograd_core.blas import one_blas_thread
     from autograd_core.drawing.diagnosis import find_nan
     from autograd_core.drawing.explanation import explain
     from autograd_core.drawing.picture import draw
@@ -64,6 +65,7 @@ _MODULES = {
     "log_softmax": "numpy_api.softmax",
     "logsumexp": "numpy_api.softmax",
     "name": "graph.naming",
+    "one_blas_thread": "blas",
     "primitive": "transforms.custom",
     "scan": "transforms.scan",
     "softmax": "numpy_api.softmax",

@@ -4,10 +4,7 @@ After any threaded call, BLAS's idle workers spin for many milliseconds. A stage
 has fewer cores than threads, which costs far more than the threads gave a modest factorisation.
 """
 
-import threading
 from collections.abc import Sequence
-from functools import cache
-from typing import Any
 
 from autograd_core.compiler.ir.tasks import Call
 from autograd_core.compiler.plan.stages import Stage
@@ -29,33 +26,3 @@ def should_limit(steps: Sequence[Stage | Call]) -> bool:
         and all(max(shape) < _MODEST.stop for shape in shapes)
         and not any(call.node.primitive in (contract, loop) for call in calls)
     )
-
-
-@cache
-def _pools() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-class _OneThread:
-    """The limit is the whole process's, so it lasts until the last overlapping call is done."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._users = 0
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._users:
-                self._limit = _pools().limit(limits=1)
-            self._users += 1
-
-    def __exit__(self, *exception: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                self._limit.restore_original_limits()
-
-
-ONE_THREAD = _OneThread()

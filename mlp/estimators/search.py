@@ -4,14 +4,12 @@ Budgets count floating-point operations and never seconds, so that a fit is repr
 """
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
+import autograd_core as ag
 from mlp.estimators.sampling import sample_rows
 from mlp.evidence.expansion import cheapest_structure, step_cost
 from mlp.evidence.posterior import Posterior
@@ -19,7 +17,6 @@ from mlp.evidence.procedure import STEPS_PER_ESTIMATE, climb, weight_groups
 from mlp.model.likelihoods import BERNOULLI, CATEGORICAL, GAUSSIAN
 from mlp.model.network import Network
 from mlp.model.objective import Objective
-from mlp.optimizers.threads import one_blas
 
 
 class Start(NamedTuple):
@@ -159,14 +156,6 @@ def begin(objective: Objective, start: Start, rng: np.random.Generator) -> tuple
     return objective.replace(weight_decay=decay, noise_precision=precision), w
 
 
-_thread_pools = cache(ThreadpoolController)
-
-
-def _threads_for(cost: float) -> AbstractContextManager[Any]:
-    """Short steps gain little from threads, and wait long for them on a busy machine."""
-    return _thread_pools().limit(limits=1, user_api="blas") if cost < SHORT_STEP else one_blas()
-
-
 def choose_starts(net: Network, cost: float, n_starts: int | None) -> list[Start]:
     if n_starts is None:
         # Only a function of few inputs can be both wiggly and learnt from the data.
@@ -184,7 +173,8 @@ def explore(
     objective = Objective(net, X, t, sample_weight=sample_weight)
     cost = step_cost(net, len(X), cheapest_structure(net, len(X)))
     runs, leader = [], None
-    with _threads_for(cost):
+    # Short steps gain little from threads, and wait long for them on a busy machine.
+    with ag.one_blas_thread(only_scipy=cost >= SHORT_STEP):
         for start in choose_starts(net, cost, n_starts):
             warm_up = min(start.warm_up, max_iter)
             climber = Climber(*begin(objective, start, rng), start, warm_up, tick)
@@ -207,7 +197,7 @@ def resume(
     is_gaussian = objective.net.likelihood == GAUSSIAN
     precision = posterior.noise_precision if is_gaussian else None
     objective = objective.replace(weight_decay=decay, noise_precision=precision)
-    with one_blas():
+    with ag.one_blas_thread(only_scipy=True):
         climber = Climber(objective, posterior.weights, start, 1, tick)
         climber.advance(steps, most)
     return climber.run

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+import autograd_core as ag
 from mlp.evidence.expansion import Expansion, normalised, resolve_structure
 from mlp.evidence.posterior import Posterior, coefficients_of, starting_weights
 from mlp.model.likelihoods import GAUSSIAN
@@ -13,7 +14,6 @@ from mlp.model.network import Network
 from mlp.model.objective import Objective
 from mlp.optimizers.marquardt import Marquardt
 from mlp.optimizers.progress import progress_bar
-from mlp.optimizers.threads import one_blas
 
 STEPS_PER_ESTIMATE = 2
 # One re-estimate changes a precision by at most this factor, since it holds only near a minimum.
@@ -140,7 +140,7 @@ def maximize_evidence(
     structure = resolve_structure(objective, structure, groups)
     warm_up = min(10, max_iter)
     posteriors = climb(objective, w, groups, structure, warm_up)
-    with one_blas(), progress_bar(max_iter, "evidence") as bar:
+    with ag.one_blas_thread(only_scipy=True), progress_bar(max_iter, "evidence") as bar:
         best = next(posteriors)
         history = [best.log_evidence]
         for posterior in itertools.islice(posteriors, (max_iter - warm_up) // STEPS_PER_ESTIMATE):

@@ -4,8 +4,8 @@ from contextlib import suppress
 
 import numpy as np
 
+import autograd_core as ag
 from mlp.optimizers.run import Run
-from mlp.optimizers.threads import one_blas
 
 _NO_LIMIT = 2**31 - 1
 
@@ -16,7 +16,7 @@ class _Restart(Exception):
 
 def lbfgs(run: Run) -> None:
     """Limited-memory BFGS, within the run's bounds if it has any."""
-    with one_blas():
+    with ag.one_blas_thread(only_scipy=True):
         _descend(run, np.ones(len(run.point.x)))
         while True:
             value = run.point.value

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+import autograd_core as ag
 from mlp.optimizers.local_model import EPS, defined
 from mlp.optimizers.run import Run
-from mlp.optimizers.threads import one_blas
 
 Solver = Callable[[float], np.ndarray]
 
@@ -84,7 +84,7 @@ def levenberg_marquardt(run: Run) -> None:
     whenever they gain little (Fletcher and Xu, 1987).
     """
     problem, marquardt, slow = run.problem, None, False
-    with one_blas():
+    with ag.one_blas_thread(only_scipy=True):
         while True:
             x, value, gradient = run.point
             curvature = defined(problem.hessian(x) if slow else problem.gauss_newton(x))

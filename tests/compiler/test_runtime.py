@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
 
 import autograd_core as ag
 from autograd_core.compiler.run import machine_code
@@ -47,20 +46,6 @@ def test_calls_from_several_threads_do_not_mix():
     with ThreadPoolExecutor(4) as pool:
         together = list(pool.map(lambda W: program.run(W, X)[1], weights))
     np.testing.assert_array_equal(together, alone)
-
-
-def test_the_limit_on_blas_threads_ends_with_the_call_even_after_an_error():
-    def whitened(A, X):
-        return np.sum(np.tanh(X @ np.linalg.cholesky(A)))
-
-    A, X = np.eye(100), np.ones((2000, 100))
-    program = program_for(whitened, A, X)
-    np.testing.assert_allclose(program.run(A, X), [X.size * np.tanh(1)])
-    with threadpool_limits(2, "blas"):
-        before = threadpool_info()
-        with pytest.raises(np.linalg.LinAlgError):
-            program.run(-A, X)
-        assert threadpool_info() == before
 
 
 def test_memory_is_flat_in_the_rows():

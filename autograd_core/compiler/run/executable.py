@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from autograd_core.blas import one_blas_thread
 from autograd_core.compiler import blas_threads
 from autograd_core.compiler.cpu.target import Target
 from autograd_core.compiler.emit.stage import emit_stage
@@ -161,5 +162,5 @@ def _run_all(steps: Sequence[Callable[..., bool]], *bases: Any) -> bool:
 
 
 def _run_all_on_one_blas_thread(steps: Sequence[Callable[..., bool]], *bases: Any) -> bool:
-    with blas_threads.ONE_THREAD:
+    with one_blas_thread():
         return _run_all(steps, *bases)
