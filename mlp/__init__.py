@@ -10,7 +10,7 @@ _MODULES = {
     "MLPClassifier": "mlp.estimators",
     "MLPRegressor": "mlp.estimators",
     "Network": "mlp.model.network",
-    "Objective": "mlp.model.objective",
+    "Objective": "mlp.objective",
     "Posterior": "mlp.evidence",
     "Quadratic": "mlp.curvature.quadratic",
     "Result": "mlp.optimizers.result",

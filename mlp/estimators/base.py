@@ -22,7 +22,7 @@ from mlp.estimators.sampling import KeptRows, as_counts
 from mlp.estimators.scaling import Scaler
 from mlp.estimators.tables import Columns, check_sample_weight, check_table, is_frame, same_rows
 from mlp.model.network import Network
-from mlp.model.objective import Objective
+from mlp.objective import Objective
 from mlp.optimizers.progress import progress_bar
 
 

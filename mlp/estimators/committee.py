@@ -17,7 +17,7 @@ from mlp.evidence.procedure import reestimate_decay, reestimate_precision, weigh
 from mlp.model import loss as errors
 from mlp.model.likelihoods import BERNOULLI, CATEGORICAL, GAUSSIAN
 from mlp.model.network import Network
-from mlp.model.objective import Objective
+from mlp.objective import Objective
 
 # Relevance and confidence are averages, for which this many rows are plenty.
 SUMMARY_ROWS = 2000

@@ -20,7 +20,7 @@ from mlp.estimators.options import Options
 from mlp.evidence.expansion import LARGEST_EXACT
 from mlp.model import loss as errors
 from mlp.model.network import Network
-from mlp.model.objective import Objective
+from mlp.objective import Objective
 from mlp.optimizers.epochs import Epoch
 from mlp.optimizers.minimizer import minimize
 from mlp.optimizers.progress import progress_bar

@@ -7,7 +7,7 @@ import numpy as np
 
 from mlp.data.rows import BLOCK_FLOATS, is_lazy, sum_rows
 from mlp.estimators.tables import chunk_proof
-from mlp.model.objective import Objective
+from mlp.objective import Objective
 
 # Without the evidence, error bars come from this many training rows, when first asked for.
 KEPT_ROWS = 5000

@@ -16,7 +16,7 @@ from mlp.evidence.posterior import Posterior
 from mlp.evidence.procedure import STEPS_PER_ESTIMATE, climb, weight_groups
 from mlp.model.likelihoods import BERNOULLI, CATEGORICAL, GAUSSIAN
 from mlp.model.network import Network
-from mlp.model.objective import Objective
+from mlp.objective import Objective
 
 
 class Start(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 from mlp.curvature.matrices import logit_jacobian
 from mlp.evidence.structure import Inverse, gram, inverse_root, share_among_outputs
 from mlp.model.network import Network
-from mlp.model.objective import Objective
+from mlp.objective import Objective
 from mlp.optimizers.marquardt import Solver, damped_solver
 
 

@@ -12,7 +12,7 @@ from mlp.evidence.kernel import KernelCurvature
 from mlp.evidence.kronecker import CG_STEPS, KroneckerCurvature
 from mlp.evidence.structure import Curvature, by_layer
 from mlp.model.network import Network
-from mlp.model.objective import Objective
+from mlp.objective import Objective
 
 CURVATURES: dict[str, Callable[[Objective, np.ndarray], Curvature]] = {
     "dense": DenseCurvature,

@@ -23,7 +23,7 @@ from mlp.evidence.structure import (
     layer_factors,
 )
 from mlp.model.network import Network
-from mlp.model.objective import Objective
+from mlp.objective import Objective
 from mlp.optimizers.marquardt import Solver
 
 

@@ -23,7 +23,7 @@ from mlp.evidence.structure import (
     share_among_outputs,
 )
 from mlp.model.network import Network
-from mlp.model.objective import Objective
+from mlp.objective import Objective
 from mlp.optimizers.marquardt import Solver
 
 # A step is solved this roughly, by conjugate gradients on the exact G.

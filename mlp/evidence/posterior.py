@@ -14,7 +14,7 @@ from mlp.evidence.structure import Covariance
 from mlp.model import loss as errors
 from mlp.model.likelihoods import GAUSSIAN
 from mlp.model.network import Network
-from mlp.model.objective import Objective
+from mlp.objective import Objective
 
 
 @dataclass(frozen=True)

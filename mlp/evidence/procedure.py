@@ -11,7 +11,7 @@ from mlp.evidence.expansion import Expansion, normalised, resolve_structure
 from mlp.evidence.posterior import Posterior, coefficients_of, starting_weights
 from mlp.model.likelihoods import GAUSSIAN
 from mlp.model.network import Network
-from mlp.model.objective import Objective
+from mlp.objective import Objective
 from mlp.optimizers.marquardt import Marquardt
 from mlp.optimizers.progress import progress_bar
 

@@ -10,7 +10,7 @@ import numpy as np
 
 import autograd_core as ag
 from mlp.model.network import Network
-from mlp.model.objective import Objective
+from mlp.objective import Objective
 from mlp.optimizers.marquardt import Solver
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from mlp.data import rows
 from mlp.model import loss as errors
 from mlp.model.network import Network
-from mlp.model.objective import Objective
+from mlp.objective import Objective
 from mlp.optimizers.epochs import Epoch, count_batches
 from mlp.optimizers.local_model import EPS
 from mlp.optimizers.problem import ObjectiveProblem

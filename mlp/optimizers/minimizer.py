@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mlp.model.objective import Objective
+from mlp.objective import Objective
 from mlp.optimizers.methods import (
     FINISH,
     METHODS,

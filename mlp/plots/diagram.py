@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 
 from mlp.data.validation import as_vector
 from mlp.model.network import Network
-from mlp.model.objective import Objective
+from mlp.objective import Objective
 from mlp.plots import style
 from mlp.plots.models import numbered, point_of
 

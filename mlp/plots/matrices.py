@@ -8,7 +8,7 @@ from matplotlib.colors import SymLogNorm
 
 from mlp.curvature.quadratic import Quadratic
 from mlp.model.network import Network
-from mlp.model.objective import Objective
+from mlp.objective import Objective
 from mlp.plots import style
 from mlp.plots.models import point_of, require_objective
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from mlp.data.validation import as_floats, as_vector, require_finite
 from mlp.model.likelihoods import BERNOULLI, CATEGORICAL, GAUSSIAN
-from mlp.model.objective import Objective
+from mlp.objective import Objective
 from mlp.optimizers.result import Result
 
 # More points than this hide each other, and make a picture slow and large.

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from mlp.data.validation import as_floats
-from mlp.model.objective import Objective
+from mlp.objective import Objective
 from mlp.optimizers.result import Result
 from mlp.plots import style
 from mlp.plots.models import point_of, require_objective

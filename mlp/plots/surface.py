@@ -12,7 +12,7 @@ from matplotlib.patches import Rectangle
 import autograd_core as ag
 from mlp.curvature.quadratic import Quadratic
 from mlp.data.validation import as_floats
-from mlp.model.objective import Objective
+from mlp.objective import Objective
 from mlp.optimizers.result import Result
 from mlp.plots import style
 from mlp.plots.models import numbered, point_of

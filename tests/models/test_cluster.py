@@ -96,7 +96,7 @@ def test_recording_a_graph_across_tasks_is_refused():
 def test_data_in_memory_do_not_need_dask():
     script = "import sys, mlp; mlp.Objective(mlp.Network([1, 1]), [1], [1]); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert "mlp.model.objective" in modules
+    assert "mlp.objective" in modules
     assert "dask" not in modules
 
 
