@@ -159,10 +159,10 @@ def _as_variables(arg: Any, label: str, subject: Subject) -> Any:
     for leaf, path in zip(leaves, _paths(arg, label), strict=True):
         if isinstance(leaf, Tensor):
             subject.names[leaf.node] = path
-            tensors.append(leaf.detached())
+            tensors.append(leaf._detached())
         else:
             tensors.append(Tensor(leaf, name_of(leaf) or path))
-    subject.arguments += [tensor.detached() for tensor in tensors]
+    subject.arguments += [tensor._detached() for tensor in tensors]
     return unflatten(structure, tensors)
 
 

@@ -1,39 +1,63 @@
-"""The registry through which NumPy calls on Tensors reach their implementations."""
+"""How a Tensor reaches the layers above: NumPy's functions by a registry, the rest by hooks."""
+
+from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from autograd_core.graph.errors import UnsupportedError
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+if TYPE_CHECKING:
+    import numpy as np
 
-# Keys are NumPy functions, ufuncs, (ufunc, method name) pairs, and the names of the Tensor
-# operations that have no NumPy function: "getitem", "backward", ".T" and so on.
-REGISTRY: dict[Any, Callable[..., Any]] = {}
+    from autograd_core.graph.tensor import Tensor
+    from autograd_core.typing import ArrayLike, Function
+
+    # A NumPy function, a ufunc, or a ufunc with the name of one of its methods.
+    Key = Function | tuple[np.ufunc, str]
+
+Implementation = TypeVar("Implementation", bound="Function")
+
+REGISTRY: dict[Key, Function] = {}
 
 # Functions that NumPy dispatches on their `like=` argument, which it then leaves out.
-TAKE_LIKE: set[Any] = set()
+TAKE_LIKE: set[Function] = set()
 
-# Each adds entries that need a heavy import, and so runs only after a lookup has missed.
-LOADERS: list[Callable[[], Any]] = []
+# Each fills in entries or hooks that need a heavy import, and so runs only when one is missed.
+LOADERS: list[Callable[[], object]] = []
 
 
-def implements(*keys: Any) -> Callable[[Function], Function]:
+class Hooks:
+    """The operations that have no NumPy function. The module that defines each one sets it."""
+
+    variable: Callable[[ArrayLike, str | None], Tensor]
+    operand: Callable[[ArrayLike], Any]
+    getitem: Callable[[Tensor, object], Tensor]
+    setitem: Callable[[Tensor, object, ArrayLike], None]
+    backward: Callable[[Tensor, ArrayLike | None], None]
+    ufunc_with_options: Function
+
+
+HOOKS = Hooks()
+
+
+def implements(*keys: Key) -> Callable[[Implementation], Implementation]:
     """Register the decorated function as what each of `keys` does on Tensors."""
 
-    def register(implementation: Function) -> Function:
+    def register(implementation: Implementation) -> Implementation:
         REGISTRY.update(dict.fromkeys(keys, implementation))
         return implementation
 
     return register
 
 
-def load_all() -> None:
+def load_all(until: Callable[[], bool] = lambda: False) -> None:
     for loader in LOADERS:
-        loader()
+        if not until():
+            loader()
 
 
-def spelling(key: Any) -> str:
+def spelling(key: Key) -> str:
     """How a user writes the function that a registry key stands for."""
     if isinstance(key, tuple):
         return f"{spelling(key[0])}.{key[1]}"
@@ -41,7 +65,7 @@ def spelling(key: Any) -> str:
     return f"{module}.{key.__name__}" if module else key.__name__
 
 
-def lookup(key: Any) -> Callable[..., Any]:
+def lookup(key: Key) -> Function:
     if key not in REGISTRY:
         load_all()
     if key not in REGISTRY:

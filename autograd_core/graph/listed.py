@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_core.graph.dispatch import REGISTRY
+from autograd_core.graph.dispatch import HOOKS
 from autograd_core.graph.tensor import Tensor
 
 
@@ -22,7 +22,7 @@ class TensorList(list):
 
 def _stacked(value: Any) -> Any:
     if type(value) is TensorList:
-        return REGISTRY["operand"]([_stacked(item) for item in value])
+        return HOOKS.operand([_stacked(item) for item in value])
     return type(value)(map(_stacked, value)) if type(value) in (list, tuple) else value
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-from autograd_core.graph.dispatch import REGISTRY
+from autograd_core.graph.dispatch import HOOKS
 from autograd_core.graph.node import NO_PARAMS, Node
 from autograd_core.graph.tensor import PLAIN_TYPES, Tensor
 
@@ -66,7 +66,7 @@ class Primitive:
                 if innermost is None or trace.level > innermost.level:
                     innermost = trace
             elif isinstance(arg, (list, tuple)):  # it may hold Tensors
-                stack = REGISTRY["operand"]
+                stack = HOOKS.operand
                 return self.apply([stack(x) if x is arg else x for x in args], params)
         if innermost is None:
             return self.evaluate(*args, **params)

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from autograd_core.graph.dispatch import REGISTRY, TAKE_LIKE, lookup, spelling
+from autograd_core.graph.dispatch import HOOKS, REGISTRY, TAKE_LIKE, load_all, lookup, spelling
 from autograd_core.graph.errors import ConversionError, UnknownValueError, UnsupportedError
-from autograd_core.graph.node import Node, Shape
+from autograd_core.graph.methods import ArrayMethods
+from autograd_core.graph.node import Node
+from autograd_core.graph.operators import PLAIN_TYPES as PLAIN_TYPES
+from autograd_core.graph.operators import Operators
+from autograd_core.graph.snapshot import as_array
+from autograd_core.typing import Array, ArrayLike, DType, Function, Shape
 
 _new = object.__new__
-
-# A failing isinstance is slow enough to show in the time of a small gradient.
-PLAIN_TYPES = frozenset({np.ndarray, np.float64, float, int})
 
 
 def handle(node: Node) -> Tensor:
@@ -24,59 +26,14 @@ def handle(node: Node) -> Tensor:
     return tensor
 
 
-def _unary(ufunc: np.ufunc) -> Callable[..., Any]:
-    return lambda self: REGISTRY[ufunc](self)
+def as_float(data: ArrayLike) -> Any:
+    """`data` as a Tensor or NumPy value of floats: integers become float64, float32 stays."""
+    # A new handle, so that a captured Python float becomes a float64 as a real one does.
+    array = handle(data.node) if isinstance(data, Tensor) else as_array(data)
+    return array if array.dtype.kind == "f" else array.astype(np.float64)
 
 
-def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., Any]:
-    def operate(self: Tensor, other: Any) -> Any:
-        implementation: Any = REGISTRY.get(ufunc) or lookup(ufunc)
-        node: Any = self.node
-        trace = node.trace
-        # In scalar code, the general path's search for the innermost trace is much of the work.
-        if trace.direct and hasattr(implementation, "pullback"):
-            plain = type(other) in PLAIN_TYPES
-            if plain or (isinstance(other, Tensor) and other.node.trace is trace):
-                second = other if plain else other.node
-                if reflected:
-                    return trace.record_pair(implementation, second, node)
-                return trace.record_pair(implementation, node, second)
-        return implementation(other, self) if reflected else implementation(self, other)
-
-    return operate
-
-
-def _in_place(ufunc: np.ufunc) -> Callable[..., Any]:
-    operate = _operator(ufunc)
-
-    def update(self: Tensor, other: Any) -> Any:
-        result = operate(self, other)
-        # Like NumPy's, scalars are immutable: `total += x` rebinds the name.
-        return self.receive(result) if self.node.shape else result
-
-    return update
-
-
-def _equality(ufunc: np.ufunc) -> Callable[..., Any]:
-    def compare(self: Tensor, other: Any) -> Any:
-        if other is None or isinstance(other, str):
-            return NotImplemented
-        return REGISTRY[ufunc](self, other)
-
-    return compare
-
-
-def _ndarray_attribute(name: str) -> property:
-    def read(self: Tensor) -> Any:
-        getter = REGISTRY.get(f".{name}")
-        if getter is None:
-            raise AttributeError(f"A Tensor has no attribute {name!r}, but its `.value` has.")
-        return getter(self)
-
-    return property(read)
-
-
-def _require_receiver(out: Any) -> None:
+def _require_receiver(out: object) -> None:
     if out is not None and not isinstance(out, Tensor):
         raise ConversionError(
             "Writing a Tensor into a plain array would lose its graph. Use `a = a + t` in "
@@ -84,7 +41,7 @@ def _require_receiver(out: Any) -> None:
         )
 
 
-class Tensor:
+class Tensor(Operators, ArrayMethods):
     """A variable that records the NumPy operations applied to it.
 
     >>> import autograd_core as ag
@@ -105,8 +62,10 @@ class Tensor:
     # Makes `series * tensor` come here rather than convert the Tensor.
     __pandas_priority__ = 5000
 
-    def __new__(cls, value: Any, name: str | None = None) -> Tensor:
-        return lookup("variable")(value, name)
+    def __new__(cls, value: ArrayLike, name: str | None = None) -> Tensor:
+        if not hasattr(HOOKS, "backward"):
+            load_all(until=lambda: hasattr(HOOKS, "backward"))
+        return HOOKS.variable(value, name)
 
     @property
     def value(self) -> Any:
@@ -126,7 +85,7 @@ class Tensor:
         return value
 
     @value.setter
-    def value(self, value: Any) -> None:
+    def value(self, value: ArrayLike) -> None:
         raise AttributeError("Only a variable made by ag.Tensor(...) can be given a new value.")
 
     @property
@@ -135,15 +94,15 @@ class Tensor:
         return self.node.grad
 
     @grad.setter
-    def grad(self, value: Any) -> None:
+    def grad(self, value: ArrayLike | None) -> None:
         self.node.grad = value
 
-    def backward(self, cotangent: Any = None) -> None:
+    def backward(self, cotangent: ArrayLike | None = None) -> None:
         """Set `.grad` to dy/dx on every Tensor x behind this one, y.
 
         An array y needs a `cotangent` v of its shape, and then sets v . dy/dx.
         """
-        REGISTRY["backward"](self, cotangent)
+        HOOKS.backward(self, cotangent)
 
     @property
     def name(self) -> str | None:
@@ -165,19 +124,42 @@ class Tensor:
     def size(self) -> int:
         return math.prod(self.shape)
 
-    def detached(self) -> Tensor:
-        """A second handle on the same node, which later writes to this one do not move."""
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
+    def T(self) -> Tensor:
+        return self.transpose()
+
+    @property
+    def mT(self) -> Tensor:
+        return self.swapaxes(-1, -2)
+
+    @property
+    def real(self) -> Tensor:
+        return self
+
+    @property
+    def imag(self) -> Array:
+        return np.zeros_like(self)
+
+    # `graph.handles` describes these three, which its subclasses override.
+
+    def _detached(self) -> Tensor:
         return handle(self.node)
 
-    def layout(self) -> np.ndarray:
-        """An array whose strides are those that NumPy would have given this Tensor."""
+    def _layout(self) -> np.ndarray:
         return np.empty_like(self.value)
 
-    def move_to(self, node: Node) -> None:
-        """Write in place: nodes never change, so the handle moves to the new contents."""
+    def _move_to(self, node: Node) -> None:
         self.node = node
 
-    def receive(self, result: Any) -> Tensor:
+    def _receive(self, result: Array) -> Tensor:
         """Store a ufunc's result in this Tensor, by the rules of NumPy's `out=`."""
         if not np.can_cast(result.dtype, self.dtype, "same_kind"):
             raise TypeError(f"Cannot write {result.dtype} values into a {self.dtype} array.")
@@ -193,12 +175,14 @@ class Tensor:
         (out,) = options.pop("out", None) or (None,)
         _require_receiver(out)
         if method == "__call__":
-            result = REGISTRY["ufunc_options"](ufunc, args, out, **options)
+            result = HOOKS.ufunc_with_options(ufunc, args, out, **options)
         else:
             result = lookup(key)(*args, **options)
-        return result if out is None else out.receive(result)
+        return result if out is None else out._receive(result)
 
-    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+    def __array_function__(
+        self, function: Function, types: object, args: tuple, options: dict
+    ) -> Any:
         implementation = lookup(function)
         if "out" in options:
             options = dict(options)
@@ -206,7 +190,7 @@ class Tensor:
             result = self.__array_function__(function, types, args, options)
             if out is not None and out.shape != np.shape(result):
                 raise ValueError(f"out has shape {out.shape}, but should have {np.shape(result)}.")
-            return result if out is None else out.receive(result)
+            return result if out is None else out._receive(result)
         if function in TAKE_LIKE:
             options = {**options, "like": self}
         try:
@@ -227,7 +211,7 @@ class Tensor:
             "or `.value` for the plain numbers."
         )
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+    def __array__(self, dtype: DType | None = None, copy: bool | None = None) -> np.ndarray:
         if self.dtype.kind != "f":
             raise ConversionError(
                 "Under jit and vmap, a plain array cannot be indexed or filled by a Tensor. "
@@ -255,35 +239,25 @@ class Tensor:
             raise TypeError("len() of a scalar Tensor")
         return self.shape[0]
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Tensor]:
         return (self[index] for index in range(len(self)))
 
-    def __contains__(self, item: Any) -> bool:
+    def __contains__(self, item: object) -> bool:
         return bool(np.any(self == item))
 
-    def __getitem__(self, key: Any) -> Any:
-        return REGISTRY["getitem"](self, key)
+    def __getitem__(self, key: object) -> Tensor:
+        return HOOKS.getitem(self, key)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
-        REGISTRY["setitem"](self, key, value)
-
-    def __divmod__(self, other: Any) -> tuple[Any, Any]:
-        return self // other, self % other  # type: ignore[operator]
-
-    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
-        return other // self, other % self
-
-    if TYPE_CHECKING:  # a real __getattr__ would slow down every read of `.node`
-
-        def __getattr__(self, attribute: str) -> Any: ...
+    def __setitem__(self, key: object, value: ArrayLike) -> None:
+        HOOKS.setitem(self, key, value)
 
     def __copy__(self) -> Tensor:
-        return self.detached()
+        return self._detached()
 
-    def __deepcopy__(self, memo: Any) -> Tensor:
+    def __deepcopy__(self, memo: object) -> Tensor:
         return self.__copy__()
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple:
         raise self._conversion_error("a pickle")
 
     def __repr__(self) -> str:
@@ -306,32 +280,14 @@ class Tensor:
             raise UnknownValueError("Under jit, vmap and checkpoint a number cannot be a dict key.")
         return object.__hash__(self)
 
-    __eq__, __ne__ = _equality(np.equal), _equality(np.not_equal)
-    __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
-    __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)
-    __neg__, __pos__ = _unary(np.negative), _unary(np.positive)
-    __abs__, __invert__ = _unary(np.absolute), _unary(np.invert)
 
+def _only_on_values(attribute: str) -> property:
+    def read(self: Tensor) -> None:
+        raise AttributeError(f"A Tensor has no attribute {attribute!r}, but its `.value` has.")
 
-for _name, _ufunc in {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "truediv": np.divide,
-    "floordiv": np.floor_divide,
-    "mod": np.remainder,
-    "pow": np.power,
-    "matmul": np.matmul,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-    "lshift": np.left_shift,
-    "rshift": np.right_shift,
-}.items():
-    setattr(Tensor, f"__{_name}__", _operator(_ufunc))
-    setattr(Tensor, f"__r{_name}__", _operator(_ufunc, reflected=True))
-    setattr(Tensor, f"__i{_name}__", _in_place(_ufunc))
+    return property(read)
+
 
 for _name in set(dir(np.ndarray)) - set(dir(Tensor)):
     if not _name.startswith("_"):
-        setattr(Tensor, _name, _ndarray_attribute(_name))
+        setattr(Tensor, _name, _only_on_values(_name))

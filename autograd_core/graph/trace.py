@@ -40,7 +40,7 @@ def constant(data: Any) -> Node:
     elif type(data) is not np.ndarray and isinstance(data, Tensor):
         outer = data.node
         trace_of(data).require_open()
-        node = Node(CONSTANT, (), NO_PARAMS, outer.shape, outer.dtype, data.detached(), None)
+        node = Node(CONSTANT, (), NO_PARAMS, outer.shape, outer.dtype, data._detached(), None)
         node.name = outer.name
         return node
     else:

@@ -44,7 +44,12 @@ def parts(tree: Any) -> tuple[tuple[Any, ...], Iterable[Any]] | None:
     return None
 
 
-def flatten(tree: Any) -> tuple[list[Any], Structure | None]:
+def flatten(tree: object) -> tuple[list[Any], Structure | None]:
+    """The leaves of `tree` in the order of its items, and what `unflatten` needs to rebuild it.
+
+    >>> flatten({"b": (1, 2), "a": None, "c": 3})[0]
+    [1, 2, 3]
+    """
     leaves: list[Any] = []
     return leaves, _collect(tree, leaves)
 

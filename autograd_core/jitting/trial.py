@@ -44,7 +44,7 @@ class _Argument(Tensor):
 
     __slots__ = ()
 
-    def move_to(self, node: Node) -> None:
+    def _move_to(self, node: Node) -> None:
         raise Uncompilable("It writes to an argument.")
 
 

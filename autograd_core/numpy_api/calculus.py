@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from autograd_core.graph.dispatch import implements
-from autograd_core.graph.variable import as_float
+from autograd_core.graph.tensor import as_float
 from autograd_core.numpy_api.operands import fresh, operand, promoted, weak_operand
 from autograd_core.ops.cumulative import part
 from autograd_core.ops.elementwise import cast, where

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd_core.graph.dispatch import implements
-from autograd_core.graph.view import view
+from autograd_core.graph.handles.view import view
 from autograd_core.numpy_api.operands import fresh, promoted
 from autograd_core.ops.contraction import Term, contract
 from autograd_core.ops.elementwise import cast

@@ -80,7 +80,7 @@ class Filling(Tensor):
     def dtype(self) -> np.dtype:
         return self._rows.whole.dtype
 
-    def move_to(self, node: Node) -> None:
+    def _move_to(self, node: Node) -> None:
         self._rows = _Rows(node)
 
 
@@ -100,11 +100,11 @@ class _Row(Tensor):
     def node(self) -> Node:  # type: ignore[override]
         return self._array._rows.read(*self._place)
 
-    def move_to(self, node: Node) -> None:
+    def _move_to(self, node: Node) -> None:
         self._array._rows.write(*self._place, node)
 
-    def layout(self) -> np.ndarray:
-        return self._array.layout()[numpy_key(self._array._rows.key(*self._place))]
+    def _layout(self) -> np.ndarray:
+        return self._array._layout()[numpy_key(self._array._rows.key(*self._place))]
 
 
 def narrowed(x: Tensor, key: Any, writing: bool = False) -> tuple[Any, Any]:

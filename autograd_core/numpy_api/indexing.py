@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd_core.graph.dispatch import implements
+from autograd_core.graph.dispatch import HOOKS
+from autograd_core.graph.handles.view import view
 from autograd_core.graph.node import Shape
 from autograd_core.graph.tensor import Tensor
-from autograd_core.graph.view import view
 from autograd_core.numpy_api.creation import alongside
 from autograd_core.numpy_api.filling import narrowed
 from autograd_core.numpy_api.operands import fresh, operand
@@ -156,7 +156,6 @@ def _fitted(value: Any, shape: Shape, dtype: np.dtype) -> Any:
     return expand(reshape_to(value, value.shape[extra:]), shape)
 
 
-@implements("getitem")
 def getitem(x: Any, key: Any) -> Any:
     x, key = narrowed(x, key)
     if type(key) is int and x.ndim == 1 and 0 <= key < x.shape[0]:
@@ -171,10 +170,9 @@ def getitem(x: Any, key: Any) -> Any:
     )
 
 
-@implements("setitem")
 def setitem(x: Tensor, key: Any, value: Any) -> None:
     x, key = narrowed(x, key, writing=True)
-    x.move_to(alongside(_assigned(x, key, operand(value)), x).node)
+    x._move_to(alongside(_assigned(x, key, operand(value)), x).node)
 
 
 def _assigned(x: Tensor, key: Any, value: Any) -> Any:
@@ -193,3 +191,7 @@ def _assigned(x: Tensor, key: Any, value: Any) -> Any:
     writers = last_writer(reshape_to(targets, values.shape), size=part.size)
     written = reshape_to(gather(values, np.maximum(writers, 0), axis=0), part.shape)
     return _with_slice(x, selection, where(reshape_to(writers >= 0, part.shape), written, part))
+
+
+HOOKS.getitem = getitem
+HOOKS.setitem = setitem

@@ -9,7 +9,7 @@ from numpy.linalg import LinAlgError
 
 from autograd_core.graph.dispatch import implements
 from autograd_core.graph.errors import UnknownValueError, UnsupportedError
-from autograd_core.graph.variable import as_float
+from autograd_core.graph.tensor import as_float
 from autograd_core.numpy_api.creation import alongside
 from autograd_core.numpy_api.operands import fresh, known, operand, promoted
 from autograd_core.ops import determinant, linalg, spectral

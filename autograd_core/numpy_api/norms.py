@@ -6,8 +6,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from autograd_core.graph.dispatch import implements
-from autograd_core.graph.tensor import Tensor
-from autograd_core.graph.variable import as_float
+from autograd_core.graph.tensor import Tensor, as_float
 from autograd_core.ops.elementwise import cast, where
 from autograd_core.ops.kinks import root, square_under_root
 from autograd_core.ops.layout import kept_shape, reshape_to

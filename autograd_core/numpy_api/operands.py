@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from autograd_core.graph.dispatch import implements
+from autograd_core.graph.dispatch import HOOKS
 from autograd_core.graph.snapshot import as_array
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.tree import flatten, tree_map
@@ -14,7 +14,6 @@ from autograd_core.ops.elementwise import cast
 from autograd_core.ops.layout import permute, reduced_shape, reshape_to
 
 
-@implements("operand")
 def operand(data: Any) -> Any:
     """`data` as a Tensor or an ndarray. A list that holds Tensors is stacked."""
     if isinstance(data, Tensor):
@@ -48,7 +47,7 @@ def axes_of(axis: Any, ndim: int) -> tuple[int, ...]:
 
 def fresh(value: Any) -> Any:
     """`value` as a result of its own, which writes to the argument it came from do not reach."""
-    return value.detached() if isinstance(value, Tensor) else value
+    return value._detached() if isinstance(value, Tensor) else value
 
 
 def known(data: Any) -> Any:
@@ -69,3 +68,6 @@ def merged_last(a: Any, axes: tuple[int, ...]) -> Any:
     others = [axis for axis in range(a.ndim) if axis not in axes]
     shape = (*reduced_shape(a.shape, axes), math.prod(a.shape[axis] for axis in axes))
     return reshape_to(permute(a, [*others, *axes]), shape)
+
+
+HOOKS.operand = operand

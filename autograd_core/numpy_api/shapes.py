@@ -10,9 +10,9 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from autograd_core.graph.dispatch import implements
 from autograd_core.graph.errors import UnsupportedError
+from autograd_core.graph.handles.view import View, view
 from autograd_core.graph.node import Shape
 from autograd_core.graph.tensor import Tensor
-from autograd_core.graph.view import View, view
 from autograd_core.numpy_api.operands import axes_of, fresh, operand
 from autograd_core.ops.elementwise import broadcast_shape
 from autograd_core.ops.layout import expand, permute, reshape_to
@@ -32,7 +32,7 @@ def _reshaped(a: Tensor, target: Shape, surely_shared: bool, as_numpy: Callable[
     def require_shared_memory(base: Tensor) -> None:
         if surely_shared or not base.size:
             return
-        layout = base.layout()
+        layout = base._layout()
         if not np.may_share_memory(layout, as_numpy(layout)):
             raise UnsupportedError(
                 "An in-place write involves the reshape of a transposed or strided Tensor, which "

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd_core.graph.variable import as_float
+from autograd_core.graph.tensor import as_float
 from autograd_core.numpy_api.operands import operand
 from autograd_core.ops.elementwise import cast, stop_gradient, where
 

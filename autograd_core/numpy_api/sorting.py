@@ -6,8 +6,7 @@ import numpy as np
 
 from autograd_core.graph.dispatch import implements
 from autograd_core.graph.errors import UnsupportedError
-from autograd_core.graph.tensor import Tensor
-from autograd_core.graph.variable import as_float
+from autograd_core.graph.tensor import Tensor, as_float
 from autograd_core.numpy_api.operands import (
     axes_of,
     flat_unless,

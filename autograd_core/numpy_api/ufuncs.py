@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from autograd_core.graph.dispatch import REGISTRY, implements, lookup, spelling
+from autograd_core.graph.dispatch import HOOKS, REGISTRY, implements, lookup, spelling
 from autograd_core.graph.errors import UnsupportedError
-from autograd_core.graph.variable import as_float
+from autograd_core.graph.tensor import as_float
 from autograd_core.numpy_api.operands import fresh, operand, weak_operand
 from autograd_core.ops import arithmetic, elementwise, kinks, transcendental
 from autograd_core.ops.elementwise import Elementwise, cast
@@ -36,7 +36,6 @@ implements(np.fix)(lambda x: arithmetic.trunc(x))
 implements(np.divmod)(lambda x, y: (arithmetic.floor_divide(x, y), arithmetic.remainder(x, y)))
 
 
-@implements("ufunc_options")
 def call_with_options(
     ufunc: np.ufunc, args: Any, out: Any, where: Any = True, dtype: Any = None, **others: Any
 ) -> Any:
@@ -113,7 +112,7 @@ def nan_to_num(
     high, low = limits.max if posinf is None else posinf, limits.min if neginf is None else neginf
     bounded = where(x == np.inf, high, where(x == -np.inf, low, x))
     result = cast(where(np.isnan(x), nan, bounded), x.dtype)
-    return result if copy else x.receive(result)
+    return result if copy else x._receive(result)
 
 
 def with_series_near_zero(x: Any, value: Any, coefficients: list[float], argument: Any) -> Any:
@@ -130,3 +129,6 @@ def sinc(x: Any) -> Any:
     angle = math.pi * x
     coefficients = [(-1) ** k / math.factorial(2 * k + 1) for k in range(12)]
     return with_series_near_zero(angle, np.sin(angle) / angle, coefficients, angle * angle)
+
+
+HOOKS.ufunc_with_options = call_with_options

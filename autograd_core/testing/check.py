@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd_core.graph.tensor import Tensor
+from autograd_core.graph.tensor import Tensor, as_float
 from autograd_core.graph.tree import flatten, unflatten
-from autograd_core.graph.variable import as_float
 from autograd_core.testing.comparison import Comparison, FlatFunction, MismatchError, Probe
 from autograd_core.transforms.recording import Recording, focused
 

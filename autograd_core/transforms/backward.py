@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_core.graph.dispatch import implements
+from autograd_core.graph.dispatch import HOOKS
 from autograd_core.graph.node import Node, walk
 from autograd_core.graph.snapshot import as_array
 from autograd_core.graph.tensor import Tensor
@@ -34,7 +34,6 @@ def _as_grad(node: Node, g: Any) -> Any:
     return None if node.primitive.multiple else np.zeros(node.shape, node.dtype)[()]
 
 
-@implements("backward")
 def backward(y: Tensor, cotangent: Any) -> None:
     if trace_of(y) is not TAPE:
         trace_of(y).require_open()
@@ -52,3 +51,6 @@ def backward(y: Tensor, cotangent: Any) -> None:
             totals[gradient] = totals[gradient] + node.grad if gradient in totals else node.grad
     for gradient, total in totals.items():
         gradient.value = total
+
+
+HOOKS.backward = backward

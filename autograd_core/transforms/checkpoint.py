@@ -43,7 +43,7 @@ recompute: Primitive = Primitive(
 
 def _write_back(tensor: Tensor, contents: Tensor, arguments: list[Tensor]) -> None:
     before = [each.node for each in arguments]
-    tensor.move_to(contents.node)
+    tensor._move_to(contents.node)
     if sum(each.node is not node for each, node in zip(arguments, before, strict=True)) > 1:
         raise UnsupportedError(
             "A checkpointed function wrote to an argument that shares memory with another. "

@@ -24,7 +24,7 @@ class PythonNumber(Tensor):
 
     __slots__ = ()
 
-    def detached(self) -> Tensor:
+    def _detached(self) -> Tensor:
         return python_number(self.node)
 
 

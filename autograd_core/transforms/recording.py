@@ -8,10 +8,9 @@ import numpy as np
 
 from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.node import Node
-from autograd_core.graph.tensor import Tensor, handle
+from autograd_core.graph.tensor import Tensor, as_float, handle
 from autograd_core.graph.trace import Trace, constant
 from autograd_core.graph.tree import flatten, tree_map, unflatten
-from autograd_core.graph.variable import as_float
 from autograd_core.numpy_api.operands import operand
 from autograd_core.ops.layout import expand
 from autograd_core.transforms.sweep import Cotangent, sweep

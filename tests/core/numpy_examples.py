@@ -122,7 +122,7 @@ through(named(np, "logical_and logical_or logical_xor"), lambda x, y: (x > 0, y 
 through(named(np, "bitwise_and bitwise_or bitwise_xor left_shift right_shift"), integers, M, V)
 through([np.gcd, np.lcm], integers, M, V)
 through([np.bitwise_count], integers, M)
-writing("ufunc_options", lambda y, x: np.sin(x, out=y, where=MASK), M, V)
+writing("ufunc_with_options", lambda y, x: np.sin(x, out=y, where=MASK), M, V)
 
 # Special functions
 each(named(sp, "expit log_expit erf erfc erfcx ndtr log_ndtr exprel"), np.array([-9.0, -0.4, 1.2]))

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import scipy.special
 
+from autograd_core import Tensor
 from autograd_core.graph.dispatch import REGISTRY, load_all
 
 PAGE = Path(__file__).parents[2] / "docs" / "numpy.md"
@@ -18,6 +19,12 @@ def names_in(module):
     return [name for name, value in public.items() if any(value is key for key in functions)]
 
 
+def array_attributes():
+    shared = {name for name in dir(np.ndarray) if not name.startswith("_")}
+    present = {name for name in shared if hasattr(Tensor(np.eye(2)), name)}
+    return present - {"item", "tolist", "shape", "dtype", "ndim", "size"}
+
+
 def supported_section():
     load_all()
     groups = {
@@ -26,9 +33,7 @@ def supported_section():
         "`numpy.lib.stride_tricks`": names_in(np.lib.stride_tricks),
         "`scipy.special`": names_in(scipy.special),
         "Methods of ufuncs": [f"{k[0].__name__}.{k[1]}" for k in REGISTRY if isinstance(k, tuple)],
-        "Methods and attributes of arrays": [
-            key[1:] for key in REGISTRY if str(key)[0] == "." and key not in (".item", ".tolist")
-        ],
+        "Methods and attributes of arrays": array_attributes(),
     }
     parts = [
         HEADING,

@@ -6,15 +6,12 @@ import numpy as np
 import pytest
 
 import autograd_core as ag
-from autograd_core.graph.dispatch import REGISTRY, load_all, spelling
+from autograd_core.graph.dispatch import HOOKS, REGISTRY, load_all, spelling
 from autograd_core.graph.tree import flatten
 from autograd_core.numpy_api.operands import known
 from autograd_core.testing import check_grad
 from tests.core.numpy_examples import EXAMPLES
-from tests.core.supported import PAGE, supported_section
-
-# Hooks for Tensor itself, and two methods that only raise.
-NOT_FUNCTIONS = {"variable", "operand", "backward", ".item", ".tolist"}
+from tests.core.supported import PAGE, array_attributes, supported_section
 
 
 def identifiers():
@@ -54,21 +51,27 @@ def with_gradient(function):
 
 @pytest.fixture
 def calls(example, monkeypatch):
-    """The calls that have reached the example's entry in the registry."""
+    """The calls that have reached the example's registered function, hook or method."""
     load_all()
-    seen, implementation = [], REGISTRY[example.key]
+    seen, key = [], example.key
 
-    def spy(*args, **options):
-        seen.append(args)
-        return implementation(*args, **options)
+    def spying(implementation):
+        return lambda *args, **options: seen.append(args) or implementation(*args, **options)
 
-    monkeypatch.setitem(REGISTRY, example.key, spy)
+    if key in REGISTRY:
+        monkeypatch.setitem(REGISTRY, key, spying(REGISTRY[key]))
+    elif hasattr(HOOKS, key):
+        monkeypatch.setattr(HOOKS, key, spying(getattr(HOOKS, key)))
+    else:
+        getter = spying(getattr(ag.Tensor, key[1:]).__get__)
+        monkeypatch.setattr(ag.Tensor, key[1:], property(getter))
     return seen
 
 
 def test_every_registered_function_has_an_example():
     load_all()
-    assert set(REGISTRY) - {example.key for example in EXAMPLES} == NOT_FUNCTIONS
+    methods = {f".{name}" for name in array_attributes()}
+    assert {*REGISTRY, *methods} <= {example.key for example in EXAMPLES}
 
 
 @every_example

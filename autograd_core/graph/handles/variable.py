@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from autograd_core.graph.dispatch import implements
+from autograd_core.graph.dispatch import HOOKS
 from autograd_core.graph.node import Node
 from autograd_core.graph.primitive import INPUT
 from autograd_core.graph.snapshot import as_array, same_contents
-from autograd_core.graph.tensor import Tensor, handle
+from autograd_core.graph.tensor import Tensor, as_float
 from autograd_core.graph.trace import TAPE
 
 
@@ -19,13 +19,6 @@ class Gradient:
     """Shared by all the leaves that one variable has had, so that `.grad` outlives a step."""
 
     value: Any = None
-
-
-def as_float(data: Any) -> Any:
-    """`data` as a Tensor or NumPy value of floats: integers become float64, float32 stays."""
-    # A new handle, so that a captured Python float becomes a float64 as a real one does.
-    data = handle(data.node) if isinstance(data, Tensor) else as_array(data)
-    return data if data.dtype.kind == "f" else data.astype(np.float64)
 
 
 class Variable(Tensor):
@@ -38,7 +31,7 @@ class Variable(Tensor):
     __slots__ = ("_array", "_gradient")
     _array: np.ndarray | None
     _gradient: Gradient
-    _node: Any = vars(Tensor)["node"]  # the slot itself, which _Lent hides behind a property
+    _node: Any = vars(Tensor)["node"]  # the slot itself, which _Shared hides behind a property
 
     def _start_leaf(self, value: Any) -> None:
         if self._node.primitive is not INPUT:
@@ -53,9 +46,9 @@ class Variable(Tensor):
         self._node.name = name
 
     def _hold(self, array: np.ndarray | None) -> None:
-        self._array, self.__class__ = array, Variable if array is None else _Lent
+        self._array, self.__class__ = array, Variable if array is None else _Shared
 
-    def move_to(self, node: Node) -> None:
+    def _move_to(self, node: Node) -> None:
         self._node = node
         self._hold(None)
 
@@ -88,7 +81,7 @@ class Variable(Tensor):
         return Tensor, (self.value, self.name)
 
 
-class _Lent(Variable):
+class _Shared(Variable):
     """A variable whose `.value` is held by someone, who may write to it at any time."""
 
     __slots__ = ()
@@ -107,9 +100,11 @@ class _Lent(Variable):
         return self._node
 
 
-@implements("variable")
 def variable(value: Any, name: str | None) -> Variable:
     made = object.__new__(Variable)
     made._gradient, made._array = Gradient(), None
     made._become_leaf(as_array(value), name)
     return made
+
+
+HOOKS.variable = variable

@@ -42,17 +42,17 @@ class View(Tensor):
                     each._node, each._source = each._read(each._base, True).node, source
         return self._node
 
-    def layout(self) -> np.ndarray:
-        layout: Any = self._root.layout()
+    def _layout(self) -> np.ndarray:
+        layout: Any = self._root._layout()
         for each in reversed(self._chain()):
             layout = each._read(layout, False)
         return layout
 
-    def move_to(self, node: Node) -> None:
+    def _move_to(self, node: Node) -> None:
         contents = handle(node)
         for each in self._chain():
             contents = each._write(each._base, contents)
-        self._root.move_to(contents.node)
+        self._root._move_to(contents.node)
         self._node, self._source = node, self._root.node
 
 

@@ -1,0 +1,52 @@
+# The public names. Editors read this file, and so does `__init__.py`, to load each on first use.
+
+from . import tree, typing
+from .blas import one_blas_thread
+from .drawing.diagnosis import find_nan
+from .drawing.explanation import explain
+from .drawing.picture import draw
+from .graph.errors import ConversionError, EscapedError, UnknownValueError, UnsupportedError
+from .graph.naming import name
+from .graph.tensor import Tensor
+from .jitting.api import CompileWarning, jit
+from .numpy_api.softmax import log_softmax, logsumexp, softmax
+from .transforms.batching import vmap
+from .transforms.checkpoint import checkpoint
+from .transforms.custom import primitive
+from .transforms.derivatives import grad, hvp, jvp, stop_gradient, value_and_grad, vjp
+from .transforms.diagonal import elementwise_grad
+from .transforms.jacobians import hessian, jacobian
+from .transforms.scan import scan
+
+__all__ = [
+    "CompileWarning",
+    "ConversionError",
+    "EscapedError",
+    "Tensor",
+    "UnknownValueError",
+    "UnsupportedError",
+    "checkpoint",
+    "draw",
+    "elementwise_grad",
+    "explain",
+    "find_nan",
+    "grad",
+    "hessian",
+    "hvp",
+    "jacobian",
+    "jit",
+    "jvp",
+    "log_softmax",
+    "logsumexp",
+    "name",
+    "one_blas_thread",
+    "primitive",
+    "scan",
+    "softmax",
+    "stop_gradient",
+    "tree",
+    "typing",
+    "value_and_grad",
+    "vjp",
+    "vmap",
+]

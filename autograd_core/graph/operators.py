@@ -1,0 +1,96 @@
+"""Python's operators on a Tensor. Each does what its ufunc does, with a short cut for speed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from autograd_core.graph.dispatch import REGISTRY
+from autograd_core.typing import Array, ArrayLike
+
+if TYPE_CHECKING:
+    from autograd_core.graph.tensor import Tensor
+
+    Operator = Callable[[Any, ArrayLike], Tensor]
+
+# A failing isinstance is slow enough to show in the time of a small gradient.
+PLAIN_TYPES = frozenset({np.ndarray, np.float64, float, int})
+
+
+def _unary(ufunc: np.ufunc) -> Callable[[Any], Tensor]:
+    return lambda self: REGISTRY[ufunc](self)
+
+
+def _binary(ufunc: np.ufunc, reflected: bool = False) -> Operator:
+    def operate(self: Any, other: Any) -> Tensor:
+        implementation = REGISTRY[ufunc]
+        node = self.node
+        trace = node.trace
+        # In scalar code, the general path's search for the innermost trace is much of the work.
+        if trace.direct and hasattr(implementation, "pullback"):
+            plain = type(other) in PLAIN_TYPES
+            if plain or (isinstance(other, Operators) and other.node.trace is trace):
+                second = other if plain else other.node
+                if reflected:
+                    return trace.record_pair(implementation, second, node)
+                return trace.record_pair(implementation, node, second)
+        return implementation(other, self) if reflected else implementation(self, other)
+
+    return operate
+
+
+def _arithmetic(ufunc: np.ufunc) -> tuple[Operator, Operator, Operator]:
+    """The operator, its reflection, and its form in place."""
+    operate = _binary(ufunc)
+
+    def update(self: Tensor, other: ArrayLike) -> Tensor:
+        result = operate(self, other)
+        # Like NumPy's, scalars are immutable: `total += x` rebinds the name.
+        return self._receive(result) if self.node.shape else result
+
+    return operate, _binary(ufunc, reflected=True), update
+
+
+def _comparison(ufunc: np.ufunc) -> Callable[[Any, ArrayLike], Array]:
+    return _binary(ufunc)
+
+
+def _equality(ufunc: np.ufunc) -> Callable[[object, object], Any]:
+    def compare(self: object, other: object) -> Any:
+        if other is None or isinstance(other, str):
+            return NotImplemented
+        return ufunc(self, other)
+
+    return compare
+
+
+class Operators:
+    __slots__ = ()
+    node: Any
+
+    __add__, __radd__, __iadd__ = _arithmetic(np.add)
+    __sub__, __rsub__, __isub__ = _arithmetic(np.subtract)
+    __mul__, __rmul__, __imul__ = _arithmetic(np.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _arithmetic(np.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic(np.floor_divide)
+    __mod__, __rmod__, __imod__ = _arithmetic(np.remainder)
+    __pow__, __rpow__, __ipow__ = _arithmetic(np.power)
+    __matmul__, __rmatmul__, __imatmul__ = _arithmetic(np.matmul)
+    __and__, __rand__, __iand__ = _arithmetic(np.bitwise_and)
+    __or__, __ror__, __ior__ = _arithmetic(np.bitwise_or)
+    __xor__, __rxor__, __ixor__ = _arithmetic(np.bitwise_xor)
+    __lshift__, __rlshift__, __ilshift__ = _arithmetic(np.left_shift)
+    __rshift__, __rrshift__, __irshift__ = _arithmetic(np.right_shift)
+    __eq__, __ne__ = _equality(np.equal), _equality(np.not_equal)
+    __lt__, __le__ = _comparison(np.less), _comparison(np.less_equal)
+    __gt__, __ge__ = _comparison(np.greater), _comparison(np.greater_equal)
+    __neg__, __pos__ = _unary(np.negative), _unary(np.positive)
+    __abs__, __invert__ = _unary(np.absolute), _unary(np.invert)
+
+    def __divmod__(self, other: ArrayLike) -> tuple[Tensor, Tensor]:
+        return self.__floordiv__(other), self.__mod__(other)
+
+    def __rdivmod__(self, other: ArrayLike) -> tuple[Tensor, Tensor]:
+        return self.__rfloordiv__(other), self.__rmod__(other)
