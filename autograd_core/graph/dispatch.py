@@ -36,6 +36,10 @@ class Hooks:
     setitem: Callable[[Tensor, object, ArrayLike], None]
     backward: Callable[[Tensor, ArrayLike | None], None]
     ufunc_with_options: Function
+    # For calls in which a Tensor meets labelled data.
+    labelled_ufunc: Function
+    labelled_function: Callable[[Function, tuple, dict, Tensor], Any]
+    keeping_labels: Callable[[Function, object], Any]
 
 
 HOOKS = Hooks()

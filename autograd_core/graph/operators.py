@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from autograd_core.graph.dispatch import REGISTRY
+from autograd_core.graph.dispatch import HOOKS, REGISTRY
+from autograd_core.graph.labels import HAS_LABELS
 from autograd_core.typing import Array, ArrayLike
 
 if TYPE_CHECKING:
@@ -20,22 +21,26 @@ PLAIN_TYPES = frozenset({np.ndarray, np.float64, float, int})
 
 
 def _unary(ufunc: np.ufunc) -> Callable[[Any], Tensor]:
-    return lambda self: REGISTRY[ufunc](self)
+    return lambda self: REGISTRY[ufunc](self) if self._unlabelled is None else ufunc(self)
 
 
 def _binary(ufunc: np.ufunc, reflected: bool = False) -> Operator:
     def operate(self: Any, other: Any) -> Tensor:
+        plain = type(other) in PLAIN_TYPES
+        if self._unlabelled is not None or (not plain and HAS_LABELS[type(other)]):
+            return HOOKS.labelled_ufunc(
+                ufunc, "__call__", *(self, other)[:: -1 if reflected else 1]
+            )
         implementation = REGISTRY[ufunc]
         node = self.node
         trace = node.trace
         # In scalar code, the general path's search for the innermost trace is much of the work.
-        if trace.direct and hasattr(implementation, "pullback"):
-            plain = type(other) in PLAIN_TYPES
-            if plain or (isinstance(other, Operators) and other.node.trace is trace):
-                second = other if plain else other.node
-                if reflected:
-                    return trace.record_pair(implementation, second, node)
-                return trace.record_pair(implementation, node, second)
+        alike = plain or (isinstance(other, Operators) and other.node.trace is trace)
+        if alike and trace.direct and hasattr(implementation, "pullback"):
+            second = other if plain else other.node
+            if reflected:
+                return trace.record_pair(implementation, second, node)
+            return trace.record_pair(implementation, node, second)
         return implementation(other, self) if reflected else implementation(self, other)
 
     return operate
@@ -48,7 +53,11 @@ def _arithmetic(ufunc: np.ufunc) -> tuple[Operator, Operator, Operator]:
     def update(self: Tensor, other: ArrayLike) -> Tensor:
         result = operate(self, other)
         # Like NumPy's, scalars are immutable: `total += x` rebinds the name.
-        return self._receive(result) if self.node.shape else result
+        if not self.node.shape:
+            return result
+        if HAS_LABELS[type(result)] and self._unlabelled is None:  # `array += series` is a Series
+            return HOOKS.keeping_labels(self._receive, result)
+        return self._receive(result)
 
     return operate, _binary(ufunc, reflected=True), update
 
@@ -58,10 +67,12 @@ def _comparison(ufunc: np.ufunc) -> Callable[[Any, ArrayLike], Array]:
 
 
 def _equality(ufunc: np.ufunc) -> Callable[[object, object], Any]:
-    def compare(self: object, other: object) -> Any:
+    operate = _binary(ufunc)
+
+    def compare(self: object, other: Any) -> Any:
         if other is None or isinstance(other, str):
             return NotImplemented
-        return ufunc(self, other)
+        return operate(self, other)
 
     return compare
 

@@ -1,11 +1,13 @@
 """Private copies of users' arrays, so that a later write cannot change a derivative."""
 
+import sys
 from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from autograd_core.graph.errors import UnsupportedError
+from autograd_core.graph.labels import library_of
 
 # Copies of at least this many bytes are shared between uses while the original is unchanged.
 WORTH_SHARING = 8192
@@ -21,24 +23,49 @@ FLOAT64 = np.dtype(np.float64)
 _shared: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()
 
 
+MASKED_ADVICE = (
+    "Tensors do not follow the mask of a masked array. Leave the masked elements out, with "
+    "a.compressed() or x[~a.mask], or use a.filled(np.nan) with np.nansum and its like."
+)
+
+
+def _holds_mask(data: object, masked: type) -> bool:
+    if not isinstance(data, list | tuple):
+        return isinstance(data, masked)
+    suspect = any(issubclass(kind, (list, tuple, masked)) for kind in set(map(type, data)))
+    return suspect and any(_holds_mask(item, masked) for item in data)
+
+
+def _converted(data: Any) -> np.ndarray:
+    if (ma := sys.modules.get("numpy.ma")) and _holds_mask(data, ma.MaskedArray):
+        raise UnsupportedError(MASKED_ADVICE)
+    if isinstance(data, np.matrix):
+        raise UnsupportedError(
+            "np.matrix has its own arithmetic, which Tensors do not follow. Use np.asarray."
+        )
+    array = np.asarray(data)
+    # A DataFrame has no common dtype for nullable columns, or for truth values beside numbers.
+    is_frame = array.dtype.kind == "O" and array.ndim == 2 and library_of(type(data)) == "pandas"
+    if is_frame and all(dtype.kind in "fiub" for dtype in data.dtypes):
+        return data.to_numpy(float, na_value=np.nan)
+    return array
+
+
 def as_array(data: Any) -> np.ndarray:
     """`data` as a real NumPy array in native byte order, or an error that says what it is."""
     if type(data) is not np.ndarray:
-        if isinstance(data, np.matrix) or type(data).__name__ == "MaskedArray":
-            raise UnsupportedError(
-                f"{type(data).__name__} has its own arithmetic, which Tensors do not follow. "
-                "Convert it with np.asarray (or .filled for a masked array)."
-            )
-        data = np.asarray(data)
+        data = np.asarray(data) if type(data) in (float, np.float64) else _converted(data)
     if data.dtype is FLOAT64:
         return data
     kind = data.dtype.kind
     if kind == "c":
         raise UnsupportedError("Complex numbers are not supported; use real and imaginary parts.")
     if kind not in "fiub":
+        # A plain cast to float would read NaT as -9e18.
         raise UnsupportedError(
-            f"Expected real numbers, but got data of dtype {data.dtype}: {data!r:.80}. "
-            "Convert it with np.asarray(data, dtype=float)."
+            f"Expected real numbers, but got data of dtype {data.dtype}: {data!r:.80}. Convert it "
+            "to floats with NaN for what is missing; for times, use "
+            "(times - start) / np.timedelta64(1, 'D')."
         )
     return data if data.dtype.isnative else data.astype(data.dtype.newbyteorder("="))
 

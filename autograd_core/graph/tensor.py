@@ -10,11 +10,12 @@ import numpy as np
 
 from autograd_core.graph.dispatch import HOOKS, REGISTRY, TAKE_LIKE, load_all, lookup, spelling
 from autograd_core.graph.errors import ConversionError, UnknownValueError, UnsupportedError
+from autograd_core.graph.labels import HAS_LABELS, calling_library, is_pandas_writing_in_place
 from autograd_core.graph.methods import ArrayMethods
 from autograd_core.graph.node import Node
 from autograd_core.graph.operators import PLAIN_TYPES as PLAIN_TYPES
 from autograd_core.graph.operators import Operators
-from autograd_core.graph.snapshot import as_array
+from autograd_core.graph.snapshot import MASKED_ADVICE, as_array
 from autograd_core.typing import Array, ArrayLike, DType, Function, Shape
 
 _new = object.__new__
@@ -28,6 +29,8 @@ def handle(node: Node) -> Tensor:
 
 def as_float(data: ArrayLike) -> Any:
     """`data` as a Tensor or NumPy value of floats: integers become float64, float32 stays."""
+    if HAS_LABELS[type(data)]:
+        return HOOKS.keeping_labels(as_float, data)
     # A new handle, so that a captured Python float becomes a float64 as a real one does.
     array = handle(data.node) if isinstance(data, Tensor) else as_array(data)
     return array if array.dtype.kind == "f" else array.astype(np.float64)
@@ -58,13 +61,13 @@ class Tensor(Operators, ArrayMethods):
     __slots__ = ("_rows", "node")
     node: Node
     _rows: Any  # set only if this turns into a numpy_api.filling.Filling
-
-    # Makes `series * tensor` come here rather than convert the Tensor.
-    __pandas_priority__ = 5000
+    _unlabelled: Tensor | None = None  # set only in a numpy_api.labelled.Labelled
 
     def __new__(cls, value: ArrayLike, name: str | None = None) -> Tensor:
         if not hasattr(HOOKS, "backward"):
             load_all(until=lambda: hasattr(HOOKS, "backward"))
+        if HAS_LABELS[type(value)]:
+            return HOOKS.keeping_labels(lambda values: HOOKS.variable(values, name), value)
         return HOOKS.variable(value, name)
 
     @property
@@ -168,7 +171,20 @@ class Tensor(Operators, ArrayMethods):
         self[...] = result
         return self
 
+    @property
+    def __pandas_priority__(self) -> int:
+        """Higher than pandas' own, so that `series * t` comes here rather than convert t."""
+        if is_pandas_writing_in_place():
+            raise ConversionError(
+                "pandas cannot write a Tensor into a Series or DataFrame. Use `a = a + t` in "
+                "place of `a += t`."
+            )
+        return 5000
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
+        for arg in (*args, *options.get("out", ())) if options else args:
+            if HAS_LABELS[type(arg)]:
+                return HOOKS.labelled_ufunc(ufunc, method, *args, **options)
         if method == "__call__" and not options:
             return (REGISTRY.get(ufunc) or lookup(ufunc))(*args)
         key = ufunc if method == "__call__" else (ufunc, method)
@@ -183,11 +199,17 @@ class Tensor(Operators, ArrayMethods):
     def __array_function__(
         self, function: Function, types: object, args: tuple, options: dict
     ) -> Any:
+        for arg in (*args, *options.values()) if options else args:
+            if HAS_LABELS[type(arg)]:
+                return HOOKS.labelled_function(function, args, options, self)
+        return self._call(function, args, options)
+
+    def _call(self, function: Function, args: tuple, options: dict) -> Any:
         implementation = lookup(function)
         if "out" in options:
             options = dict(options)
             _require_receiver(out := options.pop("out"))
-            result = self.__array_function__(function, types, args, options)
+            result = self._call(function, args, options)
             if out is not None and out.shape != np.shape(result):
                 raise ValueError(f"out has shape {out.shape}, but should have {np.shape(result)}.")
             return result if out is None else out._receive(result)
@@ -204,6 +226,13 @@ class Tensor(Operators, ArrayMethods):
             ) from None
 
     def _conversion_error(self, target: str) -> TypeError:
+        if (library := calling_library()) == "numpy.ma":
+            return UnsupportedError(MASKED_ADVICE)
+        if library:
+            return ConversionError(
+                f"{library} converts a Tensor here, which would lose its graph. Call .to_numpy() "
+                "on the data first, as in `frame.to_numpy() @ t`, and keep Tensors out of tables."
+            )
         return ConversionError(
             f"Converting a Tensor to {target} would lose its graph. Use NumPy's functions "
             "(np.exp, not math.exp; A @ t, not A.dot(t)), np.stack([...]) or "
@@ -212,7 +241,7 @@ class Tensor(Operators, ArrayMethods):
         )
 
     def __array__(self, dtype: DType | None = None, copy: bool | None = None) -> np.ndarray:
-        if self.dtype.kind != "f":
+        if self.dtype.kind != "f" and not calling_library():
             raise ConversionError(
                 "Under jit and vmap, a plain array cannot be indexed or filled by a Tensor. "
                 "Write np.asarray(a, like=t)[t] for a[t], or use np.where."
@@ -283,6 +312,8 @@ class Tensor(Operators, ArrayMethods):
 
 def _only_on_values(attribute: str) -> property:
     def read(self: Tensor) -> None:
+        if calling_library():
+            raise AttributeError(*self._conversion_error("an array").args)
         raise AttributeError(f"A Tensor has no attribute {attribute!r}, but its `.value` has.")
 
     return property(read)

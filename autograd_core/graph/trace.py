@@ -17,7 +17,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from autograd_core.graph.dispatch import HOOKS
 from autograd_core.graph.errors import ConversionError, EscapedError
+from autograd_core.graph.labels import HAS_LABELS
 from autograd_core.graph.naming import NAMED_DATA, name, name_of
 from autograd_core.graph.node import NO_PARAMS, Node
 from autograd_core.graph.primitive import CONSTANT, INPUT, RESULT, Primitive
@@ -86,6 +88,8 @@ class Trace:
 
     def input(self, data: Any) -> Tensor:
         """A new leaf of this trace that holds a copy of `data`."""
+        if HAS_LABELS[type(data)]:
+            return HOOKS.keeping_labels(self.input, data)
         node = constant(data)
         node.primitive, node.trace = INPUT, self
         if isinstance(node.value, Tensor):

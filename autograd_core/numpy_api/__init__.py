@@ -11,6 +11,7 @@ from autograd_core.numpy_api import (  # noqa: F401
     joining,
     linalg,
     norms,
+    pandas_rules,
     polynomials,
     products,
     reductions,

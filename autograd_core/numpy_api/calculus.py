@@ -24,9 +24,11 @@ def _neighbours(a: Any, axis: int) -> tuple[Any, Any]:
 def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
     if n < 0:
         raise ValueError(f"The order of a difference cannot be negative, but is {n}.")
+    if n == 0:
+        return a
     a = operand(a)
     axis = normalize_axis_index(axis, a.ndim)
-    if n and (prepend is not None or append is not None):
+    if prepend is not None or append is not None:
         pieces = [operand(piece) for piece in (prepend, a, append) if piece is not None]
         edge = resized(a.shape, axis, 1)
         a = np.concatenate([piece if piece.ndim else expand(piece, edge) for piece in pieces], axis)

@@ -15,9 +15,9 @@ from autograd_core.ops.layout import permute, reduced_shape, reshape_to
 
 
 def operand(data: Any) -> Any:
-    """`data` as a Tensor or an ndarray. A list that holds Tensors is stacked."""
+    """`data` as a Tensor or an ndarray, without labels. A list that holds Tensors is stacked."""
     if isinstance(data, Tensor):
-        return data
+        return data if data._unlabelled is None else data._unlabelled
     if isinstance(data, list | tuple) and any(isinstance(x, Tensor) for x in flatten(data)[0]):
         return np.stack([operand(item) for item in data])
     return as_array(data)
@@ -40,7 +40,7 @@ def promoted(*items: Any) -> list[Any]:
 
 def axes_of(axis: Any, ndim: int) -> tuple[int, ...]:
     """NumPy's `axis` argument as sorted, non-negative axes."""
-    if axis is None:
+    if axis is None or (not ndim and axis in (0, -1)):
         return tuple(range(ndim))
     return tuple(sorted(normalize_axis_tuple(axis, ndim)))
 
