@@ -23,6 +23,11 @@ REGISTRY: dict[Key, Function] = {}
 # Functions that NumPy dispatches on their `like=` argument, which it then leaves out.
 TAKE_LIKE: set[Function] = set()
 
+# A result without axes is a scalar, unless it comes from a function that always makes an array,
+# or from one that passes on its argument's memory.
+GIVE_ARRAYS: set[Function] = set()
+GIVE_VIEWS: set[Function] = set()
+
 # Each fills in entries or hooks that need a heavy import, and so runs only when one is missed.
 LOADERS: list[Callable[[], object]] = []
 

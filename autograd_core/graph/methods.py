@@ -44,9 +44,8 @@ class ArrayMethods:
     choose = _method(np.choose)
     clip = _method(np.clip)
     compress = _method(lambda a, condition, axis=None: np.compress(condition, a, axis))
-    conj = _method(np.conj)
-    conjugate = _method(np.conjugate)
-    copy = _method(np.copy)
+    conj = conjugate = _method(np.real)  # unlike the ufunc, the method gives a real array itself
+    copy = _method(lambda a, order="C": np.astype(a, a.dtype))  # np.copy makes a scalar an array
     cumprod = _method(np.cumprod)
     cumsum = _method(np.cumsum)
     diagonal = _method(np.diagonal)

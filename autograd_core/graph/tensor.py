@@ -8,7 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from autograd_core.graph.dispatch import HOOKS, REGISTRY, TAKE_LIKE, load_all, lookup, spelling
+from autograd_core.graph.dispatch import (
+    GIVE_ARRAYS,
+    GIVE_VIEWS,
+    HOOKS,
+    REGISTRY,
+    TAKE_LIKE,
+    load_all,
+    lookup,
+    spelling,
+)
 from autograd_core.graph.errors import ConversionError, UnknownValueError, UnsupportedError
 from autograd_core.graph.labels import HAS_LABELS, calling_library, is_pandas_writing_in_place
 from autograd_core.graph.methods import ArrayMethods
@@ -27,12 +36,22 @@ def handle(node: Node) -> Tensor:
     return tensor
 
 
+def array_handle(node: Node) -> Tensor:
+    """A handle that stands for an array, and so can be written to, even if it has no axes."""
+    tensor = _new(Tensor if node.shape else _ArrayWithoutAxes)
+    tensor.node = node
+    return tensor
+
+
 def as_float(data: ArrayLike) -> Any:
     """`data` as a Tensor or NumPy value of floats: integers become float64, float32 stays."""
     if HAS_LABELS[type(data)]:
         return HOOKS.keeping_labels(as_float, data)
     # A new handle, so that a captured Python float becomes a float64 as a real one does.
-    array = handle(data.node) if isinstance(data, Tensor) else as_array(data)
+    if isinstance(data, Tensor):
+        array: Any = array_handle(data.node) if data._is_array else handle(data.node)
+    else:
+        array = as_array(data) if type(data) is np.ndarray else as_array(data)[()]
     return array if array.dtype.kind == "f" else array.astype(np.float64)
 
 
@@ -61,6 +80,7 @@ class Tensor(Operators, ArrayMethods):
     __slots__ = ("_rows", "node")
     node: Node
     _rows: Any  # set only if this turns into a numpy_api.filling.Filling
+    _is_array = False  # whether, even without axes, it stands for an array and not a scalar
     _unlabelled: Tensor | None = None  # set only in a numpy_api.labelled.Labelled
 
     def __new__(cls, value: ArrayLike, name: str | None = None) -> Tensor:
@@ -216,7 +236,7 @@ class Tensor(Operators, ArrayMethods):
         if function in TAKE_LIKE:
             options = {**options, "like": self}
         try:
-            return implementation(*args, **options)
+            result = implementation(*args, **options)
         except TypeError as error:
             if error.__traceback__ and error.__traceback__.tb_next:
                 raise
@@ -224,6 +244,11 @@ class Tensor(Operators, ArrayMethods):
             raise UnsupportedError(
                 f"{spelling(function)} does not support these arguments on Tensors: {error}"
             ) from None
+        if function in GIVE_VIEWS or not isinstance(result, Tensor) or result.shape:
+            return result
+        if result._is_array == (function in GIVE_ARRAYS):
+            return result
+        return array_handle(result.node) if function in GIVE_ARRAYS else handle(result.node)
 
     def _conversion_error(self, target: str) -> TypeError:
         if (library := calling_library()) == "numpy.ma":
@@ -308,6 +333,13 @@ class Tensor(Operators, ArrayMethods):
         if not self.shape and self.node.value is None:
             raise UnknownValueError("Under jit, vmap and checkpoint a number cannot be a dict key.")
         return object.__hash__(self)
+
+
+class _ArrayWithoutAxes(Tensor):
+    """Stands for `np.array(1.0)`, which `+=` changes, where it would replace a scalar."""
+
+    __slots__ = ()
+    _is_array = True
 
 
 def _only_on_values(attribute: str) -> property:

@@ -24,7 +24,7 @@ from autograd_core.graph.naming import NAMED_DATA, name, name_of
 from autograd_core.graph.node import NO_PARAMS, Node
 from autograd_core.graph.primitive import CONSTANT, INPUT, RESULT, Primitive
 from autograd_core.graph.snapshot import FLOAT64, as_array, snapshot
-from autograd_core.graph.tensor import Tensor, handle
+from autograd_core.graph.tensor import Tensor, array_handle, handle
 
 # Python's numbers stay as they are, so that they take the other operand's precision.
 _SCALAR_DTYPES: dict[type, np.dtype] = {
@@ -94,7 +94,8 @@ class Trace:
         node.primitive, node.trace = INPUT, self
         if isinstance(node.value, Tensor):
             self.direct = False
-        return handle(node)
+        is_array = type(data) is np.ndarray or getattr(data, "_is_array", False)
+        return array_handle(node) if is_array else handle(node)
 
     def owns(self, value: Any) -> bool:
         return isinstance(value, Tensor) and value.node.trace is self

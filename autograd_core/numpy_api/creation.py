@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_core.graph.dispatch import TAKE_LIKE, implements
+from autograd_core.graph.dispatch import GIVE_ARRAYS, TAKE_LIKE, implements
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.trace import trace_of
 from autograd_core.numpy_api.operands import fresh, operand
@@ -24,6 +24,7 @@ def alongside(data: Any, like: Tensor) -> Any:
 
 def _takes_like(*functions: Any) -> Callable[..., Any]:
     TAKE_LIKE.update(functions)
+    GIVE_ARRAYS.update(functions)
     return implements(*functions)
 
 
@@ -79,3 +80,4 @@ implements(np.zeros_like, np.empty_like)(
 )
 implements(np.ones_like)(lambda a, dtype=None, shape=None: full_like(a, 1, dtype, shape=shape))
 implements(np.copy)(lambda a, order="K": fresh(a))
+GIVE_ARRAYS.update([np.copy, np.empty_like, np.full_like, np.ones_like, np.zeros_like])

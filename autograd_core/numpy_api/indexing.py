@@ -163,6 +163,8 @@ def getitem(x: Any, key: Any) -> Any:
     selection = select(x.shape, key)
     if selection.arrays:
         return _gathered(_sliced(x, selection), selection)
+    if not selection.shape and not any(x is ... for x in (key if type(key) is tuple else (key,))):
+        return _sliced(x, selection)  # a scalar
     return view(
         x,
         lambda base, changed: _sliced(base, selection),

@@ -11,9 +11,10 @@ from autograd_core.graph.dispatch import implements
 from autograd_core.graph.errors import UnknownValueError, UnsupportedError
 from autograd_core.graph.tensor import as_float
 from autograd_core.numpy_api.creation import alongside
-from autograd_core.numpy_api.operands import fresh, known, operand, promoted
+from autograd_core.numpy_api.operands import known, operand, promoted
 from autograd_core.ops import determinant, linalg, spectral
-from autograd_core.ops.elementwise import cast, stop_gradient, where
+from autograd_core.ops.elementwise import Elementwise, cast, stop_gradient, unchanged, where
+from autograd_core.typing import Array
 
 
 class EighResult(NamedTuple):
@@ -147,6 +148,18 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = 1e-1
     return linalg.pinv(a, rtol=_rounding_level(a) if rtol is None else float(known(rtol)))[0]
 
 
+def _at_full_rank(misfit: Array, is_full: Array) -> Array:
+    if not np.all(is_full):
+        raise LinAlgError(
+            "lstsq gives no residuals for a matrix of deficient rank, but under jit and vmap "
+            "their shape is fixed. Compute them as np.sum((a @ x - b) ** 2, axis=0)."
+        )
+    return np.where(is_full, misfit, 0)
+
+
+_requiring_full_rank = Elementwise(_at_full_rank, unchanged, None, name="lstsq_residuals")
+
+
 @implements(np.linalg.lstsq)
 def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
     a, b = promoted(_matrices(a), as_float(operand(b)))
@@ -155,11 +168,12 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
     rtol = _rounding_level(a) if rcond is None else float(known(rcond))
     inverse, rank, _ = linalg.pinv(a, rtol=float(np.finfo(a.dtype).eps) if rtol < 0 else rtol)
     x = inverse @ b
-    try:
-        has_residuals = len(a) > a.shape[1] == known(rank)
-    except UnknownValueError:
-        has_residuals = len(a) > a.shape[1]
     misfit = np.atleast_1d(np.sum((a @ x - b) ** 2, axis=0))
+    has_residuals = len(a) > a.shape[1]
+    try:
+        has_residuals = has_residuals and known(rank) == a.shape[1]
+    except UnknownValueError:
+        misfit = _requiring_full_rank(misfit, rank == a.shape[1])
     return (
         x,
         misfit if has_residuals else misfit[:0],
@@ -177,7 +191,7 @@ def matrix_power(a: Any, n: int) -> Any:
     if n == 0:
         return alongside(np.broadcast_to(np.eye(a.shape[-1], dtype=a.dtype), a.shape), a)
     if n == 1:
-        return fresh(a)
+        return a
     even = matrix_power(a @ a, n // 2)
     return even @ a if n % 2 else even
 

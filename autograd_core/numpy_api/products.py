@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from autograd_core.graph.dispatch import implements
+from autograd_core.graph.dispatch import GIVE_ARRAYS, implements
 from autograd_core.graph.node import Shape
 from autograd_core.numpy_api.operands import promoted
 from autograd_core.ops.contraction import Labels, contract
@@ -57,6 +57,9 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     of_b = tuple(shared.get(axis, a.ndim + axis) for axis in range(b.ndim))
     of_out = tuple(label for label in of_a + of_b if label not in a_axes)
     return contract(a, b, labels=(of_a, of_b, of_out))
+
+
+GIVE_ARRAYS.update([np.tensordot, np.linalg.tensordot])
 
 
 @implements(np.dot)

@@ -65,7 +65,9 @@ def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: Any = 
     vectors = [operand(x) for x in xi]
     grids = np.meshgrid(*[np.empty(x.size, bool) for x in vectors], sparse=True, indexing=indexing)
     lines = [x.reshape(grid.shape) for x, grid in zip(vectors, grids, strict=True)]
-    return tuple(x.copy() for x in (lines if sparse else np.broadcast_arrays(*lines)))
+    return tuple(
+        x.copy() if copy else x for x in (lines if sparse else np.broadcast_arrays(*lines))
+    )
 
 
 @implements(stride_tricks.sliding_window_view)

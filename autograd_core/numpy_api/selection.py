@@ -1,17 +1,23 @@
 """Picking elements by position or by condition."""
 
+import functools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from autograd_core.graph.dispatch import implements
+from autograd_core.graph.dispatch import GIVE_ARRAYS, implements
 from autograd_core.graph.errors import ConversionError
+from autograd_core.graph.node import Node, walk
 from autograd_core.graph.tensor import Tensor
 from autograd_core.numpy_api.indexing import getitem
 from autograd_core.numpy_api.operands import flat_unless, fresh, known, operand
 from autograd_core.ops.elementwise import broadcast_shape, cast
 from autograd_core.ops.gathering import checked_index, gather, resized
+from autograd_core.typing import Array, ArrayLike, Function
+
+GIVE_ARRAYS.update([np.select, np.piecewise])
 
 
 def _integers(indices: Any) -> Any:
@@ -79,17 +85,44 @@ def choose(a: Any, choices: Any, *, mode: str = "raise") -> Any:
 
 @implements(np.piecewise)
 def piecewise(x: Any, condlist: Any, funclist: Sequence[Any], *args: Any, **kw: Any) -> Any:
-    """Each function sees the whole of x, and the results that are not chosen are discarded."""
     x = operand(x)
     single = not isinstance(condlist, list | tuple) and np.ndim(condlist) == x.ndim
-    conditions = [condlist] if single else list(condlist)
-    if len(funclist) - len(conditions) not in (0, 1):
+    conditions = [cast(operand(each), bool) for each in ([condlist] if single else condlist)]
+    if len(funclist) == len(conditions) + 1:
+        conditions.append(~functools.reduce(operator.or_, conditions))
+    elif len(funclist) != len(conditions):
         raise ValueError(f"{len(conditions)} conditions need as many functions, or one more")
-    with np.errstate(all="ignore"):
-        pieces = [each(x, *args, **kw) if callable(each) else each for each in funclist]
-    default = pieces.pop() if len(pieces) > len(conditions) else 0
-    chosen = select(conditions[::-1], pieces[::-1], default)
-    return cast(chosen + np.zeros(x.shape, x.dtype), x.dtype)
+    result = np.zeros(x.shape, x.dtype)
+    for condition, piece in zip(conditions, funclist, strict=True):
+        if callable(piece):
+            piece = _on_chosen(lambda part, f=piece: f(part, *args, **kw), x, condition)
+        result = np.where(condition, cast(operand(piece), x.dtype), result)
+    return result
+
+
+def _is_elementwise(result: Node, argument: Node) -> bool:
+    dependent = {argument}
+    for node in walk([result]):
+        if not dependent.isdisjoint(node.inputs):
+            dependent.add(node)
+    return all(node.primitive.elementwise for node in dependent - {argument})
+
+
+def _on_chosen(function: Function, x: Array, condition: Array) -> ArrayLike:
+    """An array that holds function(x[condition]) where the condition is true."""
+    if isinstance(condition, Tensor) and isinstance(x, Tensor):
+        # The condition is not known yet, but an elementwise function can be given all of x.
+        with np.errstate(all="ignore"):
+            whole = function(fresh(x))
+        if not isinstance(whole, Tensor) or _is_elementwise(whole.node, x.node):
+            return whole
+    chosen = np.broadcast_to(known(condition), x.shape)
+    if not chosen.any():
+        return 0
+    values = operand(function(x[chosen]))
+    return np.broadcast_to(values, (chosen.sum(),))[np.maximum(chosen.cumsum() - 1, 0)].reshape(
+        x.shape
+    )
 
 
 def writable(target: Any) -> Tensor:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from autograd_core.graph.dispatch import implements
+from autograd_core.graph.dispatch import GIVE_VIEWS, implements
 from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.handles.view import View, view
 from autograd_core.graph.node import Shape
@@ -16,6 +16,8 @@ from autograd_core.graph.tensor import Tensor
 from autograd_core.numpy_api.operands import axes_of, fresh, operand
 from autograd_core.ops.elementwise import broadcast_shape
 from autograd_core.ops.layout import expand, permute, reshape_to
+
+GIVE_VIEWS.update([np.reshape, np.squeeze, np.transpose, np.moveaxis, np.broadcast_to])
 
 implements(np.shape)(lambda a: a.shape)
 implements(np.ndim)(lambda a: a.ndim)

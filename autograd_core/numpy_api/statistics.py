@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from autograd_core.graph.dispatch import implements
+from autograd_core.graph.dispatch import GIVE_ARRAYS, implements
 from autograd_core.graph.tensor import as_float
 from autograd_core.numpy_api import reductions
 from autograd_core.numpy_api.operands import fresh, operand
@@ -127,6 +127,9 @@ def cov(
     freedom = np.maximum(total - ddof * np.sum(weights * trust) / total, 0)
     centred = data - mean
     return np.squeeze(centred @ (centred * weights).T / freedom)[()]
+
+
+GIVE_ARRAYS.add(np.cov)
 
 
 @implements(np.corrcoef)

@@ -6,9 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from autograd_core.graph.dispatch import HOOKS, REGISTRY, implements, lookup, spelling
+from autograd_core.graph.dispatch import (
+    GIVE_ARRAYS,
+    GIVE_VIEWS,
+    HOOKS,
+    REGISTRY,
+    implements,
+    lookup,
+    spelling,
+)
 from autograd_core.graph.errors import UnsupportedError
-from autograd_core.graph.tensor import as_float
+from autograd_core.graph.tensor import Tensor, array_handle, as_float
 from autograd_core.numpy_api.operands import fresh, operand, weak_operand
 from autograd_core.ops import arithmetic, elementwise, kinks, transcendental
 from autograd_core.ops.elementwise import Elementwise, cast
@@ -20,6 +28,9 @@ def register_ufuncs(module: ModuleType) -> None:
         if isinstance(primitive, Elementwise) and isinstance(primitive.function, np.ufunc):
             REGISTRY[primitive.function] = primitive
 
+
+GIVE_ARRAYS.add(np.where)
+GIVE_VIEWS.update([np.real, np.real_if_close, np.astype])
 
 register_ufuncs(arithmetic)
 register_ufuncs(transcendental)
@@ -69,7 +80,10 @@ def where(condition: Any, *choices: Any) -> Any:
 
 @implements(np.astype)
 def astype(x: Any, dtype: Any, copy: bool = True) -> Any:
-    return fresh(cast(x, dtype)) if copy else cast(x, dtype)
+    if not copy and x.dtype == dtype:
+        return x
+    result = fresh(cast(x, dtype))
+    return array_handle(result.node) if x._is_array and isinstance(result, Tensor) else result
 
 
 @implements(np.clip)

@@ -147,3 +147,28 @@ def test_bad_arguments_raise_what_numpy_raises(function):
         function(X)
     with pytest.raises(numpys.type):
         function(ag.Tensor(X))
+
+
+def test_axis_0_of_a_scalar():
+    assert ag.grad(lambda x: np.max(x, axis=0) * np.sum(x, axis=-1))(np.array(3.0)) == 6
+
+
+def test_piecewise_gives_each_function_only_its_elements():
+    def centred(x):
+        return np.piecewise(x, [x > 0], [lambda part: part - part.mean(), np.square])
+
+    x = np.array([1.0, -3.0, 5.0])
+    np.testing.assert_allclose(
+        ag.jacobian(centred)(x), [[0.5, 0, -0.5], [0, -6, 0], [-0.5, 0, 0.5]]
+    )
+    with pytest.raises(ag.UnknownValueError):
+        ag.vmap(centred)(x[None])
+
+
+def test_the_residuals_of_lstsq_are_not_made_up_at_a_deficient_rank():
+    stack, b = np.array([np.eye(3, 2), np.ones((3, 2))]), np.array([1.0, 2.0, 3.0])
+    np.testing.assert_allclose(ag.vmap(lambda a: np.linalg.lstsq(a, b)[0])(stack), [[1, 2], [1, 1]])
+    residuals = ag.vmap(lambda a: np.linalg.lstsq(a, b)[1])
+    np.testing.assert_allclose(residuals(stack[:1]), [[9]])
+    with pytest.raises(np.linalg.LinAlgError, match="deficient rank"):
+        residuals(stack)

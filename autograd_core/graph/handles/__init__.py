@@ -8,6 +8,6 @@ _move_to(node)  make `node` the contents, of this Tensor and of all that share i
 _detached()     a second handle on the current contents, which later writes do not move
 _layout()       an array with the strides that NumPy would have given this Tensor
 
-Here are `Variable`, which users make, and `View`. `numpy_api.filling` has one more, which
-needs primitives.
+Here are `Variable`, which users make, and `View`. `numpy_api` has `Filling`, for
+arrays written row by row, and `Labelled`, for pandas.
 """

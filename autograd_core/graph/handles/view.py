@@ -18,6 +18,7 @@ class View(Tensor):
     """
 
     __slots__ = ("_base", "_node", "_read", "_root", "_source", "_write")
+    _is_array = True
     _base: Tensor
     _node: Node
     # The end of the chain of bases, and the node that it held when this view was last read.
@@ -59,7 +60,7 @@ class View(Tensor):
 def view(base: Any, read: Callable[..., Any], write: Callable[[Tensor, Tensor], Tensor]) -> Any:
     """`read(base)` as a view. `read`'s second argument says whether the base has changed."""
     contents = read(base, False)
-    if not isinstance(contents, Tensor) or not contents.node.shape or not base.shape:
+    if not isinstance(contents, Tensor) or not (base.shape or base._is_array):
         return contents
     made = object.__new__(View)
     made._root = base._root if isinstance(base, View) else base
