@@ -15,7 +15,7 @@ from mlp.optimizers.marquardt import Solver
 
 
 class Covariance(Protocol):
-    """A⁻¹, as a dataclass of arrays and lists of arrays, which is how `mlp.save` writes it."""
+    """A⁻¹."""
 
     structure: ClassVar[str]
 

@@ -1,6 +1,8 @@
 """Saving and loading."""
 
 import json
+import tracemalloc
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -110,3 +112,111 @@ def test_what_cannot_be_saved_says_why(tmp_path):
         mlp.save(np.ones(3), tmp_path / "model.npz")
     with pytest.raises(ValueError, match="pickle"):
         mlp.save(mlp.MLPRegressor((3,), np.sin, max_iter=1).fit(*table(40)), tmp_path / "model.npz")
+
+
+def test_a_version_1_file_keeps_adams_memory():
+    model = mlp.load(FIXTURES / "version_1_adam.npz").set_params(early_stopping=False)
+    before = model._progress.state["beta_1_power"]
+    assert model.partial_fit(*table(40))._progress.state["beta_1_power"] == 0.9 * before < 0.9
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.npz")), ids=lambda path: path.stem)
+def test_saving_a_version_1_model_again_loses_and_renames_nothing(path, tmp_path):
+    def leaves(node, members, place=()):
+        if isinstance(node, dict) and "array" in node:
+            node = members[node["array"]].tolist()
+        if not isinstance(node, dict | list):
+            return {(place, node)}
+        items = node.items() if isinstance(node, dict) else enumerate(node)
+        return set().union(*(leaves(item, members, (*place, key)) for key, item in items))
+
+    mlp.save(mlp.load(path), tmp_path / "again.npz")
+    assert leaves(*contents(path)) <= leaves(*contents(tmp_path / "again.npz"))
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o640, 0o666, 0o400])
+def test_saving_keeps_the_mode_and_follows_links(model, tmp_path, mode):
+    (tmp_path / "models").mkdir()
+    target, link = tmp_path / "models" / "first.npz", tmp_path / "latest.npz"
+    link.symlink_to("models/first.npz")
+    mlp.save(model, link)
+    target.write_bytes(b"old")
+    target.chmod(mode)
+    mlp.save(model, link)
+    assert link.is_symlink()
+    assert target.stat().st_mode & 0o777 == mode
+    assert mlp.load(target).noise_std_ == model.noise_std_
+
+
+def test_a_new_file_gets_the_usual_mode(model, tmp_path):
+    mlp.save(model, tmp_path / "model.npz")
+    (tmp_path / "other").touch()
+    assert len({path.stat().st_mode for path in tmp_path.iterdir()}) == 1
+
+
+def contents(path):
+    with np.load(path) as file:
+        members = dict(file)
+    return json.loads(members.pop("header").item()), members
+
+
+@pytest.mark.parametrize("structure", ["dense", "kernel", "kronecker"])
+@pytest.mark.parametrize(
+    "spoil", [lambda x: x[..., :-1], lambda x: x[None], lambda x: x.astype(str)], ids="123"
+)
+def test_any_array_that_does_not_fit_the_network_is_refused(structure, spoil, tmp_path):
+    header, members = contents(FIXTURES / f"version_1_{structure}.npz")
+    for name, array in members.items():
+        np.savez(tmp_path / "bad.npz", header=json.dumps(header), **members | {name: spoil(array)})
+        with pytest.raises(ValueError, match="not a model"):
+            mlp.load(tmp_path / "bad.npz")
+
+
+@pytest.mark.parametrize(
+    "old, new",
+    [
+        ("[3, 3, 3]", "[3, 1000000000000, 3]"),
+        ('"n_features_in_": 2', '"n_features_in_": 1000000000000'),
+        ('"n_outputs_": 3', '"n_outputs_": 2'),
+        ('["a", "b"]', '["a", "b", "c"]'),
+        ('"high", ', ""),
+        ('"categorical"', '"poisson"'),
+        ('"rows": 20.0', '"rows": "many"'),
+        ('"by_evidence"', '"other"'),
+        ('"array_1"', '"array_0"'),
+        pytest.param('"n_iter": 29', '"n_iter": ' + "[" * 100_000, id="nested"),
+    ],
+)
+def test_a_header_that_contradicts_itself_is_refused(old, new, tmp_path):
+    header, members = contents(FIXTURES / "version_1_kronecker.npz")
+    np.savez(tmp_path / "bad.npz", header=json.dumps(header).replace(old, new), **members)
+    with pytest.raises(ValueError, match="not a model"):
+        mlp.load(tmp_path / "bad.npz")
+
+
+@pytest.mark.parametrize("member", ["header.npy", "array_0.npy"])
+@pytest.mark.parametrize("length, written", [(10**11, 0), (-1, 0), (2**22, 2**25)])
+def test_a_huge_member_is_refused_without_being_read(member, length, written, tmp_path):
+    with (
+        zipfile.ZipFile(FIXTURES / "version_1_dense.npz") as good,
+        zipfile.ZipFile(tmp_path / "bad.npz", "w", zipfile.ZIP_DEFLATED) as bad,
+    ):
+        for name in set(good.namelist()) - {member}:
+            bad.writestr(name, good.read(name))
+        with bad.open(member, "w") as file:
+            description = {"descr": "<f8", "fortran_order": False, "shape": (length,)}
+            np.lib.format.write_array_header_1_0(file, description)
+            file.write(bytes(written))
+    tracemalloc.start()
+    with pytest.raises(ValueError, match="not a model"):
+        mlp.load(tmp_path / "bad.npz")
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 2**22
+
+
+def test_a_file_that_was_compressed_still_opens(tmp_path):
+    original = FIXTURES / "version_1_dense.npz"
+    header, members = contents(original)
+    np.savez_compressed(tmp_path / "small.npz", header=json.dumps(header), **members)
+    assert mlp.load(tmp_path / "small.npz").noise_std_ == mlp.load(original).noise_std_
