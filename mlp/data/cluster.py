@@ -4,6 +4,7 @@ import copy
 import functools
 import math
 import operator
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,6 +19,22 @@ from mlp.data import rows
 
 # Partial sums are added this many at a time, in an order that no scheduling can change.
 FAN_IN = 8
+
+
+def as_array(collection: Any, check: Callable[[np.ndarray], None]) -> da.Array:
+    """A Dask array, Series or DataFrame as an array, whose chunks are checked as they are read."""
+    if hasattr(collection, "to_dask_array"):
+        with warnings.catch_warnings():
+            # Strings and nullable numbers become objects, which is what is wanted.
+            warnings.filterwarnings("ignore", "Dask currently has limited support")
+            collection = collection.to_dask_array()
+    empty = np.empty((0,) * collection.ndim, collection.dtype)
+    return collection.map_blocks(functools.partial(_checked, check), meta=empty)
+
+
+def _checked(check: Callable[[np.ndarray], None], chunk: np.ndarray) -> np.ndarray:
+    check(chunk)
+    return np.asarray(chunk)
 
 
 def with_known_rows(array: Any) -> da.Array:

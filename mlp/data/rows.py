@@ -1,13 +1,17 @@
 """Sums and maps over blocks of rows: the one route to data in memory, on disk or on a cluster."""
 
+import copy
 import functools
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
 import autograd_core as ag
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 # What one block's intermediate arrays may hold: 32 MB.
 BLOCK_FLOATS = 2**22
@@ -21,6 +25,39 @@ def block_rows_for(floats_per_row: int, budget: int = 0) -> int:
 def is_lazy(array: Any) -> bool:
     """Whether this is a Dask collection. Nobody can hold one without having imported Dask."""
     return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(array)
+
+
+def paired(*columns: Any) -> Sequence[Any]:
+    """The same data, with row n of each still belonging together if Dask has shuffled them."""
+    if not any(map(is_lazy, columns)):
+        return columns
+    from mlp.data import shuffles
+
+    return shuffles.paired(columns)
+
+
+def keeps_index(method: Callable[P, T]) -> Callable[P, T]:
+    """For a method with a result for each row of its argument X, which Dask may have shuffled.
+
+    Such rows have no fixed order, so an array of results could not be matched with them.
+    The results are then a Dask Series or DataFrame with X's index.
+    """
+    position = method.__code__.co_varnames.index("X")
+
+    @functools.wraps(method)
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
+        result = method(*args, **kwargs)
+        X = args[position] if position < len(args) else kwargs["X"]
+        if not (is_lazy(X) and hasattr(X, "map_partitions")):
+            return result
+        from mlp.data import shuffles
+
+        # A lazy result belongs to the model and the weights as they are now.
+        named: dict[str, Any] = dict(zip(method.__code__.co_varnames, args, strict=False)) | kwargs
+        others = {name: copy.copy(value) for name, value in named.items() if name != "X"}
+        return shuffles.with_index(result, functools.partial(method, **others), X)
+
+    return wrapper
 
 
 def keeps_rows_apart(function: Callable[..., Any], *samples: np.ndarray) -> bool:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import autograd_core as ag
-from mlp.data.rows import block_rows_for, is_lazy, keeps_rows_apart, sum_rows
+from mlp.data.missing import require_numbers
+from mlp.data.rows import block_rows_for, is_lazy, keeps_rows_apart, paired, sum_rows
 from mlp.model import loss as errors
 from mlp.model.likelihoods import BERNOULLI, CATEGORICAL, GAUSSIAN, LIKELIHOODS, POISSON
 
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
     from mlp.model.network import Network
 
 FLOAT = np.dtype(float)
-# A larger array that needs no conversion is read where it lies.
+# A larger array is read where it lies, if it is read-only and needs no conversion.
 LARGEST_COPY_BYTES = 2**25
 
 
@@ -23,10 +25,9 @@ def as_floats(x: Any, name: str) -> Any:
     """x as a float64 array, without a copy if it is one. A Tensor stays as it is."""
     if (type(x) is np.ndarray and x.dtype is FLOAT) or isinstance(x, ag.Tensor):
         return x
-    if np.ma.is_masked(x):
-        raise ValueError(f"{name} has masked (missing) values; drop or fill them")
     if hasattr(x, "toarray"):
         raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
+    require_numbers(x, name)
     try:
         array = np.asarray(x)
         if array.dtype.kind not in "biufO":
@@ -72,7 +73,9 @@ def read_only(array: np.ndarray) -> np.ndarray:
 def as_rows(x: Any, name: str) -> Any:
     """x as an array of numbers. Data on disk or on a cluster are converted later, by blocks."""
     if is_lazy(x):
-        x = x.to_dask_array() if hasattr(x, "to_dask_array") else x
+        from mlp.data import cluster
+
+        x = cluster.as_array(x, partial(require_numbers, name=name))
     elif not isinstance(x, np.memmap):
         return as_floats(x, name)
     as_floats(np.empty(0, x.dtype), name)
@@ -110,6 +113,7 @@ def as_targets(t: Any, net: Network) -> Any:
 
 def as_data(net: Network, X: Any, t: Any, sample_weight: Any) -> tuple[tuple[Any, ...], float]:
     """Checked (X, t, sample_weight), and the sum of the rows' weights."""
+    X, t, sample_weight = paired(X, t, sample_weight)
     data = {"X": as_inputs(X, net.n_inputs), "t": as_targets(t, net)}
     if sample_weight is not None:
         data["sample_weight"] = as_rows(sample_weight, "sample_weight")
@@ -136,11 +140,11 @@ def as_data(net: Network, X: Any, t: Any, sample_weight: Any) -> tuple[tuple[Any
 
 
 def _keep(array: Any) -> Any:
-    """A private copy, so that the caller's later writes change nothing, unless it is too dear."""
+    """A private copy, so that the caller's later writes change nothing, unless none can come."""
     if not isinstance(array, np.ndarray):
         return array
     is_large_and_clean = array.nbytes > LARGEST_COPY_BYTES and array.flags.c_contiguous
-    stays = is_large_and_clean or isinstance(array, np.memmap)
+    stays = (is_large_and_clean and not array.flags.writeable) or isinstance(array, np.memmap)
     return read_only(array if stays else array.copy())
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -13,14 +13,22 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 import autograd_core as ag
-from mlp.data.rows import is_lazy, map_rows
+from mlp.data.rows import is_lazy, map_rows, paired
+from mlp.data.validation import read_only
 from mlp.estimators import search
 from mlp.estimators.committee import Committee, assess, assess_afterwards, input_slopes
 from mlp.estimators.descent import Minibatches, Progress, first_weights, train_on_all_rows
 from mlp.estimators.options import Options
 from mlp.estimators.sampling import KeptRows, as_counts
 from mlp.estimators.scaling import Scaler
-from mlp.estimators.tables import Columns, check_sample_weight, check_table, is_frame, same_rows
+from mlp.estimators.tables import (
+    Columns,
+    check_sample_weight,
+    check_table,
+    computed,
+    is_frame,
+    same_rows,
+)
 from mlp.model.network import Network
 from mlp.objective import Objective
 from mlp.optimizers.progress import progress_bar
@@ -30,6 +38,19 @@ def has_partial_fit(estimator: Options) -> bool:
     if estimator.solver in ("lm", "lbfgs"):
         raise AttributeError(f"partial_fit needs solver 'adam' or 'sgd', not {estimator.solver!r}")
     return True
+
+
+class ReadOnlyList(list):
+    """A fitted attribute that is worked out on each request, where a write would be lost."""
+
+    def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
+        raise TypeError("a fitted model's attributes are read-only; change a copy, or fit again")
+
+    __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse
+    append = clear = extend = insert = pop = remove = reverse = sort = _refuse
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return list, (list(self),)
 
 
 class BaseMLP(Options):
@@ -57,7 +78,7 @@ class BaseMLP(Options):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on arrays, DataFrames, sparse matrices, memory maps or Dask collections.
 
-        Whole-number sample weights count repeated rows; any others are relative.
+        Sample weights are relative: they count as (Σs)² / Σs² rows in all, whatever their scale.
         """
         self._validate_params()
         resumes = self.warm_start and self.__sklearn_is_fitted__()
@@ -114,6 +135,7 @@ class BaseMLP(Options):
             # If this fit fails, the old weights must not be left to predict on new scales.
             self.__dict__.pop("_committee", None)
             self.__dict__.pop("_stream", None)
+        X, y, sample_weight = paired(X, y, sample_weight)
         table = check_table(self, X, reset)
         if reset:
             self._columns = Columns.of(table)
@@ -124,6 +146,9 @@ class BaseMLP(Options):
             scaler = Scaler.of(X, weights, self._columns.require_finite)
             # A column that is constant in the first batch may yet vary.
             self._scaler = scaler.keeping_constants() if is_partial else scaler
+        elif np.isinf(self._scaler.spread).any():
+            later = Scaler.of(X, weights, self._columns.require_finite)
+            self._scaler = self._scaler.including(later)
         X = self._scaler.apply(X, self._columns.require_finite)
         t = self._scale_targets(t, weights, reset)
         net = Network(
@@ -200,6 +225,11 @@ class BaseMLP(Options):
         model = copy.copy(self) if is_lazy(X) else self
         return map_rows(method, (model, *args), [X], block_rows)
 
+    def _to_score(self, X: Any, y: Any, sample_weight: Any) -> list[Any]:
+        """The targets, the predictions and the weights, in memory and row for row."""
+        X, y, sample_weight = paired(X, y, sample_weight)
+        return computed(y, self.predict(X), check_sample_weight(sample_weight))
+
     def _scaled(self, X: Any) -> Any:
         self._columns.require_finite(X)
         return self._scaler(X)
@@ -240,12 +270,12 @@ class BaseMLP(Options):
     @property
     def shares_(self) -> np.ndarray:
         """Each combined start's share of the prediction, the one of most evidence first."""
-        return self._fitted().shares
+        return read_only(self._fitted().shares)
 
     @property
     def posteriors_(self) -> list[Any]:
         """Each combined start's `mlp.Posterior`, in standardised units."""
-        return self._fitted().assessment.posteriors
+        return ReadOnlyList(each.read_only() for each in self._fitted().assessment.posteriors)
 
     @property
     def effective_parameters_(self) -> float:
@@ -265,17 +295,17 @@ class BaseMLP(Options):
         """Each column's root-mean-square effect for one standard deviation, scaled to sum to 1."""
         squares = self._fitted().assessment.sensitivity * np.isfinite(self._scaler.spread)
         effects = np.sqrt(np.bincount(self._columns.sources, squares))
-        return effects / (effects.sum() or 1.0)
+        return read_only(effects / (effects.sum() or 1.0))
 
     @property
     def coefs_(self) -> list[np.ndarray]:
         """The best start's weight matrices, in the data's own units."""
-        return [W for W, _ in self._layers()]
+        return ReadOnlyList(read_only(W) for W, _ in self._layers())
 
     @property
     def intercepts_(self) -> list[np.ndarray]:
         """The best start's biases, in the data's own units."""
-        return [b for _, b in self._layers()]
+        return ReadOnlyList(read_only(b) for _, b in self._layers())
 
     def _layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
         (W, b), *others = self.network_.unpack(self._committee.weights[0].copy())

@@ -15,9 +15,9 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.validation import column_or_1d
 
 import autograd_core as ag
-from mlp.data.rows import is_lazy
+from mlp.data.missing import require_labels
+from mlp.data.rows import is_lazy, keeps_index
 from mlp.estimators.base import BaseMLP, has_partial_fit
-from mlp.estimators.tables import as_array, computed
 from mlp.evidence.posterior import variances
 from mlp.model.likelihoods import CATEGORICAL
 from mlp.model.network import Network
@@ -39,12 +39,14 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
     classes_: np.ndarray
     _is_multilabel: bool
 
+    @keeps_index
     def predict(self, X: Any) -> Any:
         """The likeliest class of each row, or 0 or 1 for each label."""
         if isinstance(X, ag.Tensor):
             raise TypeError("a class has no derivative; differentiate predict_proba instead")
         return self._map(MLPClassifier._labels, X)
 
+    @keeps_index
     def predict_proba(self, X: Any) -> Any:
         """A probability for each of `classes_`. Differentiable in X, and lazy on Dask."""
         return self._map(MLPClassifier._probabilities, X, uncertain=self._fitted().by_evidence)
@@ -56,9 +58,11 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that are predicted correctly."""
-        y, predicted, sample_weight = computed(y, self.predict(X), sample_weight)
+        y, predicted, sample_weight = self._to_score(X, y, sample_weight)
+        require_labels(y, "y")
         return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
+    @keeps_index
     def sensitivities(self, X: Any) -> Any:
         """∂probability/∂input at each row: (N, D) for the second of two classes, else (N, K, D).
 
@@ -156,8 +160,9 @@ def _between_rivals(logits: Any, covariance: Any) -> tuple[Any, Any]:
 
 def _read_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
     """A label for each row or a 0/1 matrix, and the classes."""
-    y = y.toarray() if sparse.issparse(y) else np.asarray(y)
+    y = y.toarray() if sparse.issparse(y) else y
     _require_present(y)
+    y = np.asarray(y)
     check_classification_targets(y)
     if type_of_target(y) == "multilabel-indicator":
         return y, np.arange(y.shape[1])
@@ -168,25 +173,19 @@ def _read_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
 def _read_lazy_labels(y: Any) -> tuple[Any, np.ndarray]:
     import dask
 
-    y = as_array(y)
+    from mlp.data.cluster import as_array
+
+    y = as_array(y, _require_present)
     if y.ndim == 2 and y.shape[1] > 1:
         return y, np.arange(y.shape[1])
     y = y[:, 0] if y.ndim == 2 else y
-    distinct = dask.compute(*map(dask.delayed(_distinct), y.to_delayed()))
+    distinct = dask.compute(*map(dask.delayed(np.unique), y.to_delayed()))
     return y, _read_labels(np.concatenate(distinct))[1]
 
 
-def _distinct(labels: Any) -> np.ndarray:
-    labels = np.asarray(labels)
-    _require_present(labels)
-    return np.unique(labels)
-
-
-def _require_present(labels: np.ndarray) -> None:
-    """Raise for NaN, infinity, None or pandas' NA."""
-    if labels.dtype == object and any(str(label) in ("None", "<NA>") for label in labels.flat):
-        raise ValueError("y contains missing labels (NaN); drop those rows")
-    assert_all_finite(labels, input_name="y")
+def _require_present(labels: Any) -> None:
+    require_labels(labels, "y")
+    assert_all_finite(np.asarray(labels), input_name="y")
 
 
 def _class_numbers(classes: np.ndarray, labels: Any) -> np.ndarray:

@@ -12,13 +12,12 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_array
 
-from mlp.data.rows import is_lazy
-from mlp.data.validation import require_finite
+from mlp.data.rows import keeps_index
+from mlp.data.validation import read_only, require_finite
 from mlp.estimators.base import BaseMLP, has_partial_fit
 from mlp.estimators.scaling import Scaler
-from mlp.estimators.tables import as_array, computed, is_frame
+from mlp.estimators.tables import as_numbers, as_text, is_frame, require_names
 from mlp.model.likelihoods import POISSON
 from mlp.model.network import Network
 
@@ -61,6 +60,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         "loss": [StrOptions({"squared_error", "poisson"})],
     }
 
+    @keeps_index
     def predict(self, X: Any, return_std: bool = False, include_noise: bool = True) -> Any:
         """The mean for each row, shaped as y was, and with `return_std` its standard deviation.
 
@@ -74,9 +74,12 @@ class MLPRegressor(RegressorMixin, BaseMLP):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of the predictions."""
-        y, predicted, sample_weight = computed(y, self.predict(X), sample_weight)
+        self._require_output_names(y)
+        y, predicted, sample_weight = self._to_score(X, y, sample_weight)
+        y = as_numbers(y, "y")
         return float(r2_score(y, predicted, sample_weight=sample_weight))
 
+    @keeps_index
     def sensitivities(self, X: Any) -> Any:
         """∂prediction/∂input at each row, in the data's units: (N, D), or (N, K, D) for K outputs.
 
@@ -96,7 +99,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         if self.network_.likelihood == POISSON:
             raise AttributeError("with loss='poisson' the noise's variance is the predicted mean")
         noise = np.sqrt(self._committee.assessment.noise_variance) * self._target_spread()
-        return float(noise[0]) if self._output_names is None else noise
+        return float(noise[0]) if self._output_names is None else read_only(noise)
 
     def _shaped(self, outputs: Any) -> Any:
         return outputs[:, 0] if self._output_names is None else outputs
@@ -124,17 +127,20 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         return "poisson" if self.loss == "poisson" else "gaussian"
 
     def _encode_targets(self, y: Any, reset: bool, classes: Any) -> Any:
-        if is_lazy(y):
-            t = as_array(y)
-        else:
-            t = check_array(y, ensure_2d=False, dtype=float, input_name="y", estimator=self)
+        t = as_numbers(y, "y")
         width = 1 if t.ndim == 1 else t.shape[1]
         if reset:
-            names = list(map(str, y.columns)) if is_frame(y) else list(range(width))
+            names = as_text(y.columns, "columns of y") if is_frame(y) else list(range(width))
             self.n_outputs_, self._output_names = width, None if t.ndim == 1 else names
         if width != self.n_outputs_:
             raise ValueError(f"y has {width} outputs, but the model has {self.n_outputs_}")
+        self._require_output_names(y)
         return t[:, None] if t.ndim == 1 else t
+
+    def _require_output_names(self, y: Any) -> None:
+        names = [name for name in getattr(self, "_output_names", None) or () if type(name) is str]
+        if is_frame(y) and len(y.columns) == len(names) > 1:
+            require_names(y.columns, names, "y")
 
     def _scale_targets(self, t: Any, sample_weight: Any, reset: bool) -> Any:
         check = partial(require_finite, name="y")

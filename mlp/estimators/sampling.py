@@ -49,21 +49,21 @@ class KeptRows:
 def as_counts(sample_weight: Any) -> Any:
     """Weights that add up to the number of observations, which the evidence takes literally.
 
-    Whole numbers count repeated rows. Any others are relative, and are scaled to add up to the
-    effective sample size (Σs)² / Σs².
+    Weights are relative, so they are scaled to add up to Kish's effective sample size (Σs)² / Σs².
     """
     if sample_weight is None:
         return None
-    total, squares, fractions, invalid = sum_rows(_weight_sums, [], [sample_weight], BLOCK_FLOATS)
+    total, invalid = sum_rows(_checked_sum, [], [sample_weight], BLOCK_FLOATS)
     if invalid:
         raise ValueError("sample_weight must be finite and not negative")
     if total == 0:
         raise ValueError("sample_weight is zero for every row; some weight must be positive")
-    if not fractions:
-        return sample_weight
-    return sample_weight * chunk_proof(total / squares, len(sample_weight))
+    # Dividing by a power of two is exact, and keeps the squares from overflowing or vanishing.
+    unit = np.ldexp(1.0, np.frexp(total)[1] - 1)
+    weights = sample_weight / unit
+    squares = sum_rows(lambda s: np.sum(s**2), [], [weights], BLOCK_FLOATS)
+    return weights * chunk_proof(total / unit / squares, len(weights))
 
 
-def _weight_sums(weights: np.ndarray) -> tuple[Any, ...]:
-    invalid = np.sum(~np.isfinite(weights) | (weights < 0))
-    return weights.sum(), np.sum(weights**2), np.sum(weights != np.round(weights)), invalid
+def _checked_sum(weights: np.ndarray) -> tuple[Any, ...]:
+    return weights.sum(), np.sum(~np.isfinite(weights) | (weights < 0))

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from mlp.data.rows import block_rows_for, blocks, map_rows, sum_rows
-from mlp.data.validation import LARGEST_COPY_BYTES
+from mlp.data.rows import block_rows_for, blocks, is_lazy, map_rows, sum_rows
+from mlp.data.validation import LARGEST_COPY_BYTES, read_only
 from mlp.estimators.tables import ONE_CHUNK_ROWS, chunk_proof
 
 # A column whose spread is this small a part of its size differs by rounding alone.
@@ -48,6 +48,13 @@ class Scaler:
         size = np.maximum(np.abs(self.centre), 1.0)
         return Scaler(self.centre, np.where(np.isinf(self.spread), size, self.spread))
 
+    def including(self, later: Scaler) -> Scaler:
+        """With a spread for each constant column that has other values in later rows."""
+        own = np.where(np.isinf(later.spread), 0.0, later.spread)
+        spread = np.hypot(own, later.centre - self.centre)
+        varies = np.isinf(self.spread) & (spread > CONSTANT * np.abs(self.centre))
+        return Scaler(self.centre, np.where(varies, spread, self.spread))
+
     def __call__(self, X: Any) -> Any:
         return (X - self.centre) / self.spread
 
@@ -55,7 +62,8 @@ class Scaler:
         """All the rows, checked and scaled: lazily on Dask, and a large memory map to a file."""
         block_rows = block_rows_for(2 * X.shape[1])
         if not isinstance(X, np.memmap) or X.nbytes <= LARGEST_COPY_BYTES:
-            return map_rows(_scaled, [self, check], [X], block_rows)
+            scaled = map_rows(_scaled, [self, check], [X], block_rows)
+            return scaled if is_lazy(scaled) else read_only(scaled)  # so that it needs no copy
         with tempfile.TemporaryFile() as file:
             for (block,) in blocks([X], block_rows):
                 file.write(_scaled(self, check, block).data)

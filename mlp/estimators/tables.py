@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import warnings
+import numbers
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,9 @@ from sklearn.utils.validation import check_array, check_consistent_length, valid
 
 import autograd_core as ag
 from mlp.data.memory import require_memory
+from mlp.data.missing import require_numbers, require_unmasked
 from mlp.data.rows import is_lazy
+from mlp.data.validation import as_rows
 
 # So few rows gain nothing from being spread, and in one chunk they are summed as in memory.
 ONE_CHUNK_ROWS = 30_000
@@ -35,6 +38,34 @@ def is_frame(X: Any) -> bool:
     return hasattr(X, "iloc") and X.ndim == 2
 
 
+def as_text(labels: Iterable[Hashable], what: str) -> list[str]:
+    """Column names or levels as they are recorded and saved."""
+    labels = list(labels)
+    texts = list(map(str, labels))
+    if len(set(texts)) < len(set(labels)):
+        twice = next(text for text in texts if texts.count(text) > 1)
+        raise ValueError(f"two {what} are both written {twice!r}; rename one of them")
+    return texts
+
+
+def _spellings(label: Hashable) -> list[str]:
+    """The text of the label and of those equal to it: a merge turns 1 into 1.0."""
+    if isinstance(label, numbers.Real) and float(label).is_integer():
+        whole = int(float(label))
+        return [str(each) for each in (label, whole, float(whole), bool(whole)) if each == label]
+    return [str(label)]
+
+
+def require_names(labels: Sequence[Hashable], names: Sequence[str], table: str) -> None:
+    """Raise unless the columns' labels, of any type, are the recorded names in their order."""
+    for position, (label, name) in enumerate(zip(labels, names, strict=True)):
+        if name not in _spellings(label):
+            raise ValueError(
+                f"the columns of {table} must have the same names, in the same order, as in fit; "
+                f"column {position} is {label!r}, but was {name}"
+            )
+
+
 @dataclass(frozen=True)
 class Columns:
     """Each column's name and, for a `category` column, its levels as text (otherwise None).
@@ -44,16 +75,18 @@ class Columns:
 
     names: list[str]
     levels: list[list[str] | None]
+    is_named: bool  # False if the names are only the positions of an array's columns
 
     @classmethod
     def of(cls, X: Any) -> Columns:
+        names = as_text(getattr(X, "columns", range(X.shape[1])), "columns of X")
         if not is_frame(X):
-            names = getattr(X, "columns", range(X.shape[1]))
-            return cls(list(map(str, names)), [None] * X.shape[1])
+            return cls(names, [None] * len(names), is_named=False)
         levels = [
-            list(map(str, dtype.categories)) if dtype == "category" else None for dtype in X.dtypes
+            as_text(dtype.categories, f"levels of column {name!r}") if dtype == "category" else None
+            for name, dtype in zip(names, X.dtypes, strict=True)
         ]
-        return cls(list(map(str, X.columns)), levels)
+        return cls(names, levels, is_named=True)
 
     @property
     def has_categories(self) -> bool:
@@ -74,13 +107,15 @@ class Columns:
 
     def encode(self, X: Any) -> Any:
         """The network's inputs. Dask stays lazy, and a memory map stays on disk."""
+        if is_frame(X) and (self.is_named or set(map(str, X.columns)) == set(self.names)):
+            require_names(X.columns, self.names, "X")
         if is_lazy(X) and is_frame(X):
             return X.map_partitions(self._encode_partition, meta=self._empty()).to_dask_array()
         if is_frame(X):
             return self._encode_frame(X)
         if self.has_categories:
             raise ValueError("the model was fitted with category columns, so X must be a DataFrame")
-        return X
+        return as_rows(X, "X") if is_lazy(X) else X
 
     def _empty(self) -> dict[int, type]:
         return dict.fromkeys(range(len(self.sources)), float)
@@ -127,13 +162,12 @@ def _text(name: Any, example: Any) -> ValueError:
 
 
 def _numbers(column: Any, name: str) -> np.ndarray:
-    if column.dtype.kind in "mMc":
-        raise ValueError(
-            f"column {name!r} of X has dtype {column.dtype}; convert it to real numbers, or drop it"
-        )
+    if column.dtype.kind == "c":
+        raise ValueError(f"column {name!r} of X is complex; convert it to real numbers, or drop it")
     if column.isna().any():
         raise _missing(name)
     if column.dtype.kind not in "biuf":
+        require_numbers(column, f"column {name!r} of X")
         for value in column:
             if isinstance(value, str | bytes):
                 raise _text(name, value)
@@ -144,8 +178,12 @@ def _one_hot(column: Any, name: str, levels: list[str]) -> np.ndarray:
     if column.isna().any():
         raise _missing(name)
     column = column.astype("category").cat.remove_unused_categories()
-    present = list(map(str, column.cat.categories))
-    if unknown := [level for level in present if level not in levels]:
+    known = set(levels)
+    present = [
+        next((text for text in _spellings(level) if text in known), str(level))
+        for level in column.cat.categories
+    ]
+    if unknown := [level for level in present if level not in known]:
         raise ValueError(
             f"column {name!r} of X has the category {unknown[0]!r}, which was not one of its "
             "categories in fit; drop those rows, or fit again with it"
@@ -160,33 +198,37 @@ def check_table(estimator: Any, X: Any, reset: bool) -> Any:
 
     Its values are checked for NaN later, a block at a time, wherever they lie.
     """
-    if is_lazy(X):
-        return _check_lazy(estimator, X, reset)
     if is_frame(X):
-        table = X
-        check_array(np.broadcast_to(0.0, X.shape), ensure_all_finite=False, estimator=estimator)
+        table, described = X, _without_rows(X)
+        if not is_lazy(X):
+            check_array(np.broadcast_to(0.0, X.shape), ensure_all_finite=False, estimator=estimator)
+        elif reset:
+            unknown = [name for name in X.select_dtypes("category") if not X[name].cat.known]
+            table = X.categorize(unknown) if unknown else X
+    elif is_lazy(X):
+        table, described = X, _as_matrix(estimator, np.zeros((1, *X.shape[1:]), X.dtype))
     else:
-        table = _as_matrix(estimator, X)
-    validate_data(estimator, X, reset=reset, skip_check_array=True)
+        table, described = _as_matrix(estimator, X), X
+    validate_data(estimator, described, reset=reset, skip_check_array=True)
     return table
 
 
-def _check_lazy(estimator: Any, X: Any, reset: bool) -> Any:
-    if is_frame(X):
-        validate_data(estimator, X._meta, reset=reset, skip_check_array=True)
-        unknown = [name for name in X.select_dtypes("category") if not X[name].cat.known]
-        return X.categorize(unknown) if reset and unknown else X
-    stand_in = _as_matrix(estimator, np.zeros((1, *X.shape[1:]), X.dtype))
-    validate_data(estimator, stand_in, reset=reset, skip_check_array=True)
-    return X
+def _without_rows(frame: Any) -> Any:
+    """What scikit-learn checks of a DataFrame: its width, and its names if all are strings."""
+    if not all(type(name) is str for name in frame.columns):
+        return np.empty((0, len(frame.columns)))
+    if not is_lazy(frame):
+        return frame
+    from dask.dataframe.utils import make_meta
+
+    return make_meta(frame)
 
 
 def _as_matrix(estimator: Any, X: Any) -> np.ndarray:
     if sparse.issparse(X):
         require_memory(2 * int(np.prod(X.shape)), "X as a dense matrix", "TruncatedSVD first")
         X = X.toarray()
-    if np.ma.is_masked(X):
-        X = X.astype(float).filled(np.nan)
+    require_unmasked(X, "X")
     options = {"ensure_all_finite": False, "estimator": estimator, "input_name": "X"}
     matrix = check_array(X, dtype=None, **options)
     if matrix.dtype.kind in "biuf":
@@ -194,17 +236,16 @@ def _as_matrix(estimator: Any, X: Any) -> np.ndarray:
     for (_, index), value in np.ndenumerate(np.asarray(X, dtype=object)):
         if isinstance(value, str | bytes):
             raise _text(getattr(X, "columns", range(index + 1))[index], value)
+    require_numbers(matrix, "X")
     return check_array(X, dtype=float, **options)
 
 
-def as_array(values: Any) -> Any:
-    """A Dask Series or DataFrame as a Dask array. Anything else stays as it is."""
-    if not hasattr(values, "to_dask_array"):
-        return values
-    with warnings.catch_warnings():
-        # String labels become objects, which is what is wanted.
-        warnings.filterwarnings("ignore", "Dask currently has limited support")
-        return values.to_dask_array()
+def as_numbers(values: Any, name: str) -> Any:
+    """Targets or weights as a vector or a matrix of numbers. Dask stays lazy."""
+    if is_lazy(values):
+        return as_rows(values, name)
+    require_numbers(values, name)
+    return check_array(values, ensure_2d=False, dtype=float, input_name=name)
 
 
 def computed(*columns: Any) -> list[Any]:
@@ -216,10 +257,7 @@ def check_sample_weight(sample_weight: Any) -> Any:
     """A vector of floats, or None."""
     if sample_weight is None:
         return None
-    if is_lazy(sample_weight):
-        weights = as_array(sample_weight)
-    else:
-        weights = check_array(sample_weight, ensure_2d=False, input_name="sample_weight")
+    weights = as_numbers(sample_weight, "sample_weight")
     if weights.ndim != 1:
         raise ValueError(f"sample_weight must hold one number a row; got shape {weights.shape}")
     return weights.astype(float)

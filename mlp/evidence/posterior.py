@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from mlp.data.rows import block_rows_for, map_rows
-from mlp.data.validation import as_inputs, as_vector, require_finite
+from mlp.data.rows import block_rows_for, keeps_index, map_rows
+from mlp.data.validation import as_inputs, as_vector, read_only, require_finite
 from mlp.evidence.expansion import Expansion, normalised, resolve_structure, typical
 from mlp.evidence.structure import Covariance
 from mlp.model import loss as errors
@@ -46,11 +47,18 @@ class Posterior:
         log_evidence = float(log_likelihood - errors.penalty(w, decay) - log_ratio / 2)
         return cls(net, w, decay, precision, log_evidence, covariance, *determined)
 
+    def read_only(self) -> Posterior:
+        """The same posterior, with vectors that cannot be written to."""
+        other = copy.copy(self)
+        vars(other).update({k: read_only(v) for k, v in vars(self).items() if np.ndim(v)})
+        return other
+
     @property
     def effective_parameters(self) -> float:
         """γ = Σ γ_i: how many directions in weight space the data fix, rather than the prior."""
         return float(self.determined.sum())
 
+    @keeps_index
     def predict(self, X: Any) -> tuple[Any, Any]:
         """The mean a(w, x) and variance J A⁻¹ J' of the output units' activations, each (N, K).
 

@@ -10,7 +10,8 @@ import numpy as np
 import autograd_core as ag
 from mlp.curvature import matrices as curvature
 from mlp.data.memory import require_memory
-from mlp.data.rows import block_rows_for, is_lazy, map_rows
+from mlp.data.missing import require_unmasked
+from mlp.data.rows import block_rows_for, is_lazy, keeps_index, map_rows
 from mlp.data.validation import as_floats, as_inputs, as_vector, read_only, require_finite
 from mlp.model import symmetry
 from mlp.model.activations import Activation, as_activation, identity
@@ -89,10 +90,12 @@ class Network:
         )
         return _LIVING.setdefault(self._description(), self)
 
+    @keeps_index
     def __call__(self, w: Any, X: Any) -> Any:
         """The outputs y, of shape (N, K), after the likelihood's output activation."""
         return self._map(Network.outputs, w, X, sum(self.sizes))
 
+    @keeps_index
     def hidden(self, w: Any, X: Any) -> list[Any]:
         """The outputs z of each hidden layer, each of shape (N, M)."""
         return [
@@ -100,6 +103,7 @@ class Network:
             for layer in range(1, len(self.shapes))
         ]
 
+    @keeps_index
     def jacobian(self, w: Any, X: Any, logits: bool = False) -> Any:
         """∂y_nk/∂w_i, of shape (N, K, P); with `logits`, that of the output activations a."""
         if not is_lazy(X):
@@ -125,7 +129,8 @@ class Network:
         return inputs, a
 
     def logits(self, w: Any, X: Any) -> Any:
-        """The output units' activations a, for rows (N, D) or one row (D,). X is not validated."""
+        """The output units' activations a, for rows (N, D) or one row (D,). NaN is passed on."""
+        require_unmasked(X, "X")
         return self.forward(self.unpack(w), X)[1]
 
     def outputs(self, w: Any, X: Any) -> Any:
@@ -274,7 +279,7 @@ def _as_masks(masks: Any, shapes: Sequence[tuple[int, int]]) -> tuple[Any, ...] 
         )
     checked = []
     for index, (given, shape) in enumerate(zip(masks, shapes, strict=True)):
-        mask = np.ones(shape, dtype=bool) if given is None else np.asarray(given)
+        mask = np.ones(shape, dtype=bool) if given is None else as_floats(given, f"masks[{index}]")
         if mask.shape != shape:
             raise ValueError(
                 f"masks[{index}] must have shape (fan_in, fan_out) = {shape}; got {mask.shape}"

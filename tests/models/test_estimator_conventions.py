@@ -1,6 +1,7 @@
 """The estimators among scikit-learn's tools, and its solvers' meanings."""
 
 import pickle
+from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -28,7 +29,11 @@ def data():
 
 
 @parametrize_with_checks(
-    [kind((5,), n_starts=2, max_iter=9) for kind in (mlp.MLPRegressor, mlp.MLPClassifier)]
+    [kind((5,), n_starts=2, max_iter=9) for kind in (mlp.MLPRegressor, mlp.MLPClassifier)],
+    expected_failed_checks=lambda _: {
+        f"check_sample_weight_equivalence_on_{form}_data": "weights are relative, and not counts"
+        for form in ("dense", "sparse")
+    },
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
@@ -59,7 +64,7 @@ def test_epochs_equal_scikit_learns_from_the_same_weights(data, options):
     theirs = neural_network.MLPRegressor(
         hidden_layer_sizes=(5,), activation="tanh", max_iter=1, **options
     ).fit(X, y[:, 0], weights)
-    theirs.coefs_, theirs.intercepts_, theirs.t_ = ours.coefs_, ours.intercepts_, 0
+    theirs.coefs_, theirs.intercepts_, theirs.t_ = *deepcopy((ours.coefs_, ours.intercepts_)), 0
     for model in (ours, theirs):
         model.set_params(max_iter=5).fit(X, y[:, 0], weights)
     assert_allclose(ours.loss_curve_, theirs.loss_curve_[1:], rtol=1e-8)
@@ -109,6 +114,20 @@ def test_early_stopping_keeps_the_best_epoch(data):
     best = int(np.argmax(model.validation_scores_)) + 1
     cut = mlp.MLPRegressor((5,), early_stopping=True, max_iter=best, **options).fit(*data)
     assert_array_equal(model.predict(data[0]), cut.predict(data[0]))
+
+
+@pytest.mark.parametrize("name", ["coefs_", "intercepts_", "shares_", "relevance_", "noise_std_"])
+def test_a_write_to_a_fitted_attribute_raises(data, name):
+    model = mlp.MLPRegressor((2,), n_starts=1, max_iter=3).fit(data[0], data[0][:, :2])
+    value = getattr(model, name)
+    with pytest.raises(AttributeError):
+        setattr(model, name, value)
+    with pytest.raises((TypeError, ValueError), match="read-only"):
+        value[0] = 0.0
+    for array in (value[0] if isinstance(value, list) else value, model.posteriors_[0].weights):
+        with pytest.raises(ValueError, match="read-only"):
+            array *= 2
+    deepcopy(value)[0] *= 2
 
 
 def test_failure_is_reported(data):

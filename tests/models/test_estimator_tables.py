@@ -71,6 +71,57 @@ def test_column_names_are_checked(table, model):
         model.predict(table[0].drop(columns="coated"))
 
 
+NAMES = {
+    "years": [2019, 2020, 2021],
+    "positions": [0, 1, 2],
+    "floats": [0.5, 1.0, np.nan],
+    "tuples": pd.MultiIndex.from_tuples([("a", 1), ("a", 2), ("b", 1)]),
+    "mixed": ["a", 1, (2, 3)],
+    "dates": pd.date_range("2020", periods=3),
+}
+
+
+@pytest.mark.parametrize("names", NAMES.values(), ids=NAMES)
+def test_column_names_of_any_type_are_checked_and_saved(names, tmp_path):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 3)), columns=names)
+    X = frame.iloc[:, :2]
+    fitted = regressor(warm_start=True).fit(X, X)
+    mlp.save(fitted, tmp_path / "model.npz")
+    for model in (fitted, mlp.load(tmp_path / "model.npz")):
+        assert_array_equal(model.predict(X), fitted.predict(X.to_numpy()))
+        for other in (frame.iloc[:, [1, 0]], frame.iloc[:, [0, 2]]):
+            for call, *args in (model.predict, other), (model.score, X, other):
+                with pytest.raises(ValueError, match="same order"):
+                    call(*args)
+    with pytest.raises(ValueError, match="same order"):
+        fitted.fit(frame.iloc[:, [1, 0]], X)
+
+
+def test_a_model_fitted_on_an_array_takes_any_numbered_columns():
+    X = np.random.default_rng(0).normal(size=(30, 2))
+    model = regressor().fit(X, X[:, 0])
+    assert_array_equal(model.predict(pd.DataFrame(X, columns=[1, 2])), model.predict(X))
+
+
+@pytest.mark.parametrize("fitted_as", [int, float])
+def test_numeric_levels_are_matched_by_value(fitted_as):
+    site = np.resize([0, 1, 10**16], 30)
+    X = pd.DataFrame({"site": pd.Categorical(site.astype(fitted_as))})
+    model = regressor().fit(X, np.resize([1.0, 2.0, 4.0], 30))
+    for dtype in (int, float, object, "Int64", "Float64", "category"):
+        assert_array_equal(
+            model.predict(pd.DataFrame({"site": site}, dtype=dtype)), model.predict(X)
+        )
+    for unknown in (1.5, 10**16 + 1):
+        with pytest.raises(ValueError, match="not one of its categories"):
+            model.predict(pd.DataFrame({"site": [unknown]}))
+
+
+def test_labels_that_differ_only_in_type_are_refused():
+    with pytest.raises(ValueError, match="both written '1'"):
+        regressor().fit(pd.DataFrame(np.eye(2), columns=[1, "1"]), [1, 2])
+
+
 @pytest.mark.parametrize(
     "column, fix",
     [

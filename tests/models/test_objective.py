@@ -185,6 +185,14 @@ def test_memory_mapped_data_are_not_copied(tmp_path):
     assert_close(results[1], problem.gradient(problem.w))
 
 
+@pytest.mark.parametrize("writeable", [True, False])
+def test_a_large_array_is_read_in_place_only_if_it_is_read_only(writeable):
+    X = np.ones((50_000, 100))
+    X.flags.writeable = writeable
+    E = mlp.Objective(mlp.Network([100, 1]), X, X[:, 0])
+    assert np.shares_memory(E.X, X) != writeable
+
+
 def test_matrix_that_cannot_fit_is_refused_with_the_alternative():
     net = mlp.Network([1000, 1000, 1])
     E = mlp.Objective(net, np.ones((2, 1000)), np.ones(2))

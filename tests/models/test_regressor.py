@@ -152,6 +152,26 @@ def test_relative_weights_do_not_depend_on_their_scale():
     assert_allclose(*(each.predict(X, return_std=True) for each in (weighted, dropped)), rtol=1e-6)
 
 
+@pytest.mark.parametrize("options", [{}, {"solver": "lbfgs", "alpha": 0.0, "tol": 1e-9}], ids=str)
+@pytest.mark.parametrize("scale", [25, 25.000001, 1e-200, 1e200])
+def test_whole_number_weights_are_relative_too(options, scale):
+    X, y = draw(100, seed=0)
+    counts = np.resize([1, 2, 5], 100)
+    scale = np.clip(scale, 1e-3, 1e3) if options else scale
+    found, expected = (
+        mlp.MLPRegressor((), random_state=0, **options).fit(X, y, counts * each)
+        for each in (scale, 0.3)
+    )
+    assert_allclose(*(each.predict(X, return_std=True) for each in (found, expected)), rtol=1e-5)
+
+
+def test_a_warm_start_learns_from_a_column_that_was_constant():
+    X = np.random.default_rng(0).normal(size=(100, 2))
+    model = mlp.MLPRegressor((), random_state=0, warm_start=True)
+    model.fit(X * [1, 0], X[:, 0] + 0.1 * np.cos(1000 * X[:, 0]))
+    assert model.fit(X, X.sum(axis=1)).score(X, X.sum(axis=1)) > 0.99
+
+
 def test_extreme_magnitudes_do_not_overflow():
     X = np.linspace(1, 2, 20)[:, None]
     model = mlp.MLPRegressor((), random_state=0).fit(X * 1e200, X[:, 0] * 1e-200)

@@ -34,6 +34,7 @@ def describe(model: Model) -> Record:
         "n_features_in_": model.n_features_in_,
         "n_outputs_": model.n_outputs_,
         "_columns": {"Columns": {"names": columns.names, "levels": columns.levels}},
+        "named_columns": columns.is_named,
         "_scaler": _describe_scaler(model._scaler),
         "_committee": _describe_committee(model._committee),
         "_progress": _describe_progress(model._progress),
@@ -69,7 +70,7 @@ def rebuild(header: Entry) -> Model:
     model.n_features_in_ = width = fitted["n_features_in_"].of(int)
     model.n_outputs_ = fitted["n_outputs_"].of(int)
     fitted["n_outputs_"].require(model.n_outputs_ == net.n_outputs, "be the network's")
-    model._columns = _columns(fitted["_columns"]["Columns"], width, net)
+    model._columns = _columns(fitted, width, net)
     model._scaler = _scaler(fitted["_scaler"]["Scaler"], net.n_inputs)
     model._progress = _progress(fitted["_progress"]["Progress"], net)
     if "feature_names_in_" in fitted:
@@ -101,13 +102,17 @@ def _parameter(entry: Entry) -> object:
     return entry.array(None) if isinstance(entry.value, dict) else entry.value
 
 
-def _columns(entry: Entry, width: int, net: Network) -> Columns:
+def _columns(fitted: Entry, width: int, net: Network) -> Columns:
+    entry = fitted["_columns"]["Columns"]
     names = [name.of(str) for name in entry["names"].items(width)]
     levels = [
         None if each.value is None else [level.of(str) for level in each.items()]
         for each in entry["levels"].items(width)
     ]
-    columns = Columns(names, levels)
+    is_named = names != list(map(str, range(width)))
+    if "named_columns" in fitted:
+        is_named = fitted["named_columns"].of(bool)
+    columns = Columns(names, levels, is_named)
     entry.require(len(columns.sources) == net.n_inputs, "give the network's number of inputs")
     return columns
 
