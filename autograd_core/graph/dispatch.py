@@ -41,6 +41,7 @@ class Hooks:
     setitem: Callable[[Tensor, object, ArrayLike], None]
     backward: Callable[[Tensor, ArrayLike | None], None]
     ufunc_with_options: Function
+    record_pair: Function
     # For calls in which a Tensor meets labelled data.
     labelled_ufunc: Function
     labelled_function: Callable[[Function, tuple, dict, Tensor], Any]

@@ -6,6 +6,7 @@ import numpy as np
 
 from autograd_core.graph.dispatch import HOOKS
 from autograd_core.graph.tensor import Tensor
+from autograd_core.typing import Function
 
 
 class TensorList(list):
@@ -13,10 +14,14 @@ class TensorList(list):
 
     __slots__ = ()
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *args: object, **options: object
+    ) -> object:
         return self.__array_function__(getattr(ufunc, method), (), args, options)
 
-    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+    def __array_function__(
+        self, function: Function, types: object, args: tuple, options: dict
+    ) -> object:
         return function(*map(_stacked, args), **{k: _stacked(x) for k, x in options.items()})
 
 
@@ -26,7 +31,7 @@ def _stacked(value: Any) -> Any:
     return type(value)(map(_stacked, value)) if type(value) in (list, tuple) else value
 
 
-def as_list(items: list[Any]) -> list[Any]:
+def as_list(items: list) -> list:
     for item in items:
         if type(item) is not TensorList and (not isinstance(item, Tensor) or item.node.shape):
             return items

@@ -12,7 +12,7 @@ from autograd_core.graph.tensor import Tensor
 _REMEMBERED = 4096
 
 # Plain values cannot carry a name, so the latest ones are known by their identity.
-NAMED_DATA: OrderedDict[int, tuple[Callable[[], Any], str]] = OrderedDict()
+NAMED_DATA: OrderedDict[int, tuple[Callable[[], object], str]] = OrderedDict()
 
 
 class _DistinctInt(int):
@@ -44,6 +44,6 @@ def name(value: Any, label: str) -> Any:
     return value
 
 
-def name_of(data: Any) -> str | None:
+def name_of(data: object) -> str | None:
     entry = NAMED_DATA.get(id(data))
     return entry[1] if entry and entry[0]() is data else None

@@ -34,13 +34,13 @@ def _binary(ufunc: np.ufunc, reflected: bool = False) -> Operator:
         implementation = REGISTRY[ufunc]
         node = self.node
         trace = node.trace
-        # In scalar code, the general path's search for the innermost trace is much of the work.
+        # Scalar code spends much of its time in finding the innermost trace: see `fast_path`.
         alike = plain or (isinstance(other, Operators) and other.node.trace is trace)
         if alike and trace.direct and hasattr(implementation, "pullback"):
             second = other if plain else other.node
             if reflected:
-                return trace.record_pair(implementation, second, node)
-            return trace.record_pair(implementation, node, second)
+                return HOOKS.record_pair(trace, implementation, second, node)
+            return HOOKS.record_pair(trace, implementation, node, second)
         return implementation(other, self) if reflected else implementation(self, other)
 
     return operate

@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from types import TracebackType
 from typing import Any, Self
 
 import numpy as np
@@ -25,6 +26,7 @@ from autograd_core.graph.node import NO_PARAMS, Node
 from autograd_core.graph.primitive import CONSTANT, INPUT, RESULT, Primitive
 from autograd_core.graph.snapshot import FLOAT64, as_array, snapshot
 from autograd_core.graph.tensor import Tensor, array_handle, handle
+from autograd_core.typing import Array, ArrayLike
 
 # Python's numbers stay as they are, so that they take the other operand's precision.
 _SCALAR_DTYPES: dict[type, np.dtype] = {
@@ -34,7 +36,7 @@ _levels = itertools.count()
 _new = object.__new__
 
 
-def constant(data: Any) -> Node:
+def constant(data: object) -> Node:
     """A node for a value that the recording trace does not follow."""
     dtype = _SCALAR_DTYPES.get(type(data))
     if dtype is not None:
@@ -73,7 +75,9 @@ class Trace:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: Any) -> None:
+    def __exit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
         self.finished, self.direct = True, False
         # NumPy reports `plain[0] = tensor` as "setting an array element with a sequence".
         if type(error) is ValueError and isinstance(error.__cause__, ConversionError):
@@ -86,7 +90,7 @@ class Trace:
                 "Return it from the function instead (has_aux=True), or keep its `.value`."
             )
 
-    def input(self, data: Any) -> Tensor:
+    def input(self, data: ArrayLike) -> Tensor:
         """A new leaf of this trace that holds a copy of `data`."""
         if HAS_LABELS[type(data)]:
             return HOOKS.keeping_labels(self.input, data)
@@ -97,7 +101,7 @@ class Trace:
         is_array = type(data) is np.ndarray or getattr(data, "_is_array", False)
         return array_handle(node) if is_array else handle(node)
 
-    def owns(self, value: Any) -> bool:
+    def owns(self, value: object) -> bool:
         return isinstance(value, Tensor) and value.node.trace is self
 
     def record(self, primitive: Primitive, args: Sequence[Any], params: dict[str, Any]) -> Any:
@@ -130,22 +134,7 @@ class Trace:
         result.node = Node(primitive, tuple(inputs), params, described.shape, dtype, value, self)
         return result
 
-    def record_pair(self, primitive: Primitive, first: Any, second: Any) -> Any:
-        """`record`, at two thirds of its cost, for an operator on a `direct` trace.
-
-        Each operand is a node of this trace or plain data.
-        """
-        x = first if type(first) is Node else constant(first)
-        y = second if type(second) is Node else constant(second)
-        value = primitive.evaluate(x.value, y.value)
-        dtype = value.dtype
-        if dtype is not FLOAT64 and dtype.kind != "f":
-            return value
-        result = _new(Tensor)
-        result.node = Node(primitive, (x, y), NO_PARAMS, value.shape, dtype, value, self)
-        return result
-
-    def _result(self, bundle: Node, index: int) -> Any:
+    def _result(self, bundle: Node, index: int) -> Array:
         value = bundle.value[index]
         if value.dtype.kind != "f":
             return value.copy()

@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Hashable, Iterable
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from autograd_core.graph.listed import TensorList, as_list
 from autograd_core.graph.tensor import PLAIN_TYPES, Tensor
+from autograd_core.typing import Function
 
 _COMMON_LEAVES = PLAIN_TYPES | {Tensor}
+
+
+Keys = tuple[Hashable, ...]
 
 
 class Structure(NamedTuple):
     """A container without its leaves. `keys` are a dict's keys or a dataclass's attributes."""
 
     kind: type
-    keys: tuple[Any, ...]
+    keys: Keys
     children: tuple[Structure | None, ...]  # None stands for a leaf
 
 
@@ -26,7 +30,7 @@ def _is_cached(kind: type, name: str) -> bool:
     return isinstance(getattr(kind, name, None), cached_property)
 
 
-def parts(tree: Any) -> tuple[tuple[Any, ...], Iterable[Any]] | None:
+def parts(tree: Any) -> tuple[Keys, Iterable[Any]] | None:
     """The keys and children of a container, or None for a leaf."""
     kind = type(tree)
     if kind in (tuple, list, TensorList) or (isinstance(tree, tuple) and hasattr(tree, "_fields")):
@@ -54,7 +58,7 @@ def flatten(tree: object) -> tuple[list[Any], Structure | None]:
     return leaves, _collect(tree, leaves)
 
 
-def _collect(tree: Any, leaves: list[Any]) -> Structure | None:
+def _collect(tree: object, leaves: list[object]) -> Structure | None:
     found = None if type(tree) in _COMMON_LEAVES else parts(tree)
     if found is None:
         leaves.append(tree)
@@ -63,7 +67,7 @@ def _collect(tree: Any, leaves: list[Any]) -> Structure | None:
     return Structure(kind, found[0], tuple([_collect(child, leaves) for child in found[1]]))
 
 
-def unflatten(structure: Structure | None, leaves: Iterable[Any]) -> Any:
+def unflatten(structure: Structure | None, leaves: Iterable[object]) -> Any:
     leaves = iter(leaves)
     if structure is None:
         return next(leaves)
@@ -73,7 +77,7 @@ def unflatten(structure: Structure | None, leaves: Iterable[Any]) -> Any:
     )
 
 
-def assemble(kind: Any, keys: tuple[Any, ...], children: list[Any]) -> Any:
+def assemble(kind: Any, keys: Keys, children: list[object]) -> Any:
     if kind is tuple:
         return tuple(children)
     if kind is list or kind is TensorList:
@@ -88,11 +92,11 @@ def assemble(kind: Any, keys: tuple[Any, ...], children: list[Any]) -> Any:
     # __init__ is bypassed: it may validate or convert what are now Tensors or gradients.
     instance = object.__new__(kind)
     for key, child in zip(keys, children, strict=True):
-        object.__setattr__(instance, key, child)
+        object.__setattr__(instance, str(key), child)
     return instance
 
 
-def tree_map(function: Callable[[Any], Any], tree: Any) -> Any:
+def tree_map(function: Function, tree: object) -> Any:
     leaves, structure = flatten(tree)
     return unflatten(structure, map(function, leaves))
 

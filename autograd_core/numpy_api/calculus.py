@@ -10,18 +10,26 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from autograd_core.graph.dispatch import implements
 from autograd_core.graph.tensor import as_float
 from autograd_core.numpy_api.operands import fresh, operand, promoted, weak_operand
+from autograd_core.numpy_api.shapes import moveaxis
 from autograd_core.ops.cumulative import part
 from autograd_core.ops.elementwise import cast, where
 from autograd_core.ops.gathering import gather, resized
 from autograd_core.ops.layout import expand, reshape_to
+from autograd_core.typing import Array, ArrayLike, Axis, DType, Function
 
 
-def _neighbours(a: Any, axis: int) -> tuple[Any, Any]:
+def _neighbours(a: Array, axis: int) -> tuple[Array, Array]:
     return part(a, axis, slice(None, -1)), part(a, axis, slice(1, None))
 
 
 @implements(np.diff)
-def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
+def diff(
+    a: Array,
+    n: int = 1,
+    axis: int = -1,
+    prepend: ArrayLike | None = None,
+    append: ArrayLike | None = None,
+) -> Array:
     if n < 0:
         raise ValueError(f"The order of a difference cannot be negative, but is {n}.")
     if n == 0:
@@ -39,15 +47,17 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
 
 
 @implements(np.ediff1d)
-def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
+def ediff1d(
+    ary: ArrayLike, to_end: ArrayLike | None = None, to_begin: ArrayLike | None = None
+) -> Array:
     steps = diff(operand(ary).ravel())
     pieces = [piece for piece in (to_begin, steps, to_end) if piece is not None]
     return np.concatenate(pieces, axis=None, dtype=steps.dtype)
 
 
-def _gradient_along(f: Any, spacing: Any, axis: int, edge_order: int) -> Any:
+def _gradient_along(f: Array, spacing: Array, axis: int, edge_order: int) -> Array:
     """The slopes of the parabolas through each three neighbours, from divided differences."""
-    f = np.moveaxis(f, axis, -1)
+    f = moveaxis(f, axis, -1)
     size = f.shape[-1]
     if size <= edge_order or spacing.shape not in ((), (size,)):
         raise ValueError(f"gradient: too few points ({size}), or not one coordinate for each")
@@ -61,11 +71,13 @@ def _gradient_along(f: Any, spacing: Any, axis: int, edge_order: int) -> Any:
     first, last = slopes[..., :1], slopes[..., -1:]
     if edge_order == 2:
         first, last = 2 * first - inner[..., :1], 2 * last - inner[..., -1:]
-    return np.moveaxis(np.concatenate([first, inner, last], axis=-1), -1, axis)
+    return moveaxis(np.concatenate([first, inner, last], axis=-1), -1, axis)
 
 
 @implements(np.gradient)
-def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
+def gradient(
+    f: ArrayLike, *varargs: ArrayLike, axis: Axis = None, edge_order: int = 1
+) -> Array | tuple[Array, ...]:
     f = as_float(operand(f))
     axes = range(f.ndim) if axis is None else normalize_axis_tuple(axis, f.ndim)
     spacings = [operand(spacing) for spacing in varargs or (1.0,)]
@@ -78,7 +90,9 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
 
 
 @implements(np.trapezoid)
-def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
+def trapezoid(
+    y: ArrayLike, x: ArrayLike | None = None, dx: ArrayLike = 1.0, axis: int = -1
+) -> Array:
     y = operand(y)
     along = normalize_axis_index(axis, y.ndim)
     if x is None:
@@ -92,7 +106,9 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
 
 
 @implements(np.unwrap)
-def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * math.pi) -> Any:
+def unwrap(
+    p: Array, discont: float | None = None, axis: int = -1, *, period: float = 2 * math.pi
+) -> Array:
     steps = diff(p, axis=axis, prepend=part(p, normalize_axis_index(axis, p.ndim), slice(1)))
     turns = np.sign(steps) * np.ceil(np.abs(steps) / period - 0.5)
     turns = turns if discont is None else where(np.abs(steps) < discont, 0, turns)
@@ -102,8 +118,13 @@ def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * mat
 @implements(np.interp)
 @np.errstate(all="ignore")
 def interp(
-    x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
-) -> Any:
+    x: Array,
+    xp: Array,
+    fp: Array,
+    left: ArrayLike | None = None,
+    right: ArrayLike | None = None,
+    period: float | None = None,
+) -> Array:
     """At a knot the slope is that of the piece to its right, or of the last piece."""
     x, xp, fp = (cast(operand(each), np.float64) for each in (x, xp, fp))
     if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
@@ -126,12 +147,12 @@ def interp(
 
 @implements(np.linspace)
 def linspace(
-    start: Any,
-    stop: Any,
+    start: ArrayLike,
+    stop: ArrayLike,
     num: int = 50,
     endpoint: bool = True,
     retstep: bool = False,
-    dtype: Any = None,
+    dtype: DType | None = None,
     axis: int = 0,
 ) -> Any:
     start, stop = weak_operand(start), weak_operand(stop)
@@ -146,33 +167,41 @@ def linspace(
         points = where(counts == intervals, stop, points)
     if dtype is not None:
         points = cast(points if np.dtype(dtype).kind == "f" else np.floor(points), dtype)
-    points = fresh(np.moveaxis(points, 0, axis))
+    points = fresh(moveaxis(points, 0, axis))
     return (points, step if intervals > 0 else np.nan) if retstep else points
 
 
 @implements(np.logspace)
 def logspace(
-    start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: Any = 10.0, *, axis: int = 0
-) -> Any:
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: int = 50,
+    endpoint: bool = True,
+    base: ArrayLike = 10.0,
+    *,
+    axis: int = 0,
+) -> Array:
     if np.ndim(base):
         start, stop, base = np.broadcast_arrays(*promoted(start, stop, base))
-    return np.moveaxis(np.power(base, linspace(start, stop, num, endpoint)), 0, axis)
+    return moveaxis(np.power(base, linspace(start, stop, num, endpoint)), 0, axis)
 
 
 @implements(np.geomspace)
-def geomspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, *, axis: int = 0) -> Any:
+def geomspace(
+    start: ArrayLike, stop: ArrayLike, num: int = 50, endpoint: bool = True, *, axis: int = 0
+) -> Array:
     start, stop = (cast(each, np.float64) for each in promoted(start, stop))
     sign = np.sign(start)
     points = sign * logspace(np.log10(start * sign), np.log10(stop * sign), num, endpoint)
-    return np.moveaxis(points, 0, axis)
+    return moveaxis(points, 0, axis)
 
 
 @implements(np.apply_along_axis)
-def apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
+def apply_along_axis(func1d: Function, axis: int, arr: Array, *args: Any, **kwargs: Any) -> Array:
     axis = normalize_axis_index(axis, arr.ndim)
-    rows = np.moveaxis(arr, axis, -1)
+    rows = moveaxis(arr, axis, -1)
     outer = rows.shape[:-1]
     results = np.stack([func1d(rows[index], *args, **kwargs) for index in np.ndindex(outer)])
     own = results.ndim - 1
     results = results.reshape(outer + results.shape[1:])
-    return np.moveaxis(results, range(len(outer), results.ndim), range(axis, axis + own))
+    return moveaxis(results, range(len(outer), results.ndim), range(axis, axis + own))

@@ -1,6 +1,5 @@
 """New arrays that Tensors can be written into: `like=` and the `_like` constructors."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,10 @@ from autograd_core.numpy_api.operands import fresh, operand
 from autograd_core.numpy_api.shapes import as_shape
 from autograd_core.ops.elementwise import cast, identity
 from autograd_core.ops.layout import with_rank
+from autograd_core.typing import Array, ArrayLike, DType, Function, ShapeLike
 
 
-def alongside(data: Any, like: Tensor) -> Any:
+def alongside(data: ArrayLike, like: Tensor) -> Any:
     """`data` on the trace of `like`. Integers and booleans need none unless it is a capture."""
     if isinstance(data, Tensor):
         return fresh(data)
@@ -22,7 +22,7 @@ def alongside(data: Any, like: Tensor) -> Any:
     return lifted if isinstance(lifted, Tensor) else np.array(lifted)
 
 
-def _takes_like(*functions: Any) -> Callable[..., Any]:
+def _takes_like(*functions: Function) -> Function:
     TAKE_LIKE.update(functions)
     GIVE_ARRAYS.update(functions)
     return implements(*functions)
@@ -30,8 +30,13 @@ def _takes_like(*functions: Any) -> Callable[..., Any]:
 
 @_takes_like(np.array)
 def array(
-    object: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: int = 0, like: Tensor
-) -> Any:
+    object: ArrayLike,
+    dtype: DType | None = None,
+    *,
+    copy: bool | None = True,
+    ndmin: int = 0,
+    like: Tensor,
+) -> Array:
     data = operand(object)
     data = data if dtype is None else cast(data, dtype)
     if not copy and isinstance(data, Tensor):
@@ -40,32 +45,36 @@ def array(
 
 
 @_takes_like(np.asarray, np.asanyarray)
-def asarray(a: Any, dtype: Any = None, *, copy: bool | None = None, like: Tensor) -> Any:
+def asarray(
+    a: ArrayLike, dtype: DType | None = None, *, copy: bool | None = None, like: Tensor
+) -> Array:
     return array(a, dtype, copy=copy, like=like)
 
 
 @_takes_like(np.full)
 def full(
-    shape: Any,
-    fill_value: Any,
-    dtype: Any = None,
+    shape: ShapeLike,
+    fill_value: ArrayLike,
+    dtype: DType | None = None,
     order: str = "C",
     *,
-    device: Any = None,
+    device: object = None,
     like: Tensor,
-) -> Any:
+) -> Array:
     fill = operand(fill_value)
     fill = fill if dtype is None else cast(fill, dtype)
     return alongside(np.broadcast_to(fill, as_shape(shape)), like)
 
 
 @implements(np.full_like)
-def full_like(a: Tensor, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+def full_like(
+    a: Tensor, fill_value: ArrayLike, dtype: DType | None = None, *, shape: ShapeLike | None = None
+) -> Array:
     dtype = a.dtype if dtype is None else dtype
     return full(a.shape if shape is None else shape, fill_value, dtype, like=a)
 
 
-def _register_constructor(function: Any) -> None:
+def _register_constructor(function: Function) -> None:
     _takes_like(function)(
         lambda *args, like, **options: alongside(function(*args, **options), like)
     )

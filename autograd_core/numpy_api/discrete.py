@@ -1,8 +1,8 @@
 """Functions whose results are positions, truth values or types, and so have no slope."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,17 +11,19 @@ from autograd_core.graph.primitive import Primitive
 from autograd_core.graph.tensor import Tensor
 from autograd_core.numpy_api.operands import flat_unless, known, operand, promoted, weak_operand
 from autograd_core.numpy_api.reductions import with_kept
+from autograd_core.numpy_api.selection import take
 from autograd_core.ops.layout import move_axis, reshape_to, with_batch
 from autograd_core.ops.opaque import along_last_axis
+from autograd_core.typing import Array, ArrayLike, Function
 
 _INDEX = np.dtype(np.intp)
 
 
-def _register_position(function: Any) -> None:
+def _register_position(function: Function) -> None:
     primitive = along_last_axis(function.__name__, lambda a: function(a, axis=-1))
 
     @implements(function)
-    def position(a: Any, axis: int | None = None, *, keepdims: bool = False) -> Any:
+    def position(a: Array, axis: int | None = None, *, keepdims: bool = False) -> Array:
         rows, along = flat_unless(a, axis)
         return with_kept(primitive(move_axis(rows, along, rows.ndim - 1)), a, axis, keepdims)
 
@@ -35,7 +37,9 @@ _argsort = along_last_axis(
 
 
 @implements(np.argsort)
-def argsort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Any:
+def argsort(
+    a: ArrayLike, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None
+) -> Array:
     """Always stable, which every `kind` allows."""
     a, axis = flat_unless(a, axis)
     return move_axis(_argsort(move_axis(a, axis, a.ndim - 1)), a.ndim - 1, axis)
@@ -44,14 +48,14 @@ def argsort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = No
 implements(np.argpartition)(lambda a, kth, axis=-1, kind=None: argsort(a, axis))
 
 
-def _search(a: np.ndarray, v: np.ndarray, side: Any) -> np.ndarray:
+def _search(a: np.ndarray, v: np.ndarray, side: Literal["left", "right"]) -> np.ndarray:
     found = np.empty(v.shape, _INDEX)
     for row in np.ndindex(a.shape[:-1]):
         found[row] = np.searchsorted(a[row], v[row], side)
     return found
 
 
-def _search_batch(args: Sequence[Any], batched: Sequence[bool], side: str) -> Any:
+def _search_batch(args: Sequence[Array], batched: Sequence[bool], side: str) -> Array:
     return _searchsorted(*(args if args[0].ndim == 1 else with_batch(args, batched)), side=side)
 
 
@@ -62,23 +66,25 @@ _searchsorted = Primitive(
 
 
 @implements(np.searchsorted)
-def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
+def searchsorted(
+    a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLike | None = None
+) -> Array:
     a, v = promoted(a, v)
     if a.ndim != 1:
         raise ValueError(f"searchsorted needs a sorted vector, not shape {a.shape}.")
-    a = a if sorter is None else np.take_along_axis(a, operand(sorter), 0)
+    a = a if sorter is None else take(a, sorter)
     return _searchsorted(a, reshape_to(v, (v.size,)), side=side).reshape(v.shape)[()]
 
 
 @implements(np.digitize)
-def digitize(x: Any, bins: Any, right: bool = False) -> Any:
+def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Array:
     bins, side = operand(bins), "left" if right else "right"
     falling = len(bins) - searchsorted(bins[::-1], x, side)
     return np.where(bins[0] > bins[-1], falling, searchsorted(bins, x, side))[()]
 
 
-def _register_on_values(*functions: Callable[..., Any]) -> None:
-    def on_values(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
+def _register_on_values(*functions: Function) -> None:
+    def on_values(function: Function, *args: object, **options: object) -> object:
         return function(*known(args), **known(options))
 
     for function in functions:
@@ -92,7 +98,9 @@ _register_on_values(np.allclose, np.array_equal, np.array_equiv, np.linalg.matri
 
 @implements(np.isclose)
 @np.errstate(invalid="ignore")
-def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+def isclose(
+    a: ArrayLike, b: ArrayLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Array:
     a, b = weak_operand(a), weak_operand(b)
     close = (abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
     return close | (np.isnan(a) & np.isnan(b)) if equal_nan else close

@@ -3,6 +3,8 @@
 import itertools
 import math
 from collections import Counter
+from collections.abc import Sequence
+from types import EllipsisType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,21 +15,26 @@ from autograd_core.numpy_api.operands import fresh, promoted
 from autograd_core.ops.contraction import Term, contract
 from autograd_core.ops.elementwise import cast
 from autograd_core.ops.layout import permute, reduce_sum, reshape_to
+from autograd_core.typing import Array, ArrayLike, DType
+
+Subscripts = Sequence[int | EllipsisType]
 
 
 class Factor(NamedTuple):
-    array: Any
+    array: Array
     labels: Term
 
 
-def _letters(subscripts: str) -> list[Any]:
+def _letters(subscripts: str) -> Subscripts:
     head, dots, tail = subscripts.partition("...")
     if head + tail and not (head + tail).isalpha():
         raise ValueError(f"einsum: {subscripts!r} may hold only letters and one '...'")
     return [*map(ord, head), *([...] if dots else []), *map(ord, tail)]
 
 
-def _parse(arguments: tuple[Any, ...]) -> tuple[list[Any], list[Any], Any]:
+def _parse(
+    arguments: tuple[Any, ...],
+) -> tuple[list[ArrayLike], list[Subscripts], Subscripts | None]:
     """The operands, their subscripts and the result's (or None), from either way of calling."""
     if not isinstance(arguments[0], str):
         pairs = len(arguments) // 2 * 2
@@ -40,7 +47,7 @@ def _parse(arguments: tuple[Any, ...]) -> tuple[list[Any], list[Any], Any]:
     return list(arguments[1:]), terms, _letters(output) if arrow else None
 
 
-def _spelled_out(term: Any, ndim: int) -> Term:
+def _spelled_out(term: Subscripts, ndim: int) -> Term:
     """One label for each axis. Those under an ellipsis count back from -1, as they broadcast."""
     spare = ndim - sum(label is not ... for label in term)
     labels = [each for label in term for each in (range(-spare, 0) if label is ... else [label])]
@@ -49,7 +56,7 @@ def _spelled_out(term: Any, ndim: int) -> Term:
     return tuple(labels)
 
 
-def _result_labels(terms: list[Term], output: Any) -> Term:
+def _result_labels(terms: list[Term], output: Subscripts | None) -> Term:
     counts = Counter(label for term in terms for label in term)
     broadcast = sum(label < 0 for label in counts)
     if output is None:
@@ -104,7 +111,7 @@ def _contracted(a: Factor, b: Factor, labels: Term) -> Factor:
     if len(labels) < len({*a.labels, *b.labels}):
         return Factor(contract(a.array, b.array, labels=(a.labels, b.labels, labels)), labels)
 
-    def aligned(factor: Factor) -> Any:
+    def aligned(factor: Factor) -> Array:
         order = [factor.labels.index(label) for label in labels if label in factor.labels]
         sizes = dict(zip(factor.labels, factor.array.shape, strict=True))
         return reshape_to(permute(factor.array, order), tuple(sizes.get(k, 1) for k in labels))
@@ -113,7 +120,7 @@ def _contracted(a: Factor, b: Factor, labels: Term) -> Factor:
     return Factor(aligned(a) * aligned(b), labels)
 
 
-def _product(arrays: list[Any], terms: list[Term], output: Term) -> Any:
+def _product(arrays: list[Array], terms: list[Term], output: Term) -> Array:
     factors = list(map(Factor, arrays, terms))
     sizes = _label_sizes(factors)
     factors = [_plain(factor, sizes) for factor in factors]
@@ -132,17 +139,17 @@ def _product(arrays: list[Any], terms: list[Term], output: Term) -> Any:
 
 
 @implements(np.einsum)
-def einsum(*arguments: Any, optimize: Any = False, dtype: Any = None) -> Any:
+def einsum(*arguments: Any, optimize: object = False, dtype: DType | None = None) -> Array:
     """The order of contraction is always chosen greedily, whatever `optimize` says."""
-    arrays, subscripts, output = _parse(arguments)
-    arrays = [x if dtype is None else cast(x, dtype) for x in promoted(*arrays)]
+    operands, subscripts, wanted = _parse(arguments)
+    arrays = [x if dtype is None else cast(x, dtype) for x in promoted(*operands)]
     terms = [_spelled_out(term, x.ndim) for term, x in zip(subscripts, arrays, strict=True)]
-    output = _result_labels(terms, output)
+    output = _result_labels(terms, wanted)
     if len(terms) > 1 or len(output) < len(set(terms[0])):
         return _product(arrays, terms, output)
 
     # Transposes and diagonals are writable views: np.einsum("ii->i", a)[:] = 1.
-    def write(base: Any, contents: Any) -> Any:
+    def write(base: Array, contents: Array) -> Array:
         flat = base.flatten()
         flat[_product([np.arange(base.size).reshape(base.shape)], terms, output)] = contents
         return reshape_to(flat, base.shape)

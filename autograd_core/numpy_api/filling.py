@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from autograd_core.graph.node import Node, Shape
+from autograd_core.graph.node import Node
 from autograd_core.graph.tensor import Tensor, handle
 from autograd_core.ops.elementwise import where
 from autograd_core.ops.slicing import Key, embed, numpy_key, overwrite, take_slice
+from autograd_core.typing import Array, Shape
 
 # Arrays of fewer elements are simply copied.
 WORTH_WAITING = 256
@@ -107,7 +108,7 @@ class _Row(Tensor):
         return self._array._layout()[numpy_key(self._array._rows.key(*self._place))]
 
 
-def narrowed(x: Tensor, key: Any, writing: bool = False) -> tuple[Any, Any]:
+def narrowed(x: Array, key: Any, writing: bool = False) -> tuple[Any, object]:
     """A Tensor and a key that name the same elements as x[key]: a row of x, where that pays."""
     if not (type(x) is Filling or (writing and type(x) is Tensor and x.size >= WORTH_WAITING)):
         return x, key

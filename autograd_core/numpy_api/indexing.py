@@ -8,7 +8,6 @@ import numpy as np
 
 from autograd_core.graph.dispatch import HOOKS
 from autograd_core.graph.handles.view import view
-from autograd_core.graph.node import Shape
 from autograd_core.graph.tensor import Tensor
 from autograd_core.numpy_api.creation import alongside
 from autograd_core.numpy_api.filling import narrowed
@@ -18,6 +17,7 @@ from autograd_core.ops.gathering import checked_index, gather
 from autograd_core.ops.layout import expand, permute, reshape_to
 from autograd_core.ops.opaque import last_writer
 from autograd_core.ops.slicing import Key, overwrite, sliced_shape, take_slice
+from autograd_core.typing import Array, ArrayLike, Shape
 
 
 class Selection(NamedTuple):
@@ -25,7 +25,7 @@ class Selection(NamedTuple):
 
     key: Key
     shape: Shape
-    arrays: dict[int, Any]
+    arrays: dict[int, Array]
     arrays_adjacent: bool
 
 
@@ -44,13 +44,13 @@ def _entry(item: Any) -> Any:
     return index
 
 
-def _axes_taken(entry: Any) -> int:
+def _axes_taken(entry: object) -> int:
     if entry is None or entry is Ellipsis:
         return 0
     return entry.ndim if isinstance(entry, np.ndarray) and entry.dtype.kind == "b" else 1
 
 
-def select(shape: Shape, key: Any) -> Selection:
+def select(shape: Shape, key: object) -> Selection:
     entries = [_entry(item) for item in (key if isinstance(key, tuple) else (key,))]
     spare = len(shape) - sum(map(_axes_taken, entries))
     ellipses = sum([entry is Ellipsis for entry in entries])
@@ -59,10 +59,10 @@ def select(shape: Shape, key: Any) -> Selection:
     advanced = any(hasattr(entry, "dtype") for entry in entries)
     basic: list[int | range] = []
     result: list[int] = []
-    arrays: dict[int, Any] = {}
+    arrays: dict[int, Array] = {}
     positions = []
 
-    def keep(indices: range, index: Any = None) -> None:
+    def keep(indices: range, index: Array | None = None) -> None:
         if index is not None:
             arrays[len(result)] = index
         basic.append(indices)
@@ -105,24 +105,24 @@ def _known(bounds: slice) -> slice:
     return slice(start, stop, step)
 
 
-def _sliced(x: Any, selection: Selection) -> Any:
+def _sliced(x: Array, selection: Selection) -> Array:
     whole = selection.key == tuple(map(range, x.shape))
     part = fresh(x) if whole else take_slice(x, key=selection.key)
     return reshape_to(part, selection.shape)
 
 
-def _with_slice(x: Any, selection: Selection, contents: Any) -> Any:
+def _with_slice(x: Array, selection: Selection, contents: Array) -> Array:
     piece = reshape_to(contents, sliced_shape(selection.key))
     if selection.key == tuple(map(range, x.shape)):
         return piece
     return overwrite(x, piece, key=selection.key)
 
 
-def _counts_up(index: Any, size: int) -> bool:
+def _counts_up(index: Array, size: int) -> bool:
     return isinstance(index, np.ndarray) and np.array_equal(index, np.arange(size))
 
 
-def _gathered(x: Any, selection: Selection) -> Any:
+def _gathered(x: Array, selection: Selection) -> Array:
     """Apply the index arrays to the sliced `x`, through one gather on their merged axes."""
     axes, indices = list(selection.arrays), list(selection.arrays.values())
     try:
@@ -147,7 +147,7 @@ def _gathered(x: Any, selection: Selection) -> Any:
     return reshape_to(rows, (*before, *picked, *after))
 
 
-def _fitted(value: Any, shape: Shape, dtype: np.dtype) -> Any:
+def _fitted(value: ArrayLike, shape: Shape, dtype: np.dtype) -> Array:
     """`value` as NumPy would store it in a slice of this shape and dtype."""
     value = cast(operand(value), dtype)
     extra = max(value.ndim - len(shape), 0)
@@ -156,7 +156,7 @@ def _fitted(value: Any, shape: Shape, dtype: np.dtype) -> Any:
     return expand(reshape_to(value, value.shape[extra:]), shape)
 
 
-def getitem(x: Any, key: Any) -> Any:
+def getitem(x: Array, key: object) -> Any:
     x, key = narrowed(x, key)
     if type(key) is int and x.ndim == 1 and 0 <= key < x.shape[0]:
         return take_slice(x, key=(key,))  # scalar code reads its parameters this way
@@ -172,12 +172,12 @@ def getitem(x: Any, key: Any) -> Any:
     )
 
 
-def setitem(x: Tensor, key: Any, value: Any) -> None:
+def setitem(x: Tensor, key: object, value: ArrayLike) -> None:
     x, key = narrowed(x, key, writing=True)
     x._move_to(alongside(_assigned(x, key, operand(value)), x).node)
 
 
-def _assigned(x: Tensor, key: Any, value: Any) -> Any:
+def _assigned(x: Tensor, key: Any, value: Array) -> Array:
     is_mask = hasattr(key, "dtype") and key.dtype.kind == "b" and key.shape == x.shape
     if is_mask and value.ndim == 0:
         return where(operand(key), cast(value, x.dtype), x)

@@ -1,6 +1,6 @@
 """Joining and splitting arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,16 +14,25 @@ from autograd_core.ops.elementwise import cast
 from autograd_core.ops.gathering import resized
 from autograd_core.ops.layout import with_rank
 from autograd_core.ops.slicing import embed
+from autograd_core.typing import Array, ArrayLike, DType, Function, Shape
 
 
-def _join(pieces: Sequence[Any], shape: Any, axis: int, places: Any, dtype: Any) -> Any:
+def _join(
+    pieces: Sequence[ArrayLike],
+    shape: Shape,
+    axis: int,
+    places: Iterable[int | range],
+    dtype: DType | None,
+) -> Array:
     keys = tuple(key_along(shape, axis, place) for place in places)
     joined = embed(*pieces, shape=shape, keys=keys)
     return joined if dtype is None else cast(joined, dtype)
 
 
 @implements(np.concatenate)
-def concatenate(arrays: Sequence[Any], axis: int | None = 0, *, dtype: Any = None) -> Any:
+def concatenate(
+    arrays: Sequence[ArrayLike], axis: int | None = 0, *, dtype: DType | None = None
+) -> Array:
     pieces = promoted(*arrays)
     if axis is None:
         pieces, axis = [piece.ravel() for piece in pieces], 0
@@ -39,7 +48,7 @@ def concatenate(arrays: Sequence[Any], axis: int | None = 0, *, dtype: Any = Non
 
 
 @implements(np.stack)
-def stack(arrays: Sequence[Any], axis: int = 0, *, dtype: Any = None) -> Any:
+def stack(arrays: Sequence[ArrayLike], axis: int = 0, *, dtype: DType | None = None) -> Array:
     pieces = promoted(*arrays)
     first = pieces[0].shape
     for piece in pieces:
@@ -51,28 +60,28 @@ def stack(arrays: Sequence[Any], axis: int = 0, *, dtype: Any = None) -> Any:
 
 
 @implements(np.hstack)
-def hstack(tup: Sequence[Any], *, dtype: Any = None) -> Any:
+def hstack(tup: Sequence[ArrayLike], *, dtype: DType | None = None) -> Array:
     pieces = [with_rank(operand(piece), 1) for piece in tup]
     return concatenate(pieces, 0 if pieces[0].ndim == 1 else 1, dtype=dtype)
 
 
 @implements(np.vstack)
-def vstack(tup: Sequence[Any], *, dtype: Any = None) -> Any:
+def vstack(tup: Sequence[ArrayLike], *, dtype: DType | None = None) -> Array:
     return concatenate([with_rank(operand(piece), 2) for piece in tup], 0, dtype=dtype)
 
 
 @implements(np.dstack)
-def dstack(tup: Sequence[Any]) -> Any:
+def dstack(tup: Sequence[ArrayLike]) -> Array:
     return concatenate([np.atleast_3d(operand(piece)) for piece in tup], 2)
 
 
 @implements(np.column_stack)
-def column_stack(tup: Sequence[Any]) -> Any:
+def column_stack(tup: Sequence[ArrayLike]) -> Array:
     pieces = map(operand, tup)
     return concatenate([x.reshape(x.size, 1) if x.ndim < 2 else x for x in pieces], 1)
 
 
-def _depth(nested: Any) -> int:
+def _depth(nested: object) -> int:
     if isinstance(nested, tuple):
         raise TypeError("np.block arranges its blocks with lists, not tuples.")
     if not isinstance(nested, list):
@@ -84,11 +93,11 @@ def _depth(nested: Any) -> int:
 
 
 @implements(np.block)
-def block(arrays: Any) -> Any:
+def block(arrays: ArrayLike) -> Array:
     depth = _depth(arrays)
     ndim = max(depth, *[np.ndim(leaf) for leaf in flatten(arrays)[0]])
 
-    def assemble(nested: Any, levels: int) -> Any:
+    def assemble(nested: Any, levels: int) -> Array:
         if not levels:
             return fresh(with_rank(operand(nested), ndim))
         return concatenate([assemble(item, levels - 1) for item in nested], -levels)
@@ -97,12 +106,12 @@ def block(arrays: Any) -> Any:
 
 
 @implements(np.append)
-def append(arr: Any, values: Any, axis: int | None = None) -> Any:
+def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Array:
     return concatenate([arr, values], axis)
 
 
 @implements(np.insert)
-def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
+def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None) -> Array:
     arr, axis = flat_unless(arr, axis)
     obj, size = known(obj), arr.shape[axis]
     values = with_rank(cast(operand(values), arr.dtype), arr.ndim)
@@ -115,8 +124,8 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
     return np.take(concatenate([arr, values], axis), order, axis)
 
 
-def _splitter(split: Any) -> Any:
-    def implementation(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
+def _splitter(split: Function) -> Callable[..., list[Array]]:
+    def implementation(ary: Array, indices_or_sections: ArrayLike, axis: int = 0) -> list[Array]:
         axis = normalize_axis_index(axis, ary.ndim)
         runs = split(np.arange(ary.shape[axis]), known(indices_or_sections))
         slices = [slice(run[0], run[-1] + 1) if len(run) else slice(0) for run in runs]
@@ -130,7 +139,7 @@ array_split = _splitter(np.array_split)
 
 
 @implements(np.hsplit)
-def hsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
+def hsplit(ary: Array, indices_or_sections: ArrayLike) -> list[Array]:
     return split(ary, indices_or_sections, 1 if ary.ndim > 1 else 0)
 
 

@@ -9,36 +9,36 @@ from numpy.linalg import LinAlgError
 
 from autograd_core.graph.dispatch import implements
 from autograd_core.graph.errors import UnknownValueError, UnsupportedError
-from autograd_core.graph.tensor import as_float
+from autograd_core.graph.tensor import Tensor, as_float
 from autograd_core.numpy_api.creation import alongside
 from autograd_core.numpy_api.operands import known, operand, promoted
 from autograd_core.ops import determinant, linalg, spectral
 from autograd_core.ops.elementwise import Elementwise, cast, stop_gradient, unchanged, where
-from autograd_core.typing import Array
+from autograd_core.typing import Array, ArrayLike
 
 
 class EighResult(NamedTuple):
-    eigenvalues: Any
-    eigenvectors: Any
+    eigenvalues: Array
+    eigenvectors: Array
 
 
 class QRResult(NamedTuple):
-    Q: Any
-    R: Any
+    Q: Array
+    R: Array
 
 
 class SlogdetResult(NamedTuple):
-    sign: Any
-    logabsdet: Any
+    sign: Array
+    logabsdet: Array
 
 
 class SVDResult(NamedTuple):
-    U: Any
-    S: Any
-    Vh: Any
+    U: Array
+    S: Array
+    Vh: Array
 
 
-def _matrices(a: Any) -> Any:
+def _matrices(a: ArrayLike) -> Array:
     a = as_float(operand(a))
     if a.dtype not in (np.float32, np.float64):
         raise TypeError(f"Linear algebra needs float32 or float64, not {a.dtype}.")
@@ -47,14 +47,14 @@ def _matrices(a: Any) -> Any:
     return a
 
 
-def _squares(a: Any) -> Any:
+def _squares(a: ArrayLike) -> Array:
     a = _matrices(a)
     if a.shape[-1] != a.shape[-2]:
         raise LinAlgError(f"The last two axes must be square, but the shape is {a.shape}.")
     return a
 
 
-def _symmetric(a: Any, triangle: str) -> Any:
+def _symmetric(a: ArrayLike, triangle: str) -> Array:
     """The symmetric matrix that NumPy sees: it reads one triangle and ignores the other."""
     if triangle.upper() not in ("L", "U"):
         raise ValueError("UPLO must be 'L' or 'U'.")
@@ -63,14 +63,14 @@ def _symmetric(a: Any, triangle: str) -> Any:
     return where(lower, a, a.mT) if triangle.upper() == "L" else where(lower, a.mT, a)
 
 
-def _completed(basis: Any, rest: Any) -> Any:
+def _completed(basis: Array, rest: Array) -> Array:
     if not rest.shape[-1]:
         return basis
     return np.concatenate([basis, linalg.complement(basis, stop_gradient(rest))], axis=-1)
 
 
 @implements(np.linalg.solve)
-def solve(a: Any, b: Any) -> Any:
+def solve(a: ArrayLike, b: ArrayLike) -> Array:
     a, b = promoted(_squares(a), as_float(operand(b)))
     if not b.ndim or b.shape[-min(b.ndim, 2)] != a.shape[-1]:
         raise ValueError(f"solve: shapes {a.shape} and {b.shape} do not fit")
@@ -79,40 +79,40 @@ def solve(a: Any, b: Any) -> Any:
 
 
 @implements(np.linalg.inv)
-def inv(a: Any) -> Any:
+def inv(a: ArrayLike) -> Array:
     a = _squares(a)
     return linalg.inverse(a, *linalg.factorise(a))
 
 
 @implements(np.linalg.det)
-def det(a: Any) -> Any:
+def det(a: ArrayLike) -> Array:
     return determinant.det(_squares(a))
 
 
 @implements(np.linalg.slogdet)
-def slogdet(a: Any) -> SlogdetResult:
+def slogdet(a: ArrayLike) -> SlogdetResult:
     a = _squares(a)
     return SlogdetResult(*determinant.slogdet(a, *linalg.factorise(a)))
 
 
 @implements(np.linalg.cholesky)
-def cholesky(a: Any, *, upper: bool = False) -> Any:
+def cholesky(a: ArrayLike, *, upper: bool = False) -> Array:
     factor = linalg.cholesky(_symmetric(a, "U" if upper else "L"))
     return factor.mT if upper else factor
 
 
 @implements(np.linalg.eigh)
-def eigh(a: Any, UPLO: str = "L") -> EighResult:
+def eigh(a: ArrayLike, UPLO: str = "L") -> EighResult:
     return EighResult(*spectral.eigh(_symmetric(a, UPLO), triangle=UPLO))
 
 
 @implements(np.linalg.eigvalsh)
-def eigvalsh(a: Any, UPLO: str = "L") -> Any:
+def eigvalsh(a: ArrayLike, UPLO: str = "L") -> Array:
     return eigh(a, UPLO).eigenvalues
 
 
 @implements(np.linalg.svd)
-def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+def svd(a: Array, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     u, s, v, rest = spectral.svd(_matrices(a), complete=bool(full_matrices and compute_uv))
     if not compute_uv:
         return s
@@ -122,12 +122,12 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
 
 
 @implements(np.linalg.svdvals)
-def svdvals(x: Any) -> Any:
+def svdvals(x: Array) -> Array:
     return svd(x, compute_uv=False)
 
 
 @implements(np.linalg.qr)
-def qr(a: Any, mode: str = "reduced") -> Any:
+def qr(a: ArrayLike, mode: str = "reduced") -> Array | QRResult:
     if mode not in ("reduced", "complete", "r"):
         raise UnsupportedError("On Tensors, qr's mode must be 'reduced', 'complete' or 'r'.")
     q, r, rest = linalg.qr(_matrices(a), complete=mode == "complete")
@@ -137,12 +137,14 @@ def qr(a: Any, mode: str = "reduced") -> Any:
     return r if mode == "r" else QRResult(_completed(q, rest), r)
 
 
-def _rounding_level(a: Any) -> float:
+def _rounding_level(a: Array) -> float:
     return max(a.shape[-2:]) * float(np.finfo(a.dtype).eps)
 
 
 @implements(np.linalg.pinv)
-def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = 1e-15) -> Any:
+def pinv(
+    a: ArrayLike, rcond: float | None = None, hermitian: bool = False, *, rtol: float | None = 1e-15
+) -> Array:
     a = _symmetric(a, "L") if hermitian else _matrices(a)
     rtol = rtol if rcond is None else rcond
     return linalg.pinv(a, rtol=_rounding_level(a) if rtol is None else float(known(rtol)))[0]
@@ -161,7 +163,7 @@ _requiring_full_rank = Elementwise(_at_full_rank, unchanged, None, name="lstsq_r
 
 
 @implements(np.linalg.lstsq)
-def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
+def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Array, ...]:
     a, b = promoted(_matrices(a), as_float(operand(b)))
     if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
         raise LinAlgError(f"lstsq: shapes {a.shape} and {b.shape} do not fit")
@@ -183,11 +185,11 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
 
 
 @implements(np.linalg.matrix_power)
-def matrix_power(a: Any, n: int) -> Any:
+def matrix_power(a: Tensor, n: int) -> Array:
     _squares(a)
     n = operator.index(n)
     if n < 0:
-        return matrix_power(inv(a), -n)
+        return np.linalg.matrix_power(inv(a), -n)
     if n == 0:
         return alongside(np.broadcast_to(np.eye(a.shape[-1], dtype=a.dtype), a.shape), a)
     if n == 1:
@@ -197,12 +199,12 @@ def matrix_power(a: Any, n: int) -> Any:
 
 
 @implements(np.linalg.tensorinv)
-def tensorinv(a: Any, ind: int = 2) -> Any:
+def tensorinv(a: Array, ind: int = 2) -> Array:
     size = math.prod(a.shape[ind:])
     return inv(a.reshape(size, -1)).reshape(a.shape[ind:] + a.shape[:ind])
 
 
 @implements(np.linalg.tensorsolve)
-def tensorsolve(a: Any, b: Any) -> Any:
+def tensorsolve(a: ArrayLike, b: ArrayLike) -> Array:
     a, b = promoted(a, b)
     return solve(a.reshape(b.size, -1), b.ravel()).reshape(a.shape[b.ndim :])

@@ -1,7 +1,7 @@
 """Bringing what users pass into the form that primitives take."""
 
 import math
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -12,9 +12,12 @@ from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.tree import flatten, tree_map
 from autograd_core.ops.elementwise import cast
 from autograd_core.ops.layout import permute, reduced_shape, reshape_to
+from autograd_core.typing import Array, ArrayLike, Axis
+
+Value = TypeVar("Value")
 
 
-def operand(data: Any) -> Any:
+def operand(data: ArrayLike) -> Array:
     """`data` as a Tensor or an ndarray, without labels. A list that holds Tensors is stacked."""
     if isinstance(data, Tensor):
         return data if data._unlabelled is None else data._unlabelled
@@ -23,12 +26,12 @@ def operand(data: Any) -> Any:
     return as_array(data)
 
 
-def weak_operand(data: Any) -> Any:
+def weak_operand(data: ArrayLike) -> Any:
     """Like `operand`, but Python's numbers stay, to take the precision of what they meet."""
     return data if type(data) in (int, float, bool) else operand(data)
 
 
-def promoted(*items: Any) -> list[Any]:
+def promoted(*items: ArrayLike) -> list[Array]:
     """The items as operands of their common dtype."""
     operands = [operand(item) for item in items]
     dtypes = {each.dtype for each in operands}
@@ -38,24 +41,24 @@ def promoted(*items: Any) -> list[Any]:
     return [cast(each, dtype) for each in operands]
 
 
-def axes_of(axis: Any, ndim: int) -> tuple[int, ...]:
+def axes_of(axis: Axis, ndim: int) -> tuple[int, ...]:
     """NumPy's `axis` argument as sorted, non-negative axes."""
     if axis is None or (not ndim and axis in (0, -1)):
         return tuple(range(ndim))
     return tuple(sorted(normalize_axis_tuple(axis, ndim)))
 
 
-def fresh(value: Any) -> Any:
+def fresh(value: Value) -> Value:
     """`value` as a result of its own, which writes to the argument it came from do not reach."""
-    return value._detached() if isinstance(value, Tensor) else value
+    return value._detached() if isinstance(value, Tensor) else value  # type: ignore[return-value]
 
 
-def known(data: Any) -> Any:
+def known(data: object) -> Any:
     """The plain value of an argument that decides a shape or a method, and so has no slope."""
     return tree_map(lambda leaf: leaf.value if isinstance(leaf, Tensor) else leaf, data)
 
 
-def flat_unless(a: Any, axis: int | None) -> tuple[Any, int]:
+def flat_unless(a: ArrayLike, axis: int | None) -> tuple[Array, int]:
     """`a` and a non-negative axis of it. With axis=None, NumPy works on the flattened array."""
     a = operand(a)
     if axis is None or not a.ndim:
@@ -63,7 +66,7 @@ def flat_unless(a: Any, axis: int | None) -> tuple[Any, int]:
     return a, normalize_axis_index(axis, a.ndim)
 
 
-def merged_last(a: Any, axes: tuple[int, ...]) -> Any:
+def merged_last(a: Array, axes: tuple[int, ...]) -> Array:
     """`a` with `axes` moved to the end and merged into one."""
     others = [axis for axis in range(a.ndim) if axis not in axes]
     shape = (*reduced_shape(a.shape, axes), math.prod(a.shape[axis] for axis in axes))

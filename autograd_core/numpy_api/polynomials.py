@@ -9,9 +9,10 @@ from autograd_core.numpy_api.operands import fresh, operand, promoted
 from autograd_core.ops import correlation
 from autograd_core.ops.elementwise import cast
 from autograd_core.ops.layout import with_rank
+from autograd_core.typing import Array, ArrayLike
 
 
-def _vectors(*items: Any) -> list[Any]:
+def _vectors(*items: ArrayLike) -> list[Array]:
     vectors = [with_rank(item, 1) for item in promoted(*items)]
     if any(vector.ndim > 1 or not vector.size for vector in vectors):
         raise ValueError(f"Expected vectors, but got shapes {[each.shape for each in vectors]}.")
@@ -19,7 +20,7 @@ def _vectors(*items: Any) -> list[Any]:
 
 
 @implements(np.correlate)
-def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
+def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Array:
     a, v = _vectors(a, v)
     if len(a) < len(v):
         return correlate(v, a, mode)[::-1]
@@ -31,13 +32,13 @@ def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
 
 
 @implements(np.convolve)
-def convolve(a: Any, v: Any, mode: str = "full") -> Any:
+def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Array:
     longer, shorter = sorted(_vectors(a, v), key=len, reverse=True)
     return correlate(longer, shorter[::-1], mode)
 
 
 @implements(np.polyval)
-def polyval(p: Any, x: Any) -> Any:
+def polyval(p: ArrayLike, x: ArrayLike) -> Array:
     p, x = operand(p), operand(x)
     value = np.zeros(x.shape, x.dtype)
     for coefficient in p:
@@ -46,7 +47,7 @@ def polyval(p: Any, x: Any) -> Any:
 
 
 @implements(np.vander)
-def vander(x: Any, N: int | None = None, increasing: bool = False) -> Any:
+def vander(x: Array, N: int | None = None, increasing: bool = False) -> Array:
     if x.ndim != 1:
         raise ValueError(f"vander needs a vector, not shape {x.shape}.")
     powers = np.arange(len(x) if N is None else N)
@@ -54,7 +55,9 @@ def vander(x: Any, N: int | None = None, increasing: bool = False) -> Any:
 
 
 @implements(np.polyfit)
-def polyfit(x: Any, y: Any, deg: int, rcond: Any = None, *, w: Any = None) -> Any:
+def polyfit(
+    x: ArrayLike, y: ArrayLike, deg: int, rcond: float | None = None, *, w: ArrayLike | None = None
+) -> Array:
     design, y = vander(cast(operand(x), np.float64), deg + 1), operand(y)
     if w is not None:
         design, y = design * operand(w)[:, None], (y.T * operand(w)).T
@@ -63,7 +66,7 @@ def polyfit(x: Any, y: Any, deg: int, rcond: Any = None, *, w: Any = None) -> An
 
 
 @implements(np.polyadd)
-def polyadd(a1: Any, a2: Any) -> Any:
+def polyadd(a1: ArrayLike, a2: ArrayLike) -> Array:
     shorter, longer = sorted(_vectors(a1, a2), key=len)
     return longer + np.pad(shorter, (len(longer) - len(shorter), 0))
 
@@ -72,7 +75,7 @@ implements(np.polysub)(lambda a1, a2: polyadd(a1, -operand(a2)))
 
 
 @implements(np.polyder)
-def polyder(p: Any, m: int = 1) -> Any:
+def polyder(p: Array, m: int = 1) -> Array:
     if m < 0:
         raise ValueError(f"The order of a derivative cannot be negative, but is {m}.")
     for _ in range(m):
@@ -81,7 +84,7 @@ def polyder(p: Any, m: int = 1) -> Any:
 
 
 @implements(np.polyint)
-def polyint(p: Any, m: int = 1, k: Any = None) -> Any:
+def polyint(p: Array, m: int = 1, k: ArrayLike | None = None) -> Array:
     if m < 0:
         raise ValueError(f"The order of an integral cannot be negative, but is {m}.")
     for constant in np.broadcast_to(operand(0 if k is None else k), (m,)):

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from autograd_core.graph.dispatch import GIVE_ARRAYS, implements
-from autograd_core.graph.node import Shape
 from autograd_core.numpy_api.operands import promoted
+from autograd_core.numpy_api.shapes import moveaxis
 from autograd_core.ops.contraction import Labels, contract
 from autograd_core.ops.elementwise import broadcast_shape
 from autograd_core.ops.layout import reshape_to, with_rank
+from autograd_core.typing import Array, ArrayLike, Shape
 
 
 @lru_cache(maxsize=1024)
@@ -38,14 +39,14 @@ def _matmul_plan(a: Shape, b: Shape) -> tuple[Shape, Shape, Labels]:
 
 
 @implements(np.matmul, np.linalg.matmul)
-def matmul(a: Any, b: Any) -> Any:
+def matmul(a: ArrayLike, b: ArrayLike) -> Array:
     a, b = promoted(a, b)
     a_shape, b_shape, labels = _matmul_plan(a.shape, b.shape)
     return contract(reshape_to(a, a_shape), reshape_to(b, b_shape), labels=labels)
 
 
 @implements(np.tensordot, np.linalg.tensordot)
-def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> Array:
     a, b = promoted(a, b)
     if not np.iterable(axes):
         axes = range(a.ndim - axes, a.ndim), range(axes)
@@ -63,51 +64,51 @@ GIVE_ARRAYS.update([np.tensordot, np.linalg.tensordot])
 
 
 @implements(np.dot)
-def dot(a: Any, b: Any) -> Any:
+def dot(a: ArrayLike, b: ArrayLike) -> Array:
     a, b = promoted(a, b)
     return tensordot(a, b, (-1, -min(b.ndim, 2))) if a.ndim and b.ndim else a * b
 
 
 @implements(np.outer, np.linalg.outer)
-def outer(a: Any, b: Any) -> Any:
+def outer(a: ArrayLike, b: ArrayLike) -> Array:
     a, b = promoted(a, b)
     return a.reshape(-1, 1) * b.reshape(1, -1)
 
 
 @implements(np.inner)
-def inner(a: Any, b: Any) -> Any:
+def inner(a: ArrayLike, b: ArrayLike) -> Array:
     a, b = promoted(a, b)
     return tensordot(a, b, (-1, -1)) if a.ndim and b.ndim else a * b
 
 
 @implements(np.vdot)
-def vdot(a: Any, b: Any) -> Any:
+def vdot(a: ArrayLike, b: ArrayLike) -> Array:
     a, b = promoted(a, b)
     return matmul(a.ravel(), b.ravel())
 
 
 @implements(np.vecdot, np.linalg.vecdot)
-def vecdot(x1: Any, x2: Any, *, axis: int = -1) -> Any:
-    a, b = (np.moveaxis(x, axis, -1) for x in promoted(x1, x2))
+def vecdot(x1: ArrayLike, x2: ArrayLike, *, axis: int = -1) -> Array:
+    a, b = (moveaxis(x, axis, -1) for x in promoted(x1, x2))
     if a.shape[-1] != b.shape[-1]:
         raise ValueError(f"vecdot: the vectors have lengths {a.shape[-1]} and {b.shape[-1]}")
     return np.einsum("...i,...i->...", a, b)
 
 
 @implements(np.matvec)
-def matvec(x1: Any, x2: Any) -> Any:
+def matvec(x1: ArrayLike, x2: ArrayLike) -> Array:
     a, b = promoted(x1, x2)
     return vecdot(a, b[..., None, :])
 
 
 @implements(np.vecmat)
-def vecmat(x1: Any, x2: Any) -> Any:
+def vecmat(x1: ArrayLike, x2: ArrayLike) -> Array:
     a, b = promoted(x1, x2)
     return matvec(b.mT, a)
 
 
 @implements(np.linalg.multi_dot)
-def multi_dot(arrays: Sequence[Any]) -> Any:
+def multi_dot(arrays: Sequence[ArrayLike]) -> Array:
     factors = promoted(*arrays)
     if len(factors) < 2:
         raise ValueError("multi_dot needs at least two arrays.")
@@ -119,7 +120,7 @@ def multi_dot(arrays: Sequence[Any]) -> Any:
 
 
 @implements(np.kron)
-def kron(a: Any, b: Any) -> Any:
+def kron(a: ArrayLike, b: ArrayLike) -> Array:
     a, b = promoted(a, b)
     a, b = with_rank(a, b.ndim), with_rank(b, a.ndim)
     coarse = reshape_to(a, tuple(n for size in a.shape for n in (size, 1)))
@@ -129,12 +130,17 @@ def kron(a: Any, b: Any) -> Any:
 
 @implements(np.cross, np.linalg.cross)
 def cross(
-    a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
-) -> Any:
+    a: ArrayLike,
+    b: ArrayLike,
+    axisa: int = -1,
+    axisb: int = -1,
+    axisc: int = -1,
+    axis: int | None = None,
+) -> Array:
     if axis is not None:
         axisa = axisb = axisc = axis
     a, b = promoted(a, b)
-    u, v = list(np.moveaxis(a, axisa, 0)), list(np.moveaxis(b, axisb, 0))
+    u, v = list(moveaxis(a, axisa, 0)), list(moveaxis(b, axisb, 0))
     if {len(u), len(v)} - {2, 3}:
         raise ValueError("cross needs vectors of two or three components.")
     if len(u) == len(v) == 2:

@@ -1,8 +1,6 @@
 """Sums, products and extremes along axes, and their running forms."""
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -14,19 +12,20 @@ from autograd_core.ops.elementwise import cast
 from autograd_core.ops.extremes import reduce_max, reduce_min
 from autograd_core.ops.gathering import resized
 from autograd_core.ops.layout import expand, kept_shape, reduce_sum, reshape_to
+from autograd_core.typing import Array, ArrayLike, Axis, DType, Function
 
 
-def with_kept(result: Any, a: Any, axis: Any, keepdims: bool) -> Any:
+def with_kept(result: Array, a: Array, axis: Axis, keepdims: bool) -> Array:
     """The result of reducing `a` over `axis`, with those axes put back if `keepdims`."""
     return reshape_to(result, kept_shape(a.shape, axes_of(axis, a.ndim))) if keepdims else result
 
 
-def reduce(primitive: Primitive, a: Any, axis: Any, keepdims: bool) -> Any:
+def reduce(primitive: Primitive, a: Array, axis: Axis, keepdims: bool) -> Array:
     axes = axes_of(axis, a.ndim)
     return with_kept(primitive(a, axes=axes) if axes else fresh(a), a, axis, keepdims)
 
 
-def _widened(a: Any, dtype: Any) -> Any:
+def _widened(a: ArrayLike, dtype: DType | None) -> Array:
     """`a` in the dtype in which NumPy adds or multiplies it up."""
     a = operand(a)
     if dtype is None and a.dtype.kind != "f":
@@ -34,13 +33,13 @@ def _widened(a: Any, dtype: Any) -> Any:
     return a if dtype is None else cast(a, dtype)
 
 
-def _only(a: Any, where: Any, neutral: Any) -> Any:
+def _only(a: Array, where: ArrayLike, neutral: ArrayLike) -> Array:
     return (
         a if where is True else np.where(np.broadcast_to(where, a.shape), a, cast(neutral, a.dtype))
     )
 
 
-def count_of(a: Any, axis: Any, keepdims: bool = False, where: Any = True) -> Any:
+def count_of(a: Array, axis: Axis, keepdims: bool = False, where: ArrayLike = True) -> Array | int:
     """How many elements of `a` go into each result of a reduction."""
     if where is True:
         return math.prod(a.shape[each] for each in axes_of(axis, a.ndim))
@@ -50,22 +49,27 @@ def count_of(a: Any, axis: Any, keepdims: bool = False, where: Any = True) -> An
 
 @implements(np.sum)
 def sum(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
+    a: ArrayLike,
+    axis: Axis = None,
+    dtype: DType | None = None,
     *,
     keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
-) -> Any:
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
+) -> Array:
     total = reduce(reduce_sum, _only(_widened(a, dtype), where, 0), axis, keepdims)
     return total if initial is None else total + cast(initial, total.dtype)
 
 
 @implements(np.mean)
 def mean(
-    a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
-) -> Any:
+    a: ArrayLike,
+    axis: Axis = None,
+    dtype: DType | None = None,
+    *,
+    keepdims: bool = False,
+    where: ArrayLike = True,
+) -> Array:
     a = operand(a)
     if dtype is None and a.dtype.kind != "f":
         dtype = np.float64
@@ -73,7 +77,7 @@ def mean(
     return cast(total / count_of(a, axis, keepdims, where), total.dtype)
 
 
-def folded(ufunc: np.ufunc, a: Any, axis: Any, keepdims: bool) -> Any:
+def folded(ufunc: np.ufunc, a: Array, axis: Axis, keepdims: bool) -> Array:
     """ufunc.reduce, for an associative ufunc that has no primitive of its own for that."""
     rows = merged_last(a, axes_of(axis, a.ndim))
     if not rows.shape[-1]:
@@ -84,22 +88,27 @@ def folded(ufunc: np.ufunc, a: Any, axis: Any, keepdims: bool) -> Any:
 
 @implements(np.prod)
 def prod(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
+    a: ArrayLike,
+    axis: Axis = None,
+    dtype: DType | None = None,
     *,
     keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
-) -> Any:
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
+) -> Array:
     product = folded(np.multiply, _only(_widened(a, dtype), where, 1), axis, keepdims)
     return product if initial is None else product * cast(initial, product.dtype)
 
 
-def _extreme(primitive: Primitive) -> Callable[..., Any]:
+def _extreme(primitive: Primitive) -> Function:
     def extreme(
-        a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
-    ) -> Any:
+        a: ArrayLike,
+        axis: Axis = None,
+        *,
+        keepdims: bool = False,
+        initial: ArrayLike | None = None,
+        where: ArrayLike = True,
+    ) -> Array:
         if initial is None:
             if where is not True:
                 raise ValueError("A maximum or minimum with `where` needs an `initial` value.")
@@ -118,41 +127,49 @@ min = implements(np.min, np.amin)(_extreme(reduce_min))
 
 
 @implements(np.ptp)
-def ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def ptp(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Array:
     return max(a, axis, keepdims=keepdims) - min(a, axis, keepdims=keepdims)
 
 
 @implements(np.any)
-def any(a: Any, axis: Any = None, *, keepdims: bool = False, where: Any = True) -> Any:
+def any(
+    a: ArrayLike, axis: Axis = None, *, keepdims: bool = False, where: ArrayLike = True
+) -> Array:
     return reduce(reduce_sum, _only(cast(operand(a), bool), where, False), axis, keepdims)
 
 
 @implements(np.all)
-def all(a: Any, axis: Any = None, *, keepdims: bool = False, where: Any = True) -> Any:
+def all(
+    a: ArrayLike, axis: Axis = None, *, keepdims: bool = False, where: ArrayLike = True
+) -> Array:
     return ~any(np.logical_not(a), axis, keepdims=keepdims, where=where)
 
 
 @implements(np.count_nonzero)
-def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def count_nonzero(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Array:
     return sum(a != 0, axis, keepdims=keepdims)
 
 
 @implements(np.cumsum)
-def cumsum(a: Any, axis: int | None = None, dtype: Any = None) -> Any:
+def cumsum(a: ArrayLike, axis: int | None = None, dtype: DType | None = None) -> Array:
     a, axis = flat_unless(_widened(a, dtype), axis)
     return cumulative.cumsum(a, axis=axis)
 
 
 @implements(np.cumprod)
-def cumprod(a: Any, axis: int | None = None, dtype: Any = None) -> Any:
+def cumprod(a: ArrayLike, axis: int | None = None, dtype: DType | None = None) -> Array:
     return cumulative.running(np.multiply, *flat_unless(_widened(a, dtype), axis))
 
 
-def _register_cumulative(function: Any, running: Callable[..., Any], neutral: int) -> None:
+def _register_cumulative(function: Function, running: Function, neutral: int) -> None:
     @implements(function)
     def cumulative(
-        x: Any, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
-    ) -> Any:
+        x: Array,
+        *,
+        axis: int | None = None,
+        dtype: DType | None = None,
+        include_initial: bool = False,
+    ) -> Array:
         if axis is None and x.ndim > 1:
             raise ValueError(f"{function.__name__} needs an axis for shape {x.shape}.")
         x, axis = flat_unless(x, axis)

@@ -1,7 +1,7 @@
 """Repeating, shifting and padding."""
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.lib import stride_tricks
@@ -9,16 +9,18 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from autograd_core.graph.dispatch import implements
 from autograd_core.graph.errors import UnsupportedError
+from autograd_core.graph.tensor import Tensor
 from autograd_core.numpy_api.operands import flat_unless, fresh, known, operand
 from autograd_core.numpy_api.shapes import as_shape, read_only_view
 from autograd_core.ops.cumulative import part
 from autograd_core.ops.elementwise import cast
 from autograd_core.ops.gathering import resized
 from autograd_core.ops.layout import expand, reshape_to, with_rank
+from autograd_core.typing import Array, ArrayLike, Axis, Function, ShapeLike
 
 
 @implements(np.tile)
-def tile(A: Any, reps: Any) -> Any:
+def tile(A: ArrayLike, reps: ShapeLike) -> Array:
     counts = as_shape(known(reps))
     a = with_rank(operand(A), len(counts))
     pairs = list(zip((1,) * (a.ndim - len(counts)) + counts, a.shape, strict=True))
@@ -28,7 +30,7 @@ def tile(A: Any, reps: Any) -> Any:
 
 
 @implements(np.repeat)
-def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
+def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Array:
     a, axis = flat_unless(a, axis)
     counts = np.asarray(known(repeats))
     if counts.size != 1:
@@ -40,7 +42,7 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
 
 
 @implements(np.resize)
-def resize(a: Any, new_shape: Any) -> Any:
+def resize(a: Array, new_shape: ShapeLike) -> Array:
     shape = as_shape(new_shape)
     size = math.prod(shape)
     if not a.size:
@@ -49,7 +51,7 @@ def resize(a: Any, new_shape: Any) -> Any:
 
 
 @implements(np.roll)
-def roll(a: Any, shift: Any, axis: Any = None) -> Any:
+def roll(a: Array, shift: ShapeLike, axis: Axis = None) -> Array:
     if axis is None:
         return reshape_to(roll(a.ravel(), shift, 0), a.shape)
     axes = normalize_axis_tuple(axis, a.ndim, allow_duplicate=True)
@@ -61,7 +63,9 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
 
 
 @implements(np.meshgrid)
-def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: Any = "xy") -> Any:
+def meshgrid(
+    *xi: ArrayLike, copy: bool = True, sparse: bool = False, indexing: Literal["xy", "ij"] = "xy"
+) -> tuple[Array, ...]:
     vectors = [operand(x) for x in xi]
     grids = np.meshgrid(*[np.empty(x.size, bool) for x in vectors], sparse=True, indexing=indexing)
     lines = [x.reshape(grid.shape) for x, grid in zip(vectors, grids, strict=True)]
@@ -71,10 +75,10 @@ def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: Any = 
 
 
 @implements(stride_tricks.sliding_window_view)
-def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Any:
+def sliding_window_view(x: Tensor, window_shape: ShapeLike, axis: Axis = None) -> Array:
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, None, True)
 
-    def read(base: Any) -> Any:
+    def read(base: Array) -> Array:
         for width, each in zip(as_shape(window_shape), axes, strict=True):
             count = base.shape[each] - width + 1
             if count < 1:
@@ -87,12 +91,12 @@ def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Any:
     )
 
 
-def _per_side(values: Any, ndim: int) -> Any:
+def _per_side(values: ArrayLike, ndim: int) -> Array:
     """One value for each side of each axis."""
     return np.broadcast_to(operand(values), (ndim, 2))
 
 
-_STATISTICS: dict[str, Any] = {
+_STATISTICS: dict[str, Function] = {
     "maximum": np.max,
     "minimum": np.min,
     "mean": np.mean,
@@ -108,7 +112,7 @@ _KEYWORDS = {
 }
 
 
-def _margin(a: Any, axis: int, side: int, width: int, mode: str, option: Any) -> Any:
+def _margin(a: Array, axis: int, side: int, width: int, mode: str, option: Array) -> Array:
     """The `width` slices that pad `a` before (side 0) or after (side 1) along `axis`."""
     if mode in _STATISTICS:
         length = min(int(option), a.shape[axis])
@@ -121,19 +125,19 @@ def _margin(a: Any, axis: int, side: int, width: int, mode: str, option: Any) ->
     return expand(cast(option, a.dtype), resized(a.shape, axis, width))
 
 
-def _widths(pad_width: Any, ndim: int) -> list[list[int]]:
+def _widths(pad_width: ArrayLike, ndim: int) -> list[list[int]]:
     if isinstance(pad_width, dict):
         given = {normalize_axis_index(axis, ndim): width for axis, width in pad_width.items()}
         pad_width = [np.broadcast_to(given.get(axis, 0), 2) for axis in range(ndim)]
     widths = _per_side(known(pad_width), ndim)
     if widths.dtype.kind not in "iu" or (widths < 0).any():
         raise ValueError("pad_width must hold integers that are not negative.")
-    return widths.tolist()
+    return np.asarray(widths).tolist()
 
 
 @implements(np.pad)
-def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> Any:
-    a = fresh(array)
+def pad(array: Tensor, pad_width: ArrayLike, mode: Any = "constant", **options: ArrayLike) -> Array:
+    a: Array = fresh(array)
     if options.get("reflect_type") == "even":
         del options["reflect_type"]
     if mode not in _KEYWORDS or options.keys() - {_KEYWORDS[mode]}:

@@ -20,14 +20,14 @@ from autograd_core.typing import Array, ArrayLike, Function
 GIVE_ARRAYS.update([np.select, np.piecewise])
 
 
-def _integers(indices: Any) -> Any:
+def _integers(indices: ArrayLike) -> Array:
     indices = operand(indices)
     if indices.dtype.kind == "f" and indices.size:
         raise IndexError("An index must hold integers, not floats.")
     return cast(indices, np.intp)
 
 
-def _in_range(indices: Any, size: int, mode: str) -> Any:
+def _in_range(indices: ArrayLike, size: int, mode: str) -> Array:
     if mode not in ("raise", "wrap", "clip"):
         raise ValueError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
     indices = _integers(indices)
@@ -37,14 +37,16 @@ def _in_range(indices: Any, size: int, mode: str) -> Any:
 
 
 @implements(np.take)
-def take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Any:
+def take(
+    a: ArrayLike, indices: ArrayLike, axis: int | None = None, *, mode: str = "raise"
+) -> Array:
     a, axis = flat_unless(a, axis)
     indices = _in_range(indices, a.shape[axis], mode)
     return fresh(getitem(a, (*[slice(None)] * axis, indices)))
 
 
 @implements(np.take_along_axis)
-def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
+def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None = -1) -> Array:
     arr, axis = flat_unless(arr, axis)
     indices = _integers(indices)
     if indices.ndim != arr.ndim:
@@ -54,13 +56,13 @@ def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
 
 
 @implements(np.delete)
-def delete(arr: Any, obj: Any, axis: int | None = None) -> Any:
+def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> Array:
     arr, axis = flat_unless(arr, axis)
     return take(arr, np.delete(np.arange(arr.shape[axis]), known(obj)), axis)
 
 
 @implements(np.compress)
-def compress(condition: Any, a: Any, axis: int | None = None) -> Any:
+def compress(condition: ArrayLike, a: ArrayLike, axis: int | None = None) -> Array:
     return take(a, np.flatnonzero(known(condition)), axis)
 
 
@@ -68,7 +70,9 @@ implements(np.extract)(lambda condition, arr: compress(condition, arr))
 
 
 @implements(np.select)
-def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Any:
+def select(
+    condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], default: ArrayLike = 0
+) -> ArrayLike:
     result = default
     for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
         result = np.where(condition, choice, result)
@@ -76,7 +80,7 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
 
 
 @implements(np.choose)
-def choose(a: Any, choices: Any, *, mode: str = "raise") -> Any:
+def choose(a: ArrayLike, choices: Sequence[ArrayLike], *, mode: str = "raise") -> Array:
     index, *options = np.broadcast_arrays(_in_range(a, len(choices), mode), *map(operand, choices))
     # Unlike an index, a choice may not be negative.
     index = np.where(index < 0, len(options), index)
@@ -84,7 +88,13 @@ def choose(a: Any, choices: Any, *, mode: str = "raise") -> Any:
 
 
 @implements(np.piecewise)
-def piecewise(x: Any, condlist: Any, funclist: Sequence[Any], *args: Any, **kw: Any) -> Any:
+def piecewise(
+    x: ArrayLike,
+    condlist: Any,
+    funclist: Sequence[Function | ArrayLike],
+    *args: object,
+    **kw: object,
+) -> Array:
     x = operand(x)
     single = not isinstance(condlist, list | tuple) and np.ndim(condlist) == x.ndim
     conditions = [cast(operand(each), bool) for each in ([condlist] if single else condlist)]
@@ -125,7 +135,7 @@ def _on_chosen(function: Function, x: Array, condition: Array) -> ArrayLike:
     )
 
 
-def writable(target: Any) -> Tensor:
+def writable(target: Array) -> Tensor:
     if not isinstance(target, Tensor):
         raise ConversionError(
             "Writing a Tensor into a plain array would lose its graph. Make the array with "
@@ -135,12 +145,12 @@ def writable(target: Any) -> Tensor:
 
 
 @implements(np.copyto)
-def copyto(dst: Any, src: Any, *, where: Any = True) -> None:
+def copyto(dst: Array, src: ArrayLike, *, where: ArrayLike = True) -> None:
     writable(dst)[...] = src if where is True else np.where(where, src, dst)
 
 
 @implements(np.put)
-def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
+def put(a: Array, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
     flat = writable(a).flatten()
     indices = _in_range(ind, a.size, mode).ravel()
     flat[indices] = np.resize(operand(v), indices.size)
@@ -148,17 +158,17 @@ def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
 
 
 @implements(np.putmask)
-def putmask(a: Any, mask: Any, values: Any) -> None:
+def putmask(a: Array, mask: ArrayLike, values: ArrayLike) -> None:
     copyto(a, np.resize(operand(values), np.shape(a)), where=np.reshape(mask, np.shape(a)))
 
 
 @implements(np.place)
-def place(arr: Any, mask: Any, vals: Any) -> None:
+def place(arr: Array, mask: ArrayLike, vals: ArrayLike) -> None:
     put(arr, np.flatnonzero(known(mask)), vals)
 
 
 @implements(np.put_along_axis)
-def put_along_axis(arr: Any, indices: Any, values: Any, axis: int) -> None:
-    key: list[Any] = list(np.indices(writable(arr).shape, sparse=True))
+def put_along_axis(arr: Array, indices: ArrayLike, values: ArrayLike, axis: int) -> None:
+    key: list[Array] = list(np.ix_(*map(np.arange, writable(arr).shape)))
     key[axis] = _integers(indices)
-    arr[tuple(key)] = values
+    writable(arr)[tuple(key)] = values

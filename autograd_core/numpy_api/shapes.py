@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,11 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from autograd_core.graph.dispatch import GIVE_VIEWS, implements
 from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.handles.view import View, view
-from autograd_core.graph.node import Shape
 from autograd_core.graph.tensor import Tensor
 from autograd_core.numpy_api.operands import axes_of, fresh, operand
 from autograd_core.ops.elementwise import broadcast_shape
 from autograd_core.ops.layout import expand, permute, reshape_to
+from autograd_core.typing import Array, ArrayLike, Axis, Function, Shape, ShapeLike
 
 GIVE_VIEWS.update([np.reshape, np.squeeze, np.transpose, np.moveaxis, np.broadcast_to])
 
@@ -24,11 +24,11 @@ implements(np.ndim)(lambda a: a.ndim)
 implements(np.size)(lambda a, axis=None: a.size if axis is None else a.shape[axis])
 
 
-def as_shape(shape: Any) -> Shape:
+def as_shape(shape: ShapeLike) -> Shape:
     return tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
 
 
-def _reshaped(a: Tensor, target: Shape, surely_shared: bool, as_numpy: Callable[..., Any]) -> Any:
+def _reshaped(a: Tensor, target: Shape, surely_shared: bool, as_numpy: Function) -> Tensor:
     """NumPy reshapes without a copy only where the layout allows, which matters after a write."""
 
     def require_shared_memory(base: Tensor) -> None:
@@ -60,7 +60,7 @@ def _is_fortran(order: str) -> bool:
 
 
 @implements(np.reshape)
-def reshape(a: Tensor, shape: Any, order: str = "C") -> Tensor:
+def reshape(a: Tensor, shape: ShapeLike, order: str = "C") -> Tensor:
     target = as_shape(shape)
     if _is_fortran(order):
         return reshape(a.T, target[::-1]).T
@@ -80,7 +80,7 @@ def ravel(a: Tensor, order: str = "C") -> Tensor:
 
 
 @implements(np.transpose)
-def transpose(a: Tensor, axes: Any = None) -> Tensor:
+def transpose(a: Array, axes: Sequence[int] | None = None) -> Tensor:
     order = tuple(range(a.ndim))[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim)
     if len(order) != a.ndim:
         raise ValueError(f"axes {axes} do not match an array of shape {a.shape}")
@@ -98,19 +98,19 @@ def swapaxes(a: Tensor, axis1: int, axis2: int) -> Tensor:
 
 
 @implements(np.moveaxis)
-def moveaxis(a: Tensor, source: Any, destination: Any) -> Tensor:
+def moveaxis(a: Array, source: ShapeLike, destination: ShapeLike) -> Array:
     # An array without data whose lengths number its axes shows where NumPy puts each.
     numbered = np.broadcast_to(0, range(a.ndim))
     return transpose(a, np.moveaxis(numbered, source, destination).shape)
 
 
 @implements(np.expand_dims)
-def expand_dims(a: Tensor, axis: Any) -> Tensor:
+def expand_dims(a: Tensor, axis: ShapeLike) -> Tensor:
     return reshape(a, np.expand_dims(np.broadcast_to(0, a.shape), axis).shape)
 
 
 @implements(np.squeeze)
-def squeeze(a: Tensor, axis: Any = None) -> Tensor:
+def squeeze(a: Tensor, axis: Axis = None) -> Tensor:
     return reshape(a, np.squeeze(np.broadcast_to(0, a.shape), axis).shape)
 
 
@@ -118,7 +118,7 @@ def _refuse_write(base: Tensor, contents: Tensor) -> Tensor:
     raise ValueError("This view of a Tensor is read-only, as in NumPy. Take a .copy() first.")
 
 
-def read_only_view(a: Tensor, read: Callable[..., Any], as_numpy: Callable[..., Any]) -> Any:
+def read_only_view(a: Tensor, read: Function, as_numpy: Function) -> Tensor:
     """`read(a)` as a view, whose memory layout is that which `as_numpy` gives an array."""
     return view(
         a,
@@ -128,7 +128,7 @@ def read_only_view(a: Tensor, read: Callable[..., Any], as_numpy: Callable[..., 
 
 
 @implements(np.broadcast_to)
-def broadcast_to(array: Tensor, shape: Any) -> Tensor:
+def broadcast_to(array: Tensor, shape: ShapeLike) -> Tensor:
     target = as_shape(shape)
     if broadcast_shape(array.shape, target) != target:
         raise ValueError(f"cannot broadcast shape {array.shape} to shape {target}")
@@ -136,7 +136,7 @@ def broadcast_to(array: Tensor, shape: Any) -> Tensor:
 
 
 @implements(np.broadcast_arrays)
-def broadcast_arrays(*args: Any) -> tuple[Any, ...]:
+def broadcast_arrays(*args: Any) -> tuple[Array, ...]:
     arrays = [operand(arg) for arg in args]
     shape = broadcast_shape(*[array.shape for array in arrays])
     return tuple(x if x.shape == shape else np.broadcast_to(x, shape) for x in arrays)
@@ -152,12 +152,12 @@ def rollaxis(a: Tensor, axis: int, start: int = 0) -> Tensor:
     return transpose(a, np.rollaxis(np.broadcast_to(0, range(a.ndim)), axis, start).shape)
 
 
-def _register_at_least(function: Any) -> None:
-    def padded(array: Any) -> Any:
+def _register_at_least(function: Function) -> None:
+    def padded(array: Array) -> Array:
         return np.reshape(array, function(np.broadcast_to(0, array.shape)).shape)
 
     @implements(function)
-    def at_least(*arrays: Any) -> Any:
+    def at_least(*arrays: ArrayLike) -> Array | tuple[Array, ...]:
         results = tuple(padded(operand(array)) for array in arrays)
         return results[0] if len(results) == 1 else results
 
@@ -167,7 +167,7 @@ for _function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
 
 
 @implements(np.flip)
-def flip(m: Tensor, axis: Any = None) -> Tensor:
+def flip(m: Tensor, axis: Axis = None) -> Tensor:
     axes = axes_of(axis, m.ndim)
     return m[tuple(slice(None, None, -1 if each in axes else 1) for each in range(m.ndim))]
 

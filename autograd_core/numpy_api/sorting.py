@@ -1,7 +1,5 @@
 """Sorting, medians, quantiles and sums by group."""
 
-from typing import Any
-
 import numpy as np
 
 from autograd_core.graph.dispatch import implements
@@ -18,10 +16,13 @@ from autograd_core.numpy_api.operands import (
 from autograd_core.ops.elementwise import cast, stop_gradient, where
 from autograd_core.ops.gathering import checked_index, gather, scatter_add
 from autograd_core.ops.layout import kept_shape, move_axis, reshape_to
+from autograd_core.typing import Array, ArrayLike, Axis, Function
 
 
 @implements(np.sort)
-def sort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Any:
+def sort(
+    a: ArrayLike, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None
+) -> Array:
     """A permutation, so that a symmetric function of the result is right at ties to any order."""
     a, axis = flat_unless(a, axis)
     return gather(a, np.argsort(a, axis, stable=True), axis=axis)
@@ -31,7 +32,7 @@ implements(np.partition)(lambda a, kth, axis=-1, kind=None: sort(a, axis))
 
 
 @np.errstate(invalid="ignore")
-def _sharing_ties(ordered: Any) -> Any:
+def _sharing_ties(ordered: Array) -> Array:
     """The sorted rows unchanged, but with each run of equal values splitting its slope evenly."""
     axis, size = ordered.ndim - 1, ordered.shape[-1]
     runs = np.cumsum(ordered != np.roll(ordered, 1, axis), axis) % size
@@ -41,10 +42,10 @@ def _sharing_ties(ordered: Any) -> Any:
     return where(np.isfinite(ordered), fixed + gather(moves / lengths, runs, axis=axis), ordered)
 
 
-def _between(ordered: Any, position: Any, last: Any, method: str) -> Any:
+def _between(ordered: Array, position: Array, last: Array, method: str) -> Array:
     """The values at fractional positions in sorted rows whose numbers end at `last`."""
 
-    def at(index: Any) -> Any:
+    def at(index: Array) -> Array:
         index = checked_index(cast(index, np.intp), size=ordered.shape[-1])
         return gather(ordered, index, axis=ordered.ndim - 1)
 
@@ -61,7 +62,9 @@ def _between(ordered: Any, position: Any, last: Any, method: str) -> Any:
     return at(rounding(position))
 
 
-def _quantile(a: Any, q: Any, axis: Any, method: str, keepdims: bool, skip_nan: bool) -> Any:
+def _quantile(
+    a: ArrayLike, q: ArrayLike, axis: Axis, method: str, keepdims: bool, skip_nan: bool
+) -> Array:
     a, q, weak = operand(a), operand(q), type(q) in (int, float)
     if not isinstance(q, Tensor) and not np.all((q >= 0) & (q <= 1)):
         raise ValueError("Quantiles must lie in [0, 1], and percentiles in [0, 100].")
@@ -84,7 +87,9 @@ def _quantile(a: Any, q: Any, axis: Any, method: str, keepdims: bool, skip_nan: 
     return reshape_to(move_axis(result, result.ndim - 1, 0), q.shape + shape)[()]
 
 
-def _register_quantiles(median: Any, quantile: Any, percentile: Any, skip_nan: bool) -> None:
+def _register_quantiles(
+    median: Function, quantile: Function, percentile: Function, skip_nan: bool
+) -> None:
     implements(median)(
         lambda a, axis=None, *, overwrite_input=False, keepdims=False: _quantile(
             a, 0.5, axis, "midpoint", keepdims, skip_nan
@@ -108,9 +113,12 @@ _register_quantiles(np.nanmedian, np.nanquantile, np.nanpercentile, skip_nan=Tru
 
 @implements(np.unique)
 def unique(
-    ar: Any, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False
-) -> Any:
-    _, *extras = np.unique(ar.value, True, True, True)
+    ar: Tensor,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+) -> Array | tuple[Array, ...]:
+    _, *extras = np.unique(ar.value, return_index=True, return_inverse=True, return_counts=True)
     counts = extras[-1]
     ordered = sort(ar, None)
     values = (_sharing_ties(ordered) if ar.dtype.kind == "f" else ordered)[counts.cumsum() - counts]
@@ -120,7 +128,7 @@ def unique(
 
 
 @implements(np.bincount)
-def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
+def bincount(x: ArrayLike, weights: ArrayLike | None = None, minlength: int = 0) -> Array:
     if weights is None:
         return np.bincount(known(x), None, minlength)
     size = len(np.bincount(known(x), None, minlength))

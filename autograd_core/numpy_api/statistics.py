@@ -10,23 +10,25 @@ from autograd_core.graph.dispatch import GIVE_ARRAYS, implements
 from autograd_core.graph.tensor import as_float
 from autograd_core.numpy_api import reductions
 from autograd_core.numpy_api.operands import fresh, operand
+from autograd_core.numpy_api.shapes import moveaxis
 from autograd_core.ops.elementwise import cast, where
 from autograd_core.ops.kinks import root, square_under_root
 from autograd_core.ops.layout import expand
+from autograd_core.typing import Array, ArrayLike, Axis, DType, Function
 
 
-def _spread(square: Callable[[Any], Any], finish: Callable[[Any], Any]) -> Callable[..., Any]:
+def _spread(square: Callable[[Array], Array], finish: Callable[[Array], Array]) -> Function:
     def spread(
-        a: Any,
-        axis: Any = None,
-        dtype: Any = None,
+        a: ArrayLike,
+        axis: Axis = None,
+        dtype: DType | None = None,
         *,
-        ddof: Any = 0,
+        ddof: float = 0,
         keepdims: bool = False,
-        where: Any = True,
-        mean: Any = None,
-        correction: Any = None,
-    ) -> Any:
+        where: ArrayLike = True,
+        mean: ArrayLike | None = None,
+        correction: float | None = None,
+    ) -> Array:
         a = as_float(operand(a)) if dtype is None else cast(operand(a), dtype)
         if mean is None:
             mean = reductions.mean(a, axis, keepdims=True, where=where)
@@ -42,9 +44,9 @@ var = implements(np.var)(_spread(np.square, fresh))
 std = implements(np.std)(_spread(square_under_root, root))
 
 
-def _register_skipping(function: Any, reduction: Callable[..., Any]) -> None:
+def _register_skipping(function: Function, reduction: Function) -> None:
     @implements(function)
-    def skipping(a: Any, *args: Any, where: Any = True, **options: Any) -> Any:
+    def skipping(a: ArrayLike, *args: Any, where: ArrayLike = True, **options: Any) -> Array:
         return reduction(a, *args, where=~np.isnan(a) & where, **options)
 
 
@@ -55,13 +57,13 @@ _register_skipping(np.nanvar, np.var)
 _register_skipping(np.nanstd, np.std)
 
 
-def without_nan(a: Any, fill: float) -> Any:
+def without_nan(a: Array, fill: float) -> Array:
     return where(np.isnan(a), fill, a) if a.dtype.kind == "f" else a
 
 
-def _register_extreme(function: Any, extreme: Callable[..., Any], loser: float) -> None:
+def _register_extreme(function: Function, extreme: Function, loser: float) -> None:
     @implements(function)
-    def skipping(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    def skipping(a: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
         result = extreme(without_nan(a, loser), axis, keepdims=keepdims)
         if a.dtype.kind != "f":
             return result
@@ -78,7 +80,12 @@ implements(np.nancumprod)(
 
 @implements(np.average)
 def average(
-    a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False
+    a: ArrayLike,
+    axis: Axis = None,
+    weights: ArrayLike | None = None,
+    returned: bool = False,
+    *,
+    keepdims: bool = False,
 ) -> Any:
     a = operand(a)
     if weights is None:
@@ -91,14 +98,14 @@ def average(
             if axis is None or weights.shape != tuple(a.shape[each] for each in axes):
                 raise ValueError(f"weights of shape {weights.shape} do not fit {a.shape}, {axis=}")
             padded = weights.reshape(weights.shape + (1,) * (a.ndim - weights.ndim))
-            weights = np.moveaxis(padded, range(len(axes)), axes)
+            weights = moveaxis(padded, range(len(axes)), axes)
         weighted = np.sum(as_float(a) * weights, axis, keepdims=keepdims)
         total = np.sum(weights, axis, weighted.dtype, keepdims=keepdims)
         result = weighted / total
     return (result, expand(total, result.shape)) if returned else result
 
 
-def _variables(m: Any, rowvar: bool) -> Any:
+def _variables(m: ArrayLike, rowvar: bool) -> Array:
     m = operand(m)
     if m.ndim > 2:
         raise ValueError(f"Observations must have one or two axes, not shape {m.shape}.")
@@ -107,16 +114,16 @@ def _variables(m: Any, rowvar: bool) -> Any:
 
 @implements(np.cov)
 def cov(
-    m: Any,
-    y: Any = None,
+    m: ArrayLike,
+    y: ArrayLike | None = None,
     rowvar: bool = True,
     bias: bool = False,
-    ddof: Any = None,
-    fweights: Any = None,
-    aweights: Any = None,
+    ddof: float | None = None,
+    fweights: ArrayLike | None = None,
+    aweights: ArrayLike | None = None,
     *,
-    dtype: Any = None,
-) -> Any:
+    dtype: DType | None = None,
+) -> Array:
     rows = [_variables(each, rowvar) for each in (m, y) if each is not None]
     data = cast(np.concatenate(rows), dtype or np.float64)
     ones = np.ones(data.shape[1], data.dtype)
@@ -133,7 +140,9 @@ GIVE_ARRAYS.add(np.cov)
 
 
 @implements(np.corrcoef)
-def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -> Any:
+def corrcoef(
+    x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True, *, dtype: DType | None = None
+) -> Array:
     covariance = cov(x, y, rowvar, dtype=dtype)
     if not covariance.ndim:
         return covariance / covariance

@@ -1,6 +1,5 @@
 """The methods of ufuncs: np.add.reduce, np.maximum.accumulate, np.subtract.outer, np.add.at."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -16,22 +15,25 @@ from autograd_core.ops.cumulative import running
 from autograd_core.ops.elementwise import cast
 from autograd_core.ops.gathering import scatter_add
 from autograd_core.ops.layout import reshape_to
+from autograd_core.typing import Array, ArrayLike, Axis, DType, Function
 
 
-def _register_reduce(ufunc: np.ufunc, reduction: Callable[..., Any]) -> None:
+def _register_reduce(ufunc: np.ufunc, reduction: Function) -> None:
     @implements((ufunc, "reduce"))
-    def reduce(array: Any, axis: Any = 0, dtype: Any = None, **options: Any) -> Any:
+    def reduce(
+        array: ArrayLike, axis: Axis = 0, dtype: DType | None = None, **options: Any
+    ) -> Array:
         array = array if dtype is None else cast(array, dtype)
         return reduction(array, axis=axis, **{"keepdims": False, **options})
 
 
 def _register_accumulate(ufunc: np.ufunc) -> None:
     @implements((ufunc, "accumulate"))
-    def accumulate(array: Any, axis: int = 0, dtype: Any = None) -> Any:
+    def accumulate(array: ArrayLike, axis: int = 0, dtype: DType | None = None) -> Array:
         return running(ufunc, *flat_unless(array if dtype is None else cast(array, dtype), axis))
 
 
-_REDUCTIONS: dict[np.ufunc, Callable[..., Any]] = {
+_REDUCTIONS: dict[np.ufunc, Function] = {
     np.add: np.sum,
     np.multiply: np.prod,
     np.maximum: np.max,
@@ -54,7 +56,7 @@ implements((np.add, "accumulate"))(lambda a, axis=0, dtype=None: np.cumsum(a, ax
 implements((np.multiply, "accumulate"))(lambda a, axis=0, dtype=None: np.cumprod(a, axis, dtype))
 
 
-def _outer(ufunc: np.ufunc, a: Any, b: Any) -> Any:
+def _outer(ufunc: np.ufunc, a: ArrayLike, b: ArrayLike) -> Array:
     a, b = operand(a), operand(b)
     return ufunc(reshape_to(a, a.shape + (1,) * b.ndim), b)
 
@@ -67,7 +69,7 @@ for _name in (
 
 
 @implements((np.add, "at"))
-def add_at(a: Any, indices: Any, b: Any) -> None:
+def add_at(a: Array, indices: object, b: ArrayLike) -> None:
     places = getitem(np.arange(writable(a).size).reshape(a.shape), indices)
     values = np.broadcast_to(cast(operand(b), a.dtype), places.shape)
     a[...] = a + scatter_add(values.ravel(), places.ravel(), axis=0, size=a.size).reshape(a.shape)
@@ -77,7 +79,9 @@ implements((np.subtract, "at"))(lambda a, indices, b: add_at(a, indices, -operan
 
 
 @implements((np.add, "reduceat"))
-def add_reduceat(array: Any, indices: Any, axis: int = 0, dtype: Any = None) -> Any:
+def add_reduceat(
+    array: ArrayLike, indices: ArrayLike, axis: int = 0, dtype: DType | None = None
+) -> Array:
     array, axis = flat_unless(array if dtype is None else cast(array, dtype), axis)
     starts = np.asarray(known(indices))
     lengths = np.maximum(np.diff(starts, append=array.shape[axis]), 1)

@@ -1,6 +1,7 @@
 """The elementwise functions."""
 
 import math
+from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
@@ -20,6 +21,7 @@ from autograd_core.graph.tensor import Tensor, array_handle, as_float
 from autograd_core.numpy_api.operands import fresh, operand, weak_operand
 from autograd_core.ops import arithmetic, elementwise, kinks, transcendental
 from autograd_core.ops.elementwise import Elementwise, cast
+from autograd_core.typing import Array, ArrayLike, DType
 
 
 def register_ufuncs(module: ModuleType) -> None:
@@ -48,8 +50,13 @@ implements(np.divmod)(lambda x, y: (arithmetic.floor_divide(x, y), arithmetic.re
 
 
 def call_with_options(
-    ufunc: np.ufunc, args: Any, out: Any, where: Any = True, dtype: Any = None, **others: Any
-) -> Any:
+    ufunc: np.ufunc,
+    args: Sequence[ArrayLike],
+    out: Tensor | None,
+    where: ArrayLike = True,
+    dtype: DType | None = None,
+    **others: object,
+) -> Array:
     if others or (where is not True and out is None):
         raise UnsupportedError(
             f"{spelling(ufunc)} takes only dtype=, out= and, with out=, where= on Tensors."
@@ -61,7 +68,7 @@ def call_with_options(
 
 
 @implements(np.power)
-def power(x: Any, y: Any) -> Any:
+def power(x: ArrayLike, y: Any) -> Array:
     if type(y) in (int, float) and (smooth := kinks.power_of_kink(x, y)) is not None:
         return smooth
     return arithmetic.square(x) if type(y) is int and y == 2 else arithmetic.power(x, y)
@@ -72,14 +79,14 @@ implements(np.float_power)(lambda x, y: np.power(cast(operand(x), float), cast(o
 
 
 @implements(np.where)
-def where(condition: Any, *choices: Any) -> Any:
+def where(condition: ArrayLike, *choices: ArrayLike) -> Array | tuple[Array, ...]:
     if not choices:
-        return np.nonzero(condition)
+        return np.nonzero(operand(condition))
     return elementwise.where(cast(operand(condition), bool), *map(weak_operand, choices))
 
 
 @implements(np.astype)
-def astype(x: Any, dtype: Any, copy: bool = True) -> Any:
+def astype(x: Tensor, dtype: DType, copy: bool = True) -> Array:
     if not copy and x.dtype == dtype:
         return x
     result = fresh(cast(x, dtype))
@@ -87,14 +94,21 @@ def astype(x: Any, dtype: Any, copy: bool = True) -> Any:
 
 
 @implements(np.clip)
-def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+def clip(
+    a: Any,
+    a_min: ArrayLike | None = None,
+    a_max: ArrayLike | None = None,
+    *,
+    min: ArrayLike | None = None,
+    max: ArrayLike | None = None,
+) -> Array:
     low, high = (min if a_min is None else a_min), (max if a_max is None else a_max)
     a = fresh(a) if low is None else np.maximum(a, low)
     return a if high is None else np.minimum(a, high)
 
 
 @implements(np.round, np.around)
-def round(a: Any, decimals: int = 0) -> Any:
+def round(a: Array, decimals: int = 0) -> Array:
     if a.dtype.kind != "f":
         return fresh(a) if decimals >= 0 else cast(round(as_float(a), decimals), a.dtype)
     scale = 10.0 ** abs(decimals)
@@ -102,7 +116,7 @@ def round(a: Any, decimals: int = 0) -> Any:
 
 
 @implements(np.modf)
-def modf(x: Any) -> tuple[Any, Any]:
+def modf(x: ArrayLike) -> tuple[Array, Array]:
     x = as_float(x)
     return elementwise.where(np.isinf(x), 0, np.fmod(x, 1)), np.trunc(x)
 
@@ -111,25 +125,31 @@ _exponent = Elementwise(lambda x: np.frexp(x)[1], name="exponent")
 
 
 @implements(np.frexp)
-def frexp(x: Any) -> tuple[Any, Any]:
+def frexp(x: ArrayLike) -> tuple[Array, Array]:
     exponent = _exponent(x)
     return np.ldexp(x, -exponent), exponent
 
 
 @implements(np.nan_to_num)
 def nan_to_num(
-    x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
-) -> Any:
+    x: Tensor,
+    copy: bool = True,
+    nan: float = 0.0,
+    posinf: float | None = None,
+    neginf: float | None = None,
+) -> Array:
     if x.dtype.kind != "f":
         return fresh(x)
     limits = np.finfo(x.dtype)
     high, low = limits.max if posinf is None else posinf, limits.min if neginf is None else neginf
-    bounded = where(x == np.inf, high, where(x == -np.inf, low, x))
-    result = cast(where(np.isnan(x), nan, bounded), x.dtype)
+    bounded = np.where(x == np.inf, high, np.where(x == -np.inf, low, x))
+    result = cast(np.where(np.isnan(x), nan, bounded), x.dtype)
     return result if copy else x._receive(result)
 
 
-def with_series_near_zero(x: Any, value: Any, coefficients: list[float], argument: Any) -> Any:
+def with_series_near_zero(
+    x: Array, value: Array, coefficients: list[float], argument: Array
+) -> Array:
     """`value`, or a polynomial for |x| < 1, where the derivatives of a quotient would cancel."""
     series: Any = coefficients[-1]
     for coefficient in coefficients[-2::-1]:
@@ -139,7 +159,7 @@ def with_series_near_zero(x: Any, value: Any, coefficients: list[float], argumen
 
 @implements(np.sinc)
 @np.errstate(all="ignore")
-def sinc(x: Any) -> Any:
+def sinc(x: Array) -> Array:
     angle = math.pi * x
     coefficients = [(-1) ** k / math.factorial(2 * k + 1) for k in range(12)]
     return with_series_near_zero(angle, np.sin(angle) / angle, coefficients, angle * angle)

@@ -144,7 +144,7 @@ class _Rule:
 
 def _result_dtype(leaves: Sequence[Any]) -> np.dtype:
     dtypes = [operand(x).dtype for x in leaves if is_operand(x) and type(x) is not PythonNumber]
-    return np.result_type(*[dtype for dtype in dtypes if dtype.kind == "f"] or [np.float64])
+    return np.result_type(*[dtype for dtype in dtypes if dtype.kind == "f"] or [np.dtype(float)])
 
 
 def primitive(

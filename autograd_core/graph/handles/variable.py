@@ -13,12 +13,13 @@ from autograd_core.graph.primitive import INPUT
 from autograd_core.graph.snapshot import as_array, same_contents
 from autograd_core.graph.tensor import Tensor, as_float
 from autograd_core.graph.trace import TAPE
+from autograd_core.typing import ArrayLike
 
 
 class Gradient:
     """Shared by all the leaves that one variable has had, so that `.grad` outlives a step."""
 
-    value: Any = None
+    value: ArrayLike | None = None
 
 
 class Variable(Tensor):
@@ -33,14 +34,14 @@ class Variable(Tensor):
     _gradient: Gradient
     _node: Any = vars(Tensor)["node"]  # the slot itself, which _Shared hides behind a property
 
-    def _start_leaf(self, value: Any) -> None:
+    def _start_leaf(self, value: np.ndarray) -> None:
         if self._node.primitive is not INPUT:
             self._gradient.value = self._node.grad
         if value.shape != self._node.shape:
             self._gradient = Gradient()
         self._become_leaf(value, self._node.name)
 
-    def _become_leaf(self, value: Any, name: str | None) -> None:
+    def _become_leaf(self, value: np.ndarray, name: str | None) -> None:
         self._node = TAPE.input(as_float(value)).node
         self._node.params = {"gradient": self._gradient}
         self._node.name = name
@@ -61,7 +62,7 @@ class Variable(Tensor):
         return self._array
 
     @value.setter
-    def value(self, value: Any) -> None:
+    def value(self, value: ArrayLike) -> None:
         if value is not self._array or value is None:
             self._start_leaf(as_array(value))
             self._hold(None)
@@ -71,13 +72,13 @@ class Variable(Tensor):
         return self._gradient.value if self._node.primitive is INPUT else self._node.grad
 
     @grad.setter
-    def grad(self, value: Any) -> None:
+    def grad(self, value: ArrayLike | None) -> None:
         self._gradient.value = self._node.grad = value
 
     def __copy__(self) -> Tensor:
         return variable(self.value, self.name)
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple:
         return Tensor, (self.value, self.name)
 
 
@@ -100,7 +101,7 @@ class _Shared(Variable):
         return self._node
 
 
-def variable(value: Any, name: str | None) -> Variable:
+def variable(value: ArrayLike, name: str | None) -> Variable:
     made = object.__new__(Variable)
     made._gradient, made._array = Gradient(), None
     made._become_leaf(as_array(value), name)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from autograd_core.graph.node import Node
 from autograd_core.graph.tensor import Tensor, handle
+from autograd_core.typing import Array, Function
 
 
 class View(Tensor):
@@ -24,8 +24,8 @@ class View(Tensor):
     # The end of the chain of bases, and the node that it held when this view was last read.
     _root: Tensor
     _source: Node
-    _read: Callable[[Tensor, bool], Tensor]
-    _write: Callable[[Tensor, Tensor], Tensor]
+    _read: Function
+    _write: Function
 
     def _chain(self) -> list[View]:
         """This view and those beneath it. `x = x[1:]` in a loop makes more than Python recurses."""
@@ -44,7 +44,7 @@ class View(Tensor):
         return self._node
 
     def _layout(self) -> np.ndarray:
-        layout: Any = self._root._layout()
+        layout = self._root._layout()
         for each in reversed(self._chain()):
             layout = each._read(layout, False)
         return layout
@@ -57,10 +57,12 @@ class View(Tensor):
         self._node, self._source = node, self._root.node
 
 
-def view(base: Any, read: Callable[..., Any], write: Callable[[Tensor, Tensor], Tensor]) -> Any:
+def view(base: Array, read: Function, write: Callable[[Tensor, Tensor], Array]) -> Tensor:
     """`read(base)` as a view. `read`'s second argument says whether the base has changed."""
     contents = read(base, False)
-    if not isinstance(contents, Tensor) or not (base.shape or base._is_array):
+    if not isinstance(base, Tensor) or not isinstance(contents, Tensor):
+        return contents
+    if not (base.shape or base._is_array):
         return contents
     made = object.__new__(View)
     made._root = base._root if isinstance(base, View) else base
