@@ -64,7 +64,6 @@ def fuse(
     # Twice the number of the earliest group that uses a node, plus one if it reads from memory.
     deadline: dict[Node, int] = {}
     latest_small: dict[tuple[Shape, int], int] = {}
-    group_of: dict[Node, Group] = {}
     scalars = sum([not node.shape for node in nodes])
     scalar_capacity = scalars if scalars > _MOST_SCALARS_COMPILED else _LONGEST
     phases = (
@@ -94,7 +93,7 @@ def fuse(
                 groups.append(Group(shape, _LONGEST if shape else scalar_capacity, phase))
                 if shape is not None and math.prod(shape) <= _SMALL:
                     latest_small[shape, phase] = number
-            group = group_of[node] = groups[number]
+            group = groups[number]
             group.nodes.append(node)
             group.reduced = reduced or group.reduced
             own = 2 * number
@@ -107,20 +106,4 @@ def fuse(
                 deadline[operand] = needed
     for group in groups:
         group.nodes.reverse()
-    _hoist_lone_reductions(groups, group_of)
-    return [group for group in reversed(groups) if group.nodes]
-
-
-def _hoist_lone_reductions(groups: Sequence[Group], group_of: dict[Node, Group]) -> None:
-    """Reduce a value where it is computed, rather than in a pass of its own."""
-    for group in groups:
-        if group.reduced and len(group.nodes) == 1:
-            (operand,) = group.nodes[0].inputs
-            source = group_of.get(operand)
-            if (
-                source
-                and operand.primitive.elementwise
-                and source.admits(operand.shape, group.reduced)
-            ):
-                source.nodes.append(group.nodes.pop())
-                source.reduced = group.reduced
+    return groups[::-1]

@@ -124,7 +124,7 @@ class _Scheduler:
             strips = any(abs(view.strides[axis]) == 1 for view in seed.reads + seed.writes)
             if extent >= min(256 if strips else 16, max(seed.shape)):
                 members = self.grow(seed, axis)
-                length = extent / (8 if strips else 1) / (2 if axis in seed.reduced else 1)
+                length = extent / (8 if strips else 1)
                 stages.append((sum(nest.cycles for nest in members) * length**0.1, members))
         return max(stages, key=lambda stage: stage[0])[1]
 
@@ -280,7 +280,6 @@ def _tile(stage: Stage, local: set[Buffer]) -> int:
         sizes = [_row_bytes(view, axis) for view in by_row.values()]
         per_row = max(per_row, sum(sizes))
         many |= axis in nest.reduced or any(view.strides[axis] == 1 for view in by_row.values())
-        many |= bool(nest.reduced) and len(by_row) < len(nest.loads) + len(nest.stores)
     rows = _FIRST_LEVEL_CACHE / per_row
     if many:
         rows = max(rows, min(48, _SECOND_LEVEL_CACHE / per_row), 8)

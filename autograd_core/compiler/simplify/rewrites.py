@@ -22,22 +22,11 @@ rewrites(identity, stop_gradient)(lambda b, shape, x: x)
 rewrites(astype)(lambda b, shape, x, dtype: x if x.dtype == dtype else None)
 
 
-def _is_power_of_two(value: Any) -> bool:
-    return value is not None and abs(math.frexp(value)[0]) == 0.5 and 1e-9 < abs(value) < 1e9
-
-
 @rewrites(ops.multiply)
 def _by_constant(b: Builder, shape: Shape, x: Node, y: Node) -> Node | None:
     if not x.inputs and literal(x) is not None:
         return b.make(ops.multiply, (y, x), {}, shape, x.dtype) if x.dtype == y.dtype else None
     return x if not y.inputs and literal(y) == 1 else None
-
-
-@rewrites(ops.divide)
-def _by_power_of_two(b: Builder, shape: Shape, x: Node, y: Node) -> Node | None:
-    if y.inputs or not _is_power_of_two(literal(y)):
-        return None
-    return b.apply(ops.multiply, x, b.constant(1 / y.value, y.dtype))
 
 
 @rewrites(ops.power)
@@ -66,22 +55,6 @@ def _known_choice(b: Builder, shape: Shape, condition: Node, x: Node, y: Any = N
     if chosen is None:
         return x if x is y else None
     return x if chosen else y or b.constant(0, x.dtype)
-
-
-def _absorbing(dominant: bool) -> Any:
-    def rewrite(b: Builder, shape: Shape, x: Node, y: Node) -> Node | None:
-        if x.dtype.kind != "b":
-            return None
-        for known, other in ((x, y), (y, x)):
-            if literal(known) is not None:
-                return known if literal(known) == dominant else other
-        return x if x is y else None
-
-    return rewrite
-
-
-rewrites(ops.bitwise_or, ops.logical_or)(_absorbing(True))
-rewrites(ops.bitwise_and, ops.logical_and)(_absorbing(False))
 
 
 @rewrites(reshape, transpose, take_slice)
