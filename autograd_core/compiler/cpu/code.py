@@ -9,7 +9,6 @@ import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -30,8 +29,8 @@ def _suffix(dtype: np.dtype, lanes: int) -> str:
     return scalar if lanes == 1 else f"v{lanes}{scalar}"
 
 
-def _arithmetic(floating: str | None, integer: str | None, reflected: bool = False) -> Any:
-    def operator(a: Value, b: Any) -> Value:
+def _arithmetic(floating: str | None, integer: str | None, reflected: bool = False) -> Operator:
+    def operator(a: Value, b: Operand) -> Value:
         b = b if isinstance(b, Value) else a.constant(b)
         left, right = (b, a) if reflected else (a, b)
         opcode = floating if a.dtype.kind == "f" else integer
@@ -40,8 +39,8 @@ def _arithmetic(floating: str | None, integer: str | None, reflected: bool = Fal
     return operator
 
 
-def _comparison(floating: str, integer: str) -> Any:
-    def compare(a: Value, b: Any) -> Value:
+def _comparison(floating: str, integer: str) -> Operator:
+    def compare(a: Value, b: Operand) -> Value:
         if a.dtype.kind == "f":
             opcode = f"fcmp {floating}"
         else:
@@ -68,24 +67,25 @@ class Value:
         """The result of an instruction whose type is this value's."""
         return Value(self.code, self.code.assign(instruction), self.dtype, self.lanes, self.type)
 
-    def constant(self, number: Any) -> Value:
+    def constant(self, number: float) -> Value:
         return self.code.constant(number, self.dtype, self.lanes)
 
-    def coerce(self, other: Any) -> Value:
+    def coerce(self, other: Operand) -> Value:
         return other if isinstance(other, Value) else self.constant(other)
 
-    def intrinsic(self, name: str, *others: Any) -> Value:
+    def intrinsic(self, name: str, *others: Operand) -> Value:
         operands = [self, *map(self.coerce, others)]
         return self.like(
             self.code.call(f"llvm.{name}.{_suffix(self.dtype, self.lanes)}", self.type, *operands)
         )
 
-    def multiply_add(self, factor: Any, term: Any) -> Value:
+    def multiply_add(self, factor: Operand, term: Operand) -> Value:
         """self * factor + term, with one rounding where the processor has that."""
         return self.intrinsic("fmuladd", factor, term)
 
-    def select(self, if_true: Any, if_false: Any) -> Value:
+    def select(self, if_true: Operand, if_false: Operand) -> Value:
         typed = if_true if isinstance(if_true, Value) else if_false
+        assert isinstance(typed, Value), "one choice must give the type"
         return typed.like(f"select {self}, {typed.coerce(if_true)}, {typed.coerce(if_false)}")
 
     def convert(self, opcode: str, dtype: np.dtype) -> Value:
@@ -149,6 +149,10 @@ class Value:
     equals, differs = _comparison("oeq", "eq"), _comparison("une", "ne")
 
 
+Operand = Value | float  # a number takes the other operand's type
+Operator = Callable[[Value, Operand], Value]
+
+
 class Code:
     """The body of one function. Pointers are plain register names."""
 
@@ -161,7 +165,7 @@ class Code:
         # Whether elementary functions are written out at each use, or called.
         self.inline = True
 
-    def function(self, header: str, result: Any = "void") -> str:
+    def function(self, header: str, result: Value | str = "void") -> str:
         return "\n".join([f"define {header} nounwind {{", *self.lines, f"ret {result}", "}"])
 
     def assign(self, instruction: str) -> str:
@@ -176,7 +180,7 @@ class Code:
     def value(self, instruction: str, dtype: np.dtype, lanes: int = 1) -> Value:
         return self.named(self.assign(instruction), dtype, lanes)
 
-    def constant(self, number: Any, dtype: np.dtype = INDEX, lanes: int = 1) -> Value:
+    def constant(self, number: float, dtype: np.dtype = INDEX, lanes: int = 1) -> Value:
         if dtype.kind == "f":
             text = "0x" + struct.pack(">d", dtype.type(number)).hex()
         else:
@@ -197,7 +201,7 @@ class Code:
             vector = vector.like(f"insertelement {vector}, {lane}, i32 {index}")
         return vector
 
-    def call(self, name: str, returns: str, *operands: Any) -> str:
+    def call(self, name: str, returns: str, *operands: Value | str) -> str:
         """The instruction that calls `name`. Operands are values, or text such as "ptr %p"."""
         if name not in self.shared:
             types = [x.type if isinstance(x, Value) else x.split()[0] for x in operands]
@@ -272,9 +276,9 @@ class Code:
         expected = self.call("llvm.expect.i1", "i1", condition.any(), "i1 false")
         rare, before = self.value(expected, BOOL), self.block
         with self.when(rare):
-            mended = condition.select(instead(), usual)
+            replaced = condition.select(instead(), usual)
             inside = self.block
-        return usual.like(f"phi {usual.type} [{usual.ref}, %{before}], [{mended.ref}, %{inside}]")
+        return usual.like(f"phi {usual.type} [{usual.ref}, %{before}], [{replaced.ref}, %{inside}]")
 
     def repeat(
         self, body: Callable[..., tuple[Value, Sequence[Value]]], initial: Sequence[Value]

@@ -3,7 +3,7 @@
 import operator
 import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,11 +12,11 @@ from autograd_core.compiler.cpu.code import BOOL, INDEX, Value
 from autograd_core.compiler.cpu.ufunc_loops import call_ufunc, inner_loop
 from autograd_core.compiler.ir.buffers import Buffer
 from autograd_core.graph.node import Node
-from autograd_core.ops.elementwise import astype, mask, where
+from autograd_core.ops.elementwise import Elementwise, astype, mask, where
 from autograd_core.ops.gathering import checked_index
 from autograd_core.ops.transcendental import logistic, sech_squared
 
-# The pointer, in every stage, to a byte that says the results must not be trusted.
+# The pointer, in every stage, to a byte that asks for the call to be run again, more carefully.
 STATUS = "%workspace"
 _UFUNC_LOOP_CYCLES = 100
 _LONG = 6  # functions of more cycles than this may be called rather than written out
@@ -72,22 +72,22 @@ def _sign(x: Value) -> Value:
     return (x > 0).select(1, (x < 0).select(-1, abs(x) if x.dtype.kind == "f" else x))
 
 
-def _report(trouble: Value) -> None:
-    with trouble.code.when(trouble.any()):
-        trouble.code.store(trouble.code.constant(True, BOOL), STATUS)
+def _rerun_if(failed: Value) -> None:
+    with failed.code.when(failed.any()):
+        failed.code.store(failed.code.constant(True, BOOL), STATUS)
 
 
 def _checked_index(index: Value, size: int) -> Value:
     wide = convert(index, INDEX)
     wrapped = (wide < 0).select(wide + size, wide) if index.dtype.kind == "i" else wide
-    _report((wrapped < 0) | (wrapped >= size))
+    _rerun_if((wrapped < 0) | (wrapped >= size))
     return wrapped
 
 
-def watch(x: Value, buffer: Buffer) -> None:
+def check_for_nan(x: Value, buffer: Buffer) -> None:
     """Call this for every value stored."""
-    if buffer.watched:
-        _report(_is_nan(x))
+    if buffer.checks_nan:
+        _rerun_if(_is_nan(x))
 
 
 def _logical(combine: Callable[..., Value]) -> Form:
@@ -95,7 +95,7 @@ def _logical(combine: Callable[..., Value]) -> Form:
 
 
 # By the function that an elementwise primitive computes.
-FORMS: dict[Any, Form] = {
+FORMS: dict[object, Form] = {
     np.positive: Form(lambda x: x, "fiu", 0),
     np.reciprocal: Form(lambda x: 1 / x, "f", 4),
     np.copysign: Form(lambda x, y: x.intrinsic("copysign", y), "f"),
@@ -149,7 +149,7 @@ FORMS: dict[Any, Form] = {
 }
 
 
-def _form(function: Any) -> Form | None:
+def _form(function: object) -> Form | None:
     if function not in FORMS and "autograd_core.ops.special" in sys.modules:
         from autograd_core.compiler.cpu import special
 
@@ -160,7 +160,9 @@ def _form(function: Any) -> Form | None:
 
 
 def has_native_form(node: Node) -> bool:
-    primitive: Any = node.primitive
+    primitive = node.primitive
+    if not isinstance(primitive, Elementwise):
+        return False
     dtype = node.inputs[-1].dtype
     if primitive is not where and primitive is not mask:
         for operand in node.inputs:
@@ -173,9 +175,9 @@ def has_native_form(node: Node) -> bool:
 
 
 def cycles_of(node: Node) -> float:
-    if not node.primitive.elementwise:
+    if not isinstance(node.primitive, Elementwise):
         return 0
-    form = FORMS.get(node.primitive.function)  # type: ignore[attr-defined]
+    form = FORMS.get(node.primitive.function)
     return form.cycles if form else _UFUNC_LOOP_CYCLES
 
 
@@ -184,9 +186,11 @@ def is_long(node: Node) -> bool:
 
 
 def emit_operation(node: Node, operands: list[Value]) -> Value:
-    primitive: Any = node.primitive
+    primitive = node.primitive
+    assert isinstance(primitive, Elementwise)
     form = FORMS.get(primitive.function)
     if form is None:
+        assert isinstance(primitive.function, np.ufunc)
         return call_ufunc(primitive.function, *operands)
     if form.cycles > _LONG and not operands[0].code.inline:
         return operands[0].code.helper(f"native.{primitive.name}", form.emit, *operands)

@@ -7,7 +7,7 @@ Their polynomials are fitted to SciPy's own functions, and agree with them to ab
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import cast
 
 import numpy as np
 import scipy.special as sp
@@ -34,19 +34,23 @@ _BERNOULLI = {8: sp.bernoulli(16)[2::2], 4: sp.bernoulli(8)[2::2]}
 _PIVOT = 4.0
 
 
-def _fit(t: np.ndarray, values: np.ndarray, degree: int, weights: Any = None) -> list[Any]:
+def _fit(
+    t: np.ndarray, values: np.ndarray, degree: int, weights: np.ndarray | None = None
+) -> list[float]:
     fit = Chebyshev(chebfit(t, values, degree, w=weights))
     fit += Chebyshev(chebfit(t, values - fit(t), degree, w=weights))  # the first fit's rounding
-    return fit.convert(kind=Polynomial).coef.tolist()
+    return fit.convert(kind=Polynomial).coef.astype(float).tolist()
 
 
 @cache
-def _coefficients(function: Callable[[Any], Any], degree: int) -> list[Any]:
+def _coefficients(function: Callable[[np.ndarray], np.ndarray], degree: int) -> list[float]:
     t = chebpts1(200)
     return _fit(t, function(t), degree)
 
 
-def _fitted(function: Callable[[Any], Any], t: Value, degrees: tuple[int, int]) -> Value:
+def _fitted(
+    function: Callable[[np.ndarray], np.ndarray], t: Value, degrees: tuple[int, int]
+) -> Value:
     """`function(t)` for -1 <= t <= 1, with the first degree for float32."""
     return polynomial(t, _coefficients(function, degrees[t.dtype.itemsize == 8]))
 
@@ -56,7 +60,7 @@ def _positive(ufunc: np.ufunc, x: Value, usual: Value) -> Value:
     return x.code.rarely(unusual, lambda: call_ufunc(ufunc, x), usual)
 
 
-def _gammaln_near_two(t: Any) -> Any:
+def _gammaln_near_two(t: np.ndarray) -> np.ndarray:
     """gammaln(2 + s) / s at s = t / 2, from its Taylor series."""
     k = np.arange(2, 40)
     return Polynomial([1 - np.euler_gamma, *((-1) ** k * sp.zetac(k) / k)])(t / 2)
@@ -106,10 +110,10 @@ def hurwitz_zeta(s: Value, x: Value) -> Value:
     series = inverse.multiply_add(polynomial(inverse * inverse, _BERNOULLI[x.dtype.itemsize]), 0.5)
     usual = passed + inverse * inverse.multiply_add(series, 1)
     unusual = s.differs(2) | ~((x > 1e-15) & (x < 1e15))
-    return x.code.rarely(unusual, lambda: call_ufunc(zeta.function, s, x), usual)
+    return x.code.rarely(unusual, lambda: call_ufunc(cast(np.ufunc, zeta.function), s, x), usual)
 
 
-def _erfcx_compressed(t: Any) -> Any:
+def _erfcx_compressed(t: np.ndarray) -> np.ndarray:
     z = _PIVOT * (1 + t) / (1 - t)
     return (1 + 2 * z) * sp.erfcx(z)
 
@@ -126,7 +130,7 @@ def erfc(x: Value) -> Value:
 
 
 @cache
-def _erf_exponent(limit: float, degree: int) -> list[Any]:
+def _erf_exponent(limit: float, degree: int) -> list[float]:
     """-log(erfc(x)) / x in t = 2 x / limit - 1, fitted as closely as erf is sensitive to it."""
     t = chebpts1(400)
     x = (t + 1) * limit / 2
@@ -152,7 +156,7 @@ def log_ndtr(x: Value) -> Value:
 
 
 # Each function's native form and its cycles for one vector.
-FORMS: dict[Any, tuple[Callable[..., Value], float]] = {
+FORMS: dict[object, tuple[Callable[..., Value], float]] = {
     sp.gammaln: (gammaln, 45),
     sp.digamma: (digamma, 35),
     zeta.function: (hurwitz_zeta, 30),

@@ -6,10 +6,13 @@ from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
+from autograd_core.compiler.cpu.tuning import Tuning
+
 
 class Target(NamedTuple):
     cpu: str
     features: str  # LLVM's, such as "+avx2,+fma"
+    tuning: Tuning = Tuning()
 
     def has(self, feature: str) -> bool:
         return f"+{feature}," in self.features + ","

@@ -1,12 +1,17 @@
 """Any floating-point ufunc, NumPy's or SciPy's, as a native call to its own inner loop."""
 
 import ctypes
+import itertools
+import re
 from functools import cache
-from typing import Any
 
 import numpy as np
 
 from autograd_core.compiler.cpu.code import Value
+
+# The addresses of each loop and of its data, by the symbols that code knows them by.
+SYMBOLS: dict[str, int] = {}
+_OWNERS: dict[str, np.ufunc] = {}
 
 
 class _UFunc(ctypes.Structure):
@@ -21,19 +26,28 @@ class _UFunc(ctypes.Structure):
 
 
 @cache
-def inner_loop(ufunc: np.ufunc, dtype: np.dtype) -> tuple[int, int] | None:
-    """The addresses of the loop whose operands and result all have `dtype`, and of its data."""
+def inner_loop(ufunc: np.ufunc, dtype: np.dtype) -> str | None:
+    """The symbol of the loop whose operands and result all have `dtype`."""
     signature = f"{dtype.char * ufunc.nin}->{dtype.char}"
     record = _UFunc.from_address(id(ufunc))
     if dtype.kind != "f" or signature not in ufunc.types or not record.functions:
         return None
     index = ufunc.types.index(signature)
-    function = record.functions[index]
-    return (function, (record.data[index] if record.data else None) or 0) if function else None
+    if not record.functions[index]:
+        return None
+    # Names are not unique: both NumPy and SciPy have a log1p.
+    name = re.sub(r"\W", "_", ufunc.__name__, flags=re.ASCII)
+    symbols = (f"ufunc.{name}.{dtype}.{number}" for number in itertools.count())
+    symbol = next(each for each in symbols if _OWNERS.setdefault(each, ufunc) is ufunc)
+    SYMBOLS[symbol] = record.functions[index]
+    if record.data and record.data[index]:
+        SYMBOLS[f"{symbol}.data"] = record.data[index]
+    return symbol
 
 
-def call_ufunc(ufunc: Any, *operands: Value) -> Value:
-    function, data = inner_loop(ufunc, operands[0].dtype) or (0, 0)
+def call_ufunc(ufunc: np.ufunc, *operands: Value) -> Value:
+    symbol = inner_loop(ufunc, operands[0].dtype)
+    assert symbol, "only a ufunc with a loop is lowered to a nest"
 
     def through_memory(*values: Value) -> Value:
         code, first = values[0].code, values[0]
@@ -46,10 +60,11 @@ def call_ufunc(ufunc: Any, *operands: Value) -> Value:
         for k, array in enumerate(arrays):
             code.lines.append(f"store ptr {array}, ptr {code.at(pointers, 8 * k)}")
             code.store(code.constant(first.dtype.itemsize), code.at(sizes, 8 * (k + 1)))
-        code.lines.append(
-            f"call void inttoptr (i64 {function} to ptr)(ptr {pointers}, ptr {sizes}, "
-            f"ptr {code.at(sizes, 8)}, ptr inttoptr (i64 {data} to ptr))"
-        )
+        data = "null"
+        if (name := f"{symbol}.data") in SYMBOLS:
+            data, code.shared[name] = f"@{name}", f"@{name} = external global i8"
+        arguments = [f"ptr {each}" for each in (pointers, sizes, code.at(sizes, 8), data)]
+        code.lines.append(code.call(symbol, "void", *arguments))
         return code.load(arrays[-1], first.dtype, first.lanes)
 
-    return operands[0].code.helper(f"ufunc.{function}.{data}", through_memory, *operands)
+    return operands[0].code.helper(symbol, through_memory, *operands)

@@ -12,12 +12,10 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from autograd_core.compiler.cpu import operations
 from autograd_core.compiler.cpu.code import INDEX, Code, Value
-from autograd_core.compiler.ir.tasks import Load, Nest, Store
-from autograd_core.compiler.plan.vectors import Loop
+from autograd_core.compiler.ir.plans import Loop
+from autograd_core.compiler.ir.tasks import Load, Nest, Store, neutral
 from autograd_core.graph.node import Node
 from autograd_core.ops.arithmetic import multiply
 
@@ -27,9 +25,7 @@ COMBINE = {"sum": operations.add, "max": operations.maximum, "min": operations.m
 Copy = tuple[int, ...]
 
 
-class Rows(NamedTuple):
-    """The current tile."""
-
+class TileRows(NamedTuple):
     first: Value
     length: Value
 
@@ -43,18 +39,8 @@ class Place(NamedTuple):
     stepped_back: dict[int, Value]  # by how much, for the loops that may have
 
 
-def neutral(combine: str, dtype: np.dtype) -> float:
-    """What a reduction starts from."""
-    if combine == "sum":
-        return 0
-    if dtype.kind in "iu":
-        return np.iinfo(dtype).min if combine == "max" else np.iinfo(dtype).max
-    lowest, highest = (False, True) if dtype.kind == "b" else (-np.inf, np.inf)
-    return lowest if combine == "max" else highest
-
-
 def emit_nest(
-    code: Code, nest: Nest, loops: Sequence[Loop], pointers: Sequence[str], rows: Rows | None
+    code: Code, nest: Nest, loops: Sequence[Loop], pointers: Sequence[str], rows: TileRows | None
 ) -> None:
     """`pointers` address the first element of each load, then of each store."""
     emitter = _NestEmitter(code, nest, loops, rows)
@@ -62,7 +48,9 @@ def emit_nest(
 
 
 class _NestEmitter:
-    def __init__(self, code: Code, nest: Nest, loops: Sequence[Loop], rows: Rows | None) -> None:
+    def __init__(
+        self, code: Code, nest: Nest, loops: Sequence[Loop], rows: TileRows | None
+    ) -> None:
         self.code, self.nest, self.loops, self.rows = code, nest, loops, rows
         self.accesses = nest.accesses
         self.load_number = {node: k for k, node in enumerate(nest.loads)}
@@ -139,8 +127,7 @@ class _NestEmitter:
         if not loop.overlaps:
             return code.count_up(extent, loop.block, plain, sums)
         last = extent - loop.block
-        if loop.reduced and len(self.nest.nodes) <= 4:
-            # A short body is repeated for the tail, to keep the test out of the loop.
+        if loop.peeled:
             tail = extent // loop.block * loop.block
             sums = code.count_up(tail, loop.block, plain, sums)
             return self.descend(self._enter(place, last, tail - last), sums)
@@ -272,7 +259,7 @@ class _NestEmitter:
         return code.vector([code.load(address(lane), dtype) for lane in range(lanes)])
 
     def _store(self, k: int, value: Value, place: Place, copy: Copy) -> None:
-        operations.watch(value, self.accesses[k].view.buffer)
+        operations.check_for_nan(value, self.accesses[k].view.buffer)
         stride, address = self._addresses(k, place, copy, value.lanes)
         if stride == 1:
             self.code.store(value, address(0))

@@ -8,27 +8,21 @@ rows or any address, so one compilation serves data of every length.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
 from autograd_core.compiler.cpu.code import INDEX, Code, Value
 from autograd_core.compiler.cpu.operations import STATUS, is_long
-from autograd_core.compiler.cpu.target import Target
-from autograd_core.compiler.emit.nest import Rows, emit_nest, neutral
-from autograd_core.compiler.emit.table import SLOT_BYTES, emit_tape, fits_tape
-from autograd_core.compiler.ir.buffers import Buffer, View
-from autograd_core.compiler.ir.tasks import Nest, Scan, filling
-from autograd_core.compiler.plan.stages import Stage
-from autograd_core.compiler.plan.vectors import Tile, arrange
+from autograd_core.compiler.cpu.tuning import Tuning
+from autograd_core.compiler.emit.nest import TileRows, emit_nest
+from autograd_core.compiler.emit.table import SLOT_BYTES, PhraseTable, runs_from_table
+from autograd_core.compiler.ir.buffers import Buffer, BufferView, ScanCounter
+from autograd_core.compiler.ir.plans import Stage
+from autograd_core.compiler.ir.tasks import Nest, Scan
 
 NAME = "@stage"  # replaced when stages are put together in a module
 PARAMETERS = "ptr %bases, ptr %places, ptr %scratch, i64 %chunk, i64 %start, i64 %stop"
-
-# With more uses of long functions than this, a stage calls them.
-_MOST_INLINED = 12
-# A longer stage is cut into several functions, to keep LLVM's time linear.
-_LINES_PER_FUNCTION = 1500
 
 
 class Source(NamedTuple):
@@ -38,62 +32,20 @@ class Source(NamedTuple):
     scratch_bytes: int
 
 
-def _nests(tasks: Sequence[Nest | Scan]) -> Iterator[Nest]:
-    for task in tasks:
-        yield from _nests(task.body) if isinstance(task, Scan) else [task]
-
-
-def _pattern(nest: Nest, row_loop: int | None) -> Hashable:
-    """All that a nest's code depends on. Like layers and unrolled steps share one subroutine."""
-    number = {node: k for k, node in enumerate(nest.nodes)}
-    operations = [
-        node.dtype
-        if node in nest.loads
-        else (
-            node.primitive,
-            node.dtype,
-            repr(node.value),
-            *node.params.values(),
-            *map(number.get, node.inputs),
-        )
-        for node in nest.nodes
-    ]
-    accesses = [
-        (
-            x.view.strides,
-            x.view.buffer.watched,
-            x.lookup and (number[x.lookup.node], x.view.distance(x.lookup.step), x.lookup.bound),
-        )
-        for x in nest.accesses
-    ]
-    loads = [(number[node], load.window) for node, load in nest.loads.items()]
-    stores = [(number[store.value], store.combine, store.accumulate) for store in nest.stores]
-    return nest.shape, nest.reduced, row_loop, *operations, *accesses, *loads, *stores
-
-
 def _subroutine_parameters(pointers: Sequence[str]) -> str:
     return ", ".join(["ptr %bases, i64 %start, i64 %stop", *[f"ptr {each}" for each in pointers]])
 
 
-def emit_stage(stage: Stage, target: Target) -> Source:
-    emitter = _StageEmitter(stage, target)
-    return Source(emitter.text(), emitter.shared, list(emitter.places), emitter.scratch_bytes)
-
-
-class _StageEmitter:
-    def __init__(self, stage: Stage, target: Target) -> None:
-        self.stage, self.target = stage, target
+class StageEmitter:
+    def __init__(self, stage: Stage, tuning: Tuning) -> None:
+        self.stage, self.tuning = stage, tuning
         self.shared: dict[str, str] = {}
         self.places: dict[Buffer, int] = {}
-        nests = list(_nests(stage.tasks))
-        self.patterns = {x: _pattern(x, stage.row_loops.get(x)) for x in nests if x.size > 8}
-        self.outermost = set(stage.tasks)
-        self.repeats = Counter(self.patterns.values())
-        self.subroutines: dict[Hashable, str] = {}
-        distinct = {self.patterns.get(nest, nest): nest for nest in nests if not fits_tape(nest)}
-        long = sum(sum(map(is_long, nest.nodes)) for nest in distinct.values())
-        self.inline = long <= _MOST_INLINED
-        self.counters: dict[tuple[Scan, str], Value] = {}
+        self.repeats = Counter(stage.first_alike.values())
+        self.subroutines: dict[Nest, str] = {}
+        written_out = [nest for nest in self.repeats if not runs_from_table(nest, tuning)]
+        self.inline = sum(sum(map(is_long, x.nodes)) for x in written_out) <= tuning.inlined_calls
+        self.counters: dict[ScanCounter, Value] = {}
         self.parts: list[str] = []
         self.scratch_bytes = stage.scratch_bytes
 
@@ -103,33 +55,31 @@ class _StageEmitter:
         code.lines.append(f"{STATUS} = load ptr, ptr %bases")
         return code
 
-    def text(self) -> str:
-        code = self._begin()
-        for sums, combine in self.stage.partials.items():
-            self._task(code, filling(sums.whole().row(0), neutral(combine, sums.dtype)))
+    def source(self) -> Source:
+        code, stage = self._begin(), self.stage
+        for clearing in stage.partials.values():
+            self._task(code, clearing)
         start, stop = code.named("%start", INDEX), code.named("%stop", INDEX)
 
         def tile(first: Value) -> tuple[Value, list[Value]]:
             remaining = stop - first
-            rows = (remaining < self.stage.tile + self.stage.least).select(
-                remaining, self.stage.tile
-            )
-            following = first + rows
+            following = first + (remaining < stage.tile + stage.least).select(remaining, stage.tile)
             self._tasks(code, first, following)
             return following < stop, [following]
 
-        if self.stage.row_loops:
+        if stage.row_loops:
             code.repeat(tile, [start])
         else:
             self._tasks(code, start, stop)
-        return "\n".join([*self.parts, code.function(f"void {NAME}({PARAMETERS})")])
+        text = "\n".join([*self.parts, code.function(f"void {NAME}({PARAMETERS})")])
+        return Source(text, self.shared, list(self.places), self.scratch_bytes)
 
     def _tasks(self, caller: Code, start: Value, stop: Value) -> None:
         """Emit the tasks for the rows from `start` to `stop`, in functions of bounded length."""
         waiting = self.stage.tasks[::-1]
         while waiting:
             code = self._begin()
-            while waiting and len(code.lines) < _LINES_PER_FUNCTION:
+            while waiting and len(code.lines) < self.tuning.function_lines:
                 self._task(code, waiting.pop())
             name = self._define(code, PARAMETERS)
             shared = PARAMETERS.rsplit(",", 2)[0]
@@ -141,40 +91,37 @@ class _StageEmitter:
             def step(count: Value) -> None:
                 self.counters[task, "step"] = task.length - 1 - count if task.reverse else count
                 self.counters[task, "old"], self.counters[task, "new"] = count & 1, ~count & 1
-                for inner in task.body:
+                for inner in task.tasks:
                     self._task(code, inner)
 
             code.count_up(code.constant(task.length), 1, step)
             return
         axis = self.stage.row_loops.get(task)
         address = partial(self._address, code, row_loop=axis, bases={})
-        if fits_tape(task):
+        if runs_from_table(task, self.tuning):
             slots = code.at("%scratch", self.stage.scratch_bytes)
             needed = self.stage.scratch_bytes + SLOT_BYTES * len(task.nodes)
             self.scratch_bytes = max(self.scratch_bytes, needed)
-            self.parts.append(emit_tape(code, task, address, slots, f"{NAME}.{len(self.parts)}"))
+            table = PhraseTable(code, task, slots, f"{NAME}.{len(self.parts)}", self.tuning)
+            self.parts.append(table.emit(address))
             return
         pointers = [address(view) for view in task.reads + task.writes]
-        pattern = self.patterns.get(task)
-        if pattern is None or self.repeats[pattern] == 1:
+        first = self.stage.first_alike.get(task, task)
+        if self.repeats[first] <= 1:
             self._nest(code, task, pointers)
-        else:
-            if pattern not in self.subroutines:
-                own, names = self._begin(), [f"%p{k}" for k in range(len(pointers))]
-                self._nest(own, task, names)
-                self.subroutines[pattern] = self._define(own, _subroutine_parameters(names))
-            code.lines.append(
-                f"call void {self.subroutines[pattern]}({_subroutine_parameters(pointers)})"
-            )
+            return
+        if first not in self.subroutines:
+            own, names = self._begin(), [f"%p{k}" for k in range(len(pointers))]
+            self._nest(own, task, names)
+            self.subroutines[first] = self._define(own, _subroutine_parameters(names))
+        code.lines.append(
+            f"call void {self.subroutines[first]}({_subroutine_parameters(pointers)})"
+        )
 
     def _nest(self, code: Code, nest: Nest, pointers: Sequence[str]) -> None:
-        tile = rows = None
-        if nest in self.stage.row_loops:
-            tile = Tile(self.stage.row_loops[nest], self.stage.tile, self.stage.least)
-            start = code.named("%start", INDEX)
-            rows = Rows(start, code.named("%stop", INDEX) - start)
-        loops = arrange(nest, tile, self.target, repeated=bool(tile) or nest not in self.outermost)
-        emit_nest(code, nest, loops, pointers, rows)
+        start, stop = code.named("%start", INDEX), code.named("%stop", INDEX)
+        rows = TileRows(start, stop - start) if nest in self.stage.row_loops else None
+        emit_nest(code, nest, self.stage.loops[nest], pointers, rows)
 
     def _define(self, code: Code, parameters: str) -> str:
         name = f"{NAME}.{len(self.parts)}"
@@ -182,7 +129,7 @@ class _StageEmitter:
         return name
 
     def _address(
-        self, code: Code, view: View, row_loop: int | None, bases: dict[Buffer, str]
+        self, code: Code, view: BufferView, row_loop: int | None, bases: dict[Buffer, str]
     ) -> str:
         """Where the view starts, in the current chunk, tile and step."""
         buffer = view.buffer
@@ -200,7 +147,7 @@ class _StageEmitter:
         return pointer
 
     def _base(self, code: Code, buffer: Buffer) -> str:
-        if buffer.area == "scratch":
+        if buffer.in_scratch:
             return code.at("%scratch", buffer.offset)
         place = self.places.setdefault(buffer, len(self.places))
         base, offset = (code.load(code.at("%places", 8 * (2 * place + k))) for k in range(2))

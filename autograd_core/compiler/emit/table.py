@@ -5,49 +5,47 @@ Python loop, so it repeats itself. It is cut into phrases, each distinct phrase 
 and the table lists the phrases with the slots of their operands.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from autograd_core.compiler.cpu.code import INDEX, Code, Value
-from autograd_core.compiler.cpu.operations import emit_operation, watch
-from autograd_core.compiler.ir.buffers import View
+from autograd_core.compiler.cpu.operations import check_for_nan, emit_operation
+from autograd_core.compiler.cpu.tuning import Tuning
+from autograd_core.compiler.ir.buffers import Buffer, BufferView
 from autograd_core.compiler.ir.tasks import Nest
 from autograd_core.graph.node import Node
 
 SLOT_BYTES = 8
-_SHORTEST_PHRASE, _LONGEST_PHRASE = 8, 96
-# Once the phrases have this many operations in all, new ones are spelt out one by one.
-_VOCABULARY = 1500
 _ENTRY = np.dtype(np.int32)
 
 
-def fits_tape(nest: Nest) -> bool:
-    return not nest.shape and len(nest.nodes) > 1000
+def runs_from_table(nest: Nest, tuning: Tuning) -> bool:
+    return not nest.shape and len(nest.nodes) > tuning.table_nodes
 
 
-def _phrases(steps: Sequence[Node]) -> Iterator[Sequence[Node]]:
+def _phrases(steps: Sequence[Node], lengths: range) -> Iterator[Sequence[Node]]:
     """Cut where a phrase's opening comes round again, which keeps in step with a loop."""
     kinds = [node.primitive for node in steps]
     start = 0
     while start < len(steps):
-        opening = kinds[start : start + _SHORTEST_PHRASE]
-        ends = range(start + _SHORTEST_PHRASE, start + _LONGEST_PHRASE)
-        repeats = (end for end in ends if kinds[end : end + _SHORTEST_PHRASE] == opening)
+        opening = kinds[start : start + lengths.start]
+        ends = range(start + lengths.start, start + lengths.stop)
+        repeats = (end for end in ends if kinds[end : end + lengths.start] == opening)
         end = next(repeats, ends.stop)
         yield steps[start:end]
         start = end
 
 
-class _Tape:
-    def __init__(self, code: Code, nest: Nest, slots: str, name: str) -> None:
-        self.code, self.slots, self.name = code, slots, name
+class PhraseTable:
+    def __init__(self, code: Code, nest: Nest, slots: str, name: str, tuning: Tuning) -> None:
+        self.code, self.nest, self.slots, self.name, self.tuning = code, nest, slots, name, tuning
         self.steps = [node for node in nest.nodes if node.inputs and node not in nest.loads]
         self.literals = [node for node in nest.nodes if not node.inputs and node not in nest.loads]
         ordered = [*self.steps, *self.literals, *nest.loads]
         self.slot = dict(zip(ordered, range(0, SLOT_BYTES * len(ordered), SLOT_BYTES), strict=True))
-        self.cases: dict[Any, int] = {}
+        self.cases: dict[Hashable, int] = {}
         self.examples: list[Sequence[Node]] = []
         self.vocabulary = 0
         self.definitions: list[str] = []
@@ -62,7 +60,7 @@ class _Tape:
         """Append the phrase's case, and the slot of each operand that comes from before it."""
         slot, first = self.slot, self.slot[phrase[0]]
         end = first + SLOT_BYTES * len(phrase)
-        key: list[Any] = []
+        key: list[Hashable] = []
         outside = []
         for node in phrase:
             key += node.primitive, node.dtype, *node.params.values()
@@ -74,8 +72,8 @@ class _Tape:
                     key.append(operand.dtype.char)
                     outside.append(place)
         case = self.cases.get(tuple(key))
-        if case is None and len(phrase) > 1 and self.vocabulary > _VOCABULARY:
-            for node in phrase:
+        if case is None and len(phrase) > 1 and self.vocabulary > self.tuning.vocabulary_nodes:
+            for node in phrase:  # spelt out, one operation at a time
                 self.encode([node], entries)
             return
         if case is None:
@@ -91,7 +89,7 @@ class _Tape:
     def emit_steps(self) -> None:
         code = self.code
         entries: list[int] = []
-        for phrase in _phrases(self.steps):
+        for phrase in _phrases(self.steps, self.tuning.phrase_nodes):
             self.encode(phrase, entries)
         table = self.table(np.array(entries, _ENTRY).tobytes())
 
@@ -131,39 +129,39 @@ class _Tape:
         return used
 
     def transfer(
-        self, pairs: Sequence[tuple[Node, View]], address: Callable[[View], str], inwards: bool
+        self,
+        pairs: Sequence[tuple[Node, BufferView]],
+        address: Callable[[BufferView], str],
+        inwards: bool,
     ) -> None:
         """Copy between slots and elements of buffers, in one loop for each buffer."""
         code = self.code
-        by_buffer: dict[View, list[int]] = {}
+        by_buffer: dict[BufferView, list[int]] = {}
         for node, view in pairs:
             start = view._replace(origin=(0,) * len(view.origin))
             by_buffer.setdefault(start, []).extend((self.slot[node], view.offset))
         for start, numbers in by_buffer.items():
             table, base = self.table(np.array(numbers, INDEX).tobytes()), address(start)
+            body = partial(self._copy, table, base, start.buffer, inwards)
+            code.count_up(code.constant(len(numbers)), 2, body)
 
-            def copy(k: Value, table: str = table, base: str = base, start: View = start) -> None:
-                slot, offset = (code.load(code.at(table, k + n, INDEX)) for n in range(2))
-                inside, outside = (
-                    code.at(self.slots, slot),
-                    code.at(base, offset, start.buffer.dtype),
-                )
-                value = code.load(outside if inwards else inside, start.buffer.dtype)
-                watch(value, start.buffer)
-                code.store(value, inside if inwards else outside)
+    def _copy(self, table: str, base: str, buffer: Buffer, inwards: bool, k: Value) -> None:
+        code = self.code
+        slot, offset = (code.load(code.at(table, k + n, INDEX)) for n in range(2))
+        inside, outside = code.at(self.slots, slot), code.at(base, offset, buffer.dtype)
+        value = code.load(outside if inwards else inside, buffer.dtype)
+        check_for_nan(value, buffer)
+        code.store(value, inside if inwards else outside)
 
-            code.count_up(code.constant(len(numbers)), 2, copy)
-
-
-def emit_tape(code: Code, nest: Nest, address: Callable[[View], str], slots: str, name: str) -> str:
-    """Run the nest with each node's value in a slot. Returns the definitions of its tables."""
-    tape = _Tape(code, nest, slots, name)
-    numbers = b"".join([node.value.tobytes().ljust(SLOT_BYTES, b"\0") for node in tape.literals])
-    places = code.at(slots, SLOT_BYTES * len(tape.steps)), tape.table(numbers)
-    operands = *[f"ptr {place}" for place in places], f"i64 {len(numbers)}", "i1 0"
-    code.lines.append(code.call("llvm.memcpy.p0.p0.i64", "void", *operands))
-    tape.transfer([(node, load.view) for node, load in nest.loads.items()], address, inwards=True)
-    if tape.steps:
-        tape.emit_steps()
-    tape.transfer([(store.value, store.view) for store in nest.stores], address, inwards=False)
-    return "\n".join(tape.definitions)
+    def emit(self, address: Callable[[BufferView], str]) -> str:
+        """Run the nest with each node's value in a slot. Returns the definitions of its tables."""
+        code, nest = self.code, self.nest
+        numbers = b"".join([x.value.tobytes().ljust(SLOT_BYTES, b"\0") for x in self.literals])
+        places = code.at(self.slots, SLOT_BYTES * len(self.steps)), self.table(numbers)
+        operands = *[f"ptr {place}" for place in places], f"i64 {len(numbers)}", "i1 0"
+        code.lines.append(code.call("llvm.memcpy.p0.p0.i64", "void", *operands))
+        self.transfer([(x, load.view) for x, load in nest.loads.items()], address, inwards=True)
+        if self.steps:
+            self.emit_steps()
+        self.transfer([(store.value, store.view) for store in nest.stores], address, inwards=False)
+        return "\n".join(self.definitions)

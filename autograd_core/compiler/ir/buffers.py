@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,9 @@ from autograd_core.graph.node import Shape
 from autograd_core.ops.slicing import Key
 
 # One step along an axis of a view moves this far along that axis of the buffer: (axis, distance).
-Step = tuple[int, int] | None
+AxisStep = tuple[int, int] | None
+# A scan, with "step" for its index, or "old" or "new", which take turns at being 0 and 1.
+ScanCounter = tuple[Hashable, str]
 
 CACHE_LINE = 64
 
@@ -22,8 +24,8 @@ def collides(stride: int, dtype: np.dtype) -> bool:
     return stride != 0 and stride * dtype.itemsize % (8 * CACHE_LINE) == 0
 
 
-def _roomy(length: int) -> int:
-    """A long axis with room to spare, so that data of nearby lengths get the same code."""
+def _rounded_up(length: int) -> int:
+    """A long axis rounded to four leading bits, so that nearby lengths get the same code."""
     return length if length < 512 else length + -length % (1 << (length.bit_length() - 4))
 
 
@@ -35,11 +37,11 @@ class Buffer:
     dtype: np.dtype
     strides: Shape = ()  # in elements
     argument: int | None = None  # its position among the arguments, followed by the results
-    watched: bool = False  # whether a NaN stored in it is reported (see masks.py)
+    checks_nan: bool = False  # whether a NaN stored in it is reported (see simplify/masks.py)
     array: np.ndarray | None = None  # a constant's contents
     order: tuple[int, ...] | None = None  # a temporary's axes, outermost first
-    area: str = "workspace"  # or "scratch" (one for each thread), or "partial" (for each chunk)
-    offset: int = 0  # in bytes, within its area
+    in_scratch: bool = False  # whether each thread has its own, or else it is in the workspace
+    offset: int = 0  # in bytes, within the scratch or the workspace
     tile_axis: int | None = None  # the axis of which it holds only the current tile
 
     @property
@@ -56,24 +58,24 @@ class Buffer:
         strides, stride = [0] * len(order), 1
         for axis in reversed(order):
             strides[axis] = stride
-            stride *= self.shape[axis] if dense else _roomy(self.shape[axis])
+            stride *= self.shape[axis] if dense else _rounded_up(self.shape[axis])
             if not dense and collides(stride, self.dtype):
                 stride += CACHE_LINE // self.dtype.itemsize
         self.strides = tuple(strides)
 
-    def whole(self) -> View:
+    def whole(self) -> BufferView:
         steps = tuple([(axis, 1) if size > 1 else None for axis, size in enumerate(self.shape)])
-        return View(self, self.shape, (0,) * len(self.shape), steps)
+        return BufferView(self, self.shape, (0,) * len(self.shape), steps)
 
 
-class View(NamedTuple):
+class BufferView(NamedTuple):
     buffer: Buffer
     shape: Shape
     origin: tuple[int, ...]  # the buffer's index at the view's first element
-    steps: tuple[Step, ...]  # None for an axis that is broadcast or has length one
-    counters: tuple[tuple[Any, Step], ...] = ()  # how it moves with the steps of enclosing scans
+    steps: tuple[AxisStep, ...]  # None for an axis that is broadcast or has length one
+    counters: tuple[tuple[ScanCounter, AxisStep], ...] = ()  # how it moves in enclosing scans
 
-    def distance(self, step: Step) -> int:
+    def distance(self, step: AxisStep) -> int:
         return step[1] * self.buffer.strides[step[0]] if step else 0
 
     @property
@@ -84,21 +86,21 @@ class View(NamedTuple):
     def offset(self) -> int:
         return sum([i * stride for i, stride in zip(self.origin, self.buffer.strides, strict=True)])
 
-    def arranged(self, shape: Shape, axes: Sequence[int | None]) -> View:
+    def arranged(self, shape: Shape, axes: Sequence[int | None]) -> BufferView:
         """A view of `shape` whose axes are the given ones of this view; None repeats."""
         steps = tuple([None if axis is None else self.steps[axis] for axis in axes])
-        return View(self.buffer, shape, self.origin, steps, self.counters)
+        return BufferView(self.buffer, shape, self.origin, steps, self.counters)
 
-    def transposed(self, order: Sequence[int]) -> View:
+    def transposed(self, order: Sequence[int]) -> BufferView:
         return self.arranged(tuple(self.shape[axis] for axis in order), order)
 
-    def broadcast(self, shape: Shape) -> View:
+    def broadcast(self, shape: Shape) -> BufferView:
         if shape == self.shape:
             return self
         own = range(len(self.shape))
         return self.arranged(shape, [*[None] * (len(shape) - len(own)), *own])
 
-    def sliced(self, key: Key) -> View:
+    def sliced(self, key: Key) -> BufferView:
         origin, shape, steps = list(self.origin), [], []
         for entry, step in zip(key, self.steps, strict=True):
             if step:
@@ -106,20 +108,20 @@ class View(NamedTuple):
             if isinstance(entry, range):
                 shape.append(len(entry))
                 steps.append((step[0], step[1] * entry.step) if step and len(entry) > 1 else None)
-        return View(self.buffer, tuple(shape), tuple(origin), tuple(steps), self.counters)
+        return BufferView(self.buffer, tuple(shape), tuple(origin), tuple(steps), self.counters)
 
-    def padded(self, shape: Shape, key: Sequence[range]) -> View:
+    def padded(self, shape: Shape, key: Sequence[range]) -> BufferView:
         """The view of `shape` of which this is the slice `key`. The rest must not be read."""
         origin = list(self.origin)
         for entry, step in zip(key, self.steps, strict=True):
             if step:
                 origin[step[0]] -= step[1] * entry.start
-        return View(self.buffer, shape, tuple(origin), self.steps, self.counters)
+        return BufferView(self.buffer, shape, tuple(origin), self.steps, self.counters)
 
-    def split(self, shape: Shape) -> View | None:
+    def split(self, shape: Shape) -> BufferView | None:
         """The reshape to `shape`, if that only splits axes and adds or drops unit ones."""
         own = [(size, step) for size, step in zip(self.shape, self.steps, strict=True) if size > 1]
-        steps: list[Step] = []
+        steps: list[AxisStep] = []
         remaining, step = 1, None
         for size in shape:
             if remaining == 1 and size > 1:
@@ -128,15 +130,15 @@ class View(NamedTuple):
                 return None
             remaining //= size
             steps.append((step[0], step[1] * remaining) if step and size > 1 else None)
-        return View(self.buffer, shape, self.origin, tuple(steps), self.counters)
+        return BufferView(self.buffer, shape, self.origin, tuple(steps), self.counters)
 
-    def row(self, index: int) -> View:
+    def row(self, index: int) -> BufferView:
         return self.sliced((index, *map(range, self.shape[1:])))
 
-    def at(self, counter: Any) -> View:
+    def at(self, counter: ScanCounter) -> BufferView:
         """The row that a scan's `counter` is at."""
         counters = (*self.counters, (counter, self.steps[0]))
-        return View(self.buffer, self.shape[1:], self.origin, self.steps[1:], counters)
+        return BufferView(self.buffer, self.shape[1:], self.origin, self.steps[1:], counters)
 
     def own_axis(self, axis: int) -> int | None:
         """The buffer's axis that this view's `axis`, and no other, runs along from end to end."""

@@ -3,28 +3,28 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from autograd_core.compiler.ir.buffers import Step, View
-from autograd_core.compiler.simplify.builder import new_input
-from autograd_core.graph.node import Node, Shape
-from autograd_core.graph.primitive import CONSTANT
+import numpy as np
+
+from autograd_core.compiler.ir.buffers import AxisStep, BufferView
+from autograd_core.graph.node import NO_PARAMS, Node, Shape
+from autograd_core.graph.primitive import CONSTANT, INPUT
 
 
 class Lookup(NamedTuple):
     """A further index, computed in the nest: `node` steps of `step`, fewer than `bound`."""
 
     node: Node
-    step: Step
+    step: AxisStep
     bound: int
 
 
 class Load(NamedTuple):
     """Read from `view`; with a `window`, a range for each loop, take zero outside it."""
 
-    view: View
+    view: BufferView
     lookup: Lookup | None = None
     window: tuple[range, ...] | None = None
 
@@ -39,7 +39,7 @@ class Store(NamedTuple):
     wait for the earlier ones to its buffer; the rest write places of their own.
     """
 
-    view: View
+    view: BufferView
     value: Node
     combine: str = ""
     accumulate: bool = False
@@ -71,63 +71,95 @@ class Nest:
         return [*self.loads.values(), *self.stores]
 
     @property
-    def reads(self) -> list[View]:
+    def reads(self) -> list[BufferView]:
         return [load.view for load in self.loads.values()]
 
     @property
-    def writes(self) -> list[View]:
+    def writes(self) -> list[BufferView]:
         return [store.view for store in self.stores]
 
 
 @dataclass(eq=False)
-class Scan:
-    """Run `body` `length` times.
+class Block:
+    """Native tasks that run in order."""
 
-    Views move with its counters: (scan, "step"), and (scan, "old") and (scan, "new"), which
-    take turns at being 0 and 1.
-    """
-
-    length: int
-    reverse: bool
-    body: list[Any] = field(default_factory=list)
+    tasks: list[Nest | Scan]
 
     @property
     def cycles(self) -> float:
-        return self.length * sum(task.cycles for task in self.body)
+        return sum(task.cycles for task in self.tasks)
 
     @property
-    def reads(self) -> list[View]:
-        return [view for task in self.body for view in task.reads]
+    def reads(self) -> list[BufferView]:
+        return [view for task in self.tasks for view in task.reads]
 
     @property
-    def writes(self) -> list[View]:
-        return [view for task in self.body for view in task.writes]
+    def writes(self) -> list[BufferView]:
+        return [view for task in self.tasks for view in task.writes]
+
+    @property
+    def nests(self) -> list[Nest]:
+        return [
+            x for task in self.tasks for x in (task.nests if isinstance(task, Scan) else [task])
+        ]
 
 
 @dataclass(eq=False)
-class Call:
-    """`function(operands, results)` fills the result arrays, in Python. None is an unused one."""
+class Scan(Block):
+    """Run the tasks `length` times. Their views move with its counters."""
 
-    function: Callable[[list[Any], list[Any]], None]
-    reads: list[View]
-    results: list[View | None]
+    length: int
+    reverse: bool
+
+    @property
+    def cycles(self) -> float:
+        return self.length * super().cycles
+
+
+@dataclass(eq=False)
+class NumPyCall:
+    """Compute `node` in Python, for `reason`. A result that is None is unused."""
+
     node: Node
+    reads: list[BufferView]
+    results: list[BufferView | None]
     reason: str
 
     @property
-    def writes(self) -> list[View]:
+    def writes(self) -> list[BufferView]:
         return [view for view in self.results if view is not None]
 
 
-Task = Nest | Scan | Call
+Task = Nest | Scan | NumPyCall
 
 
-def copying(source: View, target: View, **how: Any) -> Nest:
+def new_input(shape: Shape, dtype: np.dtype) -> Node:
+    return Node(INPUT, (), NO_PARAMS, shape, dtype, None, None)
+
+
+def copying(
+    source: BufferView,
+    target: BufferView,
+    combine: str = "",
+    accumulate: bool = False,
+    follows: bool = False,
+) -> Nest:
     value = new_input(target.shape, target.buffer.dtype)
-    return Nest(target.shape, [value], {value: Load(source)}, [Store(target, value, **how)])
+    store = Store(target, value, combine, accumulate, follows)
+    return Nest(target.shape, [value], {value: Load(source)}, [store])
 
 
-def filling(target: View, value: Any) -> Nest:
+def filling(target: BufferView, value: float) -> Nest:
     dtype = target.buffer.dtype
-    node = Node(CONSTANT, (), {}, (), dtype, dtype.type(value), None)
+    node = Node(CONSTANT, (), NO_PARAMS, (), dtype, dtype.type(value), None)
     return Nest(target.shape, [node], {}, [Store(target, node)])
+
+
+def neutral(combine: str, dtype: np.dtype) -> float:
+    """What a reduction starts from."""
+    if combine == "sum":
+        return 0
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min if combine == "max" else np.iinfo(dtype).max
+    lowest, highest = (False, True) if dtype.kind == "b" else (-np.inf, np.inf)
+    return lowest if combine == "max" else highest

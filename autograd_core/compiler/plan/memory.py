@@ -1,26 +1,21 @@
 """Places for temporaries, reused once their last reader has run."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from autograd_core.compiler.ir.buffers import CACHE_LINE, Buffer
+from autograd_core.compiler.ir.plans import Stage
+from autograd_core.compiler.ir.tasks import Task
 
 
-def padded(nbytes: int) -> int:
+def _padded(nbytes: int) -> int:
     """Whole cache lines; an odd number, so that like buffers do not compete for cache sets."""
     return (-(-nbytes // CACHE_LINE) | 1) * CACHE_LINE
 
 
-def assign_offsets(steps: Sequence[Any], area: str) -> int:
-    """Give an offset to each temporary of `area` that the steps use, and return the area's size."""
-    used = [
-        {
-            v.buffer: None
-            for v in step.reads + step.writes
-            if v.buffer.area == area and v.buffer.temporary
-        }
-        for step in steps
-    ]
+def assign_offsets(steps: Sequence[Task | Stage], in_scratch: bool) -> int:
+    """Place the steps' temporaries in the scratch, or in the workspace, and return its size."""
+    buffers_of = [[view.buffer for view in step.reads + step.writes] for step in steps]
+    used = [{b: None for b in x if b.temporary and b.in_scratch == in_scratch} for x in buffers_of]
     last_use = {buffer: k for k, buffers in enumerate(used) for buffer in buffers}
     sizes: dict[Buffer, int] = {}
     spare: dict[int, list[int]] = {}
@@ -28,7 +23,7 @@ def assign_offsets(steps: Sequence[Any], area: str) -> int:
     for k, buffers in enumerate(used):
         for buffer in buffers:
             if buffer not in sizes:
-                size = sizes[buffer] = padded(buffer.nbytes) if buffer.shape else 8
+                size = sizes[buffer] = _padded(buffer.nbytes) if buffer.shape else 8
                 if spare.get(size):
                     buffer.offset = spare[size].pop()
                 else:
@@ -37,4 +32,4 @@ def assign_offsets(steps: Sequence[Any], area: str) -> int:
         for buffer in buffers:
             if last_use[buffer] == k:
                 spare.setdefault(sizes[buffer], []).append(buffer.offset)
-    return padded(end)
+    return _padded(end)

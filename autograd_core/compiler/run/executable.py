@@ -1,32 +1,30 @@
 """A plan made callable: machine code for its stages, memory, and the NumPy calls between.
 
 Every step takes the same *bases*: the workspace, the arguments, the results and the constant
-arrays. It returns whether it met trouble.
+arrays. It returns whether the call must be run again, for a NaN that is checked or a bad index.
 """
-
-from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from autograd_core.blas import one_blas_thread
-from autograd_core.compiler import blas_threads
 from autograd_core.compiler.cpu.target import Target
-from autograd_core.compiler.emit.stage import emit_stage
-from autograd_core.compiler.ir.buffers import CACHE_LINE, Buffer, View
-from autograd_core.compiler.ir.tasks import Call
-from autograd_core.compiler.plan.memory import assign_offsets
-from autograd_core.compiler.plan.stages import Stage
-from autograd_core.compiler.run.machine_code import compile_stages
+from autograd_core.compiler.cpu.tuning import Tuning
+from autograd_core.compiler.cpu.ufunc_loops import SYMBOLS
+from autograd_core.compiler.emit.stage import Source
+from autograd_core.compiler.ir.buffers import CACHE_LINE, Buffer, BufferView
+from autograd_core.compiler.ir.plans import Plan, Stage
+from autograd_core.compiler.ir.tasks import NumPyCall
+from autograd_core.compiler.run.machine_code import LOCK, compile_stages
+from autograd_core.compiler.run.numpy_calls import Compile, Entry, computing
 from autograd_core.compiler.run.runtime import runtime, thread_count
-from autograd_core.graph.node import Node
+from autograd_core.transforms.capture import Graph
 
-# Shorter runs keep the GIL, which costs more to give up and take back than they last.
-_WORTH_RELEASING_GIL = 10_000
+_Bases = Sequence[np.ndarray]
+_Runner = Callable[..., bool]  # of one step, on the bases
 
 # Written out for each program: for a small one, Python would take longer to loop over the
 # arguments than the native code takes to run.
@@ -37,41 +35,43 @@ def run({args}):
     except IndexError:
         workspace = executable.new_workspace()
     {allocations}
-    trouble = {steps}
+    failed = {steps}
     spare.append(workspace)
-    return on_trouble({args}) if trouble else ({results})
+    return rerun({args}) if failed else ({results})
 """
 
 
 class Executable:
     def __init__(
-        self, steps: Sequence[Stage | Call], arguments: int, outputs: Sequence[Node], target: Target
+        self,
+        graph: Graph,
+        plan: Plan,
+        sources: dict[Stage, Source],
+        target: Target,
+        compile_step: Compile,
     ) -> None:
-        self._arguments = arguments
-        self._results = [(node.shape, node.dtype) for node in outputs]
+        self._arguments, self._limits_blas = len(graph.inputs), plan.limits_blas
+        self._results = [(node.shape, node.dtype) for node in graph.outputs]
         self._constants: dict[Buffer, int] = {}
         # The workspace holds the status word, the temporaries and then each thread's scratch.
-        self._scratch = self._bytes = CACHE_LINE + assign_offsets(steps, "workspace")
-        stages = [step for step in steps if isinstance(step, Stage)]
-        sources = [emit_stage(stage, target) for stage in stages]
-        # Native code knows these two only by their addresses, so they must be kept alive.
-        self.functions = compile_stages(sources, target)
-        self._places = [np.array([*map(self._place, each.places)], np.int64) for each in sources]
-        records = {
-            stage: [function.address, places.ctypes.data, *self._share(stage, source.scratch_bytes)]
-            for stage, source, function, places in zip(
-                stages, sources, self.functions, self._places, strict=True
-            )
-        }
-        self._limits_blas = blas_threads.should_limit(steps)
-        self._one_launch = 0 < len(stages) == len(steps)
-        self._steps: list[Callable[..., bool]] = []
-        for _, run in itertools.groupby(steps, lambda step: isinstance(step, Stage) or step):
-            group: list[Any] = list(run)
-            if isinstance(group[0], Call):
-                self._steps.append(self._calling(group[0]))
-            else:
-                self._steps.append(_launching({stage: records[stage] for stage in group}))
+        self._scratch = self._bytes = CACHE_LINE + plan.workspace_bytes
+        # Native code knows the places and functions only by address, so they must be kept alive.
+        self._places = [np.array([*map(self._place, x.places)], np.int64) for x in sources.values()]
+        with LOCK:
+            self.functions = compile_stages(list(sources.values()), target, SYMBOLS)
+            records = {
+                stage: [code.address, places.ctypes.data, *self._share(stage, sources[stage])]
+                for stage, code, places in zip(sources, self.functions, self._places, strict=True)
+            }
+            self._steps: list[_Runner] = []
+            for _, run in itertools.groupby(plan.steps, lambda x: isinstance(x, Stage) or x):
+                steps = list(run)  # one call, or stages in a row
+                if isinstance(steps[0], NumPyCall):
+                    self._steps.append(self._calling(steps[0], compile_step))
+                else:
+                    stages = {x: records[x] for x in steps if isinstance(x, Stage)}
+                    self._steps.append(_launching(stages, target.tuning))
+        self._one_launch = 0 < len(sources) == len(plan.steps)
 
     def _place(self, buffer: Buffer) -> tuple[int, int]:
         """Which base a buffer is in, and at what offset."""
@@ -82,14 +82,14 @@ class Executable:
         number = self._constants.setdefault(buffer, len(self._constants))
         return 1 + self._arguments + len(self._results) + number, 0
 
-    def _share(self, stage: Stage, scratch_bytes: int) -> list[int]:
+    def _share(self, stage: Stage, source: Source) -> list[int]:
         """How the stage is divided among threads, as runtime.ll's %Stage says it."""
         threads = thread_count() if stage.chunks > 1 else 1
         if threads > 1:
-            runtime().hire()
-        self._bytes = max(self._bytes, self._scratch + threads * scratch_bytes)
+            runtime().start_workers()
+        self._bytes = max(self._bytes, self._scratch + threads * source.scratch_bytes)
         wanted = min(threads, stage.chunks)
-        return [stage.rows, stage.tile, stage.chunks, wanted, self._scratch, scratch_bytes]
+        return [stage.rows, stage.tile, stage.chunks, wanted, self._scratch, source.scratch_bytes]
 
     def new_workspace(self) -> np.ndarray:
         memory = np.empty(self._bytes + CACHE_LINE, np.uint8)
@@ -97,9 +97,9 @@ class Executable:
         aligned[:CACHE_LINE] = 0
         return aligned
 
-    def entry(self, on_trouble: Callable[..., Any]) -> Callable[..., tuple[Any, ...]]:
+    def entry(self, rerun: Entry) -> Entry:
         """The function from arguments to results. Calls that overlap get a workspace each."""
-        names = {"spare": [], "executable": self, "empty": np.empty, "on_trouble": on_trouble}
+        names = {"spare": [], "executable": self, "empty": np.empty, "rerun": rerun}
         args = "".join(f"arg{k}, " for k in range(self._arguments))
         bases, allocations, results = f"workspace, {args}", "", ""
         for k, (shape, dtype) in enumerate(self._results):
@@ -116,28 +116,28 @@ class Executable:
         exec(_ENTRY.format(args=args, allocations=allocations, steps=steps, results=results), names)
         return names.pop("run")  # type: ignore[return-value]
 
-    def _calling(self, call: Call) -> Callable[..., bool]:
-        function = call.function
+    def _calling(self, call: NumPyCall, compile_step: Compile) -> _Runner:
+        compute = computing(call.node, compile_step)
         operands = [self._finder(view) for view in call.reads]
-        results = [self._finder(view) if view else lambda bases: None for view in call.results]
-        watched = [k for k, view in enumerate(call.results) if view and view.buffer.watched]
-
+        results = [self._finder(view) if view else None for view in call.results]
+        checked = [self._finder(view) for view in call.writes if view.buffer.checks_nan]
+        # Views of the workspace alone are kept from call to call, as making them is slow.
         reusable = all(view.buffer.temporary for view in call.reads + call.writes)
-        latest: tuple[Any, ...] = (None,)
+        latest: tuple[np.ndarray | None, list[np.ndarray], list[np.ndarray | None]] = None, [], []
 
-        def step(*bases: Any) -> bool:
+        def step(*bases: np.ndarray) -> bool:
             nonlocal latest
-            found = latest
-            if found[0] is not bases[0]:
-                found = bases[0], *[[find(bases) for find in each] for each in (operands, results)]
-                latest = found if reusable else latest
-            _, given, arrays = found
-            function(given, arrays)
-            return bool(watched) and any(np.isnan(arrays[k].max(initial=0)) for k in watched)
+            workspace, given, filled = latest
+            if workspace is not bases[0]:
+                given = [find(bases) for find in operands]
+                filled = [find(bases) if find else None for find in results]
+                latest = (bases[0], given, filled) if reusable else latest
+            compute(given, filled)
+            return bool(checked) and any(np.isnan(find(bases).max(initial=0)) for find in checked)
 
         return step
 
-    def _finder(self, view: View) -> Callable[[Sequence[Any]], Any]:
+    def _finder(self, view: BufferView) -> Callable[[_Bases], np.ndarray]:
         """What makes the view's ndarray from the bases of one call."""
         shape, dtype = view.shape, view.buffer.dtype
         base, start = self._place(view.buffer)
@@ -150,17 +150,17 @@ class Executable:
         return lambda bases: np.ndarray(shape, dtype, np.asarray(bases[base]), offset, strides)
 
 
-def _launching(records: dict[Stage, list[int]]) -> Callable[..., bool]:
-    lengthy = any(stage.chunks > 1 or stage.cycles > _WORTH_RELEASING_GIL for stage in records)
+def _launching(records: dict[Stage, list[int]], tuning: Tuning) -> _Runner:
+    lengthy = any(stage.chunks > 1 or stage.cycles > tuning.gil_cycles for stage in records)
     schedule = [len(records), lengthy, *itertools.chain(*records.values())]
     return partial(runtime().launch, np.array(schedule, np.int64))
 
 
 @np.errstate(all="ignore")
-def _run_all(steps: Sequence[Callable[..., bool]], *bases: Any) -> bool:
+def _run_all(steps: Sequence[_Runner], *bases: np.ndarray) -> bool:
     return any(step(*bases) for step in steps)
 
 
-def _run_all_on_one_blas_thread(steps: Sequence[Callable[..., bool]], *bases: Any) -> bool:
+def _run_all_on_one_blas_thread(steps: Sequence[_Runner], *bases: np.ndarray) -> bool:
     with one_blas_thread():
         return _run_all(steps, *bases)

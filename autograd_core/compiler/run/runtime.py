@@ -1,4 +1,4 @@
-"""Loads runtime.ll, which launches stages from Python, and staffs its pool of threads."""
+"""Loads runtime.ll, which launches stages from Python, and starts its pool of threads."""
 
 import ctypes
 import os
@@ -42,7 +42,7 @@ class _MethodDef(ctypes.Structure):
     )
 
 
-def _python(name: str, returns: Any, *parameters: Any) -> Callable[..., Any]:
+def _python(name: str, returns: type | None, *parameters: type) -> Callable[..., Any]:
     return ctypes.PYFUNCTYPE(returns, *parameters)((name, ctypes.pythonapi))
 
 
@@ -74,7 +74,7 @@ class Runtime:
         _python("Py_IncRef", None, ctypes.py_object)(self)
         os.register_at_fork(after_in_child=self._forget_workers)
 
-    def hire(self) -> None:
+    def start_workers(self) -> None:
         """Start the workers, unless they are running."""
         work = self._module["work"]
         for thread in range(self._pool.workers + 1, thread_count()):
@@ -90,10 +90,10 @@ class Runtime:
         had_workers = self._pool.workers
         ctypes.memset(ctypes.addressof(self._pool), 0, ctypes.sizeof(self._pool))
         if had_workers:
-            self.hire()
+            self.start_workers()
 
 
 @cache
 def runtime() -> Runtime:
-    """Call this, and `hire`, while holding machine_code.LOCK."""
+    """Call this, and `start_workers`, while holding machine_code.LOCK."""
     return Runtime()

@@ -1,18 +1,19 @@
-"""Rebuild a graph with duplicates merged, casts made explicit and local rewrites applied."""
+"""Rebuilding a graph: common subexpressions, constant folding, explicit casts and rewrites."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from functools import cache
-from typing import Any
 
 import numpy as np
 
+from autograd_core.compiler.cpu.tuning import Tuning
+from autograd_core.compiler.ir.tasks import new_input
 from autograd_core.graph.node import Node, Shape
-from autograd_core.graph.primitive import CONSTANT, INPUT, RESULT, Primitive
+from autograd_core.graph.primitive import CONSTANT, RESULT, Primitive
 from autograd_core.graph.snapshot import without_repeats
 from autograd_core.graph.trace import NO_PARAMS
-from autograd_core.ops.elementwise import astype, broadcast_shape, mask, type_of, where
+from autograd_core.ops.elementwise import Elementwise, astype, broadcast_shape, mask, type_of, where
 from autograd_core.ops.layout import broadcast, reshape
 from autograd_core.transforms.capture import Graph
 
@@ -20,8 +21,10 @@ from autograd_core.transforms.capture import Graph
 Rewrite = Callable[..., "Node | None"]
 REWRITES: dict[Primitive, list[Rewrite]] = {}
 # For a primitive that holds a graph: rewrite(builder, node, operands) gives its results.
-GRAPH_REWRITES: dict[Primitive, Callable[..., Any]] = {}
+Results = Sequence[Node] | Mapping[int, Node]
+GRAPH_REWRITES: dict[Primitive, Callable[[Builder, Node, list[Node]], Results]] = {}
 
+Nodes = tuple[Node, ...]
 _BOOL = np.dtype(bool)
 
 
@@ -34,7 +37,7 @@ def rewrites(*primitives: Primitive) -> Callable[[Rewrite], Rewrite]:
     return register
 
 
-def literal(node: Node) -> Any:
+def literal(node: Node) -> float | None:
     """The one value that all of a constant's elements have, or None."""
     if node.primitive is broadcast:
         node = node.inputs[0]
@@ -42,24 +45,24 @@ def literal(node: Node) -> Any:
 
 
 @cache
-def _loop_dtypes(ufunc: np.ufunc, *types: Any) -> tuple[np.dtype, ...]:
+def _loop_dtypes(ufunc: np.ufunc, *types: np.dtype | tuple[type]) -> tuple[np.dtype, ...]:
     """What NumPy converts the operands to. Python's number types come boxed in tuples."""
     unboxed = [kind[0] if isinstance(kind, tuple) else kind for kind in types]
     return ufunc.resolve_dtypes((*unboxed, None))[:-1]
 
 
 class Builder:
-    """Makes the nodes of a simplified graph, each only once.
+    """Makes the nodes of a simplified graph, each only once, and leaves out the `omitted` masks."""
 
-    The masks in `needless` are left out.
-    """
-
-    def __init__(self, needless: Collection[Node] = ()) -> None:
-        self.needless = needless
-        self.known: dict[Any, Any] = {}
+    def __init__(self, tuning: Tuning, omitted: Collection[Node] = ()) -> None:
+        self.tuning, self.omitted = tuning, omitted
+        self.known: dict[Hashable, Node] = {}
+        self.arrays: list[np.ndarray] = []  # kept alive, because `known` has their ids
         self.sources: list[Graph] = []  # the graphs being copied, innermost last
+        self.scan_results: dict[Graph, list[Node]] = {}  # those that each source reads
+        self.scans: dict[Hashable, dict[int | Node, Node]] = {}  # results, by carry or by y
 
-    def constant(self, value: Any, dtype: np.dtype) -> Node:
+    def constant(self, value: float | np.ndarray, dtype: np.dtype) -> Node:
         if isinstance(value, np.ndarray) and value.ndim:
             return self._array(value.astype(dtype, copy=False))
         if type(value) is int and not -(2**63) <= value < 2**63:  # such as a factorial
@@ -70,13 +73,14 @@ class Builder:
             self.known[key] = Node(CONSTANT, (), NO_PARAMS, (), dtype, scalar, None)
         return self.known[key]
 
-    def filled(self, value: Any, shape: Shape, dtype: np.dtype) -> Node:
+    def filled(self, value: float, shape: Shape, dtype: np.dtype) -> Node:
         return self.expand(self.constant(value, dtype), shape)
 
     def _array(self, array: np.ndarray) -> Node:
         if not array.size:
             return self.filled(0, array.shape, array.dtype)
-        key = id(array) if array.nbytes > 4096 else (array.shape, array.dtype, array.tobytes())
+        large = array.nbytes > self.tuning.hashed_constant_bytes
+        key = id(array) if large else (array.shape, array.dtype, array.tobytes())
         if key not in self.known:
             distinct = without_repeats(array)
             first = distinct.flat[0]
@@ -85,8 +89,9 @@ class Builder:
                 node = self.constant(first, array.dtype)
             else:
                 node = Node(CONSTANT, (), NO_PARAMS, distinct.shape, array.dtype, distinct, None)
-            self.known[key] = self.expand(node, array.shape), array
-        return self.known[key][0]
+            self.known[key] = self.expand(node, array.shape)
+            self.arrays.append(array)
+        return self.known[key]
 
     def expand(self, node: Node, shape: Shape) -> Node:
         if node.shape == shape:
@@ -101,16 +106,11 @@ class Builder:
     def cast(self, node: Node, dtype: np.dtype) -> Node:
         return node if node.dtype == dtype else self.apply(astype, node, dtype=dtype)
 
-    def apply(self, primitive: Primitive, *operands: Node, **params: Any) -> Node:
+    def apply(self, primitive: Primitive, *operands: Node, **params: object) -> Node:
         return self.make(primitive, operands, params, *primitive.infer(*operands, **params))
 
     def make(
-        self,
-        primitive: Primitive,
-        operands: tuple[Node, ...],
-        params: dict,
-        shape: Shape,
-        dtype: Any,
+        self, primitive: Primitive, operands: Nodes, params: dict, shape: Shape, dtype: np.dtype
     ) -> Node:
         if shape:
             if 0 in shape:
@@ -137,10 +137,10 @@ class Builder:
     def intern(
         self,
         primitive: Primitive,
-        operands: tuple[Node, ...],
+        operands: Nodes,
         params: dict,
-        shape: Shape,
-        dtype: Any,
+        shape: Shape = (),
+        dtype: np.dtype | None = None,
     ) -> Node:
         key = (primitive, operands, *params.items()) if params else (primitive, operands)
         node = self.known.get(key)
@@ -148,15 +148,15 @@ class Builder:
             node = self.known[key] = Node(primitive, operands, params, shape, dtype, None, None)
         return node
 
-    def results(self, bundle: Node, kinds: Sequence[tuple[Shape, Any]]) -> list[Node]:
+    def results(self, bundle: Node, kinds: Sequence[tuple[Shape, np.dtype]]) -> list[Node]:
         return [self.intern(RESULT, (bundle,), {"index": k}, *kind) for k, kind in enumerate(kinds)]
 
     def _with_casts(self, node: Node, operands: list[Node]) -> list[Node]:
         """An elementwise node's operands in the dtypes that NumPy computes with."""
-        primitive: Any = node.primitive
+        primitive = node.primitive
         if primitive is where or primitive is mask:
             dtypes: Sequence[np.dtype] = (_BOOL, node.dtype, node.dtype)
-        elif isinstance(primitive.function, np.ufunc):
+        elif isinstance(primitive, Elementwise) and isinstance(primitive.function, np.ufunc):
             types = [type_of(operand) for operand in node.inputs]
             dtypes = _loop_dtypes(
                 primitive.function, *[(t,) if type(t) is type else t for t in types]
@@ -176,22 +176,24 @@ class Builder:
     def copy(self, graph: Graph, inputs: Sequence[Node]) -> list[Node]:
         """The simplified outputs of `graph` applied to `inputs`."""
         self.sources.append(graph)
-        new: dict[Node, Any] = dict(zip(graph.inputs, inputs, strict=True))
+        new = dict(zip(graph.inputs, inputs, strict=True))
+        results: dict[Node, Results] = {}
         for node in graph.nodes:
             primitive = node.primitive
             if not node.inputs:
                 if primitive is CONSTANT:
                     new[node] = self.constant(node.value, node.dtype)
                 continue
-            operands = [new[operand] for operand in node.inputs]
             if primitive is RESULT:
-                new[node] = operands[0][node.params["index"]]
-            elif primitive in GRAPH_REWRITES:
-                new[node] = GRAPH_REWRITES[primitive](self, node, operands)
+                new[node] = results[node.inputs[0]][node.params["index"]]
+                continue
+            operands = [new[operand] for operand in node.inputs]
+            if primitive in GRAPH_REWRITES:
+                results[node] = GRAPH_REWRITES[primitive](self, node, operands)
             elif primitive.multiple:
-                bundle = self.intern(primitive, tuple(operands), node.params, (), None)
-                new[node] = self.results(bundle, primitive.infer(*node.inputs, **node.params))
-            elif primitive is mask and node in self.needless:
+                bundle = self.intern(primitive, tuple(operands), node.params)
+                results[node] = self.results(bundle, primitive.infer(*node.inputs, **node.params))
+            elif primitive is mask and node in self.omitted:
                 new[node] = self.expand(self.cast(operands[1], node.dtype), node.shape)
             else:
                 dtype = node.dtype
@@ -204,17 +206,12 @@ class Builder:
         self.sources.pop()
         return [new[node] for node in graph.outputs]
 
+    def rebuild(self, graph: Graph) -> Graph:
+        inputs = [new_input(node.shape, node.dtype) for node in graph.inputs]
+        return Graph(inputs, self.copy(graph, inputs))
+
 
 def _overflows(node: Node, dtype: np.dtype) -> bool:
     if node.primitive is not CONSTANT or node.shape or dtype.kind not in "iu":
         return False
     return not np.iinfo(dtype).min <= int(node.value) <= np.iinfo(dtype).max
-
-
-def new_input(shape: Shape, dtype: np.dtype) -> Node:
-    return Node(INPUT, (), NO_PARAMS, shape, dtype, None, None)
-
-
-def rebuilt(graph: Graph, needless: Collection[Node] = ()) -> Graph:
-    inputs = [new_input(node.shape, node.dtype) for node in graph.inputs]
-    return Graph(inputs, Builder(needless).copy(graph, inputs))

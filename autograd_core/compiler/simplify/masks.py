@@ -59,6 +59,10 @@ def _hiding_nan(graph: Graph, hidden_outputs: Sequence[int], masks: dict[Node, b
 
 def needless_masks(graph: Graph) -> set[Node]:
     """The masks that may be left out, provided that no output then holds a NaN."""
+    if not any(
+        node.primitive.multiple or node.primitive is elementwise.mask for node in graph.nodes
+    ):
+        return set()
     masks: dict[Node, bool] = {}
     _hiding_nan(graph, (), masks)
     return {node for node, hidden in masks.items() if not hidden}

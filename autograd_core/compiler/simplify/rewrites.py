@@ -3,9 +3,10 @@
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Sequence
-from typing import Any
 
+from autograd_core.compiler.cpu.tuning import Tuning
 from autograd_core.compiler.simplify.builder import GRAPH_REWRITES, Builder, literal, rewrites
 from autograd_core.graph.node import Node, Shape
 from autograd_core.ops import arithmetic as ops
@@ -16,9 +17,13 @@ from autograd_core.ops.layout import Axes, broadcast, reduce_sum, reshape, trans
 from autograd_core.ops.slicing import Key, coverage, embed, sliced_shape, take_slice
 from autograd_core.transforms.checkpoint import recompute
 
+Keys = tuple[Key, ...]
+_LARGEST_SQUARED_POWER = 16  # each squaring doubles the rounding error
+
 GRAPH_REWRITES[recompute] = lambda b, node, operands: b.copy(node.params["body"], operands)
 
 rewrites(identity, stop_gradient)(lambda b, shape, x: x)
+rewrites(broadcast)(lambda b, result, x, shape: x)  # the builder expands every result
 rewrites(astype)(lambda b, shape, x, dtype: x if x.dtype == dtype else None)
 
 
@@ -37,7 +42,7 @@ def _constant_power(b: Builder, shape: Shape, x: Node, y: Node) -> Node | None:
         return None
     if exponent == 0.5:
         return b.apply(ops.sqrt, x)
-    if not (abs(exponent) <= 16 and exponent == int(exponent)):
+    if not (abs(exponent) <= _LARGEST_SQUARED_POWER and exponent == int(exponent)):
         return None
     result = b.constant(1, x.dtype)
     if exponent < 0:
@@ -50,7 +55,9 @@ def _constant_power(b: Builder, shape: Shape, x: Node, y: Node) -> Node | None:
 
 
 @rewrites(where, mask)
-def _known_choice(b: Builder, shape: Shape, condition: Node, x: Node, y: Any = None) -> Node | None:
+def _known_choice(
+    b: Builder, shape: Shape, condition: Node, x: Node, y: Node | None = None
+) -> Node | None:
     chosen = literal(condition)
     if chosen is None:
         return x if x is y else None
@@ -58,18 +65,13 @@ def _known_choice(b: Builder, shape: Shape, condition: Node, x: Node, y: Any = N
 
 
 @rewrites(reshape, transpose, take_slice)
-def _of_uniform(b: Builder, result: Shape, /, x: Node, **params: Any) -> Node | None:
+def _of_uniform(b: Builder, result: Shape, /, x: Node, **params: object) -> Node | None:
     return x.inputs[0] if x.primitive is broadcast and not x.inputs[0].shape else None
 
 
-@rewrites(broadcast)
-def _repeat(b: Builder, result: Shape, /, x: Node, shape: Shape) -> Node:
-    return x
-
-
-def boundaries(shape: Shape) -> set[int]:
+def _boundaries(shape: Shape) -> set[int]:
     """Where a shape cuts the flat order of its elements into axes."""
-    return {1, *itertools.accumulate(shape, lambda a, b: a * b)}
+    return {1, *itertools.accumulate(shape, operator.mul)}
 
 
 @rewrites(reshape)
@@ -79,7 +81,7 @@ def _merge_then_split(b: Builder, result: Shape, /, x: Node, shape: Shape) -> No
         x = x.inputs[0]
     if x.shape == shape:
         return x
-    before, after = boundaries(x.shape), boundaries(shape)
+    before, after = _boundaries(x.shape), _boundaries(shape)
     if not (before <= after or after <= before):
         common = tuple(end // start for start, end in itertools.pairwise(sorted(before & after)))
         x = b.intern(reshape, (x,), {"shape": common}, common, x.dtype)
@@ -96,14 +98,16 @@ def _of_transpose(b: Builder, shape: Shape, x: Node, order: Axes) -> Node | None
 
 @rewrites(take_slice)
 def _of_embedded(b: Builder, shape: Shape, x: Node, key: Key) -> Node | None:
-    if x.primitive is not embed or len(x.inputs) > 64 or key not in x.params["keys"]:
+    if x.primitive is not embed or len(x.inputs) > b.tuning.searched_pieces:
         return None
-    disjoint, _ = coverage(x.shape, x.params["keys"])
-    return x.inputs[x.params["keys"].index(key)] if disjoint else None
+    keys = x.params["keys"]
+    return x.inputs[keys.index(key)] if key in keys and coverage(x.shape, keys)[0] else None
 
 
 @rewrites(embed)
-def _gather_pieces(b: Builder, result: Shape, /, *pieces: Node, shape: Shape, keys: Any) -> Any:
+def _gather_pieces(
+    b: Builder, result: Shape, /, *pieces: Node, shape: Shape, keys: Keys
+) -> Node | None:
     """Drop empty pieces, and add up those that go to one place."""
     places: dict[Key, list[Node]] = {}
     for piece, key in zip(pieces, keys, strict=True):
@@ -119,18 +123,22 @@ def _gather_pieces(b: Builder, result: Shape, /, *pieces: Node, shape: Shape, ke
     return b.apply(embed, *sums, shape=shape, keys=tuple(places))
 
 
-def worth_padding(shape: Shape, keys: Sequence[Key]) -> bool:
+def worth_padding(shape: Shape, keys: Keys, tuning: Tuning) -> bool:
     """Whether pieces are better read with zeros around them than added into a cleared array."""
     if not all(isinstance(entry, range) and entry.step == 1 for key in keys for entry in key):
         return False
     share = sum(math.prod(sliced_shape(key)) for key in keys) / math.prod(shape)
-    return share >= 0.5 and len(keys) <= min(2 * share + 2, 32) and not coverage(shape, keys)[1]
+    # A stencil's pieces each cover most of the array; many small ones would be mostly padding.
+    few = len(keys) <= min(share / tuning.padded_share + 2, tuning.padded_pieces)
+    return share >= tuning.padded_share and few and not coverage(shape, keys)[1]
 
 
 @rewrites(embed)
-def _as_padded_sum(b: Builder, result: Shape, /, *pieces: Node, shape: Shape, keys: Any) -> Any:
+def _as_padded_sum(
+    b: Builder, result: Shape, /, *pieces: Node, shape: Shape, keys: Keys
+) -> Node | None:
     """The derivative of a stencil becomes a stencil, computed in one pass."""
-    if not worth_padding(shape, keys):
+    if not worth_padding(shape, keys, b.tuning):
         return None
     if len(pieces) > 1:
         padded = [
@@ -154,7 +162,7 @@ def _as_padded_sum(b: Builder, result: Shape, /, *pieces: Node, shape: Shape, ke
 
 
 @rewrites(reduce_sum, contract, scatter_add)
-def _of_nothing(b: Builder, shape: Shape, x: Node, *others: Node, **params: Any) -> Node | None:
+def _of_nothing(b: Builder, shape: Shape, x: Node, *others: Node, **params: object) -> Node | None:
     return None if x.size else b.constant(0, x.dtype)
 
 
@@ -187,7 +195,7 @@ def _without_reuse(b: Builder, shape: Shape, x: Node, y: Node, labels: Labels) -
         return None
     order = [label for label in labels[0] if sizes[label] > 1] if summed else list(labels[2])
 
-    def arranged(node: Node, term: Any, wanted: Any) -> Node:
+    def arranged(node: Node, term: Sequence[int], wanted: Sequence[int]) -> Node:
         axes = sorted(
             range(len(term)), key=lambda a: wanted.index(term[a]) if term[a] in wanted else -1
         )

@@ -1,32 +1,32 @@
 """Simplifying scans: merge those that run the same steps, and drop what nothing reads."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from autograd_core.compiler.simplify.builder import GRAPH_REWRITES, Builder, literal, new_input
+from autograd_core.compiler.ir.tasks import new_input
+from autograd_core.compiler.simplify.builder import GRAPH_REWRITES, Builder, literal
 from autograd_core.graph.node import Node, walk
-from autograd_core.graph.primitive import RESULT
+from autograd_core.graph.primitive import INPUT, RESULT
 from autograd_core.transforms.capture import Graph
 from autograd_core.transforms.loop import loop
 
 
-def _wanted(b: Builder, body: Graph, carries: int) -> tuple[set[int], list[Node]]:
+def _results_read(b: Builder, body: Graph, carries: int) -> tuple[set[int], list[Node]]:
     """The final carries and the ys that are read from any scan with this body's inputs.
 
     A scan's derivative runs it again for its history; this lets one loop serve both.
     """
     source = b.sources[-1]
-    if source not in b.known:
-        b.known[source] = [
+    if source not in b.scan_results:
+        b.scan_results[source] = [
             node
             for node in source.nodes
             if node.primitive is RESULT and node.inputs[0].primitive is loop
         ]
     finals = set()
     ys: dict[Node, None] = {}
-    for result in b.known[source]:
+    for result in b.scan_results[source]:
         other, index = result.inputs[0].params["body"], result.params["index"]
         if other.inputs == body.inputs:
             if index < carries:
@@ -46,43 +46,58 @@ def _live_carries(body: Graph, carries: int, finals: set[int], ys: Sequence[Node
         live = grown
 
 
-def _simplify_loop(b: Builder, node: Node, operands: list[Node]) -> dict[int, Node]:
-    body, carries, length = (node.params[key] for key in ("body", "carries", "length"))
-    stepped = carries + node.params["sequences"]
-    finals, ys = _wanted(b, body, carries)
+def _step_inputs(inner: Builder, scan: Node, operands: list[Node]) -> list[Node]:
+    """New inputs for the body. Operands that are alike share one, and uniform ones are literals."""
+    carries = scan.params["carries"]
+    stepped = carries + scan.params["sequences"]
+    shared: dict[tuple[Node, bool], Node] = {}
+    inputs = []
+    for k, (operand, old) in enumerate(zip(operands, scan.params["body"].inputs, strict=True)):
+        if k < carries:
+            inputs.append(new_input(old.shape, old.dtype))
+        elif (value := literal(operand)) is not None:
+            inputs.append(inner.filled(value, old.shape, old.dtype))
+        else:
+            inputs.append(
+                shared.setdefault((operand, k < stepped), new_input(old.shape, old.dtype))
+            )
+    return inputs
+
+
+def _pruned(
+    b: Builder, scan: Node, operands: list[Node], live: list[int], ys: list[Node]
+) -> list[Node]:
+    """The results of a scan that computes only the `live` carries and these `ys`."""
+    body, carries = scan.params["body"], scan.params["carries"]
+    inner = Builder(b.tuning, b.omitted)
+    inputs = _step_inputs(inner, scan, operands)
+    outputs = inner.copy(Graph(body.inputs, [*[body.outputs[k] for k in live], *ys]), inputs)
+
+    used = {node for node in walk(outputs) if node.primitive is INPUT}
+    read = [k for k in range(carries, len(inputs)) if inputs[k] in used]
+    sequences = {inputs[k] for k in read if k < carries + scan.params["sequences"]}
+    kept = {inputs[k]: operands[k] for k in live + read}
+    if not kept:  # a node without operands would be taken for a leaf
+        kept = {new_input((), np.dtype(bool)): b.constant(0, np.dtype(bool))}
+
+    params = {**scan.params, "body": Graph(list(kept), outputs)}
+    params.update(carries=len(live), sequences=len(sequences))
+    kinds = loop.infer(*kept.values(), **params)
+    if not params["length"]:
+        return [operands[k] for k in live] + [b.filled(0, *kind) for kind in kinds[len(live) :]]
+    return b.results(b.intern(loop, tuple(kept.values()), params), kinds)
+
+
+def _simplify_scan(b: Builder, scan: Node, operands: list[Node]) -> dict[int, Node]:
+    body, carries = scan.params["body"], scan.params["carries"]
     key = (body.inputs, *operands, b.sources[-1])
-    if key not in b.known:
+    if key not in b.scans:
+        finals, ys = _results_read(b, body, carries)
         live = _live_carries(body, carries, finals, ys)
-        inner = Builder(b.needless)
-        inputs = [new_input(each.shape, each.dtype) for each in body.inputs[:carries]]
-        shared: dict[Any, Node] = {}
-        for k in range(carries, len(operands)):
-            value, like = literal(operands[k]), body.inputs[k]
-            if value is None:
-                own = new_input(like.shape, like.dtype)
-                inputs.append(shared.setdefault((operands[k], k < stepped), own))
-            else:
-                inputs.append(inner.filled(value, like.shape, like.dtype))
-        outputs = inner.copy(Graph(body.inputs, [*[body.outputs[k] for k in live], *ys]), inputs)
-        used = set(walk(outputs))
-        kept = {inputs[k]: operands[k] for k in live}
-        kept |= {each: x for (x, _), each in shared.items() if each in used}
-        sequences = sum(is_sequence and each in used for (_, is_sequence), each in shared.items())
-        if not kept:  # a node without operands would be taken for a leaf
-            unused = b.constant(0, np.dtype(bool))
-            kept = {new_input((), unused.dtype): unused}
-        params = {**node.params, "body": Graph(list(kept), outputs)}
-        params.update(carries=len(live), sequences=sequences)
-        bundle = b.intern(loop, tuple(kept.values()), params, (), None)
-        kinds = loop.infer(*bundle.inputs, **params)
-        results = b.results(bundle, kinds)
-        if not length:
-            results = [operands[k] for k in live] + [
-                b.filled(0, *kind) for kind in kinds[len(live) :]
-            ]
-        b.known[key] = dict(zip([*live, *ys], results, strict=True))
-    found = b.known[key]
-    return {k: found.get(k if k < carries else y) for k, y in enumerate(body.outputs)}
+        names: list[int | Node] = [*live, *ys]
+        b.scans[key] = dict(zip(names, _pruned(b, scan, operands, live, ys), strict=True))
+    names = [*range(carries), *body.outputs[carries:]]
+    return {k: b.scans[key][name] for k, name in enumerate(names) if name in b.scans[key]}
 
 
-GRAPH_REWRITES[loop] = _simplify_loop
+GRAPH_REWRITES[loop] = _simplify_scan

@@ -1,0 +1,187 @@
+"""How each primitive is lowered. Elementwise ones are in cpu/operations.py; NumPy runs the rest."""
+
+import math
+
+import numpy as np
+
+from autograd_core.compiler.ir.buffers import Buffer, BufferView
+from autograd_core.compiler.ir.tasks import (
+    Load,
+    Lookup,
+    Nest,
+    NumPyCall,
+    Scan,
+    Store,
+    copying,
+    filling,
+    new_input,
+)
+from autograd_core.compiler.lower.fusion import REDUCTIONS
+from autograd_core.compiler.lower.lowerer import FUSED, Lowerer, Lowering, spread, temporary
+from autograd_core.compiler.simplify.rewrites import worth_padding
+from autograd_core.graph.node import Node, Shape
+from autograd_core.graph.primitive import CONSTANT, INPUT, RESULT, Primitive
+from autograd_core.ops.arithmetic import multiply
+from autograd_core.ops.contraction import contract, label_sizes
+from autograd_core.ops.gathering import gather, scatter_add
+from autograd_core.ops.layout import broadcast, reshape, transpose
+from autograd_core.ops.slicing import coverage, embed, overwrite, take_slice
+from autograd_core.transforms.loop import loop, split
+
+
+def _place_reshaped(to: Lowerer, node: Node) -> None:
+    (x,) = node.inputs
+    merges_axes = temporary(x).split(node.shape) is None
+    destination = to.destination(node) if merges_axes else to.destinations.get(node)
+    if destination and (unmerged := destination.split(x.shape)):
+        to.destinations.setdefault(x, unmerged)
+
+
+def _reshaped_view(to: Lowerer, node: Node) -> BufferView | None:
+    (x,), destination = node.inputs, to.destinations.get(node)
+    in_place = destination and destination.split(x.shape) == to.view(x)
+    return destination if in_place else to.view(x).split(node.shape)
+
+
+def _copy_reshaped(to: Lowerer, node: Node) -> None:
+    unmerged = to.view(node).split(node.inputs[0].shape)
+    assert unmerged, "a reshape that is no view only merges axes"
+    to.put(node.inputs[0], unmerged)
+
+
+def _place_transposed(to: Lowerer, node: Node) -> None:
+    if destination := to.destinations.get(node):
+        back = np.argsort(node.params["order"]).tolist()
+        to.destinations.setdefault(node.inputs[0], destination.transposed(back))
+
+
+def _place_pieces(to: Lowerer, node: Node) -> None:
+    if coverage(node.shape, node.params["keys"])[1]:
+        for piece, key in zip(node.inputs, node.params["keys"], strict=True):
+            to.destinations.setdefault(piece, to.destination(node).sliced(key))
+
+
+def _is_padding(to: Lowerer, node: Node) -> bool:
+    return len(node.inputs) == 1 and worth_padding(node.shape, node.params["keys"], to.tuning)
+
+
+def _load_padded(to: Lowerer, node: Node) -> Load:
+    (key,) = node.params["keys"]
+    return Load(to.view(node.inputs[0]).padded(node.shape, key), window=key)
+
+
+def _copy_pieces(to: Lowerer, node: Node) -> None:
+    disjoint, full = coverage(node.shape, node.params["keys"])
+    if not full:
+        to.tasks.append(filling(to.view(node), 0))
+    for piece, key in zip(node.inputs, node.params["keys"], strict=True):
+        to.put(piece, to.view(node).sliced(key), add=not disjoint, follows=not full)
+
+
+def _place_overwritten(to: Lowerer, node: Node) -> None:
+    """A chain of writes shares one array."""
+    x = node.inputs[0]
+    if x.primitive is overwrite and to.uses[x] == 1:
+        to.destinations[x] = to.destination(node)
+
+
+def _overwrite(to: Lowerer, node: Node) -> None:
+    to.put(node.inputs[0], to.view(node))
+    to.put(node.inputs[1], to.view(node).sliced(node.params["key"]), follows=True)
+
+
+def _indexed(table: BufferView, node: Node, shape: Shape) -> tuple[BufferView, Lookup]:
+    axis = node.params["axis"]
+    others = [None if each == axis else each for each in range(len(shape))]
+    lookup = Lookup(node.inputs[1], table.steps[axis], table.shape[axis])
+    return table.arranged(shape, others), lookup
+
+
+def _scatter_add(to: Lowerer, node: Node) -> None:
+    shape = node.inputs[0].shape
+    target, lookup = _indexed(to.view(node), node, shape)
+    loads = {x: Load(to.view(x).broadcast(shape)) for x in node.inputs}
+    store = Store(target, node.inputs[0], "sum", accumulate=True, follows=True, lookup=lookup)
+    to.tasks += [filling(to.view(node), 0), Nest(shape, list(loads), loads, [store])]
+
+
+def _why_blas(to: Lowerer, node: Node) -> str | None:
+    labels, tuning = node.params["labels"], to.tuning
+    sizes = label_sizes(labels, *[x.shape for x in node.inputs])
+    batch = math.prod(sizes[label] for label in set.intersection(*map(set, labels)))
+    smallest, _, largest = sorted(x.size // batch for x in (node, *node.inputs))
+    is_tall = largest > tuning.tall_matrix_elements
+    limit = tuning.beside_tall_elements if is_tall else tuning.native_matrix_elements
+    if node.inputs[0] is node.inputs[1] and node.ndim == 2:
+        limit = tuning.native_symmetric_elements
+    return "a large product, for BLAS" if node.dtype.kind == "f" and smallest > limit else None
+
+
+def _contract(to: Lowerer, node: Node) -> None:
+    *terms, of_out = labels = node.params["labels"]
+    sizes = label_sizes(labels, *[x.shape for x in node.inputs])
+    loops = [*of_out, *[label for label in terms[0] if label not in of_out]]
+    shape = tuple(sizes[label] for label in loops)
+    loads = {}
+    for x, term in zip(node.inputs, terms, strict=True):
+        axes = [term.index(label) if label in term else None for label in loops]
+        loads[new_input(shape, node.dtype)] = Load(to.view(x).arranged(shape, axes))
+    product = Node(multiply, tuple(loads), {}, shape, node.dtype, None, None)
+    reduced = tuple(range(len(of_out), len(loops)))
+    store = Store(spread(to.view(node), shape, reduced), product, "sum")
+    to.tasks.append(Nest(shape, [*loads, product], loads, [store], reduced))
+
+
+def _why_python_loop(to: Lowerer, node: Node) -> str | None:
+    body = node.params["body"].nodes
+    if any(map(to.why_not_native, body)):
+        return "a Python loop over a compiled step that calls NumPy"
+    large = sum(each.size for each in body if each.inputs) > to.tuning.native_step_elements
+    return "a Python loop over a large compiled step" if large else None
+
+
+def _scan(to: Lowerer, node: Node) -> None:
+    body, carries = node.params["body"], node.params["carries"]
+    start, xs, fixed = split(node.inputs, carries, node.params["sequences"])
+    scan, results = Scan([], node.params["length"], node.params["reverse"]), to.results[node]
+    # Each carry has two places. A step reads one and writes the other, and then they swap.
+    pairs = [Buffer((2, *x.shape), x.dtype).whole() for x in start]
+    for x, pair in zip(start, pairs, strict=True):
+        to.put(x, pair.row(0))
+    old, new = ([pair.at((scan, which)) for pair in pairs] for which in ("old", "new"))
+    ys = [
+        to.view(results[k]).at((scan, "step")) if k in results else temporary(y)
+        for k, y in enumerate(body.outputs[carries:], carries)
+    ]
+    inputs = [*old, *[to.view(x).at((scan, "step")) for x in xs], *map(to.view, fixed)]
+    for task in Lowerer(body, to.table, to.tuning).lower(inputs, new + ys):
+        assert not isinstance(task, NumPyCall), "such a scan is declined"
+        scan.tasks.append(task)
+    to.tasks.append(scan)
+    for k, pair in enumerate(pairs):
+        if k in results and start[k].size:
+            to.tasks.append(copying(pair.row(scan.length % 2), to.view(results[k])))
+
+
+LOWERINGS: dict[Primitive, Lowering] = {
+    **dict.fromkeys((INPUT, CONSTANT, RESULT), Lowering()),
+    **dict.fromkeys(REDUCTIONS, FUSED),
+    take_slice: Lowering(view=lambda to, node: to.view(*node.inputs).sliced(node.params["key"])),
+    broadcast: Lowering(view=lambda to, node: to.view(*node.inputs).broadcast(node.shape)),
+    transpose: Lowering(
+        destinations=_place_transposed,
+        view=lambda to, node: to.view(*node.inputs).transposed(node.params["order"]),
+    ),
+    reshape: Lowering(destinations=_place_reshaped, view=_reshaped_view, tasks=_copy_reshaped),
+    embed: Lowering(
+        destinations=_place_pieces, fuses=_is_padding, load=_load_padded, tasks=_copy_pieces
+    ),
+    overwrite: Lowering(destinations=_place_overwritten, tasks=_overwrite),
+    gather: FUSED._replace(
+        declines=lambda to, node: None if node.inputs[0].size else "indexes an empty array",
+        load=lambda to, node: Load(*_indexed(to.view(node.inputs[0]), node, node.shape)),
+    ),
+    scatter_add: Lowering(tasks=_scatter_add),
+    contract: Lowering(declines=_why_blas, tasks=_contract),
+    loop: Lowering(declines=_why_python_loop, tasks=_scan),
+}

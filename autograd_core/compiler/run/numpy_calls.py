@@ -1,0 +1,59 @@
+"""The steps that run in NumPy, between the native stages."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from autograd_core.graph.node import Node, Shape
+from autograd_core.ops.contraction import contract
+from autograd_core.transforms.capture import Graph
+from autograd_core.transforms.loop import iterate, loop
+
+# From a graph's arguments to its results.
+Entry = Callable[..., tuple[np.ndarray | np.generic, ...]]
+Compile = Callable[[Graph, Sequence[Shape]], Entry]
+# From the operands into the results, of which None is an unused one.
+Fill = Callable[[list[np.ndarray], list[np.ndarray | None]], None]
+
+
+def _looping(node: Node, compile_step: Compile) -> Entry:
+    entries: dict[tuple[Shape, ...], Entry] = {}
+
+    def step(arrays: list[np.ndarray]) -> Sequence[np.ndarray | np.generic]:
+        strides = tuple([array.strides for array in arrays])
+        if strides not in entries:
+            entries[strides] = compile_step(node.params["body"], strides)
+        return entries[strides](*arrays)
+
+    return lambda *operands: iterate(step, operands, **node.params)
+
+
+def _matrix_product(node: Node) -> Fill | None:
+    """A product of two matrices straight into its place."""
+    of_a, of_b, of_out = node.params["labels"]
+    if not len(of_a) == len(of_b) == len(of_out) == 2 or len({*of_a, *of_b}) != 3:
+        return None
+    flip_a, flip_b, flip_out = of_a[1] in of_out, of_b[0] in of_out, of_out[0] in of_b
+
+    def multiply(operands: list[np.ndarray], results: list[np.ndarray | None]) -> None:
+        (a, b), (out,) = operands, results
+        assert out is not None
+        np.matmul(a.T if flip_a else a, b.T if flip_b else b, out=out.T if flip_out else out)
+
+    return multiply
+
+
+def computing(node: Node, compile_step: Compile) -> Fill:
+    """What computes `node` from its operands' arrays into its results' arrays."""
+    primitive = node.primitive
+    if primitive is contract and (product := _matrix_product(node)):
+        return product
+    looped = _looping(node, compile_step) if primitive is loop else None
+
+    def call(operands: list[np.ndarray], results: list[np.ndarray | None]) -> None:
+        values = looped(*operands) if looped else primitive.evaluate(*operands, **node.params)
+        for result, value in zip(results, values if primitive.multiple else [values], strict=False):
+            if result is not None:
+                result[...] = value
+
+    return call
