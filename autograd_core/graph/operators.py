@@ -81,6 +81,8 @@ class Operators:
     __slots__ = ()
     node: Any
 
+    __array_priority__ = 5000  # higher than pandas', whose ufuncs then hand a call over
+
     __add__, __radd__, __iadd__ = _arithmetic(np.add)
     __sub__, __rsub__, __isub__ = _arithmetic(np.subtract)
     __mul__, __rmul__, __imul__ = _arithmetic(np.multiply)

@@ -43,12 +43,13 @@ def labels_of(data: Any) -> Axes:
         return data._axes
     if not HAS_LABELS[type(data)]:
         return ()
-    if (library := library_of(type(data))) == "pandas":
-        if isinstance(data, sys.modules["pandas"].Index):
+    if pandas := sys.modules.get("pandas"):
+        if isinstance(data, pandas.Index):
             return (None,)
-        if hasattr(data, "axes"):
+        if isinstance(data, (pandas.Series, pandas.DataFrame)):
             _require_no_missing(data)
             return (data.index,) if data.ndim == 1 else (data.index, data.columns)
+    library = library_of(type(data))
     raise UnsupportedError(
         f"A {library} {type(data).__name__} has its own rules for labels or missing values, which "
         "Tensors do not follow. Call .to_numpy() on it, to work by position with NumPy's rules."
@@ -115,8 +116,8 @@ def _listed(labels: pd.Index) -> str:
 def common_labels(operands: tuple[object, ...]) -> Axes:
     """The labels of an elementwise result. A Series lies along a DataFrame's columns."""
     common: Axes = ()
-    for axes in map(labels_of, operands):
-        shorter, longer = sorted((common, axes), key=len)
+    for axes in filter(None, map(labels_of, operands)):
+        shorter, longer = (common, axes) if len(common) <= len(axes) else (axes, common)
         extra = len(longer) - len(shorter)
         common = (*longer[:extra], *map(matching, longer[extra:], shorter))
     return common
