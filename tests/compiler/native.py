@@ -12,7 +12,7 @@ from autograd_core.graph.tree import flatten
 from autograd_core.transforms.capture import capture
 
 TARGETS = {
-    "host": None,
+    "host": target.host(),
     "avx2": target.Target("haswell", "+avx2,+fma"),
     "baseline": target.Target("x86-64", "+sse2"),
 }
@@ -29,12 +29,12 @@ TARGETS["wide"] = Wide(*target.host())
 
 
 @contextlib.contextmanager
-def targeting(name):
+def targeting(name, tuning=None):
     if name in ("avx2", "baseline") and platform.machine() != "x86_64":
         pytest.skip("needs an x86-64 processor")
     if name == "avx2" and not target.host().has("avx2"):
         pytest.skip("needs AVX2")
-    token = target.TARGET.set(TARGETS[name])
+    token = target.TARGET.set(TARGETS[name]._replace(tuning=tuning or target.host().tuning))
     try:
         yield
     finally:

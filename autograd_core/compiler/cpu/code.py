@@ -8,7 +8,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -297,18 +297,36 @@ class Code:
         self.enter(after)
         return list(final)
 
+    def return_if_interrupted(self) -> None:
+        """The runtime then discards the results (see run/runtime.ll)."""
+        stop, after = self.label(), self.label()
+        self.branch(self.value(self.call("interrupted", "i1", "ptr %bases"), BOOL), stop, after)
+        self.lines += f"{stop}:", "ret void"
+        self.enter(after)
+
     def count_up(
         self,
         stop: Value,
         step: int,
         body: Callable[..., Sequence[Value] | None],
         initial: Sequence[Value] = (),
+        check_every: int = 0,
     ) -> list[Value]:
-        """Do `state = body(i, *state)` for i in range(0, stop, step), which must not be empty."""
+        """Do `state = body(i, *state)` for i in range(0, stop, step), which must not be empty.
 
-        def once(index: Value, *state: Value) -> tuple[Value, list[Value]]:
+        With `check_every`, an outer loop checks for an interrupt after so many iterations.
+        """
+
+        def once(end: Value, index: Value, *state: Value) -> tuple[Value, list[Value]]:
             after = body(index, *state) or ()
             following = index + step
-            return following < stop, [following, *after]
+            return following < end, [following, *after]
 
-        return self.repeat(once, [self.constant(0), *initial])[1:]
+        def strip(first: Value, *state: Value) -> tuple[Value, list[Value]]:
+            end = (first + step * check_every).intrinsic("smin", stop)
+            after = self.repeat(partial(once, end), [first, *state])
+            self.return_if_interrupted()
+            return end < stop, after
+
+        outermost = strip if check_every else partial(once, stop)
+        return self.repeat(outermost, [self.constant(0), *initial])[1:]

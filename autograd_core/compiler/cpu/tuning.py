@@ -64,3 +64,7 @@ class Tuning(NamedTuple):
     interrupt_cycles: int = 500_000  # between checks for Ctrl-C; estimates can be 1,000 times low
     one_blas_thread_rows: range = range(48, 600)  # square matrices that wake threads for no gain
     one_blas_thread_cycles: int = 1_000_000  # in threaded stages, repay limiting BLAS
+
+    def between_checks(self, cycles: float) -> int:
+        """How many iterations of so many `cycles` to run between checks: a power of two."""
+        return 1 << max(int(self.interrupt_cycles / max(cycles, 1)).bit_length() - 1, 0)

@@ -125,18 +125,18 @@ class _NestEmitter:
         else:
             extent = code.constant(loop.extent)
         if not loop.overlaps:
-            return code.count_up(extent, loop.block, plain, sums)
+            return code.count_up(extent, loop.block, plain, sums, loop.check_every)
         last = extent - loop.block
         if loop.peeled:
             tail = extent // loop.block * loop.block
-            sums = code.count_up(tail, loop.block, plain, sums)
+            sums = code.count_up(tail, loop.block, plain, sums, loop.check_every)
             return self.descend(self._enter(place, last, tail - last), sums)
 
         def clamped(index: Value, *sums: Value) -> Sequence[Value]:
             start = index.intrinsic("smin", last)
             return self.descend(self._enter(place, start, index - start), sums)
 
-        return code.count_up(extent, loop.block, clamped, sums)
+        return code.count_up(extent, loop.block, clamped, sums, loop.check_every)
 
     def _compute(self, place: Place, copy: Copy) -> None:
         known, unrolled = place.values[copy], any(copy)

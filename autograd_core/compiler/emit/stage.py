@@ -39,6 +39,7 @@ def _subroutine_parameters(pointers: Sequence[str]) -> str:
 class StageEmitter:
     def __init__(self, stage: Stage, tuning: Tuning) -> None:
         self.stage, self.tuning = stage, tuning
+        self.row_cycles = stage.cycles / stage.rows
         self.shared: dict[str, str] = {}
         self.places: dict[Buffer, int] = {}
         self.repeats = Counter(stage.first_alike.values())
@@ -65,6 +66,9 @@ class StageEmitter:
             remaining = stop - first
             following = first + (remaining < stage.tile + stage.least).select(remaining, stage.tile)
             self._tasks(code, first, following)
+            # The rows pass a multiple of a power of two when their higher bits change.
+            with code.when((first ^ following) >= self.tuning.between_checks(self.row_cycles)):
+                code.return_if_interrupted()
             return following < stop, [following]
 
         if stage.row_loops:
@@ -84,6 +88,8 @@ class StageEmitter:
             name = self._define(code, PARAMETERS)
             shared = PARAMETERS.rsplit(",", 2)[0]
             caller.lines.append(f"call void {name}({shared}, {start}, {stop})")
+            if waiting and self.row_cycles * self.stage.tile > self.tuning.interrupt_cycles:
+                caller.return_if_interrupted()
 
     def _task(self, code: Code, task: Nest | Scan) -> None:
         if isinstance(task, Scan):
@@ -94,7 +100,8 @@ class StageEmitter:
                 for inner in task.tasks:
                     self._task(code, inner)
 
-            code.count_up(code.constant(task.length), 1, step)
+            every = self.tuning.between_checks(task.cycles / task.length)
+            code.count_up(code.constant(task.length), 1, step, (), every * (every < task.length))
             return
         axis = self.stage.row_loops.get(task)
         address = partial(self._address, code, row_loop=axis, bases={})
@@ -114,9 +121,10 @@ class StageEmitter:
             own, names = self._begin(), [f"%p{k}" for k in range(len(pointers))]
             self._nest(own, task, names)
             self.subroutines[first] = self._define(own, _subroutine_parameters(names))
-        code.lines.append(
-            f"call void {self.subroutines[first]}({_subroutine_parameters(pointers)})"
-        )
+        name = self.subroutines[first]
+        code.lines.append(f"call void {name}({_subroutine_parameters(pointers)})")
+        if any(loop.check_every for loop in self.stage.loops[task]):
+            code.return_if_interrupted()
 
     def _nest(self, code: Code, nest: Nest, pointers: Sequence[str]) -> None:
         start, stop = code.named("%start", INDEX), code.named("%stop", INDEX)

@@ -18,6 +18,7 @@ class Loop:
     lanes: int = 1
     copies: int = 1  # of the body, unrolled
     peeled: bool = False  # whether its last block has a body of its own
+    check_every: int = 0  # blocks between checks for an interrupt, if it is long
 
     @property
     def block(self) -> int:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Hashable, Sequence
 
 from autograd_core.compiler.cpu.target import Target
+from autograd_core.compiler.cpu.tuning import Tuning
 from autograd_core.compiler.ir.plans import Loop, Stage
 from autograd_core.compiler.ir.tasks import Nest
 from autograd_core.compiler.plan.costs import Costs, Tile, loops_of
@@ -22,9 +23,23 @@ def choose_loops(stage: Stage, target: Target) -> None:
         first = stage.first_alike[nest] = by_pattern.setdefault(pattern, nest)
         tile = None if axis is None else Tile(axis, stage.tile, stage.least)
         repeated = bool(tile) or nest not in outermost
-        stage.loops[nest] = stage.loops.get(first) or _arrange(nest, tile, target, repeated)
+        if first is nest:
+            stage.loops[nest] = _arrange(nest, tile, target, repeated)
+            _place_check(nest, stage.loops[nest], target.tuning)
+        stage.loops[nest] = stage.loops[first]
     for nest in stage.partials.values():
         stage.loops[nest] = _arrange(nest, None, target, repeated=True)
+
+
+def _place_check(nest: Nest, loops: Sequence[Loop], tuning: Tuning) -> None:
+    """Check for interrupts in the innermost loop that runs for long, if any does."""
+    cycles = nest.cycles / max(nest.size, 1) * math.prod(loop.block for loop in loops)
+    for loop in reversed(loops):
+        blocks = math.ceil(loop.extent / loop.block)
+        if blocks > 1 and cycles * blocks > tuning.interrupt_cycles:
+            loop.check_every = tuning.between_checks(cycles)
+            return
+        cycles *= blocks
 
 
 def _pattern(nest: Nest, row_loop: int | None) -> Hashable:

@@ -58,7 +58,8 @@ class Executable:
         # Native code knows the places and functions only by address, so they must be kept alive.
         self._places = [np.array([*map(self._place, x.places)], np.int64) for x in sources.values()]
         with LOCK:
-            self.functions = compile_stages(list(sources.values()), target, SYMBOLS)
+            symbols = SYMBOLS | runtime().symbols
+            self.functions = compile_stages(list(sources.values()), target, symbols)
             records = {
                 stage: [code.address, places.ctypes.data, *self._share(stage, sources[stage])]
                 for stage, code, places in zip(sources, self.functions, self._places, strict=True)
@@ -152,7 +153,8 @@ class Executable:
 
 def _launching(records: dict[Stage, list[int]], tuning: Tuning) -> _Runner:
     lengthy = any(stage.chunks > 1 or stage.cycles > tuning.gil_cycles for stage in records)
-    schedule = [len(records), lengthy, *itertools.chain(*records.values())]
+    checks = sum(stage.cycles for stage in records) > tuning.interrupt_cycles
+    schedule = [len(records), lengthy, checks, *itertools.chain(*records.values())]
     return partial(runtime().launch, np.array(schedule, np.int64))
 
 

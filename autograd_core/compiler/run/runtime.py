@@ -2,6 +2,8 @@
 
 import ctypes
 import os
+import re
+import threading
 from collections.abc import Callable
 from functools import cache
 from importlib.resources import files
@@ -15,13 +17,6 @@ from autograd_core.compiler.run.machine_code import load
 
 _MOST_THREADS = 256
 _FASTCALL = 0x80
-_BORROWED = (
-    "PyBool_FromLong",
-    "PyEval_SaveThread",
-    "PyEval_RestoreThread",
-    "PyThread_acquire_lock",
-    "PyThread_release_lock",
-)
 
 
 class _Pool(ctypes.Structure):
@@ -30,6 +25,7 @@ class _Pool(ctypes.Structure):
         ("workers", ctypes.c_int64),
         ("locks", ctypes.c_void_p * _MOST_THREADS),
         ("asleep", ctypes.c_int64 * _MOST_THREADS),
+        ("main_thread", ctypes.c_ulong),
     )
 
 
@@ -58,14 +54,19 @@ def thread_count() -> int:
 
 class Runtime:
     def __init__(self) -> None:
-        functions = {name: getattr(ctypes.pythonapi, name) for name in _BORROWED}
+        text = Template(files(__package__).joinpath("runtime.ll").read_text()).substitute(
+            header=object.__basicsize__,
+            ndarray=id(np.ndarray),
+            ulong=f"i{8 * ctypes.sizeof(ctypes.c_ulong)}",
+        )
         imports = {
-            name: ctypes.cast(f, ctypes.c_void_p).value or 0 for name, f in functions.items()
+            name: ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value or 0
+            for name in re.findall(r"@(Py\w+)", text)
         }
-        text = Template(files(__package__).joinpath("runtime.ll").read_text())
-        source = text.substitute(header=object.__basicsize__, ndarray=id(np.ndarray))
-        self._module = load(source, ["pool", "launch", "work"], host(), False, imports)
+        self._module = load(text, ["pool", "launch", "work", "interrupted"], host(), False, imports)
+        self.symbols = {"interrupted": self._module["interrupted"]}  # for the stages
         self._pool = _Pool.from_address(self._module["pool"])
+        self._pool.main_thread = threading.main_thread().ident
         # As a built-in function, a call costs a twentieth of one through ctypes.
         self._method = _MethodDef(b"launch", self._module["launch"], _FASTCALL)
         new_function = _python("PyCFunction_NewEx", ctypes.py_object, *[ctypes.c_void_p] * 3)
@@ -89,6 +90,7 @@ class Runtime:
         """Threads do not survive a fork; the child starts its own."""
         had_workers = self._pool.workers
         ctypes.memset(ctypes.addressof(self._pool), 0, ctypes.sizeof(self._pool))
+        self._pool.main_thread = threading.get_ident()
         if had_workers:
             self.start_workers()
 
