@@ -7,14 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+import autograd_core as ag
 from mlp.curvature import matrices as curvature
 from mlp.curvature.quadratic import Quadratic, extreme_eigenpairs, symmetric_operator
-from mlp.data import rows
+from mlp.data import local, rows
 from mlp.data.memory import require_memory
-from mlp.data.validation import as_coefficient, as_data, as_floats, as_vector, require_finite
-from mlp.model import loss as errors
+from mlp.data.rows import Rows
+from mlp.data.types import ArrayLike, Table
+from mlp.data.validation import as_coefficient, as_floats, as_vector, require_finite
+from mlp.model import loss
 from mlp.model.likelihoods import GAUSSIAN
 from mlp.model.network import Network
+from mlp.model.targets import as_data
 
 if TYPE_CHECKING:
     from scipy.sparse.linalg import LinearOperator
@@ -37,45 +41,45 @@ class Objective:
     """
 
     net: Network
-    X: Any
-    t: Any
-    sample_weight: Any
-    data: tuple[Any, Any, Any]  # X, t and sample_weight
+    X: np.ndarray
+    t: np.ndarray
+    sample_weight: np.ndarray | None
+    data: Rows
     n_rows: int
     total_weight: float
     is_lazy: bool
-    weight_decay: Any
-    noise_precision: Any
-    coefficients: tuple[Any, Any]  # α and β as `errors.error` takes them
+    weight_decay: np.ndarray | float
+    noise_precision: np.ndarray | float
+    coefficients: tuple[loss.Coefficient, loss.Coefficient]  # α and β as `loss.error` takes them
     _block_rows: int
-    _one_block: tuple[Any, ...] | None  # coefficients and data, if one call can take them all
+    _one_block: tuple[object, ...] | None  # coefficients and data, if one call can take them all
 
     def __init__(
         self,
         net: Network,
-        X: Any,
-        t: Any,
-        weight_decay: Any = 0.0,
-        sample_weight: Any = None,
-        noise_precision: Any = 1.0,
+        X: Table,
+        t: Table,
+        weight_decay: ArrayLike = 0.0,
+        sample_weight: Table | None = None,
+        noise_precision: ArrayLike = 1.0,
     ) -> None:
         if not isinstance(net, Network):
             raise TypeError(f"net must be an mlp.Network; got {type(net).__name__}")
         data, total_weight = as_data(net, X, t, sample_weight)
         vars(self).update(
             net=net,
-            X=data[0],
-            t=data[1],
-            sample_weight=data[2],
+            **data._asdict(),
             data=data,
-            n_rows=len(data[0]),
+            n_rows=len(data.X),
             total_weight=total_weight,
-            is_lazy=rows.is_lazy(data[0]),
+            is_lazy=rows.is_lazy(data.X),
             _block_rows=rows.block_rows_for(sum(net.sizes)),
         )
         self._set_coefficients(weight_decay, noise_precision)
 
-    def replace(self, *, weight_decay: Any = None, noise_precision: Any = None) -> Objective:
+    def replace(
+        self, *, weight_decay: ArrayLike | None = None, noise_precision: ArrayLike | None = None
+    ) -> Objective:
         """The same data and compiled code with another weight decay or noise precision."""
         other = copy.copy(self)
         other._set_coefficients(
@@ -84,7 +88,7 @@ class Objective:
         )
         return other
 
-    def _set_coefficients(self, decay: Any, precision: Any) -> None:
+    def _set_coefficients(self, decay: ArrayLike, precision: ArrayLike) -> None:
         decay = as_coefficient(decay, "weight_decay", self.net.n_weights, "weight")
         precision = as_coefficient(precision, "noise_precision", self.net.n_outputs, "output")
         coefficients = _unless_neutral(decay, 0.0), _unless_neutral(precision, 1.0)
@@ -100,41 +104,41 @@ class Objective:
             _one_block=(*coefficients, *self.data) if is_one_block else None,
         )
 
-    def __call__(self, w: Any) -> Any:
+    def __call__(self, w: ArrayLike) -> float:
         """The value E(w). The core can differentiate and draw it like any other function."""
-        return self._total(errors.value, as_floats(w, "w"))
+        return self._total(loss.value, as_floats(w, "w"))
 
-    def value_and_grad(self, w: Any) -> tuple[Any, Any]:
+    def value_and_grad(self, w: ArrayLike) -> tuple[float, np.ndarray]:
         """E(w) and its gradient, from one pass over the data."""
-        return self._total(errors.value_and_grad, as_floats(w, "w"))
+        return self._total(loss.value_and_grad, as_floats(w, "w"))
 
-    def hvp(self, w: Any, v: Any) -> Any:
+    def hvp(self, w: ArrayLike, v: ArrayLike) -> np.ndarray:
         """H v, the Hessian times a vector, without forming H."""
-        return self._total(errors.hvp, self._vector(w), self._vector(v, "v"))
+        return self._total(loss.hvp, self._vector(w), self._vector(v, "v"))
 
-    def gauss_newton_vp(self, w: Any, v: Any) -> Any:
+    def gauss_newton_vp(self, w: ArrayLike, v: ArrayLike) -> np.ndarray:
         """G v, the Gauss-Newton matrix times a vector, without forming G."""
-        return self._total(errors.gauss_newton_vp, self._vector(w), self._vector(v, "v"))
+        return self._total(loss.gauss_newton_vp, self._vector(w), self._vector(v, "v"))
 
-    def hessian(self, w: Any) -> Any:
+    def hessian(self, w: ArrayLike) -> np.ndarray:
         """The exact Hessian H_ij = ∂²E/∂w_i∂w_j."""
         return self._expansion(w, exact=True)[2]
 
-    def gauss_newton(self, w: Any) -> Any:
+    def gauss_newton(self, w: ArrayLike) -> np.ndarray:
         """G = Σ_n J_n' (∂²E/∂a_n²) J_n + diag(α), where J_n = ∂a_n/∂w."""
         return self._expansion(w, exact=False)[2]
 
-    def value_grad_gauss_newton(self, w: Any) -> tuple[Any, Any, Any]:
+    def value_grad_gauss_newton(self, w: ArrayLike) -> tuple[float, np.ndarray, np.ndarray]:
         """E(w), its gradient and G, from one pass over the data."""
         return self._expansion(w, exact=False)
 
-    def quadratic(self, w: Any) -> Quadratic:
+    def quadratic(self, w: ArrayLike) -> Quadratic:
         """The second-order Taylor expansion of E about w."""
         w = self._vector(w)
         require_finite(w, "w")
         return Quadratic(w, *self._expansion(w, exact=True))
 
-    def operator(self, w: Any, gauss_newton: bool = False) -> LinearOperator:
+    def operator(self, w: ArrayLike, gauss_newton: bool = False) -> LinearOperator:
         """H, or G, as a SciPy `LinearOperator`, for networks too large for a dense matrix."""
         w = self._vector(w).copy()
         require_finite(w, "w")
@@ -142,7 +146,7 @@ class Objective:
         return symmetric_operator(lambda v: product(w, v), len(w))
 
     def extreme_eigenpairs(
-        self, w: Any, k: int = 1, which: str = "largest", gauss_newton: bool = False
+        self, w: ArrayLike, k: int = 1, which: str = "largest", gauss_newton: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
         """The k "largest" or "smallest" eigenvalues of H or G, ascending, and their eigenvectors.
 
@@ -150,24 +154,24 @@ class Objective:
         """
         return extreme_eigenpairs(self.operator(w, gauss_newton), k, which)
 
-    def jacobian(self, w: Any) -> Any:
+    def jacobian(self, w: ArrayLike) -> np.ndarray:
         """∂y_nk/∂w_i on the training inputs, of shape (N, K, P)."""
         return self.net.jacobian(w, self.X)
 
-    def row_gradients(self, w: Any) -> Any:
+    def row_gradients(self, w: ArrayLike) -> np.ndarray:
         """∇E_n for every row, of shape (N, P). They sum to ∇E less the weight decay's part."""
         if not self.is_lazy:
             require_memory(self.n_rows * self.net.n_weights, "a gradient a row", "fewer rows")
         args = self.net, self._vector(w), self.coefficients[1]
         block_rows = rows.block_rows_for(self.net.n_dense)
-        return rows.map_rows(errors.row_gradients, args, self.data, block_rows)
+        return rows.map_rows(loss.row_gradients, args, self.data, block_rows)
 
-    def output_errors(self, w: Any) -> Any:
+    def output_errors(self, w: ArrayLike) -> np.ndarray:
         """Σ_n s_n error(a_nk, t_nk) for each output k, without noise precision or weight decay."""
         args = self.net, self._vector(w)
-        return rows.sum_rows(errors.output_errors, args, self.data, self._block_rows)
+        return rows.sum_rows(loss.output_errors, args, self.data, self._block_rows)
 
-    def ml_noise_precision(self, w: Any, per_output: bool = False) -> Any:
+    def ml_noise_precision(self, w: ArrayLike, per_output: bool = False) -> np.ndarray | np.float64:
         """The maximum-likelihood β: 1/β is the mean of (y - t)², over all outputs or for each.
 
         >>> Objective(Network([1, 1]), X=[0, 1], t=[0.5, -0.5]).ml_noise_precision([0, 0])
@@ -178,8 +182,8 @@ class Objective:
         with np.errstate(divide="ignore"):
             return 1 / (variances if per_output else np.mean(variances))
 
-    def _total(self, function: Any, *vectors: Any) -> Any:
-        """One of the compiled functions of `errors`, on all the rows."""
+    def _total(self, function: ag.typing.Function, *vectors: np.ndarray) -> Any:
+        """One of the compiled functions of `loss`, on all the rows."""
         if self._one_block:
             return function(self.net, *vectors, *self._one_block)
         decay, precision = self.coefficients
@@ -189,19 +193,19 @@ class Objective:
             return total
         # The penalty, which must be counted once, is the error of a block without rows.
         no_rows = np.empty((0, self.X.shape[1])), np.empty((0, self.t.shape[1])), None
-        return rows.add(total, function(*args, decay, None, *no_rows))
+        return local.add(total, function(*args, decay, None, *no_rows))
 
-    def _expansion(self, w: Any, exact: bool) -> tuple[Any, Any, Any]:
+    def _expansion(self, w: ArrayLike, exact: bool) -> tuple[float, np.ndarray, np.ndarray]:
         w = self._vector(w)
         decay, precision = self.coefficients
         value, gradient, matrix = curvature.expansion(self.net, w, precision, self.data, exact)
         if decay is None:
             return value, gradient, matrix
-        penalty, slope, diagonal = errors.penalty_expansion(w, decay)
+        penalty, slope, diagonal = loss.penalty_expansion(w, decay)
         matrix[np.diag_indices(len(w))] += diagonal
         return value + penalty, gradient + slope, matrix
 
-    def _vector(self, x: Any, name: str = "w") -> Any:
+    def _vector(self, x: ArrayLike, name: str = "w") -> np.ndarray:
         return as_vector(x, name, self.net.n_weights)
 
     def _require_gaussian(self, what: str) -> None:
@@ -209,7 +213,7 @@ class Objective:
             name = self.net.likelihood.name
             raise ValueError(f"{what} belongs to the gaussian likelihood, and this one is {name}")
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(
             f"an Objective is immutable; to change {name!r} use replace(), or build a new one"
         )
@@ -218,6 +222,6 @@ class Objective:
         return f"<Objective of {self.net} on {self.n_rows:,} rows>"
 
 
-def _unless_neutral(coefficient: Any, neutral: float) -> Any:
+def _unless_neutral(coefficient: np.ndarray | float, neutral: float) -> loss.Coefficient:
     """None for a coefficient that changes nothing, which keeps it out of graphs and pictures."""
     return None if isinstance(coefficient, float) and coefficient == neutral else coefficient

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,9 +19,7 @@ from mlp.data.memory import require_memory
 from mlp.data.rows import BLOCK_FLOATS, block_rows_for, sum_rows
 from mlp.model import loss as errors
 from mlp.model.likelihoods import LIKELIHOODS
-
-if TYPE_CHECKING:
-    from mlp.model.network import Network
+from mlp.model.network import Network, logit_jacobian
 
 # The running total, one block's share, its intermediates, and the result or its eigenvectors.
 MATRICES_HELD = 7
@@ -48,18 +46,6 @@ def expansion(
         return sum_rows(_by_columns, args, rows, block_rows_for(sum(net.sizes)))
     block_rows = block_rows_for(layer_blocks.floats_per_row(net), entries)
     return sum_rows(_by_layers, args, rows, block_rows)
-
-
-@ag.jit
-def logit_jacobian(net: Network, w: Any, X: Any) -> Any:
-    """∂a_nk/∂w_i, of shape (N, K, P)."""
-    return ag.vmap(lambda x: ag.jacobian(net.logits)(w, x))(X)
-
-
-@ag.jit
-def output_jacobian(net: Network, w: Any, X: Any) -> Any:
-    """∂y_nk/∂w_i, of shape (N, K, P)."""
-    return ag.vmap(lambda x: ag.jacobian(lambda w: net.outputs(w, x[None])[0])(w))(X)
 
 
 def output_curvature(net: Network, a: Any, precision: Any, t: Any, sample_weight: Any) -> Any:

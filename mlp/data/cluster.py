@@ -5,8 +5,8 @@ import functools
 import math
 import operator
 import warnings
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import TypeAlias
 
 import cloudpickle
 import dask
@@ -15,13 +15,17 @@ import distributed
 import numpy as np
 
 import autograd_core as ag
-from mlp.data import rows
+from mlp.data import local
+from mlp.data.local import Block
+from mlp.data.types import ArrayLike, Check, Frame
+
+Function: TypeAlias = ag.typing.Function
 
 # Partial sums are added this many at a time, in an order that no scheduling can change.
 FAN_IN = 8
 
 
-def as_array(collection: Any, check: Callable[[np.ndarray], None]) -> da.Array:
+def as_array(collection: Frame, check: Check) -> da.Array:
     """A Dask array, Series or DataFrame as an array, whose chunks are checked as they are read."""
     if hasattr(collection, "to_dask_array"):
         with warnings.catch_warnings():
@@ -32,18 +36,18 @@ def as_array(collection: Any, check: Callable[[np.ndarray], None]) -> da.Array:
     return collection.map_blocks(functools.partial(_checked, check), meta=empty)
 
 
-def _checked(check: Callable[[np.ndarray], None], chunk: np.ndarray) -> np.ndarray:
+def _checked(check: Check, chunk: np.ndarray) -> np.ndarray:
     check(chunk)
     return np.asarray(chunk)
 
 
-def with_known_rows(array: Any) -> da.Array:
+def with_known_rows(array: ArrayLike) -> da.Array:
     """A Dask array whose chunks' lengths are known, which a filter or a DataFrame leaves open."""
-    array = da.asarray(array)
-    return array.copy().compute_chunk_sizes() if np.isnan(array.shape[0]) else array
+    lazy = da.asarray(array)
+    return lazy.copy().compute_chunk_sizes() if np.isnan(lazy.shape[0]) else lazy
 
 
-def place(arrays: Sequence[Any]) -> list[Any]:
+def place(arrays: Block) -> Block:
     """Aligned arrays that stay on the cluster's workers, if there is a cluster.
 
     Dask recomputes a lost worker's chunks, and spills to disk those that do not fit in memory.
@@ -57,27 +61,25 @@ def place(arrays: Sequence[Any]) -> list[Any]:
     return list(dask.persist(*arrays))
 
 
-def sum_chunks(
-    function: Callable[..., Any], args: Sequence[Any], arrays: Sequence[Any], block_rows: int
-) -> Any:
-    """`rows.sum_rows` on every chunk, added up on the workers."""
+def sum_rows(function: Function, args: Sequence[object], arrays: Block, block_rows: int) -> object:
+    """`local.sum_rows` on every chunk, added up on the workers."""
     # One node holds the weights, so that they travel once to each worker and not with each task.
-    job = dask.delayed(_job(rows.sum_rows, function, args, block_rows=block_rows))
+    job = dask.delayed(_job(local.sum_rows, function, args, block_rows=block_rows))
     terms = [dask.delayed(operator.call)(job, *chunks) for chunks in _chunks(arrays)]
     while len(terms) > 1:
         groups = (terms[start : start + FAN_IN] for start in range(0, len(terms), FAN_IN))
-        terms = [dask.delayed(functools.reduce)(rows.add, group) for group in groups]
+        terms = [dask.delayed(functools.reduce)(local.add, group) for group in groups]
     return terms[0].compute()
 
 
-def map_chunks(
-    function: Callable[..., Any], args: Sequence[Any], arrays: Sequence[Any], block_rows: int
+def map_rows(
+    function: Function, args: Sequence[object], arrays: Block, block_rows: int
 ) -> da.Array:
-    """`rows.map_rows` on every chunk, lazily."""
-    job, arrays = _job(rows.map_rows, function, args, block_rows=block_rows), _align(arrays)
+    """`local.map_rows` on every chunk, lazily."""
+    job, arrays = _job(local.map_rows, function, args, block_rows=block_rows), _align(arrays)
     with np.errstate(all="ignore"):
         sample = job(*[None if x is None else np.zeros((1, *x.shape[1:])) for x in arrays])
-    operands: list[Any] = []
+    operands: list[object] = []
     for number, array in enumerate(arrays):
         axes = None if array is None else ("row", f"columns of {number}")[: array.ndim]
         operands += [array, axes]
@@ -92,9 +94,9 @@ def map_chunks(
     )
 
 
-def on_block(function: Callable[..., Any], args: Sequence[Any], block: Sequence[Any]) -> Any:
-    """`rows.on_block` as one task, whichever chunks the block's rows come from."""
-    return dask.delayed(_job(rows.on_block, function, args))(*block).compute()
+def on_block(function: Function, args: Sequence[object], block: Block) -> object:
+    """`local.on_block` as one task, whichever chunks the block's rows come from."""
+    return dask.delayed(_job(local.on_block, function, args))(*block).compute()
 
 
 class _Code(bytes):
@@ -104,7 +106,9 @@ class _Code(bytes):
 _load = functools.lru_cache(maxsize=64)(cloudpickle.loads)
 
 
-def _job(over_rows: Any, function: Any, args: Sequence[Any], **options: int) -> Any:
+def _job(
+    over_rows: Function, function: Function, args: Sequence[object], **options: int
+) -> Function:
     """A function of a chunk of each array."""
     if any(isinstance(arg, ag.Tensor) for arg in args):
         raise TypeError(
@@ -116,12 +120,12 @@ def _job(over_rows: Any, function: Any, args: Sequence[Any], **options: int) -> 
     return functools.partial(_run, functools.partial(over_rows, **options), call)
 
 
-def _run(over_rows: Any, call: Sequence[Any], *chunks: Any) -> Any:
+def _run(over_rows: Function, call: Block, *chunks: np.ndarray | None) -> object:
     function, *args = (_load(x) if isinstance(x, _Code) else x for x in call)
     return over_rows(function, args, chunks)
 
 
-def _align(arrays: Sequence[Any]) -> list[Any]:
+def _align(arrays: Block) -> Block:
     """The arrays cut at the same rows as the first, into whole rows, without empty chunks."""
     first, *others = arrays
     if all(array is None for array in others):
@@ -135,7 +139,7 @@ def _align(arrays: Sequence[Any]) -> list[Any]:
     return [None if x is None else x.rechunk((lengths, *x.shape[1:])) for x in arrays]
 
 
-def _chunks(arrays: Sequence[Any]) -> list[tuple[Any, ...]]:
+def _chunks(arrays: Block) -> list[Block]:
     arrays = _align(arrays)
     nones = [None] * arrays[0].numblocks[0]
     columns = [nones if array is None else array.to_delayed().ravel() for array in arrays]

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any, NoReturn, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -13,22 +13,19 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 import autograd_core as ag
-from mlp.data.rows import is_lazy, map_rows, paired
-from mlp.data.validation import read_only
-from mlp.estimators import search
-from mlp.estimators.committee import Committee, assess, assess_afterwards, input_slopes
+from mlp.data.local import Block
+from mlp.data.rows import Rows, is_lazy, map_rows, paired, same_rows
+from mlp.data.types import Array, Frame, Table
+from mlp.data.validation import ReadOnlyList, read_only
 from mlp.estimators.descent import Minibatches, Progress, first_weights, train_on_all_rows
 from mlp.estimators.options import Options
+from mlp.estimators.preprocessor import Preprocessor
 from mlp.estimators.sampling import KeptRows, as_counts
-from mlp.estimators.scaling import Scaler
-from mlp.estimators.tables import (
-    Columns,
-    check_sample_weight,
-    check_table,
-    computed,
-    is_frame,
-    same_rows,
-)
+from mlp.estimators.scaling import ONE_CHUNK_ROWS
+from mlp.estimators.tables import Columns, check_sample_weight, check_table, is_frame
+from mlp.evidence import search
+from mlp.evidence.committee import Committee, assess, input_slopes
+from mlp.evidence.posterior import Posterior
 from mlp.model.network import Network
 from mlp.objective import Objective
 from mlp.optimizers.progress import progress_bar
@@ -40,54 +37,37 @@ def has_partial_fit(estimator: Options) -> bool:
     return True
 
 
-class ReadOnlyList(list):
-    """A fitted attribute that is worked out on each request, where a write would be lost."""
-
-    def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
-        raise TypeError("a fitted model's attributes are read-only; change a copy, or fit again")
-
-    __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse
-    append = clear = extend = insert = pop = remove = reverse = sort = _refuse
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return list, (list(self),)
-
-
 class BaseMLP(Options):
     """The common part of `MLPRegressor` and `MLPClassifier`."""
 
     n_outputs_: int
-    _columns: Columns
-    _scaler: Scaler
+    _preprocessor: Preprocessor
     _committee: Committee
     _progress: Progress
 
-    def _encode_targets(self, y: Any, reset: bool, classes: Any) -> Any:
+    def _encode_targets(self, y: Table, reset: bool, classes: Table | None) -> np.ndarray:
         """y as a matrix of numbers. With `reset`, this also sets `n_outputs_`."""
         raise NotImplementedError
-
-    def _scale_targets(self, t: Any, sample_weight: Any, reset: bool) -> Any:
-        return t
 
     def _likelihood(self) -> str:
         raise NotImplementedError
 
-    def _held_out_score(self, net: Network, w: Any, X: Any, t: Any, sample_weight: Any) -> float:
+    def _held_out_score(self, net: Network, w: np.ndarray, rows: Rows) -> float:
         raise NotImplementedError
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Table, y: Table, sample_weight: Table | None = None) -> Self:
         """Train on arrays, DataFrames, sparse matrices, memory maps or Dask collections.
 
         Sample weights are relative: they count as (Σs)² / Σs² rows in all, whatever their scale.
         """
-        self._validate_params()
+        self._check_parameters()
         resumes = self.warm_start and self.__sklearn_is_fitted__()
         rng = self._generator()
+        rows, counted = self._encode(X, y, sample_weight, reset=not resumes)
         if self.solver in ("auto", "lm") and self.alpha == "auto":
-            objective = self._read(X, y, sample_weight, reset=not resumes, counts=True)
-            self._fit_by_evidence(objective, rng, resumes)
+            self._fit_by_evidence(self._objective(counted), rng, resumes)
             return self
-        objective = self._read(X, y, sample_weight, reset=not resumes)
+        objective = self._objective(rows)
         w = self._committee.weights[0] if resumes else first_weights(objective.net, rng)
         if self.solver in ("adam", "sgd"):
             progress = Progress({"x": w})
@@ -95,15 +75,20 @@ class BaseMLP(Options):
             Minibatches(self, objective, progress, rng).train(score, is_classifier(self))
         else:
             progress = train_on_all_rows(self, objective, w)
-        self._adopt(objective, progress, KeptRows(), rng)
+        self._keep_weights(objective, progress, KeptRows(), rng)
         return self
 
-    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
-        self._validate_params()
+    def _partial_fit(
+        self, X: Table, y: Table, sample_weight: Table | None, classes: Table | None = None
+    ) -> Self:
+        self._check_parameters()
         if self.early_stopping:
             raise ValueError("partial_fit does not support early_stopping=True")
         is_first = not self.__sklearn_is_fitted__()
-        objective = self._read(X, y, sample_weight, is_first, classes=classes, is_partial=True)
+        rows, _ = self._encode(X, y, sample_weight, is_first, classes)
+        if is_first:
+            self._preprocessor = self._preprocessor.for_batches()
+        objective = self._objective(rows)
         if is_first or "_stream" not in vars(self):
             self._stream = KeptRows(), self._generator()
         kept, rng = self._stream
@@ -111,23 +96,24 @@ class BaseMLP(Options):
             Progress({"x": first_weights(objective.net, rng)}) if is_first else self._progress
         )
         Minibatches(self, objective, progress, rng).epoch()
-        self._adopt(objective, progress, KeptRows() if objective.is_lazy else kept, rng)
+        self._keep_weights(objective, progress, KeptRows() if objective.is_lazy else kept, rng)
         return self
 
     def _generator(self) -> np.random.Generator:
         return np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _read(
+    def _encode(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
+        X: Table,
+        y: Table,
+        sample_weight: Table | None,
         reset: bool,
-        counts: bool = False,
-        classes: Any = None,
-        is_partial: bool = False,
-    ) -> Objective:
-        """The error on the checked, encoded and standardised data."""
+        classes: Table | None = None,
+    ) -> tuple[Rows, Rows]:
+        """The rows as numbers: with their weights as given, and with them as counts of rows.
+
+        This also sets the preprocessor, or without `reset` checks the columns against it.
+        """
         if y is None:
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None")
@@ -137,50 +123,47 @@ class BaseMLP(Options):
             self.__dict__.pop("_stream", None)
         X, y, sample_weight = paired(X, y, sample_weight)
         table = check_table(self, X, reset)
+        columns = Columns.of(table) if reset else self._preprocessor.columns
+        inputs, t = columns.encode(table), self._encode_targets(y, reset, classes)
+        rows = same_rows([inputs, t, check_sample_weight(sample_weight)], targets="y")
+        if len(rows.X) <= ONE_CHUNK_ROWS:
+            rows = Rows._make(x.rechunk(-1) if is_lazy(x) else x for x in rows)
+        weights = rows.sample_weight
+        counted = rows if weights is None else Rows(rows.X, rows.t, as_counts(weights))
         if reset:
-            self._columns = Columns.of(table)
-        X, t = self._columns.encode(table), self._encode_targets(y, reset, classes)
-        X, t, sample_weight = same_rows(X, t, check_sample_weight(sample_weight))
-        weights = as_counts(sample_weight)
-        if reset:
-            scaler = Scaler.of(X, weights, self._columns.require_finite)
-            # A column that is constant in the first batch may yet vary.
-            self._scaler = scaler.keeping_constants() if is_partial else scaler
-        elif np.isinf(self._scaler.spread).any():
-            later = Scaler.of(X, weights, self._columns.require_finite)
-            self._scaler = self._scaler.including(later)
-        X = self._scaler.apply(X, self._columns.require_finite)
-        t = self._scale_targets(t, weights, reset)
-        net = Network(
-            [X.shape[1], *self._hidden(), self.n_outputs_], self.activation, self._likelihood()
-        )
-        if not reset and net != self._committee.net:
+            self._preprocessor = Preprocessor.of(columns, counted, self._likelihood() == "gaussian")
+        else:
+            self._preprocessor = self._preprocessor.continued(counted)
+        return rows, counted
+
+    def _objective(self, rows: Rows) -> Objective:
+        """The error of the network on the standardised rows."""
+        X, t, sample_weight = self._preprocessor.scale_rows(rows)
+        hidden = self.hidden_layer_sizes
+        hidden = hidden if isinstance(hidden, Iterable) else [hidden]
+        net = Network([X.shape[1], *hidden, self.n_outputs_], self.activation, self._likelihood())
+        if self.__sklearn_is_fitted__() and net != self._committee.net:
             raise ValueError(f"cannot go on training {self._committee.net} as {net}; fit afresh")
-        return Objective(net, X, t, sample_weight=weights if counts else sample_weight)
+        return Objective(net, X, t, sample_weight=sample_weight)
 
-    def _hidden(self) -> list[int]:
-        sizes = self.hidden_layer_sizes
-        sizes = list(sizes) if np.iterable(sizes) else [sizes]
-        if not all(isinstance(size, int | np.integer) and size > 0 for size in sizes):
-            raise ValueError(f"hidden_layer_sizes must be > 0 and whole numbers; got {sizes}")
-        return sizes
-
-    def _fit_by_evidence(self, objective: Objective, rng: Any, resumes: bool) -> None:
+    def _fit_by_evidence(
+        self, objective: Objective, rng: np.random.Generator, resumes: bool
+    ) -> None:
         with progress_bar(None, "fitting") as bar:
 
-            def tick(run: search.Run) -> None:
+            def report(trial: search.Trial) -> None:
                 bar.update()
                 if self.verbose:
-                    print(run)
+                    print(trial)
 
             if resumes:
                 posterior = self._committee.assessment.posteriors[0]
-                members = search.go_on(objective, posterior, self.max_iter, tick)
+                members = search.warm_start(objective, posterior, self.max_iter, report)
             else:
                 n_starts = None if self.n_starts == "auto" else self.n_starts
-                members = search.search(objective, rng, n_starts, self.max_iter, tick)
+                members = search.search(objective, rng, n_starts, self.max_iter, report)
         shares = np.array([share for share, _ in members])
-        posteriors = [run.posterior for _, run in members]
+        posteriors = [trial.posterior for _, trial in members]
         weights = np.stack([posterior.weights for posterior in posteriors])
         assessment = assess(objective, posteriors, shares)
         self._committee = Committee(objective.net, weights, shares, assessment, by_evidence=True)
@@ -188,36 +171,40 @@ class BaseMLP(Options):
         curve = [-value for value in best.curve]
         self._progress = Progress({"x": weights[0]}, curve, n_iter=best.steps)
 
-    def _adopt(self, objective: Objective, progress: Progress, kept: KeptRows, rng: Any) -> None:
+    def _keep_weights(
+        self, objective: Objective, progress: Progress, kept: KeptRows, rng: np.random.Generator
+    ) -> None:
         net, w = objective.net, progress.state["x"]
-        kept.add(objective, rng)
-        later = partial(assess_afterwards, net, w, kept)
+        kept.add(objective.data, rng)
+        later = partial(kept.assess, net, w)
         # A model must not depend on a cluster once it is fitted.
         self._committee = Committee(
             net, w[None], np.ones(1), later() if objective.is_lazy else later
         )
         self._progress = progress
 
-    def _inputs(self, X: Any) -> Any:
+    def _inputs(self, X: Frame) -> Array:
         """The network's inputs, before scaling, for rows to be predicted."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        width = self._committee.net.n_inputs
+        width, columns = self._committee.net.n_inputs, self._preprocessor.columns
         if isinstance(X, ag.Tensor):
             if X.ndim != 2 or X.shape[1] != width:
                 raise ValueError(
                     f"X must have shape (rows, {width}), for the inputs "
-                    f"{self._columns.input_names}; got {X.shape}. Write x[None] for one row"
+                    f"{columns.input_names}; got {X.shape}. Write x[None] for one row"
                 )
             return X
         is_clean = type(X) is np.ndarray and X.dtype.kind == "f" and X.shape[1:] == (width,)
-        is_named = hasattr(self, "feature_names_in_") or self._columns.has_categories
+        is_named = hasattr(self, "feature_names_in_") or columns.has_categories
         # An optimiser's single row cannot carry names, so it is not warned about.
         if is_clean and (len(X) == 1 or (len(X) > 1 and not is_named)):
             return X
-        return self._columns.encode(check_table(self, X, reset=False))
+        return columns.encode(check_table(self, X, reset=False))
 
-    def _map(self, method: Callable[..., Any], X: Any, *args: Any, uncertain: bool = False) -> Any:
+    def _map(
+        self, method: ag.typing.Function, X: Table, *args: object, uncertain: bool = False
+    ) -> np.ndarray:
         """`method(self, *args, rows)` on every block of checked inputs."""
         X, committee = self._inputs(X), self._committee
         block_rows = committee.rows_for_covariance() if uncertain else committee.rows_for_logits()
@@ -225,29 +212,32 @@ class BaseMLP(Options):
         model = copy.copy(self) if is_lazy(X) else self
         return map_rows(method, (model, *args), [X], block_rows)
 
-    def _to_score(self, X: Any, y: Any, sample_weight: Any) -> list[Any]:
+    def _to_score(self, X: Table, y: Table, sample_weight: Table | None) -> Block:
         """The targets, the predictions and the weights, in memory and row for row."""
         X, y, sample_weight = paired(X, y, sample_weight)
-        return computed(y, self.predict(X), check_sample_weight(sample_weight))
+        columns = y, self.predict(X), check_sample_weight(sample_weight)
+        return [x.compute() if is_lazy(x) else x for x in columns]
 
-    def _scaled(self, X: Any) -> Any:
-        self._columns.require_finite(X)
-        return self._scaler(X)
-
-    def _sensitivities(self, method: Any, X: Any, outputs: Any, uncertain: bool = False) -> Any:
+    def _sensitivities(
+        self,
+        method: ag.typing.Function,
+        X: Table,
+        outputs: Sequence[object] | np.ndarray | None,
+        uncertain: bool = False,
+    ) -> Frame:
         slopes = self._map(BaseMLP._slopes, X, method, uncertain=uncertain)
         slopes = slopes[:, 0] if outputs is None else slopes
         if is_lazy(X) or not is_frame(X):
             return slopes
         import pandas as pd
 
-        labels = self._columns.input_names
+        labels = self._preprocessor.columns.input_names
         if outputs is not None:
             labels = pd.MultiIndex.from_product([outputs, labels])
         return pd.DataFrame(slopes.reshape(len(slopes), -1), index=X.index, columns=labels)
 
-    def _slopes(self, method: Any, X: Any) -> Any:
-        self._columns.require_finite(X)
+    def _slopes(self, method: ag.typing.Function, X: Array) -> Array:
+        self._preprocessor.columns.require_finite(X)
         return input_slopes(partial(method, self), X)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -273,7 +263,7 @@ class BaseMLP(Options):
         return read_only(self._fitted().shares)
 
     @property
-    def posteriors_(self) -> list[Any]:
+    def posteriors_(self) -> list[Posterior]:
         """Each combined start's `mlp.Posterior`, in standardised units."""
         return ReadOnlyList(each.read_only() for each in self._fitted().assessment.posteriors)
 
@@ -285,16 +275,17 @@ class BaseMLP(Options):
     @property
     def log_evidence_(self) -> float:
         """log p(y | X) for the best start, in the targets' own units."""
-        return self.posteriors_[0].log_evidence - self._log_target_scale()
-
-    def _log_target_scale(self) -> float:
-        return 0.0
+        assessment, spread = self._fitted().assessment, self._preprocessor.target_spread
+        log_scale = assessment.rows * float(np.sum(np.log(spread[spread > 0])))
+        return assessment.posteriors[0].log_evidence - log_scale
 
     @property
     def relevance_(self) -> np.ndarray:
         """Each column's root-mean-square effect for one standard deviation, scaled to sum to 1."""
-        squares = self._fitted().assessment.sensitivity * np.isfinite(self._scaler.spread)
-        effects = np.sqrt(np.bincount(self._columns.sources, squares))
+        squares = self._fitted().assessment.sensitivity * np.isfinite(
+            self._preprocessor.inputs.spread
+        )
+        effects = np.sqrt(np.bincount(self._preprocessor.columns.sources, squares))
         return read_only(effects / (effects.sum() or 1.0))
 
     @property
@@ -308,9 +299,9 @@ class BaseMLP(Options):
         return ReadOnlyList(read_only(b) for _, b in self._layers())
 
     def _layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        (W, b), *others = self.network_.unpack(self._committee.weights[0].copy())
-        W = W / self._scaler.spread[:, None]
-        return [(W, b - self._scaler.centre @ W), *others]
+        layers = self.network_.unpack(self._committee.weights[0].copy())
+        self._preprocessor.unscale_layers(layers)
+        return layers
 
     def _history(self) -> Progress:
         check_is_fitted(self)

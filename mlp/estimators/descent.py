@@ -16,6 +16,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
 
 from mlp.data import rows
+from mlp.data.rows import Rows
+from mlp.data.types import Array
 from mlp.estimators.options import Options
 from mlp.evidence.expansion import LARGEST_EXACT
 from mlp.model import loss as errors
@@ -75,7 +77,9 @@ def train_on_all_rows(options: Options, objective: Objective, w: np.ndarray) -> 
 
 @lru_cache(maxsize=32)
 def _compiled_epoch(net: Network, rule: Rule) -> Epoch:
-    def loss(w: Any, decay: Any, X: Any, t: Any, sample_weight: Any = None) -> Any:
+    def loss(
+        w: Array, decay: Array, X: Array, t: Array, sample_weight: Array | None = None
+    ) -> Array:
         total = len(X) if sample_weight is None else np.sum(sample_weight)
         return errors.error(net, w, decay, None, X, t, sample_weight) / total
 
@@ -128,7 +132,7 @@ class Minibatches:
         self.sweep = _Sweep(objective.net, rule, decay, size, bool(options.shuffle))
         self._use(objective.data)
 
-    def _use(self, data: Any) -> None:
+    def _use(self, data: Rows) -> None:
         X, _, sample_weight = self.data = data
         self.n_rows = len(X) if sample_weight is None else int((sample_weight > 0).sum())
 
@@ -156,8 +160,8 @@ class Minibatches:
             print(f"Iteration {progress.n_iter}, loss = {progress.loss_curve[-1]:.8f}")
         return progress.loss_curve[-1]
 
-    def train(self, score: Callable[..., float], stratify: bool) -> None:
-        """Epochs until the loss, or `score(w, X, t, s)` on held-out rows, stops improving."""
+    def train(self, score: Callable[[np.ndarray, Rows], float], stratify: bool) -> None:
+        """Epochs until the loss, or `score(w, rows)` on held-out rows, stops improving."""
         options, progress = self.options, self.progress
         held_out = self._hold_out(stratify) if options.early_stopping else None
         max_iter = options.max_iter or DEFAULT_MAX_ITER
@@ -168,7 +172,7 @@ class Minibatches:
                     merit = -self.epoch()
                     bar.update()
                     if held_out:
-                        merit = score(progress.state["x"], *held_out)
+                        merit = score(progress.state["x"], held_out)
                         progress.validation_scores.append(merit)
                     stalled = stalled + 1 if merit < best + options.tol else 0
                     if merit > best:
@@ -184,7 +188,7 @@ class Minibatches:
         if held_out:
             progress.state = best_state
 
-    def _hold_out(self, stratify: bool) -> list[Any]:
+    def _hold_out(self, stratify: bool) -> Rows:
         if self.objective.is_lazy:
             raise ValueError("early_stopping=True needs the rows in memory, not in Dask")
         t = self.objective.t
@@ -196,6 +200,5 @@ class Minibatches:
         )
         if len(held) < 2:
             raise ValueError("The validation set is too small. Increase 'validation_fraction'.")
-        data = self.objective.data
-        self._use([None if array is None else array[kept] for array in data])
-        return [None if array is None else array[held] for array in data]
+        self._use(self.objective.data.take(kept))
+        return self.objective.data.take(held)

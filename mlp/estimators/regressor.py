@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Literal, Self, overload
 
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 
-from mlp.data.rows import keeps_index
-from mlp.data.validation import read_only, require_finite
+from mlp.data.rows import Rows, keeps_index
+from mlp.data.types import Array, Frame, Table
+from mlp.data.validation import read_only
 from mlp.estimators.base import BaseMLP, has_partial_fit
-from mlp.estimators.scaling import Scaler
 from mlp.estimators.tables import as_numbers, as_text, is_frame, require_names
 from mlp.model.likelihoods import POISSON
 from mlp.model.network import Network
@@ -55,13 +53,23 @@ class MLPRegressor(RegressorMixin, BaseMLP):
     _: KW_ONLY
     loss: str = "squared_error"
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **BaseMLP._parameter_constraints,
-        "loss": [StrOptions({"squared_error", "poisson"})],
-    }
+    @overload
+    def predict(
+        self, X: Table, return_std: Literal[False] = False, include_noise: bool = True
+    ) -> np.ndarray: ...
+    @overload
+    def predict(
+        self, X: Table, return_std: Literal[True], include_noise: bool = True
+    ) -> tuple[np.ndarray, np.ndarray]: ...
+    @overload
+    def predict(
+        self, X: Table, return_std: bool, include_noise: bool = True
+    ) -> np.ndarray | tuple[np.ndarray, np.ndarray]: ...
 
     @keeps_index
-    def predict(self, X: Any, return_std: bool = False, include_noise: bool = True) -> Any:
+    def predict(
+        self, X: Table, return_std: bool = False, include_noise: bool = True
+    ) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
         """The mean for each row, shaped as y was, and with `return_std` its standard deviation.
 
         That is of a new observation or, with `include_noise=False`, of the underlying function.
@@ -72,15 +80,14 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         both = self._map(MLPRegressor._mean_and_std, X, include_noise, uncertain=True)
         return self._shaped(both[:, 0]), self._shaped(both[:, 1])
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Table, y: Table, sample_weight: Table | None = None) -> float:
         """R² of the predictions."""
         self._require_output_names(y)
-        y, predicted, sample_weight = self._to_score(X, y, sample_weight)
-        y = as_numbers(y, "y")
-        return float(r2_score(y, predicted, sample_weight=sample_weight))
+        y, predicted, weights = self._to_score(X, y, sample_weight)
+        return float(r2_score(as_numbers(y, "y"), predicted, sample_weight=weights))
 
     @keeps_index
-    def sensitivities(self, X: Any) -> Any:
+    def sensitivities(self, X: Table) -> np.ndarray | Frame:
         """∂prediction/∂input at each row, in the data's units: (N, D), or (N, K, D) for K outputs.
 
         For a DataFrame the result is one too, with columns by input, or by output and input.
@@ -89,80 +96,65 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         return self._sensitivities(MLPRegressor._mean, X, self._output_names)
 
     @available_if(has_partial_fit)
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: Table, y: Table, sample_weight: Table | None = None) -> Self:
         """One epoch of Adam, or of "sgd", on these rows. The first call fixes the scaling."""
         return self._partial_fit(X, y, sample_weight)
 
     @property
-    def noise_std_(self) -> Any:
+    def noise_std_(self) -> float | np.ndarray:
         """The standard deviation of the noise, in y's units: a number, or one for each output."""
         if self.network_.likelihood == POISSON:
             raise AttributeError("with loss='poisson' the noise's variance is the predicted mean")
-        noise = np.sqrt(self._committee.assessment.noise_variance) * self._target_spread()
+        noise = (
+            np.sqrt(self._committee.assessment.noise_variance) * self._preprocessor.target_spread
+        )
         return float(noise[0]) if self._output_names is None else read_only(noise)
 
-    def _shaped(self, outputs: Any) -> Any:
+    def _shaped(self, outputs: np.ndarray) -> np.ndarray:
         return outputs[:, 0] if self._output_names is None else outputs
 
-    def _target_spread(self) -> np.ndarray:
-        """A constant target is predicted exactly."""
-        spread = self._target_scaler.spread
-        return np.where(np.isinf(spread), 0.0, spread)
-
-    def _mean(self, X: Any) -> Any:
+    def _mean(self, X: Array) -> Array:
         committee = self._committee
-        outputs = committee.net.likelihood.output(committee.logits(self._scaled(X)))
-        return outputs * self._target_spread() + self._target_scaler.centre
+        outputs = committee.net.likelihood.output(
+            committee.logits(self._preprocessor.scale_inputs(X))
+        )
+        return outputs * self._preprocessor.target_spread + self._preprocessor.targets.centre
 
-    def _mean_and_std(self, include_noise: bool, X: Any) -> Any:
-        committee, mean, inputs = self._committee, self._mean(X), self._scaled(X)
+    def _mean_and_std(self, include_noise: bool, X: Array) -> Array:
+        committee, mean, inputs = self._committee, self._mean(X), self._preprocessor.scale_inputs(X)
         variance = committee.variance(inputs)
-        noise = committee.assessment.noise_variance
+        noise: Array = committee.assessment.noise_variance
         if committee.net.likelihood == POISSON:
             variance, noise = variance * mean**2, mean
-        std = np.sqrt(variance + noise if include_noise else variance) * self._target_spread()
+        std = (
+            np.sqrt(variance + noise if include_noise else variance)
+            * self._preprocessor.target_spread
+        )
         return np.stack([mean, std], axis=1)
 
     def _likelihood(self) -> str:
         return "poisson" if self.loss == "poisson" else "gaussian"
 
-    def _encode_targets(self, y: Any, reset: bool, classes: Any) -> Any:
+    def _encode_targets(self, y: Table, reset: bool, classes: Table | None) -> np.ndarray:
         t = as_numbers(y, "y")
         width = 1 if t.ndim == 1 else t.shape[1]
         if reset:
-            names = as_text(y.columns, "columns of y") if is_frame(y) else list(range(width))
+            names: list[str] | list[int] = (
+                as_text(y.columns, "columns of y") if is_frame(y) else list(range(width))
+            )
             self.n_outputs_, self._output_names = width, None if t.ndim == 1 else names
         if width != self.n_outputs_:
             raise ValueError(f"y has {width} outputs, but the model has {self.n_outputs_}")
         self._require_output_names(y)
         return t[:, None] if t.ndim == 1 else t
 
-    def _require_output_names(self, y: Any) -> None:
+    def _require_output_names(self, y: Table) -> None:
         names = [name for name in getattr(self, "_output_names", None) or () if type(name) is str]
         if is_frame(y) and len(y.columns) == len(names) > 1:
             require_names(y.columns, names, "y")
 
-    def _scale_targets(self, t: Any, sample_weight: Any, reset: bool) -> Any:
-        check = partial(require_finite, name="y")
-        if reset and self.loss == "poisson":
-            self._target_scaler = Scaler.identity(self.n_outputs_)
-        elif reset:
-            self._target_scaler = Scaler.of(t, sample_weight, check)
-        elif np.isinf(self._target_scaler.spread).any():
-            self._target_scaler = self._target_scaler.keeping_constants()
-        return self._target_scaler.apply(t, check)
-
-    def _log_target_scale(self) -> float:
-        spread = self._target_spread()
-        return self._committee.assessment.rows * float(np.sum(np.log(spread[spread > 0])))
-
-    def _layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        *others, (W, b) = super()._layers()
-        spread = self._target_spread()
-        return [*others, (W * spread, b * spread + self._target_scaler.centre)]
-
-    def _held_out_score(self, net: Network, w: Any, X: Any, t: Any, sample_weight: Any) -> float:
-        return float(r2_score(t, net(w, X), sample_weight=sample_weight))
+    def _held_out_score(self, net: Network, w: np.ndarray, rows: Rows) -> float:
+        return float(r2_score(rows.t, net(w, rows.X), sample_weight=rows.sample_weight))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,58 +1,50 @@
-"""A random sample of the rows, and what sample weights say about how many rows there are."""
+"""The rows kept for error bars, and what sample weights say about how many rows there are."""
 
 from collections import deque
-from typing import Any
 
 import numpy as np
 
-from mlp.data.rows import BLOCK_FLOATS, is_lazy, sum_rows
-from mlp.estimators.tables import chunk_proof
-from mlp.objective import Objective
+from mlp.data.rows import BLOCK_FLOATS, Rows, sum_rows
+from mlp.estimators.scaling import order_independent
+from mlp.evidence.committee import Assessment, assess_afterwards
+from mlp.model.network import Network
 
 # Without the evidence, error bars come from this many training rows, when first asked for.
 KEPT_ROWS = 5000
-
-
-def sample_rows(objective: Objective, count: int, rng: np.random.Generator) -> list[Any]:
-    """X, t and sample_weight for `count` random rows, or for all if there are no more."""
-    if objective.n_rows <= count:
-        return list(objective.data)
-    chosen = np.sort(rng.choice(objective.n_rows, count, replace=False))
-    sample = [None if array is None else array[chosen] for array in objective.data]
-    return [x if x is None or is_lazy(x) else np.asarray(x) for x in sample]
 
 
 class KeptRows:
     """The latest training rows, or a sample of them that is weighted to stand for them all."""
 
     def __init__(self) -> None:
-        self.batches: deque[list[Any]] = deque()
+        self.batches: deque[Rows] = deque()
         self.length = 0
 
-    def add(self, objective: Objective, rng: np.random.Generator) -> None:
-        X, t, sample_weight = sample_rows(objective, KEPT_ROWS, rng)
+    def add(self, rows: Rows, rng: np.random.Generator) -> None:
+        X, t, sample_weight = rows.sample(KEPT_ROWS, rng)
         counts = np.ones(len(X)) if sample_weight is None else as_counts(sample_weight)
-        self.batches.append([X, t, counts * (objective.n_rows / len(X))])
+        self.batches.append(Rows(X, t, counts * (len(rows.X) / len(X))))
         self.length += len(X)
         while self.length > KEPT_ROWS:
-            self.length -= len(self.batches.popleft()[0])
+            self.length -= len(self.batches.popleft().X)
 
-    def rows(self) -> list[Any]:
-        """X, t and sample_weight. A row that several batches hold is still one observation."""
+    def rows(self) -> Rows:
+        """A row that several batches hold is still one observation."""
         if len(self.batches) == 1:
             return self.batches[0]
         X, t, counts = map(np.concatenate, zip(*self.batches, strict=True))
         _, distinct = np.unique(np.hstack([X, t]), axis=0, return_index=True)
-        return [X[distinct], t[distinct], counts[distinct]]
+        return Rows(X, t, counts).take(distinct)
+
+    def assess(self, net: Network, w: np.ndarray) -> Assessment:
+        return assess_afterwards(net, w, self.rows())
 
 
-def as_counts(sample_weight: Any) -> Any:
+def as_counts(sample_weight: np.ndarray) -> np.ndarray:
     """Weights that add up to the number of observations, which the evidence takes literally.
 
     Weights are relative, so they are scaled to add up to Kish's effective sample size (Σs)² / Σs².
     """
-    if sample_weight is None:
-        return None
     total, invalid = sum_rows(_checked_sum, [], [sample_weight], BLOCK_FLOATS)
     if invalid:
         raise ValueError("sample_weight must be finite and not negative")
@@ -62,8 +54,8 @@ def as_counts(sample_weight: Any) -> Any:
     unit = np.ldexp(1.0, np.frexp(total)[1] - 1)
     weights = sample_weight / unit
     squares = sum_rows(lambda s: np.sum(s**2), [], [weights], BLOCK_FLOATS)
-    return weights * chunk_proof(total / unit / squares, len(weights))
+    return weights * order_independent(total / unit / squares, len(weights))
 
 
-def _checked_sum(weights: np.ndarray) -> tuple[Any, ...]:
+def _checked_sum(weights: np.ndarray) -> tuple[float, np.integer]:
     return weights.sum(), np.sum(~np.isfinite(weights) | (weights < 0))

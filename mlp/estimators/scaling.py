@@ -3,18 +3,29 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from mlp.data.rows import block_rows_for, blocks, is_lazy, map_rows, sum_rows
+from mlp.data.types import Array, Check
 from mlp.data.validation import LARGEST_COPY_BYTES, read_only
-from mlp.estimators.tables import ONE_CHUNK_ROWS, chunk_proof
 
 # A column whose spread is this small a part of its size differs by rounding alone.
 CONSTANT = 1e-14
+# So few rows gain nothing from being spread, and in one chunk they are summed as in memory.
+ONE_CHUNK_ROWS = 30_000
+
+
+def order_independent(statistic: np.ndarray | float, n_rows: int) -> np.ndarray | float:
+    """A statistic of a long table, rounded so that the order of its sums leaves no trace.
+
+    Training amplifies a difference in the last bit a billion times.
+    """
+    if n_rows <= ONE_CHUNK_ROWS:
+        return statistic
+    mantissa, exponent = np.frexp(statistic)
+    return np.ldexp(np.round(mantissa, 6), exponent)
 
 
 @dataclass(frozen=True)
@@ -25,7 +36,7 @@ class Scaler:
     spread: np.ndarray
 
     @classmethod
-    def of(cls, X: Any, sample_weight: Any, check: Callable[[np.ndarray], None]) -> Scaler:
+    def of(cls, X: np.ndarray, sample_weight: np.ndarray | None, check: Check) -> Scaler:
         """The weighted mean and standard deviation. `check` sees every block of rows first."""
         rows = (X, sample_weight), block_rows_for(2 * X.shape[1])
         total, sums, sizes = sum_rows(_first_moments, [check], *rows)
@@ -34,7 +45,7 @@ class Scaler:
         offset, square = np.divide(sum_rows(_central_moments, [centre, unit], *rows), total)
         spread = np.sqrt(np.maximum(square - offset**2, 0))
         varies, centre = spread > CONSTANT, centre + unit * offset
-        spread = chunk_proof(np.where(varies, unit * spread, 1.0), len(X))
+        spread = order_independent(np.where(varies, unit * spread, 1.0), len(X))
         if len(X) > ONE_CHUNK_ROWS:
             centre = np.where(varies, np.round(centre / spread, 6) * spread, centre)
         return cls(centre, np.where(varies, spread, np.inf))
@@ -55,10 +66,10 @@ class Scaler:
         varies = np.isinf(self.spread) & (spread > CONSTANT * np.abs(self.centre))
         return Scaler(self.centre, np.where(varies, spread, self.spread))
 
-    def __call__(self, X: Any) -> Any:
+    def __call__(self, X: Array) -> Array:
         return (X - self.centre) / self.spread
 
-    def apply(self, X: Any, check: Callable[[np.ndarray], None]) -> Any:
+    def apply(self, X: np.ndarray, check: Check) -> np.ndarray:
         """All the rows, checked and scaled: lazily on Dask, and a large memory map to a file."""
         block_rows = block_rows_for(2 * X.shape[1])
         if not isinstance(X, np.memmap) or X.nbytes <= LARGEST_COPY_BYTES:
@@ -71,23 +82,25 @@ class Scaler:
             return np.memmap(file, dtype=float, mode="r", shape=X.shape)
 
 
-def _scaled(scaler: Scaler, check: Callable[[np.ndarray], None], X: np.ndarray) -> np.ndarray:
+def _scaled(scaler: Scaler, check: Check, X: np.ndarray) -> np.ndarray:
     check(X)
-    return scaler(X)
+    return np.asarray(scaler(X))
 
 
 def _weights(X: np.ndarray, sample_weight: np.ndarray | None) -> np.ndarray:
     return np.ones(len(X)) if sample_weight is None else sample_weight
 
 
-def _first_moments(check: Callable[[np.ndarray], None], X: np.ndarray, sample_weight: Any) -> Any:
+def _first_moments(
+    check: Check, X: np.ndarray, sample_weight: np.ndarray | None
+) -> tuple[np.ndarray, ...]:
     check(X)
     weights = _weights(X, sample_weight)
     return weights.sum(), weights @ X, weights @ np.abs(X)
 
 
 def _central_moments(
-    centre: np.ndarray, unit: np.ndarray, X: np.ndarray, sample_weight: Any
-) -> Any:
+    centre: np.ndarray, unit: np.ndarray, X: np.ndarray, sample_weight: np.ndarray | None
+) -> tuple[np.ndarray, ...]:
     weights, deviations = _weights(X, sample_weight), (X - centre) / unit
     return weights @ deviations, weights @ deviations**2

@@ -5,37 +5,25 @@ from __future__ import annotations
 import numbers
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.preprocessing import OneHotEncoder
-from sklearn.utils.validation import check_array, check_consistent_length, validate_data
+from sklearn.utils.validation import check_array, validate_data
 
 import autograd_core as ag
 from mlp.data.memory import require_memory
 from mlp.data.missing import require_numbers, require_unmasked
 from mlp.data.rows import is_lazy
+from mlp.data.types import Array, Frame, Table
 from mlp.data.validation import as_rows
 
-# So few rows gain nothing from being spread, and in one chunk they are summed as in memory.
-ONE_CHUNK_ROWS = 30_000
 
-
-def chunk_proof(statistic: Any, n_rows: int) -> Any:
-    """A statistic of a long table, rounded so that the order of its sums leaves no trace.
-
-    Training amplifies a difference in the last bit a billion times.
-    """
-    if n_rows <= ONE_CHUNK_ROWS:
-        return statistic
-    mantissa, exponent = np.frexp(statistic)
-    return np.ldexp(np.round(mantissa, 6), exponent)
-
-
-def is_frame(X: Any) -> bool:
+def is_frame(X: object) -> TypeGuard[Frame]:
     """Whether X is a pandas or a Dask DataFrame."""
-    return hasattr(X, "iloc") and X.ndim == 2
+    return hasattr(X, "iloc") and getattr(X, "ndim", 0) == 2
 
 
 def as_text(labels: Iterable[Hashable], what: str) -> list[str]:
@@ -78,7 +66,7 @@ class Columns:
     is_named: bool  # False if the names are only the positions of an array's columns
 
     @classmethod
-    def of(cls, X: Any) -> Columns:
+    def of(cls, X: Frame) -> Columns:
         names = as_text(getattr(X, "columns", range(X.shape[1])), "columns of X")
         if not is_frame(X):
             return cls(names, [None] * len(names), is_named=False)
@@ -105,25 +93,23 @@ class Columns:
             for suffix in [f"_{level}" for level in levels or ()] or [""]
         ]
 
-    def encode(self, X: Any) -> Any:
+    def encode(self, X: Frame) -> np.ndarray:
         """The network's inputs. Dask stays lazy, and a memory map stays on disk."""
         if is_frame(X) and (self.is_named or set(map(str, X.columns)) == set(self.names)):
             require_names(X.columns, self.names, "X")
         if is_lazy(X) and is_frame(X):
-            return X.map_partitions(self._encode_partition, meta=self._empty()).to_dask_array()
+            meta = dict.fromkeys(range(len(self.sources)), float)
+            return X.map_partitions(self._encode_partition, meta=meta).to_dask_array()
         if is_frame(X):
             return self._encode_frame(X)
         if self.has_categories:
             raise ValueError("the model was fitted with category columns, so X must be a DataFrame")
         return as_rows(X, "X") if is_lazy(X) else X
 
-    def _empty(self) -> dict[int, type]:
-        return dict.fromkeys(range(len(self.sources)), float)
-
-    def _encode_partition(self, frame: Any) -> Any:
+    def _encode_partition(self, frame: Frame) -> Frame:
         return type(frame)(self._encode_frame(frame), index=frame.index)
 
-    def _encode_frame(self, frame: Any) -> np.ndarray:
+    def _encode_frame(self, frame: Frame) -> np.ndarray:
         if len(frame) == 0:
             return np.empty((0, len(self.sources)))
         if not self.has_categories and all(dtype.kind in "biuf" for dtype in frame.dtypes):
@@ -136,7 +122,7 @@ class Columns:
             ]
         )
 
-    def require_finite(self, inputs: Any) -> None:
+    def require_finite(self, inputs: Array) -> None:
         """Raise, naming the column and the fix, if encoded rows hold NaN or infinity."""
         if isinstance(inputs, ag.Tensor) or np.isfinite(inputs).all():
             return
@@ -154,14 +140,14 @@ def _missing(name: str) -> ValueError:
     )
 
 
-def _text(name: Any, example: Any) -> ValueError:
+def _text(name: object, example: object) -> ValueError:
     return ValueError(
         f"X contains text in column {str(name)!r} (such as {str(example)!r}); convert it to "
         "numbers, drop it, or make it a category of a DataFrame with .astype('category')"
     )
 
 
-def _numbers(column: Any, name: str) -> np.ndarray:
+def _numbers(column: Frame, name: str) -> np.ndarray:
     if column.dtype.kind == "c":
         raise ValueError(f"column {name!r} of X is complex; convert it to real numbers, or drop it")
     if column.isna().any():
@@ -174,7 +160,7 @@ def _numbers(column: Any, name: str) -> np.ndarray:
     return column.to_numpy(dtype=float)
 
 
-def _one_hot(column: Any, name: str, levels: list[str]) -> np.ndarray:
+def _one_hot(column: Frame, name: str, levels: list[str]) -> np.ndarray:
     if column.isna().any():
         raise _missing(name)
     column = column.astype("category").cat.remove_unused_categories()
@@ -193,7 +179,7 @@ def _one_hot(column: Any, name: str, levels: list[str]) -> np.ndarray:
     return encoder.fit_transform(np.array(present, dtype=object)[:, None])[column.cat.codes]
 
 
-def check_table(estimator: Any, X: Any, reset: bool) -> Any:
+def check_table(estimator: BaseEstimator, X: Frame, reset: bool) -> Frame:
     """X as a DataFrame or a numeric matrix, with its columns recorded or checked.
 
     Its values are checked for NaN later, a block at a time, wherever they lie.
@@ -213,7 +199,7 @@ def check_table(estimator: Any, X: Any, reset: bool) -> Any:
     return table
 
 
-def _without_rows(frame: Any) -> Any:
+def _without_rows(frame: Frame) -> Frame:
     """What scikit-learn checks of a DataFrame: its width, and its names if all are strings."""
     if not all(type(name) is str for name in frame.columns):
         return np.empty((0, len(frame.columns)))
@@ -224,7 +210,7 @@ def _without_rows(frame: Any) -> Any:
     return make_meta(frame)
 
 
-def _as_matrix(estimator: Any, X: Any) -> np.ndarray:
+def _as_matrix(estimator: BaseEstimator, X: Frame) -> np.ndarray:
     if sparse.issparse(X):
         require_memory(2 * int(np.prod(X.shape)), "X as a dense matrix", "TruncatedSVD first")
         X = X.toarray()
@@ -240,7 +226,7 @@ def _as_matrix(estimator: Any, X: Any) -> np.ndarray:
     return check_array(X, dtype=float, **options)
 
 
-def as_numbers(values: Any, name: str) -> Any:
+def as_numbers(values: Table, name: str) -> np.ndarray:
     """Targets or weights as a vector or a matrix of numbers. Dask stays lazy."""
     if is_lazy(values):
         return as_rows(values, name)
@@ -248,12 +234,7 @@ def as_numbers(values: Any, name: str) -> Any:
     return check_array(values, ensure_2d=False, dtype=float, input_name=name)
 
 
-def computed(*columns: Any) -> list[Any]:
-    """The columns in this process's memory, whether or not they were on Dask."""
-    return [column.compute() if is_lazy(column) else column for column in columns]
-
-
-def check_sample_weight(sample_weight: Any) -> Any:
+def check_sample_weight(sample_weight: Table | None) -> np.ndarray | None:
     """A vector of floats, or None."""
     if sample_weight is None:
         return None
@@ -261,18 +242,3 @@ def check_sample_weight(sample_weight: Any) -> Any:
     if weights.ndim != 1:
         raise ValueError(f"sample_weight must hold one number a row; got shape {weights.shape}")
     return weights.astype(float)
-
-
-def same_rows(X: Any, t: Any, sample_weight: Any) -> list[Any]:
-    """The three arrays, checked to be equally long, and all on Dask if any of them is."""
-    arrays = [X, t] if sample_weight is None else [X, t, sample_weight]
-    if on_dask := any(map(is_lazy, arrays)):
-        from mlp.data.cluster import with_known_rows
-
-        arrays = list(map(with_known_rows, arrays))
-    check_consistent_length(*arrays)
-    if len(arrays[0]) == 0:
-        raise ValueError("X is empty: it has no rows")
-    if on_dask and len(arrays[0]) <= ONE_CHUNK_ROWS:
-        arrays = [array.rechunk(-1) for array in arrays]
-    return [*arrays, None][:3]

@@ -1,13 +1,13 @@
 """The exact posterior precision as a P x P matrix, for networks of a few thousand weights."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from mlp.curvature.matrices import logit_jacobian
+from mlp.data.types import Array
 from mlp.evidence.structure import Inverse, gram, inverse_root, share_among_outputs
-from mlp.model.network import Network
+from mlp.model.network import Network, logit_jacobian
 from mlp.objective import Objective
 from mlp.optimizers.marquardt import Solver, damped_solver
 
@@ -22,7 +22,7 @@ class DenseCovariance:
     def times(self, net: Network, v: np.ndarray) -> np.ndarray:
         return self.root @ (v @ self.root)
 
-    def of_logits(self, net: Network, w: np.ndarray, X: Any) -> Any:
+    def of_logits(self, net: Network, w: np.ndarray, X: Array) -> Array:
         jacobian = logit_jacobian(net, w, X)
         whitened = jacobian.reshape(-1, net.n_weights) @ self.root
         return gram(whitened.reshape(jacobian.shape))

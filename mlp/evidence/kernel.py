@@ -12,6 +12,7 @@ import numpy as np
 import autograd_core as ag
 from mlp.curvature.matrices import output_curvature
 from mlp.data.rows import blocks
+from mlp.data.types import Array
 from mlp.evidence.structure import (
     Inverse,
     by_layer,
@@ -22,6 +23,7 @@ from mlp.evidence.structure import (
     inverse_root,
     layer_factors,
 )
+from mlp.model.loss import Coefficient
 from mlp.model.network import Network
 from mlp.objective import Objective
 from mlp.optimizers.marquardt import Solver
@@ -43,10 +45,9 @@ class KernelCovariance:
         pull = (self.root @ (along_rows @ self.root))[:, None]
         return flatten([(part - u.T @ (pull * g)) / decay[:, None] for u, g, decay, part in layers])
 
-    def of_logits(self, net: Network, w: np.ndarray, X: Any) -> Any:
+    def of_logits(self, net: Network, w: np.ndarray, X: Array) -> Array:
         shape = len(X), net.n_outputs, len(self.root)
-        prior: Any = 0.0
-        cross: Any = 0.0
+        prior = cross = np.zeros(())
         for u, g, known_u, known_g, decay in zip(
             *layer_factors(net, w, X), self.inputs, self.slopes, self.decays, strict=True
         ):
@@ -60,7 +61,9 @@ class KernelCovariance:
 
 
 @ag.jit
-def _row_terms(net: Network, w: Any, precision: Any, X: Any, *targets: Any) -> tuple[Any, ...]:
+def _row_terms(
+    net: Network, w: Array, precision: Coefficient, X: Array, *targets: Any
+) -> tuple[list[Array], list[Array], Array]:
     return *layer_factors(net, w, X), output_curvature(net, net.logits(w, X), precision, *targets)
 
 
@@ -84,7 +87,7 @@ class KernelCurvature:
         return KernelCovariance(self.inputs, slopes, decays, inverse_root(matrix))
 
     def solver(self, objective: Objective, w: np.ndarray, gradient: np.ndarray) -> Solver:
-        decay = objective.weight_decay
+        decay = np.asarray(objective.weight_decay)
         return lambda damping: self._covariance(1.0, decay + damping).times(self.net, -gradient)
 
     def invert(self, scale: float, decay: np.ndarray) -> Inverse:

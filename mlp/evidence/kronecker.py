@@ -4,6 +4,7 @@ Layers are taken to be independent, and each layer's block of G to be a Kronecke
 matrix over its inputs and one over its units (Martens and Grosse, 2015; Ritter et al., 2018).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -13,6 +14,7 @@ import autograd_core as ag
 from mlp.curvature.matrices import output_curvature
 from mlp.data.memory import require_memory
 from mlp.data.rows import block_rows_for, sum_rows
+from mlp.data.types import Array
 from mlp.evidence.structure import (
     Inverse,
     by_layer,
@@ -22,6 +24,7 @@ from mlp.evidence.structure import (
     layer_factors,
     share_among_outputs,
 )
+from mlp.model.loss import Coefficient
 from mlp.model.network import Network
 from mlp.objective import Objective
 from mlp.optimizers.marquardt import Solver
@@ -43,8 +46,8 @@ class KroneckerCovariance:
         layers = zip(self.inputs, self.units, self.variances, by_layer(net, v), strict=True)
         return flatten([U @ (U.T @ part @ V * variance) @ V.T for U, V, variance, part in layers])
 
-    def of_logits(self, net: Network, w: np.ndarray, X: Any) -> Any:
-        total: Any = 0.0
+    def of_logits(self, net: Network, w: np.ndarray, X: Array) -> Array:
+        total = np.zeros(())
         for u, g, U, V, variance in zip(
             *layer_factors(net, w, X), self.inputs, self.units, self.variances, strict=True
         ):
@@ -58,7 +61,9 @@ class KroneckerCovariance:
 
 
 @ag.jit
-def _factor_sums(net: Network, w: Any, precision: Any, X: Any, *targets: Any) -> list[Any]:
+def _factor_sums(
+    net: Network, w: Array, precision: Coefficient, X: Array, *targets: Any
+) -> list[tuple[Array, Array]]:
     """For each layer, Σ_n tr(B_n) u_n u_n' and Σ_n B_n, where B_n = g_n' (∂²E/∂a_n²) g_n."""
     curvature = output_curvature(net, net.logits(w, X), precision, *targets)
     sums = []
@@ -96,16 +101,16 @@ class KroneckerCurvature:
     def solver(self, objective: Objective, w: np.ndarray, gradient: np.ndarray) -> Solver:
         from scipy.sparse.linalg import LinearOperator, cg
 
-        def operator(product: Any) -> LinearOperator:
+        def operator(product: Callable[[np.ndarray], np.ndarray]) -> LinearOperator:
             return LinearOperator((len(w), len(w)), product, dtype=float)
 
         def solve(damping: float) -> np.ndarray:
             damped = objective.replace(weight_decay=objective.weight_decay + damping)
-            inputs, units, eigenvalues = self._spectra(damped.weight_decay)
+            inputs, units, eigenvalues = self._spectra(np.asarray(damped.weight_decay))
             rough = KroneckerCovariance(inputs, units, [1 / (1 + each) for each in eigenvalues])
             matrix = operator(lambda v: damped.gauss_newton_vp(w, v))
-            guide = operator(lambda v: rough.times(self.net, v))
-            return cg(matrix, -gradient, M=guide, rtol=CG_TOLERANCE, maxiter=CG_STEPS)[0]
+            preconditioner = operator(lambda v: rough.times(self.net, v))
+            return cg(matrix, -gradient, M=preconditioner, rtol=CG_TOLERANCE, maxiter=CG_STEPS)[0]
 
         return solve
 

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import copy
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from mlp.data.rows import block_rows_for, keeps_index, map_rows
+from mlp.data.types import Array, ArrayLike, Table
 from mlp.data.validation import as_inputs, as_vector, read_only, require_finite
 from mlp.evidence.expansion import Expansion, normalised, resolve_structure, typical
 from mlp.evidence.structure import Covariance
-from mlp.model import loss as errors
+from mlp.model import loss
 from mlp.model.likelihoods import GAUSSIAN
 from mlp.model.network import Network
 from mlp.objective import Objective
@@ -44,7 +44,7 @@ class Posterior:
         log_likelihood = -np.sum(precision * expansion.errors)
         if net.likelihood == GAUSSIAN:
             log_likelihood += expansion.total_weight / 2 * np.sum(np.log(precision / (2 * np.pi)))
-        log_evidence = float(log_likelihood - errors.penalty(w, decay) - log_ratio / 2)
+        log_evidence = float(log_likelihood - loss.penalty(w, decay) - log_ratio / 2)
         return cls(net, w, decay, precision, log_evidence, covariance, *determined)
 
     def read_only(self) -> Posterior:
@@ -59,7 +59,7 @@ class Posterior:
         return float(self.determined.sum())
 
     @keeps_index
-    def predict(self, X: Any) -> tuple[Any, Any]:
+    def predict(self, X: Table) -> tuple[np.ndarray, np.ndarray]:
         """The mean a(w, x) and variance J A⁻¹ J' of the output units' activations, each (N, K).
 
         For the gaussian likelihood a is the prediction; add 1 / β to include the noise.
@@ -68,13 +68,13 @@ class Posterior:
         both = map_rows(Posterior._moments, [self], [as_inputs(X, self.net.n_inputs)], block_rows)
         return both[:, 0], both[:, 1]
 
-    def _moments(self, X: Any) -> Any:
+    def _moments(self, X: Array) -> Array:
         require_finite(X, "X")
         variance = variances(self.covariance.of_logits(self.net, self.weights, X))
         return np.stack([self.net.logits(self.weights, X), variance], axis=1)
 
 
-def variances(covariances: Any) -> Any:
+def variances(covariances: Array) -> Array:
     """The diagonal of each row's matrix, which rounding may have pushed below zero."""
     return np.maximum(np.diagonal(covariances, axis1=1, axis2=2), 0.0)
 
@@ -88,14 +88,14 @@ def coefficients_of(objective: Objective) -> tuple[np.ndarray, np.ndarray]:
     return np.full(net.n_weights, objective.weight_decay), precision
 
 
-def starting_weights(objective: Objective, w: Any) -> np.ndarray:
+def starting_weights(objective: Objective, w: ArrayLike) -> np.ndarray:
     """A checked copy of w."""
     w = as_vector(w, "w", objective.net.n_weights).copy()
     require_finite(w, "w")
     return w
 
 
-def laplace(objective: Objective, w: Any, structure: str = "auto") -> Posterior:
+def laplace(objective: Objective, w: ArrayLike, structure: str = "auto") -> Posterior:
     """The Gaussian approximation of exp(-E) about its minimum w.
 
     The objective's weight decay is the prior precision, and must be positive. `structure` is

@@ -2,11 +2,11 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 import autograd_core as ag
+from mlp.data.types import ArrayLike
 from mlp.evidence.expansion import Expansion, normalised, resolve_structure
 from mlp.evidence.posterior import Posterior, coefficients_of, starting_weights
 from mlp.model.likelihoods import GAUSSIAN
@@ -22,7 +22,7 @@ LARGEST_CHANGE = 10.0
 LARGEST_DECAY_GROWTH, LARGEST_PRECISION_GROWTH = 1e8, 1e9
 
 
-def weight_groups(net: Network, groups: Any) -> np.ndarray:
+def weight_groups(net: Network, groups: str | ArrayLike) -> np.ndarray:
     """A number from 0 for each weight; weights with the same number share a prior precision.
 
     >>> weight_groups(Network([2, 2, 1]), "layers"), weight_groups(Network([2, 2, 1]), "inputs")
@@ -50,14 +50,16 @@ def weight_groups(net: Network, groups: Any) -> np.ndarray:
     return weight_groups(net, np.concatenate(labels))
 
 
-def reestimate_decay(posterior: Posterior, groups: np.ndarray, hurdle: Any = 1.0) -> np.ndarray:
-    """α_g = hurdle γ_g / |w_g|² for each group g.
+def reestimate_decay(
+    posterior: Posterior, groups: np.ndarray, threshold: np.ndarray | float = 1.0
+) -> np.ndarray:
+    """α_g = threshold γ_g / |w_g|² for each group g.
 
-    A group settles at a finite α only if its squared signal-to-noise ratio exceeds the hurdle.
+    A group settles at a finite α only if its squared signal-to-noise ratio exceeds the threshold.
     """
     size = np.bincount(groups, posterior.weights**2)[groups]
     determined = np.bincount(groups, posterior.determined)[groups]
-    return _towards(posterior.weight_decay, hurdle * determined, size)
+    return _towards(posterior.weight_decay, threshold * determined, size)
 
 
 def reestimate_precision(posterior: Posterior, expansion: Expansion) -> np.ndarray:
@@ -74,14 +76,14 @@ def _towards(precision: np.ndarray, count: np.ndarray, squares: np.ndarray) -> n
     return precision * np.clip(change, 1 / LARGEST_CHANGE, LARGEST_CHANGE)
 
 
-def climb(
+def ascend(
     objective: Objective,
     w: np.ndarray,
     groups: np.ndarray,
     structure: str,
     warm_up: int,
-    hurdle: Any = 1.0,
-    held: Any = False,
+    threshold: np.ndarray | float = 1.0,
+    held: np.ndarray | bool = False,
 ) -> Iterator[Posterior]:
     """The posterior after `warm_up` steps from w, and after every two more, without end.
 
@@ -97,7 +99,7 @@ def climb(
         if step >= 0 and step % STEPS_PER_ESTIMATE == 0:
             posterior = Posterior.of(expansion, decay, precision)
             yield posterior
-            wanted = np.minimum(reestimate_decay(posterior, groups, hurdle), most_decay)
+            wanted = np.minimum(reestimate_decay(posterior, groups, threshold), most_decay)
             decay = np.where(held, decay, wanted)
             precision = np.minimum(reestimate_precision(posterior, expansion), most_precision)
             error = normalised(objective, decay, precision)
@@ -108,8 +110,8 @@ def climb(
 
 def maximize_evidence(
     objective: Objective,
-    w0: Any,
-    groups: Any = "layers",
+    w0: ArrayLike,
+    groups: str | ArrayLike = "layers",
     max_iter: int = 200,
     tol: float = 1e-6,
     structure: str = "auto",
@@ -139,7 +141,7 @@ def maximize_evidence(
     objective = objective.replace(weight_decay=np.exp(log_decay)[groups])
     structure = resolve_structure(objective, structure, groups)
     warm_up = min(10, max_iter)
-    posteriors = climb(objective, w, groups, structure, warm_up)
+    posteriors = ascend(objective, w, groups, structure, warm_up)
     with ag.one_blas_thread(only_scipy=True), progress_bar(max_iter, "evidence") as bar:
         best = next(posteriors)
         history = [best.log_evidence]

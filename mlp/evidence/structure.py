@@ -4,11 +4,12 @@ G is the Gauss-Newton matrix of the data's error, and α the weight decay.
 """
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
 import autograd_core as ag
+from mlp.data.types import Array
 from mlp.model.network import Network
 from mlp.objective import Objective
 from mlp.optimizers.marquardt import Solver
@@ -22,7 +23,7 @@ class Covariance(Protocol):
     def times(self, net: Network, v: np.ndarray) -> np.ndarray:
         """A⁻¹ v."""
 
-    def of_logits(self, net: Network, w: np.ndarray, X: Any) -> Any:
+    def of_logits(self, net: Network, w: np.ndarray, X: Array) -> Array:
         """J_n A⁻¹ J_n', of shape (N, K, K), where J_n = ∂a_n/∂w. Differentiable in X."""
 
     def floats_per_row(self, net: Network) -> int:
@@ -47,15 +48,15 @@ class Curvature(Protocol):
 
 
 @ag.jit
-def layer_factors(net: Network, w: Any, X: Any) -> tuple[list[Any], list[Any]]:
+def layer_factors(net: Network, w: Array, X: Array) -> tuple[list[Array], list[Array]]:
     """For each layer, its inputs u with the constant 1, and the slopes ∂a/∂b of the output units.
 
     Their shapes are (N, fan_in + 1) and (N, K, fan_out). Their outer product is the Jacobian.
     """
     weights, biases = map(list, zip(*net.unpack(w), strict=True))
 
-    def of_row(x: Any) -> tuple[list[Any], list[Any]]:
-        def forward(biases: list[Any]) -> tuple[list[Any], Any]:
+    def of_row(x: Array) -> tuple[list[np.ndarray], list[Array]]:
+        def forward(biases: list[Array]) -> tuple[list[Array], Array]:
             return net.forward(list(zip(weights, biases, strict=True)), x)
 
         inputs = [np.concatenate([u, np.ones(1)]) for u in forward(biases)[0]]
@@ -102,6 +103,6 @@ def inverse_root(matrix: np.ndarray) -> np.ndarray:
     return dtrtri(factor, lower=True, overwrite_c=True)[0].T
 
 
-def gram(factors: Any) -> Any:
+def gram(factors: Array) -> Array:
     """F_n F_n' for each row's (K, anything) matrix F_n."""
     return factors @ np.swapaxes(factors, 1, 2)

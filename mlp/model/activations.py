@@ -1,30 +1,34 @@
 """Hidden-unit activation functions."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import scipy
 
 from mlp.data.rows import keeps_rows_apart
+from mlp.data.types import Array
+
+# A function of a matrix of activations. Its author may annotate it for arrays alone.
+Transfer: TypeAlias = Callable[[Any], Any]
 
 
-def logistic(a: Any) -> Any:
+def logistic(a: Array) -> Array:
     """σ(a) = 1 / (1 + exp(-a))."""
     return scipy.special.expit(a)
 
 
-def relu(a: Any) -> Any:
+def relu(a: Array) -> Array:
     """max(a, 0)."""
     return np.maximum(a, 0.0)
 
 
-def softplus(a: Any) -> Any:
+def softplus(a: Array) -> Array:
     """log(1 + exp(a)), without overflow."""
     return np.logaddexp(a, 0.0)
 
 
-def identity(a: Any) -> Any:
+def identity(a: Array) -> Array:
     """a itself."""
     return a
 
@@ -32,7 +36,7 @@ def identity(a: Any) -> Any:
 class Activation(NamedTuple):
     """A function h of a layer's activations, and what is known about it."""
 
-    function: Callable[[Any], Any]
+    function: Transfer
     # Each unit sees only its own activation. A user's function may mix units, as softmax does.
     elementwise: bool = False
     # The constant c for which h(-a) = c - h(a), if there is one.
@@ -50,7 +54,7 @@ ACTIVATIONS = {
 }
 
 
-def as_activation(activation: str | Callable[[Any], Any], widths: tuple[int, ...]) -> Activation:
+def as_activation(activation: str | Transfer, widths: tuple[int, ...]) -> Activation:
     """The activation that a name or a function stands for, in hidden layers of these widths."""
     if isinstance(activation, str) and activation in ACTIVATIONS:
         return ACTIVATIONS[activation]
@@ -65,7 +69,7 @@ def as_activation(activation: str | Callable[[Any], Any], widths: tuple[int, ...
     return Activation(activation)
 
 
-def _check_acts_on_rows(function: Callable[[Any], Any], width: int) -> None:
+def _check_acts_on_rows(function: Transfer, width: int) -> None:
     a = np.random.default_rng(0).normal(size=(3, width))
     with np.errstate(all="ignore"):
         shape = np.shape(function(a.copy()))

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 import autograd_core as ag
-from mlp.model.activations import identity, logistic, softplus
+from mlp.data.types import Array
+from mlp.model.activations import Transfer, identity, logistic, softplus
+
+Error: TypeAlias = Callable[[Any, Any], Any]
 
 # exp(300) is about 1e130: no count comes near it, and its square is still finite.
 LARGEST_LOG_RATE = 300.0
@@ -25,40 +28,40 @@ class Likelihood:
     array([[0.]])
     """
 
-    error: Callable[[Any, Any], Any]
-    output: Callable[[Any], Any] = identity
+    error: Error
+    output: Transfer = identity
     name: str = "custom"
 
 
-def squared_error(a: Any, t: Any) -> Any:
+def squared_error(a: Array, t: Array) -> Array:
     """(a - t)² / 2."""
     return 0.5 * (a - t) ** 2
 
 
-def binary_cross_entropy(a: Any, t: Any) -> Any:
+def binary_cross_entropy(a: Array, t: Array) -> Array:
     """-t log σ(a) - (1 - t) log(1 - σ(a)), as two terms that cannot cancel."""
     return t * softplus(-a) + (1 - t) * softplus(a)
 
 
-def class_probabilities(a: Any) -> Any:
+def class_probabilities(a: Array) -> Array:
     """exp(a_k) / Σ_j exp(a_j)."""
     return ag.softmax(a, axis=-1)
 
 
-def cross_entropy(a: Any, t: Any) -> Any:
+def cross_entropy(a: Array, t: Array) -> Array:
     """-t_k log softmax(a)_k, where t holds 1-of-K rows or one column of class numbers."""
     if t.shape != a.shape:
         t = t == np.arange(a.shape[-1], dtype=float)
     return -ag.log_softmax(a, axis=-1) * t
 
 
-def poisson_rate(a: Any) -> Any:
+def poisson_rate(a: Array) -> Array:
     """exp(a), continued past `LARGEST_LOG_RATE` by its Taylor parabola so that it stays finite."""
     excess = np.maximum(a - LARGEST_LOG_RATE, 0.0)
     return np.exp(np.minimum(a, LARGEST_LOG_RATE)) * (1 + excess + 0.5 * excess**2)
 
 
-def poisson_error(a: Any, t: Any) -> Any:
+def poisson_error(a: Array, t: Array) -> Array:
     """exp(a) - t a."""
     return poisson_rate(a) - t * a
 
@@ -70,7 +73,7 @@ POISSON = Likelihood(poisson_error, poisson_rate, "poisson")
 LIKELIHOODS = {each.name: each for each in (GAUSSIAN, BERNOULLI, CATEGORICAL, POISSON)}
 
 
-def as_likelihood(likelihood: str | Likelihood | Callable[[Any, Any], Any]) -> Likelihood:
+def as_likelihood(likelihood: str | Likelihood | Error) -> Likelihood:
     """The likelihood that a name or an error function stands for."""
     if isinstance(likelihood, Likelihood):
         return likelihood

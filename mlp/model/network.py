@@ -1,24 +1,23 @@
 """Feed-forward networks as functions of one flat weight vector."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 import autograd_core as ag
-from mlp.curvature import matrices as curvature
 from mlp.data.memory import require_memory
 from mlp.data.missing import require_unmasked
 from mlp.data.rows import block_rows_for, is_lazy, keeps_index, map_rows
+from mlp.data.types import Array, ArrayLike, Table
 from mlp.data.validation import as_floats, as_inputs, as_vector, read_only, require_finite
 from mlp.model import symmetry
-from mlp.model.activations import Activation, as_activation, identity
-from mlp.model.likelihoods import CATEGORICAL, Likelihood, as_likelihood
+from mlp.model.activations import Activation, Transfer, as_activation, identity
+from mlp.model.likelihoods import CATEGORICAL, Error, Likelihood, as_likelihood
 
 # Equal networks are one object, so that they share compiled code: `jit` knows objects by identity.
-_LIVING: WeakValueDictionary[tuple[Any, ...], "Network"] = WeakValueDictionary()
+_INSTANCES: WeakValueDictionary[tuple[object, ...], "Network"] = WeakValueDictionary()
 
 
 class Network:
@@ -41,7 +40,7 @@ class Network:
     """
 
     sizes: tuple[int, ...]
-    activation: str | Callable[[Any], Any]
+    activation: str | Transfer
     likelihood: Likelihood
     skip: bool
     masks: tuple[np.ndarray | None, ...] | None
@@ -55,10 +54,10 @@ class Network:
     def __new__(
         cls,
         sizes: Sequence[int],
-        activation: str | Callable[[Any], Any] = "tanh",
-        likelihood: str | Likelihood | Callable[[Any, Any], Any] = "gaussian",
+        activation: str | Transfer = "tanh",
+        likelihood: str | Likelihood | Error = "gaussian",
         skip: bool = False,
-        masks: Sequence[Any] | None = None,
+        masks: Sequence[ArrayLike | None] | None = None,
     ) -> "Network":
         sizes = _as_sizes(sizes)
         likelihood = as_likelihood(likelihood)
@@ -88,15 +87,15 @@ class Network:
             shapes=shapes,
             units=as_activation(activation, sizes[1:-1]),
         )
-        return _LIVING.setdefault(self._description(), self)
+        return _INSTANCES.setdefault(self._description(), self)
 
     @keeps_index
-    def __call__(self, w: Any, X: Any) -> Any:
+    def __call__(self, w: ArrayLike, X: Table) -> np.ndarray:
         """The outputs y, of shape (N, K), after the likelihood's output activation."""
         return self._map(Network.outputs, w, X, sum(self.sizes))
 
     @keeps_index
-    def hidden(self, w: Any, X: Any) -> list[Any]:
+    def hidden(self, w: ArrayLike, X: Table) -> list[np.ndarray]:
         """The outputs z of each hidden layer, each of shape (N, M)."""
         return [
             self._map(_hidden_layer, w, X, sum(self.sizes), layer)
@@ -104,18 +103,23 @@ class Network:
         ]
 
     @keeps_index
-    def jacobian(self, w: Any, X: Any, logits: bool = False) -> Any:
+    def jacobian(self, w: ArrayLike, X: Table, logits: bool = False) -> np.ndarray:
         """∂y_nk/∂w_i, of shape (N, K, P); with `logits`, that of the output activations a."""
+        X = as_inputs(X, self.n_inputs)
         if not is_lazy(X):
             require_memory(len(X) * self.n_outputs * self.n_weights, "the Jacobian", "fewer rows")
-        function = curvature.logit_jacobian if logits else curvature.output_jacobian
+        function = logit_jacobian if logits else output_jacobian
         return self._map(function, w, X, self.n_outputs * self.n_dense)
 
-    def _map(self, function: Any, w: Any, X: Any, floats_per_row: int, *args: Any) -> Any:
+    def _map(
+        self, function: ag.typing.Function, w: ArrayLike, X: Table, floats_per_row: int, *args: int
+    ) -> np.ndarray:
         w, X = as_vector(w, "w", self.n_weights), as_inputs(X, self.n_inputs)
         return map_rows(_on_finite, (function, self, w, args), [X], block_rows_for(floats_per_row))
 
-    def forward(self, layers: Sequence[tuple[Any, Any]], X: Any) -> tuple[list[Any], Any]:
+    def forward(
+        self, layers: Sequence[tuple[Array, Array]], X: Array
+    ) -> tuple[list[Array], np.ndarray]:
         """Every layer's inputs, and the output units' activations a, from unpacked weights."""
         X = z = ag.name(X, "X")
         inputs = []
@@ -128,12 +132,12 @@ class Network:
                 z = ag.name(_on_rows(self.units, a), f"z{layer}")
         return inputs, a
 
-    def logits(self, w: Any, X: Any) -> Any:
+    def logits(self, w: ArrayLike, X: Array) -> np.ndarray:
         """The output units' activations a, for rows (N, D) or one row (D,). NaN is passed on."""
         require_unmasked(X, "X")
         return self.forward(self.unpack(w), X)[1]
 
-    def outputs(self, w: Any, X: Any) -> Any:
+    def outputs(self, w: Array, X: Array) -> Array:
         """`net(w, X)` for rows of shape (N, D) that are known to be valid."""
         return ag.name(self.likelihood.output(self.logits(w, X)), "y")
 
@@ -148,7 +152,7 @@ class Network:
             scales.append(np.broadcast_to(scale, present.shape)[present])
         return rng.normal(size=self.n_weights) * np.concatenate(scales)
 
-    def unpack(self, w: Any) -> list[tuple[Any, Any]]:
+    def unpack(self, w: ArrayLike) -> list[tuple[np.ndarray, np.ndarray]]:
         """Each layer's (W, b), with W of shape (fan_in, fan_out) and zero where masked.
 
         >>> Network([2, 1]).unpack([1, 2, 3])
@@ -168,7 +172,7 @@ class Network:
             layers.append((ag.name(W, f"W{layer}"), ag.name(w[stop:start], f"b{layer}")))
         return layers
 
-    def pack(self, layers: Sequence[tuple[Any, Any]]) -> Any:
+    def pack(self, layers: Sequence[tuple[ArrayLike, ArrayLike]]) -> np.ndarray:
         """The weight vector for each layer's (W, b). Entries where a mask is False are left out."""
         if len(layers) != len(self.shapes):
             raise ValueError(
@@ -185,7 +189,7 @@ class Network:
             parts += [W.ravel() if mask is None else W[mask], b]
         return np.concatenate(parts)
 
-    def symmetries(self, w: Any) -> Iterator[np.ndarray]:
+    def symmetries(self, w: ArrayLike) -> Iterator[np.ndarray]:
         """The weight vectors that give the same function as w, lazily, starting with w.
 
         A layer of M units contributes its M! orders, times 2^M sign flips if h(-a) = c - h(a).
@@ -194,16 +198,16 @@ class Network:
         >>> len(list(net.symmetries(net.init(seed=0))))
         48
         """
-        return symmetry.symmetries(self, w)
+        return symmetry.symmetries(self.units, self.positions, as_vector(w, "w", self.n_weights))
 
-    def canonical(self, w: Any) -> np.ndarray:
+    def canonical(self, w: ArrayLike) -> np.ndarray:
         """The one member of `symmetries(w)` that stands for them all.
 
         >>> net = Network([1, 2, 1])
         >>> len({tuple(net.canonical(w)) for w in net.symmetries(net.init(seed=0))})
         1
         """
-        return symmetry.canonical(self, w)
+        return symmetry.canonical(self.units, self.positions, as_vector(w, "w", self.n_weights))
 
     @cached_property
     def positions(self) -> tuple[np.ndarray, ...]:
@@ -223,17 +227,17 @@ class Network:
     def _shapes_and_masks(self) -> Iterator[tuple[tuple[int, int], np.ndarray | None]]:
         return zip(self.shapes, self.masks or [None] * len(self.shapes), strict=True)
 
-    def _description(self) -> tuple[Any, ...]:
+    def _description(self) -> tuple[object, ...]:
         # Functions count by identity: two that compare equal today may be changed apart.
         functions = self.units.function, self.likelihood.error, self.likelihood.output
         names = isinstance(self.activation, str), self.likelihood.name
         masks = (None if mask is None else mask.tobytes() for mask in self.masks or ())
         return type(self), self.sizes, self.skip, *map(id, functions), *names, *masks
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"a Network is immutable; build a new one to change {name!r}")
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.sizes, self.activation, self.likelihood, self.skip, self.masks)
 
     def __repr__(self) -> str:
@@ -245,21 +249,35 @@ class Network:
         )
 
 
-def _on_rows(units: Activation, a: Any) -> Any:
+@ag.jit
+def logit_jacobian(net: Network, w: Array, X: Array) -> Array:
+    """∂a_nk/∂w_i, of shape (N, K, P)."""
+    return ag.vmap(lambda x: ag.jacobian(net.logits)(w, x))(X)
+
+
+@ag.jit
+def output_jacobian(net: Network, w: Array, X: Array) -> Array:
+    """∂y_nk/∂w_i, of shape (N, K, P)."""
+    return ag.vmap(lambda x: ag.jacobian(lambda w: net.outputs(w, x[None])[0])(w))(X)
+
+
+def _on_rows(units: Activation, a: Array) -> Array:
     """A user's activation always gets a matrix, even when the network is given a single row."""
     return units.function(a) if units.elementwise or a.ndim > 1 else units.function(a[None])[0]
 
 
-def _on_finite(function: Any, net: Network, w: Any, args: tuple[Any, ...], X: Any) -> Any:
+def _on_finite(
+    function: ag.typing.Function, net: Network, w: Array, args: tuple[object, ...], X: Array
+) -> Array:
     require_finite(X, "X")
     return function(net, w, X, *args)
 
 
-def _hidden_layer(net: Network, w: Any, X: Any, layer: int) -> Any:
+def _hidden_layer(net: Network, w: Array, X: Array, layer: int) -> Array:
     return net.forward(net.unpack(w), X)[0][layer][:, : net.sizes[layer]]
 
 
-def _as_sizes(sizes: Any) -> tuple[int, ...]:
+def _as_sizes(sizes: Sequence[int]) -> tuple[int, ...]:
     counts = list(sizes) if np.iterable(sizes) else []
     if len(counts) < 2 or not all(isinstance(n, int | np.integer) and n > 0 for n in counts):
         raise ValueError(
@@ -269,7 +287,9 @@ def _as_sizes(sizes: Any) -> tuple[int, ...]:
     return tuple(map(int, counts))
 
 
-def _as_masks(masks: Any, shapes: Sequence[tuple[int, int]]) -> tuple[Any, ...] | None:
+def _as_masks(
+    masks: Sequence[ArrayLike | None] | None, shapes: Sequence[tuple[int, int]]
+) -> tuple[np.ndarray | None, ...] | None:
     if masks is None:
         return None
     if len(masks) != len(shapes):

@@ -8,28 +8,30 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TypeAlias
 
 import numpy as np
 
-from mlp.data.validation import as_vector, require_finite
+from mlp.data.validation import require_finite
+from mlp.model.activations import Activation
 
-if TYPE_CHECKING:
-    from mlp.model.network import Network
+# For each layer, W with b as its last row; or, in that shape, their indices into the weight vector.
+Layers: TypeAlias = Sequence[np.ndarray]
 
 
-def symmetries(net: Network, w: Any) -> Iterator[np.ndarray]:
+def symmetries(activation: Activation, positions: Layers, w: np.ndarray) -> Iterator[np.ndarray]:
     """Every weight vector equivalent to w, lazily."""
-    matrices = _matrices(net, w)
-    reflections = [_reflection(net, width) for width in net.sizes[1:-1]]
+    matrices = _matrices(positions, w)
+    widths = [position.shape[1] for position in positions[:-1]]
+    reflections = [_reflection(activation, width) for width in widths]
 
     def vary(matrices: list[np.ndarray], layer: int) -> Iterator[np.ndarray]:
         if layer == len(reflections):
-            yield _vector(net, matrices)
+            yield _vector(positions, matrices)
             return
-        width, reflection = net.sizes[layer + 1], reflections[layer]
+        width, reflection = widths[layer], reflections[layer]
         choices = [False] if reflection is None else [False, True]
-        for order in _orders(_interchangeable(net, layer), np.arange(width)):
+        for order in _orders(_interchangeable(positions, layer), np.arange(width)):
             reordered = _reorder(matrices, layer, order)
             for flips in itertools.product(choices, repeat=width):
                 yield from vary(_flip(reordered, layer, np.array(flips), reflection), layer + 1)
@@ -37,11 +39,11 @@ def symmetries(net: Network, w: Any) -> Iterator[np.ndarray]:
     return vary(matrices, 0)
 
 
-def canonical(net: Network, w: Any) -> np.ndarray:
+def canonical(activation: Activation, positions: Layers, w: np.ndarray) -> np.ndarray:
     """From the first layer on, give each unit a positive signature and sort the units by it."""
-    matrices = _matrices(net, w)
-    for layer, width in enumerate(net.sizes[1:-1]):
-        reflection = _reflection(net, width)
+    matrices = _matrices(positions, w)
+    for layer, width in enumerate(position.shape[1] for position in positions[:-1]):
+        reflection = _reflection(activation, width)
         if reflection is not None:
             incoming, outgoing = _signatures(matrices, layer)
             flips = np.where(incoming == 0, outgoing, incoming) < 0
@@ -50,13 +52,13 @@ def canonical(net: Network, w: Any) -> np.ndarray:
         # Unlike the outgoing signature, this does not depend on the form of the next layer.
         strength = np.max(np.abs(matrices[layer + 1][:width]), axis=1)
         order = np.arange(width)
-        for units in _interchangeable(net, layer):
+        for units in _interchangeable(positions, layer):
             order[units] = units[np.lexsort([outgoing[units], strength[units], incoming[units]])]
         matrices = _reorder(matrices, layer, order)
-    return _vector(net, matrices)
+    return _vector(positions, matrices)
 
 
-def _signatures(matrices: Sequence[np.ndarray], layer: int) -> list[np.ndarray]:
+def _signatures(matrices: Layers, layer: int) -> list[np.ndarray]:
     """Each unit's incoming and outgoing weights, projected on a fixed, irrational direction.
 
     Any single weight would do in exact arithmetic, but may be zero or tied up to rounding, and
@@ -70,14 +72,14 @@ def _signatures(matrices: Sequence[np.ndarray], layer: int) -> list[np.ndarray]:
     ]
 
 
-def _reorder(matrices: Sequence[np.ndarray], layer: int, order: np.ndarray) -> list[np.ndarray]:
+def _reorder(matrices: Layers, layer: int, order: np.ndarray) -> list[np.ndarray]:
     incoming, outgoing = matrices[layer][:, order], matrices[layer + 1].copy()
     outgoing[: len(order)] = outgoing[order]
     return [*matrices[:layer], incoming, outgoing, *matrices[layer + 2 :]]
 
 
 def _flip(
-    matrices: Sequence[np.ndarray], layer: int, flips: np.ndarray, reflection: float | None
+    matrices: Layers, layer: int, flips: np.ndarray, reflection: float | None
 ) -> list[np.ndarray]:
     """As h(a) = c - h(-a), negate a unit's weights in and out, and move c into the next biases."""
     units = np.flatnonzero(flips)
@@ -89,10 +91,10 @@ def _flip(
     return [*matrices[:layer], incoming, outgoing, *matrices[layer + 2 :]]
 
 
-def _interchangeable(net: Network, layer: int) -> list[np.ndarray]:
+def _interchangeable(positions: Layers, layer: int) -> list[np.ndarray]:
     """The groups of a layer's units that the masks give the same connections."""
-    width = net.sizes[layer + 1]
-    connections = np.hstack([net.positions[layer].T, net.positions[layer + 1][:width]]) >= 0
+    width = positions[layer].shape[1]
+    connections = np.hstack([positions[layer].T, positions[layer + 1][:width]]) >= 0
     patterns, group = np.unique(connections, axis=0, return_inverse=True)
     return [np.flatnonzero(group == number) for number in range(len(patterns))]
 
@@ -109,15 +111,15 @@ def _orders(groups: Sequence[np.ndarray], order: np.ndarray) -> Iterator[np.ndar
         yield from _orders(groups[1:], permuted)
 
 
-def _reflection(net: Network, width: int) -> float | None:
+def _reflection(activation: Activation, width: int) -> float | None:
     """The c for which h(-a) = c - h(a), or None. A user's function is tried on many scales."""
-    if net.units.elementwise:
-        return net.units.reflection
+    if activation.elementwise:
+        return activation.reflection
     a = np.random.default_rng(0).normal(size=(200, width)) * np.logspace(-3, 3, 200)[:, None]
 
     def h(a: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
-            return net.units.function(a.copy())
+            return activation.function(a.copy())
 
     def agree(first: np.ndarray, second: np.ndarray) -> bool:
         return np.allclose(first, second, rtol=1e-11, atol=1e-13, equal_nan=True)
@@ -132,11 +134,10 @@ def _reflection(net: Network, width: int) -> float | None:
     return constant if reflects else None
 
 
-def _matrices(net: Network, w: Any) -> list[np.ndarray]:
-    w = as_vector(w, "w", net.n_weights)
+def _matrices(positions: Layers, w: np.ndarray) -> list[np.ndarray]:
     require_finite(w, "w")
-    return [np.vstack(layer) for layer in net.unpack(w)]
+    return [np.where(position >= 0, w[position], 0.0) for position in positions]
 
 
-def _vector(net: Network, matrices: Sequence[np.ndarray]) -> np.ndarray:
-    return net.pack([(matrix[:-1], matrix[-1]) for matrix in matrices])
+def _vector(positions: Layers, matrices: Layers) -> np.ndarray:
+    return np.concatenate([matrix[at >= 0] for matrix, at in zip(matrices, positions, strict=True)])

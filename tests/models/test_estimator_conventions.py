@@ -140,7 +140,18 @@ def test_failure_is_reported(data):
 
 
 @pytest.mark.parametrize(
-    "name, value", [("hidden_layer_sizes", (0,)), ("solver", "newton"), ("alpha", -1.0)]
+    "name, value",
+    [
+        ("hidden_layer_sizes", (0,)),
+        ("hidden_layer_sizes", "50"),
+        ("solver", "newton"),
+        ("alpha", -1.0),
+        ("alpha", np.nan),
+        ("max_iter", 2.5),
+        ("momentum", 1),
+        ("loss", None),
+        ("shuffle", "no"),
+    ],
 )
 def test_a_bad_parameter_is_named(data, name, value):
     with pytest.raises(ValueError, match=name):

@@ -12,7 +12,9 @@ from scipy import sparse
 
 import mlp
 from mlp.data import rows
-from mlp.estimators import scaling, search, tables
+from mlp.estimators import base, scaling
+from mlp.evidence import search
+from mlp.evidence.policy import SearchPolicy
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -184,10 +186,9 @@ def test_a_dask_frame_gives_the_same_model_and_lazy_predictions(table, model):
 
 @pytest.mark.parametrize("solver", ["auto", "adam"])
 def test_dask_arrays_in_mismatched_chunks(solver, monkeypatch):
-    for module in (tables, scaling):
+    for module in (base, scaling):
         monkeypatch.setattr(module, "ONE_CHUNK_ROWS", 0)
-    monkeypatch.setattr(search, "FEWEST_SEARCH_ROWS", 100)
-    monkeypatch.setattr(search, "MOST_SEARCH_ROWS", 100)
+    monkeypatch.setattr(search, "POLICY", SearchPolicy(fewest_rows=100, most_rows=100))
     rng = np.random.default_rng(0)
     X, weights = rng.normal(size=(300, 2)), rng.uniform(size=300)
     y = np.array(["in", "out"])[(np.hypot(*X.T) + rng.normal(0, 0.3, 300) > 1).astype(int)]

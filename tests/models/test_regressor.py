@@ -8,8 +8,8 @@ from sklearn.linear_model import RidgeCV
 import autograd_core as ag
 import mlp
 from benchmarks import uci
-from mlp.estimators import search
-from mlp.evidence import expansion
+from mlp.evidence import expansion, search
+from mlp.evidence.policy import SearchPolicy
 
 UNITS = np.array([1000.0, 0.01, 1.0])
 
@@ -126,8 +126,7 @@ def test_more_columns_than_rows():
 
 
 def test_many_rows_are_searched_on_a_sample_and_finished_on_all(monkeypatch):
-    monkeypatch.setattr(search, "FEWEST_SEARCH_ROWS", 100)
-    monkeypatch.setattr(search, "MOST_SEARCH_ROWS", 100)
+    monkeypatch.setattr(search, "POLICY", SearchPolicy(fewest_rows=100, most_rows=100))
     model = mlp.MLPRegressor((10,), random_state=0, n_starts=2).fit(*draw(3000, seed=0))
     X, _ = draw(300, seed=1)
     assert rmse(model.predict(X) - bowl(X)) < 0.3

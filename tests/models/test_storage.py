@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 
 import mlp
-from mlp.estimators import search
+from mlp.evidence import search
 
 FIXTURES = Path(__file__).parent / "fixtures"
 

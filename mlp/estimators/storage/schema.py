@@ -8,12 +8,13 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from mlp.estimators.classifier import MLPClassifier
-from mlp.estimators.committee import Assessment, Committee
 from mlp.estimators.descent import Progress
+from mlp.estimators.preprocessor import Preprocessor
 from mlp.estimators.regressor import MLPRegressor
 from mlp.estimators.scaling import Scaler
 from mlp.estimators.storage.archive import Entry
 from mlp.estimators.tables import Columns
+from mlp.evidence.committee import Assessment, Committee
 from mlp.evidence.dense import DenseCovariance
 from mlp.evidence.kernel import KernelCovariance
 from mlp.evidence.kronecker import KroneckerCovariance
@@ -29,18 +30,18 @@ Record = Mapping[str, object]
 
 def describe(model: Model) -> Record:
     """The header of a fitted model's file, with its arrays in their places."""
-    columns = model._columns
+    preprocessor, columns = model._preprocessor, model._preprocessor.columns
     fitted: dict[str, object] = {
         "n_features_in_": model.n_features_in_,
         "n_outputs_": model.n_outputs_,
         "_columns": {"Columns": {"names": columns.names, "levels": columns.levels}},
         "named_columns": columns.is_named,
-        "_scaler": _describe_scaler(model._scaler),
+        "_scaler": _describe_scaler(preprocessor.inputs),
         "_committee": _describe_committee(model._committee),
         "_progress": _describe_progress(model._progress),
     }
     if isinstance(model, MLPRegressor):
-        fitted["_target_scaler"] = _describe_scaler(model._target_scaler)
+        fitted["_target_scaler"] = _describe_scaler(preprocessor.targets)
         fitted["_output_names"] = model._output_names
     else:
         fitted |= {"classes_": model.classes_, "_is_multilabel": model._is_multilabel}
@@ -70,13 +71,11 @@ def rebuild(header: Entry) -> Model:
     model.n_features_in_ = width = fitted["n_features_in_"].of(int)
     model.n_outputs_ = fitted["n_outputs_"].of(int)
     fitted["n_outputs_"].require(model.n_outputs_ == net.n_outputs, "be the network's")
-    model._columns = _columns(fitted, width, net)
-    model._scaler = _scaler(fitted["_scaler"]["Scaler"], net.n_inputs)
     model._progress = _progress(fitted["_progress"]["Progress"], net)
     if "feature_names_in_" in fitted:
         model.feature_names_in_ = fitted["feature_names_in_"].array(width)
     if isinstance(model, MLPRegressor):
-        model._target_scaler = _scaler(fitted["_target_scaler"]["Scaler"], net.n_outputs)
+        targets = _scaler(fitted["_target_scaler"]["Scaler"], net.n_outputs)
         names = fitted["_output_names"]
         is_flat = names.value is None and net.n_outputs == 1
         model._output_names = None if is_flat else names.of(list)
@@ -84,9 +83,12 @@ def rebuild(header: Entry) -> Model:
         likelihoods = ["gaussian", "poisson"]
     else:
         model._is_multilabel = fitted["_is_multilabel"].of(bool)
+        targets = Scaler.identity(net.n_outputs if model._is_multilabel else 1)
         model.classes_ = fitted["classes_"].array(max(net.n_outputs, 2))
         likelihoods = ["bernoulli" if model._is_multilabel or net.n_outputs == 1 else "categorical"]
     fitted.require(net.likelihood.name in likelihoods, f"have a likelihood among {likelihoods}")
+    inputs = _scaler(fitted["_scaler"]["Scaler"], net.n_inputs)
+    model._preprocessor = Preprocessor(_columns(fitted, width, net), inputs, targets)
     return model
 
 

@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 import autograd_core as ag
-from mlp.data.rows import block_rows_for, sum_rows
-from mlp.estimators.sampling import KeptRows
+from mlp.data.local import Block
+from mlp.data.rows import Rows, block_rows_for, sum_rows
+from mlp.data.types import Array
 from mlp.evidence.expansion import Expansion, normalised, resolve_structure
 from mlp.evidence.posterior import Posterior, variances
 from mlp.evidence.procedure import reestimate_decay, reestimate_precision, weight_groups
-from mlp.model import loss as errors
+from mlp.model import loss
 from mlp.model.likelihoods import BERNOULLI, CATEGORICAL, GAUSSIAN
 from mlp.model.network import Network
 from mlp.objective import Objective
 
 # Relevance and confidence are averages, for which this many rows are plenty.
 SUMMARY_ROWS = 2000
+# For weights that stay fixed, the decay and the noise settle within this many re-estimates.
+REESTIMATES = 6
 
 
 @dataclass(frozen=True)
@@ -53,10 +56,10 @@ class Committee:
             self.source = self.source()
         return self.source
 
-    def logits(self, X: Any) -> Any:
+    def logits(self, X: Array) -> Array:
         return pooled_logits(self.net, self.weights, self.shares, X)
 
-    def covariance(self, X: Any) -> Any:
+    def covariance(self, X: Array) -> Array:
         """The covariance of a classifier's logits, (N, K, K).
 
         It only tempers probabilities, so the best member's stands for all, at a part of the cost.
@@ -65,15 +68,15 @@ class Committee:
         whole = best.covariance.of_logits(self.net, best.weights, X)
         return whole - _covariance_along(self.net, best.weights, directions, X)
 
-    def variance(self, X: Any) -> Any:
+    def variance(self, X: Array) -> Array:
         """The members' typical posterior variance of the logits, plus their disagreement.
 
         The mean is geometric: in a gap between the data, the linearised variance of one wiggly
         member can be a thousand times the others'.
         """
         mean = self.logits(X)
-        typical: Any = 1.0
-        disagreement: Any = 0.0
+        typical: Array = np.ones(())
+        disagreement: Array = np.zeros(())
         for share, posterior in zip(self.shares, self.assessment.posteriors, strict=True):
             own = posterior.covariance.of_logits(self.net, posterior.weights, X)
             typical = typical * variances(own) ** share
@@ -90,18 +93,19 @@ class Committee:
 
 
 @ag.jit
-def _logits(net: Network, w: Any, X: Any) -> Any:
+def _logits(net: Network, w: Array, X: Array) -> Array:
     return net.logits(w, X)
 
 
-def pooled_logits(net: Network, weights: np.ndarray, shares: np.ndarray, X: Any) -> Any:
+def pooled_logits(net: Network, weights: np.ndarray, shares: np.ndarray, X: Array) -> Array:
     # A call for each member, so that committees of every size share one compiled function.
-    return sum(share * _logits(net, w, X) for share, w in zip(shares, weights, strict=True))
+    first, *others = (share * _logits(net, w, X) for share, w in zip(shares, weights, strict=True))
+    return sum(others, first)
 
 
 @ag.jit
-def _covariance_along(net: Network, w: Any, directions: Any, X: Any) -> Any:
-    def change(direction: Any) -> Any:
+def _covariance_along(net: Network, w: Array, directions: Array, X: Array) -> Array:
+    def change(direction: Array) -> Array:
         return ag.jvp(lambda w: net.logits(w, X), (w,), (direction,))[1]
 
     changes = ag.vmap(change, out_axes=2)(directions)
@@ -109,8 +113,8 @@ def _covariance_along(net: Network, w: Any, directions: Any, X: Any) -> Any:
 
 
 @ag.jit
-def _confidence_slopes(net: Network, w: Any, X: Any, sample_weight: Any) -> Any:
-    def confidence(w: Any) -> Any:
+def _confidence_slopes(net: Network, w: Array, X: Array, sample_weight: Array | None) -> Array:
+    def confidence(w: Array) -> Array:
         a = net.logits(w, X)
         if net.likelihood == CATEGORICAL:
             a = a - np.mean(a, axis=1, keepdims=True)
@@ -119,7 +123,7 @@ def _confidence_slopes(net: Network, w: Any, X: Any, sample_weight: Any) -> Any:
     return ag.jacobian(confidence)(w)
 
 
-def confidence_directions(posterior: Posterior, rows: Sequence[Any]) -> np.ndarray:
+def confidence_directions(posterior: Posterior, rows: Block) -> np.ndarray:
     """The part D'D of A⁻¹ that only makes a classifier's logits larger or smaller overall.
 
     Where classes are separable, the true posterior lets the logits grow but not shrink. Its
@@ -137,23 +141,27 @@ def confidence_directions(posterior: Posterior, rows: Sequence[Any]) -> np.ndarr
     return (vectors / np.sqrt(values)).T @ moves
 
 
-def _sum_over_rows(terms: Any, sample_weight: Any) -> Any:
+def _sum_over_rows(terms: Array, sample_weight: Array | None) -> Array:
     return np.sum(terms, axis=0) if sample_weight is None else sample_weight @ terms
 
 
-def input_slopes(function: Callable[[Any], Any], X: Any) -> Any:
+def input_slopes(function: Callable[[Array], Array], X: Array) -> Array:
     """∂function(X)_nk/∂X_nd, of shape (N, K, D), for a function that treats each row alone."""
     return np.swapaxes(ag.jacobian(lambda X: np.sum(function(X), axis=0))(X), 0, 1)
 
 
-def _squared_slopes(net: Network, weights: Any, shares: Any, X: Any, sample_weight: Any) -> Any:
+def _squared_slopes(
+    net: Network, weights: np.ndarray, shares: np.ndarray, X: Array, sample_weight: Array | None
+) -> Array:
     slopes = input_slopes(lambda X: pooled_logits(net, weights, shares, X), X)
     return _sum_over_rows(np.sum(slopes**2, axis=1), sample_weight)
 
 
-def _pooled_errors(net: Network, weights: Any, shares: Any, X: Any, *targets: Any) -> Any:
+def _pooled_errors(
+    net: Network, weights: np.ndarray, shares: np.ndarray, X: Array, *targets: Any
+) -> Array:
     a = pooled_logits(net, weights, shares, X)
-    return np.sum(errors.error_terms(net, a, None, *targets), axis=0)
+    return np.sum(loss.error_terms(net, a, None, *targets), axis=0)
 
 
 def assess(objective: Objective, posteriors: list[Posterior], shares: np.ndarray) -> Assessment:
@@ -165,18 +173,17 @@ def assess(objective: Objective, posteriors: list[Posterior], shares: np.ndarray
         error = sum_rows(_pooled_errors, committee, objective.data, block_rows_for(sum(net.sizes)))
         determined = shares @ [each.determined_by_output for each in posteriors]
         noise_variance = 2 * error / np.maximum(objective.total_weight - determined, 1e-6)
-    stride = -(-objective.n_rows // SUMMARY_ROWS)
-    rows = [None if x is None else x[::stride] for x in (objective.X, objective.sample_weight)]
+    X, _, weights = objective.data.take(slice(None, None, -(-objective.n_rows // SUMMARY_ROWS)))
+    rows = X, weights
     block_rows = block_rows_for(net.n_outputs * sum(net.sizes))
-    sensitivity = sum_rows(_squared_slopes, committee, rows, block_rows)
+    sensitivity = np.asarray(sum_rows(_squared_slopes, committee, rows, block_rows))
     confidence = confidence_directions(posteriors[0], rows)
     return Assessment(posteriors, objective.total_weight, noise_variance, sensitivity, confidence)
 
 
-def assess_afterwards(net: Network, w: np.ndarray, kept: KeptRows) -> Assessment:
+def assess_afterwards(net: Network, w: np.ndarray, rows: Rows) -> Assessment:
     """For weights trained without the evidence: the prior and noise that suit them best."""
-    X, t, counts = kept.rows()
-    objective = Objective(net, X, t, sample_weight=counts)
+    objective = Objective(net, rows.X, rows.t, sample_weight=rows.sample_weight)
     groups = weight_groups(net, "layers")
     decay = np.bincount(groups)[groups] / (np.bincount(groups, w**2)[groups] + 1e-12)
     precision = np.ones(net.n_outputs)
@@ -185,7 +192,7 @@ def assess_afterwards(net: Network, w: np.ndarray, kept: KeptRows) -> Assessment
     structure = resolve_structure(objective, "auto", groups)
     expansion = Expansion.of(normalised(objective, decay, precision), w, structure)
     posterior = Posterior.of(expansion, decay, precision)
-    for _ in range(6):
+    for _ in range(REESTIMATES):
         decay = reestimate_decay(posterior, groups)
         posterior = Posterior.of(expansion, decay, reestimate_precision(posterior, expansion))
     return assess(objective, [posterior], np.ones(1))
