@@ -101,7 +101,8 @@ class StageEmitter:
                     self._task(code, inner)
 
             every = self.tuning.between_checks(task.cycles / task.length)
-            code.count_up(code.constant(task.length), 1, step, (), every * (every < task.length))
+            check_every = every if every < task.length else 0
+            code.count_up(code.constant(task.length), 1, step, check_every=check_every)
             return
         axis = self.stage.row_loops.get(task)
         address = partial(self._address, code, row_loop=axis, bases={})

@@ -50,8 +50,9 @@ class _Printer:
         return f"{prefix}{numbers.setdefault(thing, len(numbers))}"
 
     def value(self, node: Node) -> str:
-        is_literal = node.primitive is CONSTANT and not node.shape
-        return str(node.value) if is_literal else self.name("v" if node.inputs else "x", node)
+        if node.primitive is CONSTANT:
+            return self.name("const", node) if node.shape else str(node.value)
+        return self.name("v" if node.inputs else "x", node)
 
     def buffer(self, buffer: Buffer) -> str:
         if buffer.argument is not None:
@@ -109,10 +110,13 @@ class _Printer:
                 operands = ", ".join(names[x] for x in node.inputs)
                 yield f"  {names[node]} = {node.primitive.name}({operands})"
         for store in nest.stores:
-            value = (
-                f"{store.combine}({names[store.value]})" if store.combine else names[store.value]
+            target, value = self.element(store, names), names[store.value]
+            terms = f"{target}, {value}" if store.accumulate else value
+            yield (
+                f"  {target} = {store.combine}({terms})"
+                if store.combine
+                else f"  {target} = {value}"
             )
-            yield f"  {self.element(store, names)} {'+=' if store.accumulate else '='} {value}"
 
     def element(self, access: Load | Store, names: dict[Node, str]) -> str:
         view, lookup = access.view, access.lookup
