@@ -1,6 +1,7 @@
 """Fitting any NumPy model, with standard errors from its exact derivatives."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -90,12 +91,12 @@ def least_squares(
     # SciPy's least_squares, unlike its minimize, unpacks a list of arguments.
     args = tuple(args) if isinstance(args, list) else as_arguments(args)
     problem = SquaresProblem(residuals, layout, args, compile)
+    problem.check_shapes(x)
 
     def attempt(relative: bool) -> Fit:
         lm = Stage("lm", partial(gauss_newton, relative=relative), most=max_iter // 2)
         run = _solve(problem, x, layout, [lm, *FINISH], max_iter)
-        result = run.result()
-        errors, jacobian = problem.linearise(flatten(result.x)[0])
+        errors, jacobian = problem.linearise(flatten(run.result().x)[0])
         lengths = np.linalg.norm(jacobian, axis=0)
         # Rows of zeros give the model all P directions even when there are fewer residuals.
         missing = max(len(x) - len(errors), 0)
@@ -104,13 +105,17 @@ def least_squares(
             np.pad(errors, (0, missing)),
             np.where(lengths > 0, lengths, 1.0),
         )
-        flat = model.curvatures <= _SINGULAR_GAUSS_NEWTON * model.stiffest
+        # A still weaker curvature counts where the function's values have shown it to be real.
+        confirmed = run.model.stretch.max() ** -2 if run.result().success else 1.0
+        flat = model.curvatures <= min(_SINGULAR_GAUSS_NEWTON, confirmed / 100) * model.stiffest
         if absolute_sigma:
-            return _with_errors(result, layout, model, flat, 1.0, residuals=errors)
-        dof = len(errors) - int(np.sum(~flat))
-        variance = 2 * result.fun / dof if dof else np.nan
+            run.confirm(error_rise=0.5)
+            return _with_errors(run.result(), layout, model, flat, 1.0, residuals=errors)
+        dof = _count_rows(run, problem, errors, jacobian) - int(np.sum(~flat))
+        variance = errors @ errors / dof if dof else np.nan
+        run.confirm(error_rise=variance / 2 if dof else None)
         noise = {"residuals": errors, "dof": dof, "residual_std": variance**0.5}
-        return _with_errors(result, layout, model, flat, variance, **noise)
+        return _with_errors(run.result(), layout, model, flat, variance, **noise)
 
     with np.errstate(all="ignore"):
         return _better_of(lambda: attempt(relative=False), lambda: attempt(relative=True))
@@ -136,9 +141,11 @@ def maximum_likelihood(
     """
     x, layout = flatten(x0)
     problem = FunctionProblem(nll, layout, as_arguments(args), compile)
+    problem.check_shapes(x)
 
     def attempt(stages: Sequence[Stage]) -> Fit:
         run = _solve(problem, x, layout, stages, max_iter)
+        run.confirm(error_rise=0.5, most_noise=0.5)
         model = run.local_model(run.point)
         flat = model.curvatures <= _SINGULAR_HESSIAN * model.stiffest
         return _with_errors(run.result(), layout, model, flat, 1.0)
@@ -157,6 +164,18 @@ def _solve(
         follow_stages(run, stages)
     run.refine()
     return run
+
+
+def _count_rows(run: Run, problem: SquaresProblem, errors: np.ndarray, jacobian: np.ndarray) -> int:
+    """The residuals that hold data. A discarded one is zero whatever the parameters are."""
+    discarded = (errors == 0) & ~jacobian.any(axis=1)
+    far = 10 * run.size * np.random.default_rng(0).standard_normal(len(run.size))
+    for x in (run.first.x, run.point.x + far, run.point.x - far) if discarded.any() else ():
+        with suppress(ArithmeticError, ValueError, AssertionError):  # outside the domain
+            elsewhere = problem.residuals(x)
+            if elsewhere.shape == errors.shape:
+                discarded &= ~(np.abs(elsewhere) > 0)
+    return len(errors) - int(discarded.sum())
 
 
 def _better_of(first: Callable[[], Fit], second: Callable[[], Fit]) -> Fit:
@@ -192,6 +211,7 @@ def _with_errors(
         cov[undetermined, undetermined] = np.inf
         names = _list_some([labels[index] for index in undetermined])
         message += f" The curvature is singular: the data do not determine {names}."
+        message += " If an input has a large offset, as times have, subtract it."
     elif np.isnan(variance):
         message += " No degrees of freedom are left from which to estimate the noise."
     return Fit(

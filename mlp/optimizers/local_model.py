@@ -5,13 +5,17 @@ came from a Hessian, a Jacobian or Hessian-vector products.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 EPS = float(np.finfo(float).eps)
 WEAK = 1e-6
+# Each weak direction costs a product with the Hessian. A network may have hundreds, all truly flat.
+_MOST_RESOLVED = 64
+# Below this ratio of curvatures, rounding in a direction itself leaves fewer than two digits.
+LEAST_CURVATURE = 1e-29
 
 
 class Step(NamedTuple):
@@ -25,8 +29,8 @@ class Step(NamedTuple):
 class LocalModel:
     """f(x + directions @ u) ≈ f(x) + slopes · u + ½ Σ curvatures u², with curvatures ascending.
 
-    The columns of `scale[:, None] * directions` are orthonormal. A curvature below
-    `resolution` times the largest is rounding error.
+    The columns of `scale[:, None] * directions` are orthogonal, and of length 1 unless `resolved`
+    has stretched them. A curvature below `resolution` times the largest is rounding error.
     """
 
     curvatures: np.ndarray
@@ -37,7 +41,11 @@ class LocalModel:
 
     @property
     def stiffest(self) -> float:
-        return float(np.abs(self.curvatures).max())
+        return float(np.abs(self.curvatures).max(initial=0.0))
+
+    @property
+    def stretch(self) -> np.ndarray:
+        return np.linalg.norm(self.scale[:, None] * self.directions, axis=0)
 
     @property
     def flat(self) -> np.ndarray:
@@ -97,6 +105,50 @@ def from_hessian(hessian: np.ndarray, gradient: np.ndarray, scale: np.ndarray) -
     curvatures, vectors = np.linalg.eigh(hessian / scale / scale[:, None])
     directions = vectors / scale[:, None]
     return LocalModel(curvatures, directions, gradient @ directions, scale, 8 * EPS)
+
+
+def resolved(
+    model: LocalModel,
+    hvp: Callable[[np.ndarray], np.ndarray],
+    gradient: np.ndarray,
+    is_real: Callable[[np.ndarray, float], bool],
+) -> LocalModel:
+    """`model` with its weak curvatures measured again, and stretched to the stiffest if real.
+
+    An input with a large offset, such as a Unix time, makes a narrow straight valley. The Hessian's
+    entries lose its curvature to rounding, but a product with the valley's direction keeps it, as
+    a Jacobian would. `is_real(direction, curvature)` tells such a valley from a flat one.
+    """
+    curvatures, directions = model.curvatures.copy(), model.directions.copy()
+    weak = np.abs(curvatures) <= WEAK * model.stiffest
+    if not 0 < weak.sum() <= _MOST_RESOLVED or weak.all():
+        return model
+    unsettled = weak.copy()
+    while unsettled.any():
+        basis, settled = directions[:, unsettled], directions[:, ~unsettled]
+        lengths = np.linalg.norm(basis, axis=0)
+        products = np.array([hvp(unit) for unit in (basis / lengths).T]).T * lengths
+        # Block elimination removes what is left of the stiffer directions in these.
+        coupling = settled.T @ products
+        parts = coupling / curvatures[~unsettled, None]
+        found, rotation = np.linalg.eigh(defined(basis.T @ products - coupling.T @ parts))
+        curvatures[unsettled], directions[:, unsettled] = (
+            found,
+            (basis - settled @ parts) @ rotation,
+        )
+        if (largest := np.abs(found).max()) <= LEAST_CURVATURE * model.stiffest:
+            break
+        unsettled &= np.abs(curvatures) <= WEAK * largest
+    for index in sorted(np.flatnonzero(weak), key=lambda index: -abs(curvatures[index])):
+        ratio = abs(curvatures[index]) / model.stiffest
+        if ratio > LEAST_CURVATURE and is_real(directions[:, index], curvatures[index]):
+            directions[:, index] /= ratio**0.5
+            curvatures[index] /= ratio
+    order = np.argsort(curvatures)
+    directions = directions[:, order]
+    return replace(
+        model, curvatures=curvatures[order], directions=directions, slopes=gradient @ directions
+    )
 
 
 def from_jacobian(jacobian: np.ndarray, residuals: np.ndarray, scale: np.ndarray) -> LocalModel:

@@ -94,6 +94,7 @@ def minimize(
     max_iter = METHODS[name].max_iter if max_iter is None else max_iter
     check_count("max_iter", max_iter, least=0)
     limits = None if bounds is None else read_bounds(bounds, layout)
+    problem.check_shapes(x if limits is None else limits.clip(x))
     steps = partial(METHODS[name].steps, **options)
 
     # Overflow at a trial point is routine, and divergence is reported in the result.
@@ -115,6 +116,7 @@ def minimize(
             follow_stages(run, FINISH)
         else:
             run.follow(name, steps)
+        run.confirm()
         return run.result()
 
 

@@ -1,13 +1,15 @@
 """What the methods ask of the thing they minimise, always as a function of one flat vector."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import autograd_core as ag
+from mlp.optimizers.broadcasting import warn_of_broadcasting
 from mlp.optimizers.compiling import PLAIN_CALL, prepare
-from mlp.optimizers.parameters import Layout
+from mlp.optimizers.parameters import Bounds, Layout
 
 # A trial point outside a function's domain may raise these in place of returning NaN.
 _OUTSIDE_DOMAIN = (ArithmeticError, np.linalg.LinAlgError)
@@ -35,12 +37,28 @@ class Problem:
         except _OUTSIDE_DOMAIN:
             return np.nan
 
+    def probe(self, x: np.ndarray, bounds: Bounds | None) -> float:
+        """The same at a point that no method chose, which the function may well refuse."""
+        if bounds is not None and not np.array_equal(bounds.clip(x), x):
+            return np.nan
+        try:
+            return self.value(x)
+        except (ValueError, AssertionError):
+            return np.nan
+
+    def plain_value(self, x: np.ndarray) -> float:
+        """The same from the function as its author wrote it, uncompiled."""
+        return self.value(x)
+
     def point(self, x: np.ndarray) -> Point:
         """The value and gradient at a trial point; NaN outside the function's domain."""
         try:
             return self._point(x)
         except _OUTSIDE_DOMAIN:
             return Point(x, np.nan, np.full_like(x, np.nan))
+
+    def check_shapes(self, x: np.ndarray) -> None:
+        """Warn if the function broadcasts a column against a vector by mistake."""
 
     def start(self, x: np.ndarray) -> Point:
         """The value and gradient at the starting point, which must be finite."""
@@ -105,29 +123,47 @@ class FunctionProblem(Problem):
         def scalar(x: Any, *args: Any) -> Any:
             return _as_scalar(function(layout.restore(x), *args))
 
-        self._args = args
-        self._scalar = prepare(scalar, compile, PLAIN_CALL)
+        self._args, self._plain = args, _on_arrays(scalar)
+        self._scalar = prepare(self._plain, compile, PLAIN_CALL)
         self._value_and_grad = prepare(ag.value_and_grad(scalar), compile)
         self._hvp = prepare(ag.hvp(scalar), compile)
         self._hessian = prepare(ag.hessian(scalar), compile)
 
+    def check_shapes(self, x: np.ndarray) -> None:
+        results = []
+
+        def record(x: ag.Tensor) -> Any:
+            results.append(self._plain(x, *self._args))
+            return results[0]
+
+        with np.errstate(all="ignore"):
+            self._plain(x, *self._args)  # its errors are in the user's own terms
+            ag.vjp(record, x)
+        warn_of_broadcasting(results[0])
+
+    def plain_value(self, x: np.ndarray) -> float:
+        try:
+            return float(_numbers(self._plain(x, *self._args)))
+        except _OUTSIDE_DOMAIN:
+            return np.nan
+
     def hvp(self, x: np.ndarray, direction: np.ndarray) -> np.ndarray:
-        return self._hvp(x, direction, *self._args)
+        return _numbers(self._hvp(x, direction, *self._args))
 
     def hessian(self, x: np.ndarray) -> np.ndarray:
         if len(x) <= _BATCHED_HESSIAN_LIMIT:
-            return self._hessian(x, *self._args)
+            return _numbers(self._hessian(x, *self._args))
         return self._hessian_by_columns(x)
 
     def _hessian_by_columns(self, x: np.ndarray) -> np.ndarray:
         return np.array([self.hvp(x, direction) for direction in np.eye(len(x))])
 
     def _value(self, x: np.ndarray) -> Any:
-        return self._scalar(x.copy(), *self._args)  # the function may write into its argument
+        return _numbers(self._scalar(x, *self._args))
 
     def _point(self, x: np.ndarray) -> Point:
         value, gradient = self._value_and_grad(x, *self._args)
-        return Point(x, float(value), gradient)
+        return Point(x, float(_numbers(value)), _numbers(gradient))
 
 
 class FirstOrderProblem(FunctionProblem):
@@ -166,12 +202,12 @@ class SquaresProblem(FunctionProblem):
             return np.sum(errors * errors) / 2
 
         super().__init__(half_sum_of_squares, layout, args, compile)
-        self._residuals = prepare(vector, compile, PLAIN_CALL)
+        self._residuals = prepare(_on_arrays(vector), compile, PLAIN_CALL)
         self._jacobian = prepare(ag.jacobian(vector), compile)
         self._linearised: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
 
     def residuals(self, x: np.ndarray) -> np.ndarray:
-        return np.asarray(self._residuals(x.copy(), *self._args), dtype=float)
+        return np.asarray(_numbers(self._residuals(x, *self._args)), dtype=float)
 
     def trial_residuals(self, x: np.ndarray) -> np.ndarray:
         """The residuals at a trial point; NaN outside the function's domain."""
@@ -183,7 +219,7 @@ class SquaresProblem(FunctionProblem):
     def linearise(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The residuals and their Jacobian. The latest pair is kept, as it is asked for twice."""
         if self._linearised is None or not np.array_equal(self._linearised[0], x):
-            self._linearised = x, self.residuals(x), self._jacobian(x, *self._args)
+            self._linearised = x, self.residuals(x), _numbers(self._jacobian(x, *self._args))
         return self._linearised[1:]
 
     def _value(self, x: np.ndarray) -> Any:
@@ -198,6 +234,25 @@ class SquaresProblem(FunctionProblem):
 def as_arguments(args: Any) -> tuple:
     """As in SciPy, anything but a tuple is one argument."""
     return args if isinstance(args, tuple) else (args,)
+
+
+def _numbers(result: Any) -> Any:
+    """A function that closes over a Tensor returns one."""
+    return result.value if isinstance(result, ag.Tensor) else result
+
+
+def _on_arrays(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, taking an array even if it was written for Tensors only."""
+
+    def call(x: Any, *args: Any) -> Any:
+        try:
+            return function(x.copy(), *args)  # it may write into its argument
+        except (AttributeError, TypeError):
+            with suppress(AttributeError, TypeError):
+                return ag.vjp(lambda x: function(x, *args), x)[0]
+            raise
+
+    return call
 
 
 def _as_scalar(value: Any) -> Any:

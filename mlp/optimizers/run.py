@@ -11,7 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from mlp.optimizers.local_model import LocalModel, balance, defined, from_hessian, from_products
+from mlp.optimizers.confirmation import Confirmation
+from mlp.optimizers.local_model import (
+    EPS,
+    LocalModel,
+    balance,
+    defined,
+    from_hessian,
+    from_products,
+    resolved,
+)
 from mlp.optimizers.parameters import Bounds, Layout
 from mlp.optimizers.problem import Point, Problem
 from mlp.optimizers.result import History, Result
@@ -74,7 +83,7 @@ class Run:
         self._gradient_norms: list[float] = []
         self._path: list[np.ndarray] | None = [] if keep_path else None
         self._record(self.first)
-        self._examined: tuple[Point, Verdict] | None = None
+        self._examined: tuple[Point, LocalModel, Verdict] | None = None
         self._next_examination, self._hand_over_at = 0, inf
         self._method, self._outcome = "", Verdict("max_iter")
 
@@ -86,6 +95,12 @@ class Run:
     def size(self) -> np.ndarray:
         """Each parameter's magnitude, by which steps are judged large or small."""
         return np.maximum(np.abs(self.point.x), self._typical)
+
+    @property
+    def model(self) -> LocalModel:
+        """The model by which the latest verdict was reached."""
+        assert self._examined is not None
+        return self._examined[1]
 
     def clip(self, x: np.ndarray) -> np.ndarray:
         return x if self.bounds is None else self.bounds.clip(x)
@@ -140,7 +155,7 @@ class Run:
         It is dense, in units of `scale` or else balanced ones, unless `krylov` gives the
         dimension of a subspace to keep to.
         """
-        x, _, gradient = point
+        x, value, gradient = point
         free = np.ones(len(x), bool) if self.bounds is None else self.bounds.free(x, gradient)
 
         def spread(part: np.ndarray) -> np.ndarray:
@@ -148,43 +163,79 @@ class Run:
             whole[free] = part
             return whole
 
-        if krylov is not None:
-            model = from_products(
-                lambda v: defined(self.problem.hvp(x, spread(v)))[free], gradient[free], krylov
-            )
+        def hvp(direction: np.ndarray) -> np.ndarray:
+            return defined(self.problem.hvp(x, spread(direction)))[free]
+
+        def is_real(direction: np.ndarray, curvature: float) -> bool:
+            """Whether the function's values show this curvature, over a step of any length."""
+            rounding = EPS * np.linalg.norm(model.scale * x[free])
+            newton = (gradient[free] @ direction) ** 2 / abs(curvature)
+            rises = [*abs(value) * np.array([1e-3, 1e-1, 1e-5, 10]), newton, (1e2 * rounding) ** 2]
+            for rise in filter(None, rises):
+                move = spread(direction) * np.sqrt(rise / abs(curvature))
+                sides = [self.problem.probe(x + step, self.bounds) for step in (move, -move)]
+                if abs((sum(sides) - 2 * value) / rise - np.sign(curvature)) < 0.05:
+                    return True
+            return False
+
+        if not free.any():
+            model = from_hessian(np.empty((0, 0)), gradient[free], gradient[free])
+        elif krylov is not None:
+            model = from_products(hvp, gradient[free], krylov)
         else:
             hessian = defined(self.problem.hessian(x))[np.ix_(free, free)]
-            scale = balance(hessian, 1 / self.size[free]) if scale is None else scale[free]
-            model = from_hessian(hessian, gradient[free], scale)
+            units = balance(hessian, 1 / self.size[free]) if scale is None else scale[free]
+            model = from_hessian(hessian, gradient[free], units)
+            if scale is None:
+                model = resolved(model, hvp, gradient[free], is_real)
         return replace(model, directions=spread(model.directions), scale=spread(model.scale))
 
     def examine(self, point: Point | None = None) -> Verdict:
         """Whether `point`, by default the current one, is a minimum."""
         point = point or self.point
         if self._examined is None or self._examined[0] is not point:
-            self._examined = point, self._judge(point)
-        return self._examined[1]
+            model = self._model_to_judge(point)
+            self._examined = point, model, self._judge(point, model)
+        return self._examined[2]
 
-    def _judge(self, point: Point) -> Verdict:
-        if self.bounds is not None and not self.bounds.free(point.x, point.gradient).any():
-            return Verdict("converged")
-        count, stationary = len(point.x), self._meets_tol(point)
-        if stationary and count > 40:
-            model = self.local_model(point, krylov=40)
-        elif count > DENSE_LIMIT:
-            model = self.local_model(point, krylov=int(np.clip(10_000_000 // count, 20, 300)))
-        else:
-            model = self.local_model(point)
-        candidate = Candidate(
-            lambda x: self.problem.value(self.clip(x)), self.first, point, model, self.size
-        )
-        if stationary:
+    def confirm(self, error_rise: float | None = None, most_noise: float = inf) -> None:
+        """Let the function's own values confirm the outcome, or name the cause of a failure.
+
+        `error_rise` is the rise in value over one standard error, if errors are to be reported.
+        A value whose rounding error exceeds `most_noise` shows no minimum.
+        """
+        status = self._outcome.status
+        if status not in ("converged", "stalled", "saddle", "flat", "levelled off"):
+            return
+        self.examine()
+        point, model = self.point, self.model
+        fallen = max(self.first.value - point.value, 0.0)
+        check = Confirmation(self.problem, point, model, self.size, self.bounds, fallen, error_rise)
+        try:
+            self._outcome = check.review(self._outcome, most_noise)
+        except KeyboardInterrupt:
+            self._outcome = Verdict("interrupted")
+
+    def _model_to_judge(self, point: Point) -> LocalModel:
+        count = len(point.x)
+        if self._meets_tol(point) and count > 40:
+            return self.local_model(point, krylov=40)
+        if count > DENSE_LIMIT:
+            return self.local_model(point, krylov=int(np.clip(10_000_000 // count, 20, 300)))
+        return self.local_model(point)
+
+    def _judge(self, point: Point, model: LocalModel) -> Verdict:
+        if not len(model.curvatures):
+            return Verdict("converged")  # bounds hold every parameter
+        candidate = Candidate(self.problem, self.bounds, self.first, point, model, self.size)
+        if self._meets_tol(point):
             return candidate.judge_stationary()
         verdict = candidate.judge()
-        if verdict.status != "converged" or self.bounds is not None:
+        if verdict.status != "converged":
             return verdict
         # Far enough along a valley that leads to infinity, its slope is lost in rounding.
-        drifted = np.abs(point.x).max() > 3 * max(np.abs(self._last_real_fall.x).max(), 100)
+        farthest = np.abs(point.x[model.scale > 0]).max()
+        drifted = farthest > 3 * max(np.abs(self._last_real_fall.x).max(), 100)
         endless = (drifted and model.weak.any()) or candidate.is_on_a_shelf()
         return Verdict("levelled off") if endless else verdict
 
@@ -201,7 +252,7 @@ class Run:
         if status in ("max_iter", "stalled") and self._runs_away():
             status = "unbounded"
         x, value, gradient = self.best if status in ("diverged", "interrupted") else self.point
-        message = MESSAGES[status]
+        message = self._outcome.message or MESSAGES[status]
         if status == "diverged":
             message += " x is the best point seen."
         elif status == "max_iter" and self._climbs():

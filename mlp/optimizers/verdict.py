@@ -5,14 +5,15 @@ plateaus too. So the test is how far the Newton step still reaches, which no cha
 alters, and whether the function itself falls along the directions that curve up the least.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from mlp.optimizers.local_model import EPS, WEAK, LocalModel, Step
-from mlp.optimizers.problem import Point
+from mlp.optimizers.parameters import Bounds
+from mlp.optimizers.problem import Point, Problem
 
 # A minimum lies within this fraction of each parameter's size...
 _CLOSE = 1e-6
@@ -26,15 +27,16 @@ class Verdict(NamedTuple):
     status: str  # a key of `run.MESSAGES`
     lower: np.ndarray | None = None  # a point with a lower value, if one was met
     remaining: np.ndarray | None = None  # the Newton step that is left at a minimum
+    message: str | None = None  # in place of the status's usual one
 
 
 def remaining_step(model: LocalModel, point: Point) -> Step:
     """The Newton step with all curvatures taken as positive, less what is only rounding."""
     # The terms that cancel in a gradient are about as large as H x, or as sqrt(H f).
+    stretch = model.stretch
     terms = model.stiffest * np.abs(model.directions.T) @ (model.scale**2 * np.abs(point.x))
-    terms[np.abs(model.curvatures) <= WEAK * model.stiffest] += np.sqrt(model.stiffest) * np.sqrt(
-        abs(point.value)
-    )
+    soft = np.abs(model.curvatures) <= WEAK * model.stiffest * stretch**2
+    terms = terms / stretch + soft * stretch * np.sqrt(model.stiffest) * np.sqrt(abs(point.value))
     slopes = np.where(np.abs(model.slopes) > 8 * EPS * terms, model.slopes, 0.0)
     curvatures = np.maximum(np.abs(model.curvatures), model.resolution * model.stiffest)
     u = -slopes / np.maximum(curvatures, 1e-100 * np.abs(slopes).max() + 1e-300)
@@ -45,11 +47,15 @@ def remaining_step(model: LocalModel, point: Point) -> Step:
 class Candidate:
     """A `point` reached from `start`, with its local model and each parameter's `size`."""
 
-    value_at: Callable[[np.ndarray], float]
+    problem: Problem
+    bounds: Bounds | None
     start: Point
     point: Point
     model: LocalModel
     size: np.ndarray
+
+    def value_at(self, x: np.ndarray) -> float:
+        return self.problem.probe(x if self.bounds is None else self.bounds.clip(x), None)
 
     def judge(self) -> Verdict:
         """Whether the point is a minimum, and if not, what it is."""
@@ -133,14 +139,15 @@ class Candidate:
         x, value, _ = self.point
         doubt = self._doubt()
         journey = x - self.start.x
-        parts = (self.model.scale**2 * journey) @ self.model.directions
+        parts = (self.model.scale**2 * journey) @ self.model.directions / self.model.stretch**2
         bend = np.abs(self.model.curvatures) @ parts**2
         all_but_straight = 0 < bend <= 1e-10 * (self.start.value - value)
-        if all_but_straight and -bend - doubt <= self.value_at(x + journey) - value <= doubt:
+        probe = partial(self.problem.probe, bounds=self.bounds)
+        if all_but_straight and -bend - doubt <= probe(x + journey) - value <= doubt:
             return True
         for line, curvature in self._softest_lines():
             if abs(value) > EPS * doubt and curvature <= 1e3 * doubt:
-                low, high = sorted(self.value_at(trial) - value for trial in (x + line, x - line))
+                low, high = np.sort([probe(trial) - value for trial in (x + line, x - line)])
                 if abs(low) <= doubt and high > 1e6 * doubt:
                     return True
         return False
