@@ -1,10 +1,10 @@
 """Values that a cast to float would quietly turn into numbers: masked entries, NaT and times."""
 
 import datetime
+import itertools
 
 import numpy as np
 
-_NESTED = np.ndarray, list, tuple
 _TIMES = np.datetime64, np.timedelta64, datetime.date, datetime.timedelta
 
 
@@ -15,8 +15,12 @@ def require_unmasked(x: object, name: str) -> None:
             f"{name} has masked (missing) values; drop those rows, or replace the values with "
             "numpy.ma.filled"
         )
-    if isinstance(x, list | tuple) and any(issubclass(k, _NESTED) for k in set(map(type, x))):
-        for part in x:
+    parts = x if isinstance(x, list | tuple) else ()
+    kinds = set(map(type, parts))
+    if kinds and kinds <= {list, tuple}:
+        require_unmasked(list(itertools.chain.from_iterable(parts)), name)
+    elif any(issubclass(kind, np.ma.MaskedArray | list | tuple) for kind in kinds):
+        for part in parts:
             require_unmasked(part, name)
 
 

@@ -14,41 +14,44 @@ import dask
 import dask.array as da
 import numpy as np
 from dask.core import get_dependencies
-from dask.typing import Key
 from dask.utils import key_split
 
 import autograd_core as ag
 from mlp.data.local import Block
 from mlp.data.types import ArrayLike, Frame
 
-# Dask's names for the tasks that move rows, and for the one that waits until all have arrived.
-_MOVES_ROWS = re.compile("shuffle|merge|join")
-_BARRIER = re.compile("(shuffle-)?barrier")
+# Dask's names for the tasks that gather a partition's rows: in their order of arrival, or in any
+# order that depends on how the graph was optimised.
+_UNORDERED = re.compile("diskshuffle|shuffle-barrier")
+_GATHERING = re.compile(f"{_UNORDERED.pattern}|taskshuffle|simpleshuffle|broadcastjoin")
 
 
 def paired(columns: Block) -> Block:
     """The columns, cut from a single run of any shuffle that lies behind them."""
-    given = [column for column in columns if column is not None]
-    graphs = list(map(_graph, given))
-    if not any(_MOVES_ROWS.search(key_split(key)) for graph in graphs for key in graph):
-        return columns
-    unordered, *others = map(_unordered_shuffles, graphs)
-    if any(other != unordered for other in others):
+    shuffles, *others = (_shuffles(column) for column in columns if _has_order(column))
+    if any(other != shuffles for other in others):
         raise ValueError(
             "the inputs, targets and weights cannot be paired: Dask gives the rows of a merge, "
             "sort or shuffle in another order each time, and these do not share one. Pass them all "
             "as columns of one Dask DataFrame, or persist() it before taking arrays from it"
         )
-    with dask.config.set({"dataframe.shuffle.method": "tasks"}):  # whose order is repeatable
-        columns = [_unoptimised(x) if _is_frame(x) else x for x in columns]
-    return dask.persist(*columns, optimize_graph=False) if unordered else columns
+    if not shuffles and len({x.optimize().npartitions for x in columns if _is_frame(x)}) < 2:
+        return columns
+    # Dask groups files by the columns read, and the rows of a sample or a merge follow the groups.
+    # So leave files apart, and shuffle by tasks, whose order is repeatable.
+    with dask.config.set({"optimization.tune.active": False, "dataframe.shuffle.method": "tasks"}):
+        columns = [_frozen(x if shuffles else x.optimize()) if _is_frame(x) else x for x in columns]
+    is_unordered = any(map(_UNORDERED.search, shuffles))
+    return dask.persist(*columns, optimize_graph=False) if is_unordered else columns
 
 
 def with_index(
     result: Any, method: ag.typing.Function, others: Mapping[str, object], X: Frame
 ) -> Any:
     """The lazy `method(X, **others)`, as Series or DataFrames if X's rows have no fixed order."""
-    if not _unordered_shuffles(_graph(X)):
+    tasks = " ".join({key_split(key) for key in X.__dask_graph__()})
+    follows_files = "parquet" in tasks and ("merge" in tasks or "sample" in tasks)
+    if not (follows_files or _shuffles(X)):
         return result
     function = functools.partial(method, **others)
     if isinstance(result, da.Array):
@@ -80,29 +83,30 @@ def _by_partition(like: da.Array, function: Callable[[Frame], ArrayLike], X: Fra
     return X.map_partitions(labelled, meta=labelled(dask.dataframe.utils.make_meta(X)))
 
 
+def _has_order(x: object) -> bool:
+    """Whether the order of the rows matters, as that of equal weights does not."""
+    return x is not None and not (isinstance(x, np.ndarray) and np.all(x == x.flat[:1]))
+
+
 def _is_frame(x: object) -> bool:
     return dask.is_dask_collection(x) and hasattr(x, "map_partitions")
 
 
-def _unoptimised(frame: Frame) -> Frame:
-    """The frame as a fixed graph, which shares its tasks with the other columns of its source."""
+def _frozen(frame: Frame) -> Frame:
+    """The frame with its present tasks, which Dask can no longer optimise into others."""
     import dask.dataframe as dd
 
     keys = frame.__dask_keys__()
     # A new name, so that a cluster cannot answer with one column of an earlier run.
     name, divisions = f"paired-{uuid.uuid4().hex}", (None,) * (len(keys) + 1)
-    return dd.from_graph(_graph(frame), dd.utils.make_meta(frame), divisions, keys, name)
+    return dd.from_graph(
+        dict(frame.__dask_graph__()), dd.utils.make_meta(frame), divisions, keys, name
+    )
 
 
-def _graph(x: Any) -> dict[Key, object]:
-    return dict(x.__dask_graph__()) if dask.is_dask_collection(x) else {}
-
-
-def _unordered_shuffles(graph: dict[Key, object]) -> set[object]:
-    """The name of each shuffle that gathers its rows in their order of arrival."""
-    barriers = {key for key in graph if _BARRIER.fullmatch(key_split(key))}
-    return {
-        key[0] if isinstance(key, tuple) else key
-        for key in graph
-        if barriers and barriers & get_dependencies(graph, key)
-    }
+def _shuffles(x: Any) -> set[str]:
+    """The name of each shuffle that x has yet to run. A persisted one gathers nothing more."""
+    graph = dict(x.__dask_graph__()) if dask.is_dask_collection(x) else {}
+    names = {key: key[0] if isinstance(key, tuple) else str(key) for key in graph}
+    gathering = (key for key, name in names.items() if _GATHERING.search(name))
+    return {names[key] for key in gathering if len(get_dependencies(graph, key)) > 1}

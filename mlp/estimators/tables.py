@@ -95,7 +95,7 @@ class Columns:
 
     def encode(self, X: Frame) -> np.ndarray:
         """The network's inputs. Dask stays lazy, and a memory map stays on disk."""
-        if is_frame(X) and (self.is_named or set(map(str, X.columns)) == set(self.names)):
+        if is_frame(X) and self._is_comparable(list(X.columns)):
             require_names(X.columns, self.names, "X")
         if is_lazy(X) and is_frame(X):
             meta = dict.fromkeys(range(len(self.sources)), float)
@@ -105,6 +105,12 @@ class Columns:
         if self.has_categories:
             raise ValueError("the model was fitted with category columns, so X must be a DataFrame")
         return as_rows(X, "X") if is_lazy(X) else X
+
+    def _is_comparable(self, labels: list[Hashable]) -> bool:
+        """Whether the labels can contradict the names. Mere positions contradict only numbers."""
+        if not self.is_named:
+            return set(map(str, labels)) == set(self.names)
+        return labels != list(range(len(labels))) or any(map(str.isdigit, self.names))
 
     def _encode_partition(self, frame: Frame) -> Frame:
         return type(frame)(self._encode_frame(frame), index=frame.index)

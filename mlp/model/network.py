@@ -134,7 +134,8 @@ class Network:
 
     def logits(self, w: ArrayLike, X: Array) -> np.ndarray:
         """The output units' activations a, for rows (N, D) or one row (D,). NaN is passed on."""
-        require_unmasked(X, "X")
+        if not isinstance(X, ag.Tensor):
+            require_unmasked(X, "X")
         return self.forward(self.unpack(w), X)[1]
 
     def outputs(self, w: Array, X: Array) -> Array:

@@ -105,6 +105,13 @@ def test_a_model_fitted_on_an_array_takes_any_numbered_columns():
     assert_array_equal(model.predict(pd.DataFrame(X, columns=[1, 2])), model.predict(X))
 
 
+def test_a_frame_without_names_is_taken_as_an_array_is():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 2)), columns=["a", "b"])
+    model = regressor().fit(X, X.a)
+    with pytest.warns(UserWarning, match="feature names"):
+        assert_array_equal(model.predict(pd.DataFrame(X.to_numpy())), model.predict(X))
+
+
 @pytest.mark.parametrize("fitted_as", [int, float])
 def test_numeric_levels_are_matched_by_value(fitted_as):
     site = np.resize([0, 1, 10**16], 30)

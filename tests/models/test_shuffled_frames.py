@@ -51,6 +51,12 @@ def test_fit_and_score(frame):
     assert classifier.score(frame[["x"]], frame.side) > 0.97
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_fixed_penalty_and_its_error_bars(frame, weighted):
+    model = linear().set_params(solver="lm", alpha=0.0)
+    assert model.fit(frame[["x"]], frame.y, frame.weight if weighted else None).noise_std_ < 0.06
+
+
 def test_objective(frame):
     E = mlp.Objective(NET, frame[["x"]], frame.y, sample_weight=frame.weight)
     assert E([2, 0]) == pytest.approx(TABLE.weight @ (TABLE.y - 2 * TABLE.x) ** 2 / 2)
@@ -71,6 +77,28 @@ def test_predictions_stay_with_their_rows(move):
     with pytest.raises(ValueError, match="persist"):
         NET.jacobian([2, 0], frame.x)
     assert isinstance(model.predict(frame.persist()[["x"]]), da.Array)
+
+
+@pytest.mark.parametrize("options", [{"broadcast": True}, {"shuffle_method": "tasks"}], ids=str)
+def test_files_that_dask_groups_by_the_columns_read(tmp_path, options):
+    dd.from_pandas(TABLE, 12).to_parquet(tmp_path)
+    frame = dd.read_parquet(tmp_path).merge(dd.from_pandas(KEYS, 3), on="key", **options)
+    model = linear().fit(frame[["x"]], frame.y)
+    assert_allclose(*dask.compute(model.predict(frame[["x"]]), frame.y), atol=0.3)
+    with pytest.raises(ValueError, match="cannot be paired"):
+        linear().fit(frame[["x"]].values, frame.y.values)
+
+
+@pytest.mark.parametrize(
+    "move",
+    [lambda x: x.sample(frac=0.5), lambda x: dd.from_pandas(KEYS, 1).merge(x, on="key")],
+    ids=["sample", "merge into one partition"],
+)
+def test_rows_that_follow_the_grouping_of_files(tmp_path, move):
+    dd.from_pandas(TABLE, 10).to_parquet(tmp_path)
+    frame = move(dd.read_parquet(tmp_path))
+    X = frame[["x", "key", "weight"]]
+    assert_allclose(*dask.compute(linear().fit(X, frame.y).predict(X), frame.y), atol=0.3)
 
 
 def test_a_seed_gives_the_same_fit_each_time():
