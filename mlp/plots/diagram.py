@@ -1,7 +1,7 @@
 """A network as units and weights."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,15 +12,24 @@ from mlp.data.validation import as_vector
 from mlp.model.network import Network
 from mlp.objective import Objective
 from mlp.plots import style
-from mlp.plots.models import numbered, point_of
+from mlp.plots.models import Weights, numbered, point_of
 
 # A wider layer shows its first and last units only.
 MOST_UNITS = 10
 # With more edges than this, numbers on them would collide.
 MOST_NUMBERS = 24
 NEGLIGIBLE = 1e-6  # as a share of the largest number
-THICKEST = 4.0
+THINNEST, THICKEST = 0.4, 4.0  # in points
 DASHES = (0, (2.5, 1.2))
+UNIT_DIAMETER = 28.0  # in points, unless the units would then touch
+NUMBER_SIZE = (36, 14)  # the width and height of a number's box, in points
+# Skip-layer connections run this far below the units, in rows: the first of them, the gap between
+# two, and the most that all the gaps may take.
+SKIP_DEPTH, SKIP_GAP, SKIP_BAND = 0.8, 0.5, 1.5
+# How a number's place is scored. Covering a unit or a number is worse than crossing an edge, and
+# the middle of the edge only breaks ties.
+OVERLAP_WEIGHT, CENTRE_WEIGHT = 4.0, 0.05
+ENOUGH_CLEARANCE = 1.15  # in box sizes
 
 
 class Edge(NamedTuple):
@@ -35,7 +44,11 @@ class Edge(NamedTuple):
 
 
 def network(
-    model: Network | Objective, w: Any = None, *, ax: Axes | None = None, edges: str = "weight"
+    model: Network | Objective,
+    w: Weights | None = None,
+    *,
+    ax: Axes | None = None,
+    edges: str = "weight",
 ) -> Axes:
     """Units as circles and weights as lines: thicker when larger, and dashed when negative.
 
@@ -65,7 +78,7 @@ def network(
     if values is not None and len(lines) <= MOST_NUMBERS:
         _write_numbers(ax, lines, values, colour, is_weight=edges == "weight")
     if values is not None:
-        _explain_lines(ax, values, colour, "∂E/∂w" if edges == "gradient" else "w")
+        _add_key(ax, values, colour, "∂E/∂w" if edges == "gradient" else "w")
     ax.set_xticks(range(len(units)), _captions(net), fontsize="small")
     ax.set_yticks([])
     ax.tick_params(length=0)
@@ -73,7 +86,9 @@ def network(
     return ax
 
 
-def _edge_values(model: Any, net: Network, w: Any, edges: str) -> np.ndarray | None:
+def _edge_values(
+    model: Network | Objective, net: Network, w: Weights | None, edges: str
+) -> np.ndarray | None:
     if edges not in ("weight", "gradient"):
         raise ValueError(f"edges must be 'weight' or 'gradient'; got {edges!r}")
     if edges == "weight":
@@ -113,8 +128,8 @@ def _skip_edges(net: Network, units: list[dict[int, float]]) -> Iterator[Edge]:
     last = len(units) - 1
     x = np.linspace(0, last, 40 * last + 1)
     leaving, arriving = (np.sin(np.pi / 2 * np.clip(d, 0, 1)) for d in (x, last - x))
-    for lane, (i, j) in enumerate(pairs):
-        depth = lowest - 0.8 - lane * min(0.5, 1.5 / len(pairs))
+    for rank, (i, j) in enumerate(pairs):
+        depth = lowest - SKIP_DEPTH - rank * min(SKIP_GAP, SKIP_BAND / len(pairs))
         y = depth + (1 - leaving) * (units[0][i] - depth) + (1 - arriving) * (units[-1][j] - depth)
         yield Edge(position[i, j], np.stack([x, y], axis=1))
 
@@ -129,7 +144,7 @@ def _draw_edges(ax: Axes, lines: list[Edge], values: np.ndarray | None, colour: 
     collection = LineCollection(
         curves,
         colors=colour,
-        linewidths=0.4 + (THICKEST - 0.4) * shares,
+        linewidths=THINNEST + (THICKEST - THINNEST) * shares,
         linestyles=[DASHES if value < 0 else "solid" for value in shown],
     )
     collection.set_alpha(0.35 + 0.6 * shares)
@@ -138,7 +153,7 @@ def _draw_edges(ax: Axes, lines: list[Edge], values: np.ndarray | None, colour: 
 
 def _draw_units(ax: Axes, net: Network, units: list[dict[int, float]]) -> None:
     row_points = 72 * ax.bbox.height / ax.figure.dpi / np.ptp(ax.get_ylim())
-    diameter = min(28.0, 0.85 * row_points)
+    diameter = min(UNIT_DIAMETER, 0.85 * row_points)
     letters = ["x", *"z" * (len(units) - 2), "y"]
     for x, (layer, size, letter) in enumerate(zip(units, net.sizes, letters, strict=True)):
         names = numbered(letter, size)
@@ -161,9 +176,9 @@ def _write_numbers(
     face = style.PARAMETER if is_weight else "white"
     # The outline keeps a line from passing for a minus sign.
     box = {"boxstyle": "round,pad=0.22", "facecolor": face, "edgecolor": style.GREY, "lw": 0.5}
-    label_size = np.array([36, 14]) * ax.figure.dpi / 72
+    label_size = np.array(NUMBER_SIZE) * ax.figure.dpi / 72
 
-    def clearance(spots: np.ndarray, others: Any) -> np.ndarray:
+    def clearance(spots: np.ndarray, others: np.ndarray) -> np.ndarray:
         gaps = ax.transData.transform(spots)[:, None] - ax.transData.transform(others)
         return np.min(np.max(np.abs(gaps) / label_size, axis=-1), axis=-1)
 
@@ -172,9 +187,9 @@ def _write_numbers(
     for index, edge in enumerate(lines):
         spots = edge.at(np.linspace(0.22, 0.78, 29))
         others = np.concatenate([traces[:, 0], *np.delete(traces, index, axis=0)])
-        score = 4 * np.minimum(clearance(spots, taken), 1.15)
+        score = OVERLAP_WEIGHT * np.minimum(clearance(spots, np.array(taken)), ENOUGH_CLEARANCE)
         score += np.minimum(clearance(spots, others), 1.0)
-        score -= 0.05 * np.abs(np.linspace(-1, 1, len(spots)))  # All else equal, the middle.
+        score -= CENTRE_WEIGHT * np.abs(np.linspace(-1, 1, len(spots)))
         x, y = spots[np.argmax(score)]
         taken.append((x, y))
         value = values[edge.weight]
@@ -184,16 +199,14 @@ def _write_numbers(
         ax.text(x, y, text, ha="center", va="center", fontsize=8, color=colour, bbox=box)
 
 
-def _explain_lines(ax: Axes, values: np.ndarray, colour: str, symbol: str) -> None:
+def _add_key(ax: Axes, values: np.ndarray, colour: str, symbol: str) -> None:
     largest = style.number(np.max(np.abs(values)))
     handles = [
         Line2D([], [], color=colour, label=f"{symbol} > 0"),
         Line2D([], [], color=colour, linestyle=DASHES, label=f"{symbol} < 0"),
         Line2D([], [], color=colour, linewidth=THICKEST, label=f"|{symbol}| = {largest}"),
     ]
-    low, high = ax.get_ylim()
-    ax.set_ylim(low, high + 0.08 * (high - low))
-    style.add_legend(ax, handles=handles, loc="upper center", ncols=3, borderaxespad=0.0)
+    style.add_legend_on_top(ax, row_height=0.08, handles=handles)
 
 
 def _captions(net: Network) -> list[str]:

@@ -1,26 +1,32 @@
 """What a model predicts, beside its data."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 
+from mlp.data.types import Table
+from mlp.objective import Objective
 from mlp.plots import style
-from mlp.plots.models import Fitted, as_fitted, index_of
+from mlp.plots.models import Estimator, Fitted, Weights, as_fitted, index_of
 
+# About one point a pixel along a curve, and one for every two pixels across a plane.
 CURVE_POINTS = 400
 GRID_POINTS = 200
+# Margins round the data, as shares of their range. A plane's must show the regions' shapes.
+CURVE_MARGIN = 0.04
+PLANE_MARGIN = 0.12
+# The strongest tint of a region, which leaves its points easy to see.
+TINT = 0.3
 # The half-width of a Gaussian's central 95%, in standard deviations.
 Z_95 = 1.959964
 
 
 def fit(
-    model: Any,
-    *data: Any,
+    model: Objective | Estimator,
+    *data: Weights | Table,
     ax: Axes | None = None,
     column: int | str | None = None,
-    at: Any = None,
+    at: Table | None = None,
     output: int | str = 0,
     limits: tuple[float, float] | None = None,
     hidden: bool = True,
@@ -42,7 +48,7 @@ def fit(
     fitted = as_fitted(model, data)
     varied = _varied_input(fitted, column)
     observed = fitted.column(varied)
-    low, high = _padded(observed, 0.04) if limits is None else limits
+    low, high = padded(observed, CURVE_MARGIN) if limits is None else limits
     x = np.linspace(low, high, CURVE_POINTS)
     grid = fitted.rows({varied: x}, at)
     if fitted.classes:
@@ -61,7 +67,7 @@ def fit(
         ax.plot(observed, rug, "|", color=style.GREY, transform=place, label="data")
     ax.plot(x, y, color=style.VALUE, linewidth=2, label="fit")
     if bands and fitted.noise is not None:
-        _draw_bands(ax, x, y, fitted.noise[k], fitted.spread and fitted.spread(grid)[:, k])
+        _draw_bands(ax, x, y, fitted.noise[k], fitted.std(grid)[:, k] if fitted.std else None)
     if hidden and fitted.hidden:
         lines = ax.plot(x, fitted.hidden(grid), "--", color=style.GRADIENT, linewidth=1, alpha=0.75)
         lines[0].set_label("hidden units")
@@ -81,25 +87,33 @@ def _varied_input(fitted: Fitted, column: int | str | None) -> int:
     return index_of(column or 0, fitted.inputs, "column")
 
 
-def _padded(values: np.ndarray, share: float) -> tuple[float, float]:
+def padded(values: np.ndarray, share: float) -> tuple[float, float]:
     margin = share * np.ptp(values) or 1.0
     return np.min(values) - margin, np.max(values) + margin
 
 
-def _draw_bands(ax: Axes, x: np.ndarray, y: np.ndarray, noise: float, spread: Any) -> None:
-    if spread is None:
+def _draw_bands(
+    ax: Axes, x: np.ndarray, y: np.ndarray, noise: float, curve_std: np.ndarray | None
+) -> None:
+    bands: list[tuple[np.ndarray | float, float, str]]
+    if curve_std is None:
         bands = [(noise, 0.13, "95% of the noise")]
     else:
         bands = [
-            (spread, 0.27, "95% for the curve"),
-            (np.hypot(spread, noise), 0.13, "95% for data"),
+            (curve_std, 0.27, "95% for the curve"),
+            (np.hypot(curve_std, noise), 0.13, "95% for data"),
         ]
     for std, alpha, label in bands:
         low, high = y - Z_95 * std, y + Z_95 * std
         ax.fill_between(x, low, high, color=style.VALUE, alpha=alpha, linewidth=0, label=label)
 
 
-def predictions(model: Any, *data: Any, ax: Axes | None = None, output: int = 0) -> Axes:
+def predictions(
+    model: Objective | Estimator,
+    *data: Weights | Table,
+    ax: Axes | None = None,
+    output: int | str = 0,
+) -> Axes:
     """Observed against predicted values: `predictions(E, w)` or `predictions(estimator, X, y)`.
 
     Each bar is the 95% interval for its row, centred on the diagonal's height; about one point in
@@ -120,10 +134,12 @@ def predictions(model: Any, *data: Any, ax: Axes | None = None, output: int = 0)
     ax.axline((y[0], y[0]), slope=1, color=style.VALUE, linewidth=1)
     outside = np.zeros(len(t), dtype=bool)
     if fitted.noise is not None:
-        spread = fitted.spread(fitted.X)[:, k] if fitted.spread else 0.0
-        reach = Z_95 * np.hypot(spread, fitted.noise[k])
-        outside = np.abs(t - y) > reach
-        ax.vlines(y, y - reach, y + reach, color=style.VALUE, alpha=0.2, label="95% interval")
+        curve_std = fitted.std(fitted.X)[:, k] if fitted.std else 0.0
+        half_width = Z_95 * np.hypot(curve_std, fitted.noise[k])
+        outside = np.abs(t - y) > half_width
+        ax.vlines(
+            y, y - half_width, y + half_width, color=style.VALUE, alpha=0.2, label="95% interval"
+        )
         label = f"outside: {np.sum(outside)} of {len(t)}"
         ax.scatter(y[outside], t[outside], 26, style.GRADIENT, marker="x", zorder=3, label=label)
     ax.scatter(y[~outside], t[~outside], 12, style.INK, linewidths=0, zorder=3)
@@ -136,7 +152,11 @@ def predictions(model: Any, *data: Any, ax: Axes | None = None, output: int = 0)
 
 
 def decision_regions(
-    model: Any, *data: Any, ax: Axes | None = None, output: int = 0, legend: bool = True
+    model: Objective | Estimator,
+    *data: Weights | Table,
+    ax: Axes | None = None,
+    output: int | str = 0,
+    legend: bool = True,
 ) -> Axes:
     """The likeliest class over a plane of two inputs, paler where the model is less sure.
 
@@ -154,7 +174,7 @@ def decision_regions(
     if len(fitted.inputs) != 2:
         raise ValueError(f"decision_regions needs two inputs; the model has {len(fitted.inputs)}")
     points = np.stack([fitted.column(0), fitted.column(1)])
-    across, up = (np.linspace(*_padded(values, 0.12), GRID_POINTS) for values in points)
+    across, up = (np.linspace(*padded(values, PLANE_MARGIN), GRID_POINTS) for values in points)
     p = fitted.predict(fitted.rows(dict(enumerate(map(np.ravel, np.meshgrid(across, up))))))
     labels, classes = fitted.t[:, 0], fitted.classes
     if classes is None:
@@ -171,12 +191,12 @@ def decision_regions(
         if lead.min() < 0 < lead.max():
             ax.contour(across, up, lead, levels=[0], colors=style.INK, linewidths=0.8)
         x1, x2 = points[:, labels == k]
-        look: dict[str, Any] = {"marker": style.marker(k), "edgecolors": "white", "linewidths": 0.4}
-        ax.scatter(x1, x2, 22, style.colour(k), label=style.literal(name), **look)
+        dots = ax.scatter(x1, x2, 22, style.colour(k), marker=style.marker(k))
+        dots.set(edgecolor="white", linewidth=0.4, label=style.literal(name))
     ax.set(xlabel=style.literal(fitted.inputs[0]), ylabel=style.literal(fitted.inputs[1]))
     ax.locator_params(nbins=6)
     if legend:
-        style.add_legend_on_top(ax, room=0.18)
+        style.add_legend_on_top(ax, row_height=0.09)
     return ax
 
 
@@ -185,4 +205,4 @@ def _tints(p: np.ndarray) -> np.ndarray:
     colours = np.array([to_rgb(style.colour(k)) for k in range(p.shape[-1])])
     best_two = np.sort(p, axis=-1)[..., -2:]
     lead = np.ptp(best_two, axis=-1, keepdims=True)
-    return 1 - 0.3 * lead * (1 - colours[np.argmax(p, axis=-1)])
+    return 1 - TINT * lead * (1 - colours[np.argmax(p, axis=-1)])

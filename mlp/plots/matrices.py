@@ -1,7 +1,5 @@
 """The Hessian, entry by entry and by its eigenvalues."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import SymLogNorm
@@ -10,13 +8,17 @@ from mlp.curvature.quadratic import Quadratic
 from mlp.model.network import Network
 from mlp.objective import Objective
 from mlp.plots import style
-from mlp.plots.models import point_of, require_objective
+from mlp.plots.models import Weights, point_of, require_objective
 
 # The heat map's colours span this many powers of ten on each side of zero.
 DECADES = 3
+# More eigenvalues than this need small markers to stay apart.
+MOST_LARGE_MARKERS = 60
 
 
-def hessian(E: Objective, w: Any, *, ax: Axes | None = None, gauss_newton: bool = False) -> Axes:
+def hessian(
+    E: Objective, w: Weights, *, ax: Axes | None = None, gauss_newton: bool = False
+) -> Axes:
     """The Hessian, or the Gauss-Newton matrix, as a heat map with a block for each pair of layers.
 
     >>> import mlp
@@ -37,7 +39,7 @@ def hessian(E: Objective, w: Any, *, ax: Axes | None = None, gauss_newton: bool 
     return ax
 
 
-def _matrix(E: Objective, w: Any, gauss_newton: bool) -> np.ndarray:
+def _matrix(E: Objective, w: Weights, gauss_newton: bool) -> np.ndarray:
     require_objective(E)
     return (E.gauss_newton if gauss_newton else E.hessian)(point_of(w))
 
@@ -56,7 +58,11 @@ def _mark_layers(ax: Axes, net: Network) -> None:
 
 
 def spectrum(
-    E: Objective | Quadratic, w: Any = None, *, ax: Axes | None = None, gauss_newton: bool = False
+    E: Objective | Quadratic,
+    w: Weights | None = None,
+    *,
+    ax: Axes | None = None,
+    gauss_newton: bool = False,
 ) -> Axes:
     """The Hessian's eigenvalues, largest first: `spectrum(E, w)` or `spectrum(quadratic)`.
 
@@ -67,9 +73,12 @@ def spectrum(
     >>> spectrum(q).get_legend_handles_labels()[1]
     ['1 positive', '1 negative']
     """
-    if isinstance(E, Quadratic) != (w is None) or (w is None and gauss_newton):
+    if isinstance(E, Quadratic) and w is None and not gauss_newton:
+        matrix = E.hessian
+    elif not isinstance(E, Quadratic) and w is not None:
+        matrix = _matrix(E, w, gauss_newton)
+    else:
         raise TypeError("pass an Objective and its weights, as (E, w), or a Quadratic alone")
-    matrix = E.hessian if isinstance(E, Quadratic) else _matrix(E, w, gauss_newton)
     values = np.linalg.eigvalsh(matrix)[::-1]
     rounding = len(values) * np.finfo(float).eps * (np.max(np.abs(values)) or 1.0)
     rank, sizes = np.arange(1, len(values) + 1), np.maximum(np.abs(values), rounding)
@@ -81,7 +90,7 @@ def spectrum(
         ("zero, to rounding", np.abs(values) <= rounding, style.GREY, "x"),
     ]:
         if chosen.any():
-            label, size = f"{np.sum(chosen)} {name}", 6 if len(values) <= 60 else 3
+            label, size = f"{np.sum(chosen)} {name}", 6 if len(values) <= MOST_LARGE_MARKERS else 3
             ax.plot(rank[chosen], sizes[chosen], marker, color=colour, markersize=size, label=label)
     style.count_along_x(ax)
     ax.set(yscale="log", xlabel="rank", ylabel="size of eigenvalue, |λ|")

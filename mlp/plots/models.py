@@ -1,19 +1,33 @@
 """One view of the two things that can be plotted: an objective's network, and an estimator."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
+from mlp.data.types import ArrayLike, Table
 from mlp.data.validation import as_floats, as_vector, require_finite
+from mlp.evidence import Posterior
 from mlp.model.likelihoods import BERNOULLI, CATEGORICAL, GAUSSIAN
 from mlp.objective import Objective
 from mlp.optimizers.result import Result
 
 # More points than this hide each other, and make a picture slow and large.
 MOST_POINTS = 2000
+
+
+class Estimator(Protocol):
+    """A fitted model in scikit-learn's manner."""
+
+    @property
+    def predict(self) -> Callable[..., object]: ...
+
+
+Weights: TypeAlias = ArrayLike | Result | Posterior
+# Gives an array of shape (N, ...) for N rows.
+RowFunction: TypeAlias = Callable[[Table], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -24,12 +38,12 @@ class Fitted:
     t: np.ndarray  # (N, K) targets, or one column of class numbers if there are `classes`
     inputs: list[str]
     outputs: list[str]
-    predict: Callable[[Any], Any]  # (N, K) outputs or probabilities
+    predict: RowFunction  # (N, K) outputs or probabilities
     classes: list[str] | None = None  # of a model that picks one class a row
     is_multilabel: bool = False
     noise: np.ndarray | None = None  # (K,) standard deviations of the targets about the output
-    spread: Callable[[Any], Any] | None = None  # (N, K) standard deviations of the output
-    hidden: Callable[[Any], Any] | None = None  # (N, M) outputs of the last hidden layer
+    std: RowFunction | None = None  # (N, K) standard deviations of the output
+    hidden: RowFunction | None = None  # (N, M) outputs of the last hidden layer
 
     def output_index(self, output: int | str) -> int:
         return index_of(output, self.outputs, "output")
@@ -39,11 +53,11 @@ class Fitted:
         values = self.X.iloc[:, j] if _is_pandas(self.X) else self.X[:, j]
         return as_floats(values, f"the input {self.inputs[j]!r}")
 
-    def rows(self, varied: dict[int, np.ndarray], at: Any = None) -> Any:
+    def rows(self, varied: dict[int, np.ndarray], at: Table | None = None) -> Table:
         """Rows like X's, with these columns varied and the others as in `at`, or else typical."""
         n_inputs = len(self.inputs)
-        row = list(map(self._typical, range(n_inputs))) if at is None else at
-        row = np.ravel(np.asarray(row, dtype=object))
+        given = list(map(self._typical, range(n_inputs))) if at is None else at
+        row = np.ravel(np.asarray(given, dtype=object))
         if len(row) != n_inputs:
             raise ValueError(f"at must hold a value for each of {n_inputs} inputs; got {len(row)}")
         columns = np.broadcast_arrays(*(varied.get(j, value) for j, value in enumerate(row)))
@@ -56,15 +70,15 @@ class Fitted:
     def _is_label(self, j: int) -> bool:
         return _is_pandas(self.X) and self.X.dtypes.iloc[j].kind not in "iuf"
 
-    def _typical(self, j: int) -> Any:
+    def _typical(self, j: int) -> object:
         return self.X.iloc[:, j].mode()[0] if self._is_label(j) else np.median(self.column(j))
 
 
-def _is_pandas(table: Any) -> bool:
+def _is_pandas(table: object) -> bool:
     return hasattr(table, "iloc")
 
 
-def as_fitted(model: Any, data: tuple[Any, ...]) -> Fitted:
+def as_fitted(model: Objective | Estimator, data: tuple[Weights | Table, ...]) -> Fitted:
     """The view of `(E, w)` or of `(estimator, X, y)`."""
     if isinstance(model, Objective) and len(data) == 1:
         return _from_objective(model, *data)
@@ -76,22 +90,23 @@ def as_fitted(model: Any, data: tuple[Any, ...]) -> Fitted:
     )
 
 
-def point_of(w: Any) -> np.ndarray:
+def point_of(w: Weights | Table) -> np.ndarray:
     """The parameters in an array, in the result of `minimize`, or in a posterior."""
-    point = as_floats(w.x if isinstance(w, Result) else getattr(w, "weights", w), "w")
+    given = w.x if isinstance(w, Result) else w.weights if isinstance(w, Posterior) else w
+    point = as_floats(given, "w")
     require_finite(point, "w")
     return point
 
 
-def require_objective(E: Any) -> None:
+def require_objective(E: object) -> None:
     if not isinstance(E, Objective):
         raise TypeError(f"E must be an mlp.Objective; got {type(E).__name__}")
 
 
 def index_of(choice: int | str, names: list[str], what: str) -> int:
     """The position that a name or a number stands for."""
-    if choice in names:
-        return names.index(choice)  # type: ignore[arg-type]
+    if isinstance(choice, str) and choice in names:
+        return names.index(choice)
     if isinstance(choice, int | np.integer) and -len(names) <= choice < len(names):
         return int(choice) % len(names)
     raise ValueError(f"{what} must be a number below {len(names)} or in {names}; got {choice!r}")
@@ -107,26 +122,24 @@ def _sample(n_rows: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, MOST_POINTS), replace=False))
 
 
-def _from_objective(E: Objective, given: Any) -> Fitted:
+def _from_objective(E: Objective, given: Weights | Table) -> Fitted:
     net, rows = E.net, _sample(E.n_rows)
     w = as_vector(point_of(given), "w", net.n_weights)
     X, t = (np.asarray(array[rows], dtype=float) for array in (E.X, E.t))
-    known: dict[str, Any] = {"predict": partial(net, w)}
-    if len(net.sizes) > 2:
-        known["hidden"] = lambda X: net.hidden(w, X)[-1]
-    if net.likelihood == CATEGORICAL:
-        known["classes"] = [f"class {k}" for k in range(net.n_outputs)]
-        t = t if t.shape[1] == 1 else np.argmax(t, axis=1, keepdims=True)
-    elif net.likelihood == BERNOULLI:
-        known["is_multilabel"] = True
-    elif net.likelihood == GAUSSIAN and hasattr(given, "predict"):
-        known["spread"] = lambda X: np.sqrt(given.predict(X)[1])
-        known["noise"] = np.broadcast_to(given.noise_precision, net.n_outputs) ** -0.5
-    elif net.likelihood == GAUSSIAN:
-        known["noise"] = E.ml_noise_precision(w, per_output=True) ** -0.5
     # A user's likelihood may have further outputs, such as a variance, that have no target.
     outputs = numbered("y", net.n_outputs)[: t.shape[1]]
-    return Fitted(X, t, numbered("x", net.n_inputs), outputs, **known)
+    fitted = Fitted(X, t, numbered("x", net.n_inputs), outputs, partial(net, w))
+    if len(net.sizes) > 2:
+        fitted = replace(fitted, hidden=lambda X: net.hidden(w, X)[-1])
+    if net.likelihood == CATEGORICAL:
+        labels = t if t.shape[1] == 1 else np.argmax(t, axis=1, keepdims=True)
+        return replace(fitted, t=labels, classes=[f"class {k}" for k in range(net.n_outputs)])
+    if net.likelihood != GAUSSIAN:
+        return replace(fitted, is_multilabel=net.likelihood == BERNOULLI)
+    if isinstance(given, Posterior):
+        noise = np.broadcast_to(given.noise_precision, net.n_outputs) ** -0.5
+        return replace(fitted, noise=noise, std=lambda X: np.sqrt(given.predict(X)[1]))
+    return replace(fitted, noise=np.asarray(E.ml_noise_precision(w, per_output=True)) ** -0.5)
 
 
 def _from_estimator(model: Any, X: Any, y: Any) -> Fitted:
@@ -135,24 +148,26 @@ def _from_estimator(model: Any, X: Any, y: Any) -> Fitted:
     rows = _sample(len(X))
     X, y = (each.iloc[rows] if _is_pandas(each) else np.asarray(each)[rows] for each in (X, y))
     model.predict(X)  # The estimator's own checks say best what is wrong with X.
-    t = np.asarray(y).reshape(len(rows), -1)
+    t = _columns(y)
     inputs = list(map(str, getattr(X, "columns", numbered("x", X.shape[1]))))
     named = getattr(y, "columns", [y.name] if getattr(y, "name", None) else None)
     outputs = numbered("y", t.shape[1]) if named is None else list(map(str, named))
 
-    known: dict[str, Any] = {}
-    if not hasattr(model, "predict_proba"):
-        known["predict"] = lambda X: np.reshape(model.predict(X), (len(X), -1))
-    elif t.shape[1] > 1:
-        known.update(predict=model.predict_proba, is_multilabel=True)
-    else:
-        known.update(predict=model.predict_proba, classes=list(map(str, model.classes_)))
-        t = _class_numbers(t, model.classes_)
-    if hasattr(model, "noise_std_"):
-        with_std = partial(model.predict, return_std=True, include_noise=False)
-        known["spread"] = lambda X: np.reshape(with_std(X)[1], (len(X), -1))
-        known["noise"] = np.ravel(model.noise_std_)
-    return Fitted(X, as_floats(t, "y"), inputs, outputs, **known)
+    if hasattr(model, "predict_proba"):
+        predict = model.predict_proba
+        if t.shape[1] > 1:
+            return Fitted(X, as_floats(t, "y"), inputs, outputs, predict, is_multilabel=True)
+        classes = list(map(str, model.classes_))
+        return Fitted(X, _class_numbers(t, model.classes_), inputs, outputs, predict, classes)
+    fitted = Fitted(X, as_floats(t, "y"), inputs, outputs, lambda X: _columns(model.predict(X)))
+    if not hasattr(model, "noise_std_"):
+        return fitted
+    with_std = partial(model.predict, return_std=True, include_noise=False)
+    return replace(fitted, noise=np.ravel(model.noise_std_), std=lambda X: _columns(with_std(X)[1]))
+
+
+def _columns(values: np.ndarray) -> np.ndarray:
+    return np.asarray(values).reshape(len(values), -1)
 
 
 def _class_numbers(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:

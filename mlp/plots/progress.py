@@ -1,31 +1,38 @@
 """How training goes: the error by iteration, and the gradient by layer."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias, cast
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from mlp.data.types import ArrayLike
 from mlp.data.validation import as_floats
+from mlp.model.network import Network
 from mlp.objective import Objective
 from mlp.optimizers.result import Result
 from mlp.plots import style
-from mlp.plots.models import point_of, require_objective
+from mlp.plots.models import Estimator, Weights, point_of, require_objective
 
 QUANTITIES = {"value": "error", "gradient_norm": "gradient norm"}
+# Enough to tell the curves apart without hiding them.
+MARKERS_PER_CURVE = 12
+
+Run: TypeAlias = Result | Estimator | ArrayLike
+Runs: TypeAlias = Run | Sequence[Result] | Mapping[str, Run]
 
 
-def named_runs(runs: Any) -> list[tuple[str, Any]]:
+def named_runs(runs: Runs) -> list[tuple[str, Run]]:
     """(name, run) pairs from one run, a list of results, or a dict of runs by name."""
     if isinstance(runs, Mapping):
         return [(style.literal(name), run) for name, run in runs.items()]
     if isinstance(runs, list | tuple) and all(isinstance(run, Result) for run in runs):
         return [(run.method, run) for run in runs]
-    return [(runs.method if isinstance(runs, Result) else "", runs)]
+    return [(runs.method if isinstance(runs, Result) else "", cast(Run, runs))]
 
 
 def training(
-    runs: Any, *, ax: Axes | None = None, quantity: str = "value", floor: float | None = None
+    runs: Runs, *, ax: Axes | None = None, quantity: str = "value", floor: float | None = None
 ) -> Axes:
     """Training curves of a result of `minimize`, a list of them, or a dict of them by name.
 
@@ -50,8 +57,8 @@ def training(
 
     ax = style.axes(ax)
     for index, (name, values) in enumerate(curves, start=len(ax.lines)):
-        look: dict[str, Any] = {"color": style.colour(index), "marker": style.marker(index)}
-        ax.plot(values, markevery=max(len(values) // 12, 1), markersize=4, label=name, **look)
+        (line,) = ax.plot(values, color=style.colour(index), marker=style.marker(index), label=name)
+        line.set(markevery=max(len(values) // MARKERS_PER_CURVE, 1), markersize=4)
     shown = np.concatenate([line.get_ydata() for line in ax.lines])
     ax.set_yscale("log" if np.any(shown > 0) and not np.any(shown < 0) else "linear")
     style.count_along_x(ax)
@@ -62,18 +69,18 @@ def training(
     return ax
 
 
-def _curve(run: Any, quantity: str) -> np.ndarray:
+def _curve(run: Run, quantity: str) -> np.ndarray:
     if isinstance(run, Result):
-        return getattr(run.history, quantity)
+        return run.history.value if quantity == "value" else run.history.gradient_norm
     if quantity != "value":
         raise ValueError("only a result of mlp.minimize records the gradient norm")
-    values = as_floats(getattr(run, "loss_curve_", run), "a run")
+    values = as_floats(cast(ArrayLike, getattr(run, "loss_curve_", run)), "a run")
     if values.ndim != 1:
         raise ValueError(f"a run must hold one value for each iteration; got shape {values.shape}")
     return values
 
 
-def gradient_sizes(E: Objective, w: Any, *, ax: Axes | None = None, label: str = "") -> Axes:
+def gradient_sizes(E: Objective, w: Weights, *, ax: Axes | None = None, label: str = "") -> Axes:
     """The root mean square of ∂E/∂w over each layer's weights and biases.
 
     Call it again with the same `ax` and another `label` to compare networks.
@@ -84,10 +91,7 @@ def gradient_sizes(E: Objective, w: Any, *, ax: Axes | None = None, label: str =
     array([1, 2, 3])
     """
     require_objective(E)
-    gradient = E.value_and_grad(point_of(w))[1]
-    layers = [gradient[position[position >= 0]] for position in E.net.positions]
-    # hypot sums squares without the underflow that a vanishing gradient would meet.
-    sizes = np.array([np.hypot.reduce(layer, initial=0) / np.sqrt(len(layer)) for layer in layers])
+    sizes = rms_by_layer(E.net, E.value_and_grad(point_of(w))[1])
 
     ax = style.axes(ax)
     index = len(ax.lines)
@@ -101,3 +105,9 @@ def gradient_sizes(E: Objective, w: Any, *, ax: Axes | None = None, label: str =
     if label:
         style.add_legend(ax, loc="lower right" if sizes[-1] >= sizes[0] else "best")
     return ax
+
+
+def rms_by_layer(net: Network, gradient: np.ndarray) -> np.ndarray:
+    layers = [gradient[position[position >= 0]] for position in net.positions]
+    # hypot sums squares without the underflow that a vanishing gradient would meet.
+    return np.array([np.hypot.reduce(layer, initial=0) / np.sqrt(len(layer)) for layer in layers])

@@ -1,9 +1,11 @@
-"""The colours and the small habits that all the pictures share."""
+"""The colours, labels and legends that all the pictures share."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Literal
 
 import matplotlib.pyplot as plt
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import MaxNLocator
@@ -22,6 +24,8 @@ SIGNED = LinearSegmentedColormap.from_list("signed", [GRADIENT, "white", VALUE],
 # nothing rests on colour alone.
 _COLOURS = (VALUE, GRADIENT, "#009E73", "#E69F00", "#CC79A7", "#56B4E9", INK)
 _MARKERS = "os^DvPX*<>"
+# Three legend entries fit across an Axes if they have no more characters than this in all.
+_LEGEND_CHARACTERS = 30
 
 
 def colour(index: int) -> str:
@@ -40,7 +44,7 @@ def axes(ax: Axes | None, size: tuple[float, float] = (6.0, 3.8)) -> Axes:
     return ax
 
 
-def literal(text: Any) -> str:
+def literal(text: object) -> str:
     """The user's text as typed, which matplotlib would otherwise read as a formula."""
     return str(text).replace("$", r"\$")
 
@@ -49,21 +53,29 @@ def number(value: float, digits: int = 3) -> str:
     return f"{value:.{digits}g}".replace("-", "−")
 
 
-def add_legend(ax: Axes, **options: Any) -> None:
-    ax.legend(fontsize="small", framealpha=0.9, edgecolor="none", **options)
+def add_legend(ax: Axes, loc: Literal["best", "lower right"] = "best") -> None:
+    ax.legend(loc=loc, fontsize="small", framealpha=0.9, edgecolor="none")
 
 
-def add_legend_on_top(ax: Axes, room: float = 0.24) -> None:
-    """A legend across the top, in added room: this share of the height for every two rows."""
-    labels = ax.get_legend_handles_labels()[1]
+def add_legend_on_top(ax: Axes, row_height: float = 0.12, handles: Sequence[Artist] = ()) -> None:
+    """A legend above the data. The y range grows by the share `row_height` for each of its rows."""
+    handles = handles or ax.get_legend_handles_labels()[0]
+    labels = [str(handle.get_label()) for handle in handles]
     if not labels:
         return
-    entries = len(labels)
-    rows = math.ceil(entries / (3 if sum(map(len, labels[:3])) <= 30 else 2))
+    rows = math.ceil(len(labels) / (3 if sum(map(len, labels[:3])) <= _LEGEND_CHARACTERS else 2))
     low, high = ax.get_ylim()
-    ax.set_ylim(low, high + room * rows / 2 * (high - low))
-    columns = math.ceil(entries / rows)
-    add_legend(ax, loc="upper center", ncols=columns, columnspacing=1.2, borderaxespad=0.0)
+    ax.set_ylim(low, high + row_height * rows * (high - low))
+    ax.legend(
+        handles=handles,
+        loc="upper center",
+        ncols=math.ceil(len(labels) / rows),
+        columnspacing=1.2,
+        borderaxespad=0.0,
+        fontsize="small",
+        framealpha=0.9,
+        edgecolor="none",
+    )
 
 
 def count_along_x(ax: Axes) -> None:

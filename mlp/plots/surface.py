@@ -1,8 +1,8 @@
 """An error surface on a plane, with its quadratic approximation and optimisers' paths."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal, TypeAlias, cast
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,17 +11,27 @@ from matplotlib.patches import Rectangle
 
 import autograd_core as ag
 from mlp.curvature.quadratic import Quadratic
+from mlp.data.types import ArrayLike
 from mlp.data.validation import as_floats
 from mlp.objective import Objective
 from mlp.optimizers.result import Result
 from mlp.plots import style
-from mlp.plots.models import numbered, point_of
-from mlp.plots.progress import named_runs
+from mlp.plots.models import Weights, numbered, point_of
+from mlp.plots.progress import Run, Runs, named_runs
 
+# Along each side: smooth contours for some thousands of calls of the function.
 GRID_POINTS = 81
 # The shares of the picture's area that lie below each contour.
 AREAS = np.linspace(0.1, 0.95, 8) ** 2
 SHADES = LinearSegmentedColormap.from_list("shades", ["white", "#C9D3DD"])
+# The picture is this many times as wide as the paths in it.
+WINDOW = 1.4
+# The longer eigenvector's arrow, as a share of the way to the edge, and the least share of that
+# which the shorter one takes, so that it can be seen.
+LONG_ARROW, SHORT_ARROW = 0.6, 0.2
+
+ScalarFunction: TypeAlias = Callable[[np.ndarray], ArrayLike]
+Directions: TypeAlias = ArrayLike | Sequence[np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -32,7 +42,7 @@ class Plane:
     basis: np.ndarray
     names: list[str]
 
-    def point(self, c: Any) -> Any:
+    def point(self, c: np.ndarray) -> np.ndarray:
         return self.origin + c @ self.basis
 
     def project(self, w: np.ndarray) -> np.ndarray:
@@ -40,13 +50,13 @@ class Plane:
 
 
 def contours(
-    f: Callable[[Any], Any],
-    w: Any,
+    f: ScalarFunction,
+    w: Weights,
     *,
     ax: Axes | None = None,
-    paths: Any = (),
-    directions: Any = None,
-    span: float | tuple[float, float] | None = None,
+    paths: Runs = (),
+    directions: Directions | None = None,
+    span: ArrayLike | None = None,
     quadratic: bool = True,
     legend: bool = True,
 ) -> Axes:
@@ -71,13 +81,15 @@ def contours(
     plane = _choose_plane(f, w, directions)
     tracks = [(name, _path(run, len(w))) for name, run in named_runs(paths)]
 
-    def on_plane(c: Any) -> Any:
+    def on_plane(c: np.ndarray) -> ArrayLike:
         return f(plane.point(c))
 
     centre = plane.project(w)
     value, gradient = ag.value_and_grad(on_plane)(centre)
     q = Quadratic(centre, value, gradient, ag.hessian(on_plane)(centre))
-    low, high = _window(centre, [plane.project(_descent(f, track)) for _, track in tracks], span)
+    low, high = _window(
+        centre, [plane.project(_below_start(f, track)) for _, track in tracks], span
+    )
     grid = np.stack(np.meshgrid(*np.linspace(low, high, GRID_POINTS).T), axis=-1)
     with np.errstate(all="ignore"):
         heights = np.ma.masked_invalid(np.apply_along_axis(on_plane, -1, grid))
@@ -95,8 +107,8 @@ def contours(
         _draw_eigenvectors(ax, q, np.minimum(high - centre, centre - low))
     frame = Rectangle(tuple(low), *(high - low), transform=ax.transData)
     for index, (name, track) in enumerate(tracks):
-        look: dict[str, Any] = {"color": style.colour(index), "marker": style.marker(index)}
-        (line,) = ax.plot(*plane.project(track).T, ms=3.5, linewidth=1.2, label=name, **look)
+        (line,) = ax.plot(*plane.project(track).T, color=style.colour(index), label=name)
+        line.set(marker=style.marker(index), markersize=3.5, linewidth=1.2)
         line.set_clip_path(frame)
     ax.plot(*centre, "o", color=style.INK, markerfacecolor=style.PARAMETER, zorder=5)
     ax.set(xlim=(low[0], high[0]), xlabel=plane.names[0])
@@ -105,11 +117,11 @@ def contours(
     if np.isclose(*(high - low)):
         ax.set_aspect("equal")  # so that right angles look right
     if legend:
-        style.add_legend_on_top(ax, room=0.18)
+        style.add_legend_on_top(ax, row_height=0.09)
     return ax
 
 
-def _choose_plane(f: Any, w: np.ndarray, directions: Any) -> Plane:
+def _choose_plane(f: ScalarFunction, w: np.ndarray, directions: Directions | None) -> Plane:
     if directions is None and len(w) == 2:
         return Plane(np.zeros(2), np.eye(2), numbered("w", 2))
     if directions is None and isinstance(f, Objective):
@@ -139,57 +151,66 @@ def _eigenplane(w: np.ndarray, values: np.ndarray, vectors: np.ndarray) -> Plane
     return Plane(w, signs[:, None] * vectors, names)
 
 
-def _path(run: Any, n_parameters: int) -> np.ndarray:
+def _path(run: Run, n_parameters: int) -> np.ndarray:
     path = run.history.path if isinstance(run, Result) else run
     if path is None:
         raise ValueError("a result in paths has no path; call minimize with keep_path=True")
-    path = as_floats(path, "paths")
+    path = as_floats(cast(ArrayLike, path), "paths")
     if path.ndim != 2 or path.shape[1] != n_parameters:
         raise ValueError(f"a path must have shape (steps, {n_parameters}); got {path.shape}")
     return path[np.isfinite(path).all(axis=1)]
 
 
-def _descent(f: Callable[[Any], Any], path: np.ndarray) -> np.ndarray:
+def _below_start(f: ScalarFunction, path: np.ndarray) -> np.ndarray:
     """The points no higher than the start; a diverging path must not shrink the rest to a dot."""
     with np.errstate(all="ignore"):
         heights = np.array([f(point) for point in path])
     return path[(heights <= heights[:1]) | np.isclose(heights, heights[:1], atol=0)]
 
 
-def _window(centre: np.ndarray, tracks: list[np.ndarray], span: Any) -> tuple[Any, Any]:
+def _window(
+    centre: np.ndarray, tracks: list[np.ndarray], span: ArrayLike | None
+) -> tuple[np.ndarray, np.ndarray]:
     """The picture's lower left and upper right corners."""
     if span is None:
         points = np.concatenate([[centre], *tracks])
         middle = (points.min(axis=0) + points.max(axis=0)) / 2
-        reach = 0.7 * np.max(np.ptp(points, axis=0)) or 1.0
-        return middle - reach, middle + reach
-    reach = as_floats(span, "span")
-    if reach.shape not in ((), (2,)) or not np.all((reach > 0) & (reach < np.inf)):
+        radius = WINDOW / 2 * np.max(np.ptp(points, axis=0)) or 1.0
+        return middle - radius, middle + radius
+    radius = as_floats(span, "span")
+    if radius.shape not in ((), (2,)) or not np.all((radius > 0) & (radius < np.inf)):
         raise ValueError(f"span must be one or two positive numbers; got {span!r}")
-    return centre - reach, centre + reach
+    return centre - radius, centre + radius
 
 
 def _draw_lines(
-    ax: Axes, grid: np.ndarray, heights: Any, levels: Any, label: str, colour: str, dashes: Any
+    ax: Axes,
+    grid: np.ndarray,
+    heights: np.ndarray,
+    levels: np.ndarray,
+    label: str,
+    colour: str,
+    dashes: Literal["solid", "dashed"],
 ) -> None:
     x, y = grid[..., 0], grid[..., 1]
     ax.contour(x, y, heights, levels, colors=colour, linestyles=dashes, linewidths=0.9)
     ax.plot([], [], color=colour, linestyle=dashes, linewidth=0.9, label=label)
 
 
-def _draw_eigenvectors(ax: Axes, q: Quadratic, room: np.ndarray) -> None:
+def _draw_eigenvectors(ax: Axes, q: Quadratic, radius: np.ndarray) -> None:
     roots = np.sqrt(np.abs(q.eigenvalues))
     if not roots.any():
         return
-    # Lengths go as 1 / sqrt(|λ|), but the shorter arrow stays long enough to be seen.
+    # Lengths go as 1 / sqrt(|λ|). The floor keeps the direction of an arrow with no length.
     arrows = np.maximum(roots[::-1] / roots.max(), 1e-9)[:, None] * q.eigenvectors.T
+    # Point up and to the right; the tilt settles the common case of an exact diagonal.
     arrows *= np.where(arrows @ [1.0, 1.1] < 0, -1, 1)[:, None]
-    shares = np.max(np.abs(arrows) / room, axis=1, keepdims=True)
-    arrows *= 0.6 * np.maximum(shares / shares.max(), 0.2) / shares
+    shares = np.max(np.abs(arrows) / radius, axis=1, keepdims=True)
+    arrows *= LONG_ARROW * np.maximum(shares / shares.max(), SHORT_ARROW) / shares
     box = {"boxstyle": "round,pad=0.2", "facecolor": "white", "edgecolor": "none", "alpha": 0.85}
     pen = {"arrowstyle": "-|>", "color": style.INK, "shrinkA": 0, "shrinkB": 0, "linewidth": 1.4}
     for value, arrow in zip(q.eigenvalues, arrows, strict=True):
-        tip, onward = q.point + arrow, arrow / room / np.linalg.norm(arrow / room)
+        tip, onward = q.point + arrow, arrow / radius / np.linalg.norm(arrow / radius)
         ax.annotate("", tip, q.point, arrowprops=pen)
         ax.annotate(
             f"λ = {style.number(value)}",

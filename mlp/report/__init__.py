@@ -1,11 +1,14 @@
 """The worked examples behind `python -m mlp`, as text and as one HTML page."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar, TypeVarTuple
 
 from tqdm import tqdm
 
 from mlp.report import examples, page, sections
+
+T = TypeVar("T")
+Args = TypeVarTuple("Args")
 
 
 def build(seed: int) -> tuple[str, str]:
@@ -13,7 +16,7 @@ def build(seed: int) -> tuple[str, str]:
     # With disable=None the bar shows on a terminal only.
     with tqdm(total=len(examples.CURVES) + 5, disable=None, leave=False, unit="step") as bar:
 
-        def step(description: str, function: Callable[..., Any], *args: Any) -> Any:
+        def step(description: str, function: Callable[[*Args], T], *args: *Args) -> T:
             bar.set_description(description)
             result = function(*args)
             bar.update()

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.datasets import load_diabetes
@@ -14,23 +14,30 @@ from sklearn.preprocessing import StandardScaler
 import mlp
 from mlp.plots.fits import Z_95
 
-CURVES: dict[str, Callable[[Any], Any]] = {
+CURVES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "sin(pi x)": lambda x: np.sin(np.pi * x),
     "x^2": np.square,
     "|x|": np.abs,
     "step": lambda x: np.heaviside(x, 0.5),
 }
 POINTS = 50
+# One start often ends in a poor local minimum.
 STARTS = 3
+# Just enough to keep the weights finite on the corner and the step.
 WEIGHT_DECAY = 1e-4
 
 
 class Curve(NamedTuple):
     name: str
-    E: Any
-    result: Any
+    E: mlp.Objective
+    result: mlp.Result
     rmse: float
     seconds: float
+
+    @property
+    def start(self) -> np.ndarray:
+        assert self.result.history.path is not None
+        return np.asarray(self.result.history.path[0])
 
 
 class Score(NamedTuple):
@@ -40,7 +47,7 @@ class Score(NamedTuple):
 
 
 class Table(NamedTuple):
-    model: Any
+    model: mlp.MLPRegressor
     columns: list[str]
     train: tuple[np.ndarray, np.ndarray]
     test: tuple[np.ndarray, np.ndarray]
@@ -78,5 +85,5 @@ def fit_table(seed: int) -> Table:
     return Table(network, data.feature_names, (X, y), (X_test, y_test), scores, coverage)
 
 
-def _rmse(y: Any, t: Any) -> float:
+def _rmse(y: np.ndarray | float, t: np.ndarray) -> float:
     return float(np.sqrt(np.mean((y - t) ** 2)))

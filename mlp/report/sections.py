@@ -1,7 +1,6 @@
 """What the report says and shows, section by section."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -15,7 +14,7 @@ from mlp.report.page import Scores, captioned, element, folded, picture, section
 WIDTH_INCHES = 10.0
 
 
-def _panels(rows: int, columns: int, height: float) -> tuple[Figure, Any]:
+def _panels(rows: int, columns: int, height: float) -> tuple[Figure, np.ndarray]:
     figure = Figure((WIDTH_INCHES, height), layout="constrained")
     return figure, figure.subplots(rows, columns).flatten()
 
@@ -47,7 +46,7 @@ def fits(curves: Sequence[Curve]) -> str:
 
 
 def backpropagation(curve: Curve) -> str:
-    start = curve.result.history.path[0]
+    start = curve.start
     drawing = ag.draw(curve.E, start)
     figure, (left, right) = _panels(1, 2, height=4.0)
     plots.network(curve.E, start, ax=left, edges="gradient").set_title("Gradient at the start")
@@ -62,7 +61,7 @@ def backpropagation(curve: Curve) -> str:
 
 
 def curvature(curve: Curve) -> str:
-    E, w, start = curve.E, curve.result.x, curve.result.history.path[0]
+    E, w, start = curve.E, curve.result.x, curve.start
     q = E.quadratic(w)
     matrices, (left, right) = _panels(1, 2, height=3.8)
     plots.hessian(E, w, ax=left).set_title("Hessian")
