@@ -2,11 +2,12 @@
 
 import html
 import itertools
+from collections import defaultdict
 
 import graphviz
 
 from autograd_core.drawing.boxes import Box, Kind
-from autograd_core.drawing.scene import Edge, Line, Run, Scene
+from autograd_core.drawing.scene import Edge, Line, Run, Scene, text_of
 from autograd_core.drawing.typography import number, printable
 
 # Blue and burnt orange stay apart under every common colour blindness.
@@ -26,7 +27,16 @@ _FILLS = {
     Kind.SUMMARY: "#F7F7F7",
 }
 _LONGEST_TOOLTIP = 200
-_FONT = "DejaVu Sans,Verdana,sans-serif"
+FONT = "DejaVu Sans,Verdana,sans-serif"
+_FONT_POINTS = 12
+# Shrunk any further, the text would be under 9 px.
+SMALLEST_SCALE = 0.57
+# A JupyterLab cell on a screen of 1366 px, beside the file browser.
+_CELL_POINTS = 680
+# A picture that would shrink below this, to text of 11 px, is better drawn downwards.
+_COMFORTABLE_SCALE = 0.68
+# To estimate a box's width: the font's mean advance, and the margins with a share of the gap.
+_LETTER_POINTS, _PADDING_POINTS = 6.6, 30
 
 
 def _escaped(text: str) -> str:
@@ -79,20 +89,33 @@ def _spine_in_the_middle(scene: Scene, spine: list[Box]) -> list[Box]:
     return boxes
 
 
+def _direction(scene: Scene) -> str:
+    """Left to right, unless that would not fit a notebook's cell and downwards is narrower."""
+    ranks = dict.fromkeys(scene.boxes, 0)
+    for source, box in sorted(scene.edges, key=lambda edge: -scene.boxes.index(edge[1])):
+        ranks[source] = max(ranks[source], ranks[box] + 1)
+    widths: dict[int, list[float]] = defaultdict(list)
+    for box, rank in ranks.items():
+        letters = max(len(text_of(line)) for line in scene.lines(box))
+        widths[rank].append(_LETTER_POINTS * letters + _PADDING_POINTS)
+    across, down = sum(map(max, widths.values())), max(map(sum, widths.values()))
+    return "TB" if across > max(down, _CELL_POINTS / _COMFORTABLE_SCALE) else "LR"
+
+
 def digraph(scene: Scene, title: str | None) -> graphviz.Digraph:
     """The graph, in which box number k of the scene is the node `nk`."""
     has_slopes = any(edge.slope is not None for edge in scene.edges.values())
-    font = {"fontname": _FONT, "fontsize": "12"}
+    font = {"fontname": FONT, "fontsize": str(_FONT_POINTS)}
     graph = graphviz.Digraph(
         graph_attr={
-            "rankdir": "LR",
+            "rankdir": _direction(scene),
             "bgcolor": "white",
             "pad": "0.15",
             "nodesep": "0.14",
             "ranksep": "0.25" if has_slopes else "0.42",
             "nslimit": "20",  # bounds the time spent on placing the bends of long edges
             "labelloc": "t",
-            "fontname": _FONT,
+            "fontname": FONT,
             "fontsize": "13",
         },
         node_attr={

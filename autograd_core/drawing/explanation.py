@@ -1,22 +1,25 @@
 """explain: the chain rule by name, in symbols and by number."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from autograd_core.drawing.boxes import MAX_BOXES, Box, fold
 from autograd_core.drawing.formulas import PRODUCT
 from autograd_core.drawing.paths import Path, Routes
-from autograd_core.drawing.slopes import slope_formula
+from autograd_core.drawing.slopes import has_indirect_path, slope_formula
 from autograd_core.drawing.subject import Subject, subject_of
 from autograd_core.drawing.typography import (
     abridged,
     derivative,
     described,
+    direct,
     factor,
+    is_symbol,
     latex,
     number,
     symbol,
@@ -26,6 +29,18 @@ from autograd_core.graph.node import Node
 MAX_PATHS = 8
 _MOST_FACTORS = 9
 _MOST_DEFINITIONS = 16
+
+
+class _Notation(NamedTuple):
+    """How to write a formula, the derivative of one name by another, and a direct term."""
+
+    text: Callable[[str], str]
+    derivative: Callable[[str, str], str]
+    direct: Callable[[str], str]
+
+
+_UNICODE = _Notation(str, derivative, direct)
+_LATEX_DIRECT = r"\left({}\right)_{{\text{{direct}}}}"
 
 
 def explain(
@@ -84,6 +99,8 @@ class Explanation:
         self.n_paths = self.routes.count
         self._y = end.label if end.node.size == 1 else f"sum({end.label})"
         self._x = boxes[targets[0]].label if targets else symbol(wrt.name or "x")
+        names = {subject.title, *filter(None, map(subject.name, boxes))}
+        self._plain_names = {symbol(name) for name in names if not is_symbol(name)}
         gradients = [subject.gradient(node) for node in targets] or [np.zeros(wrt.shape, wrt.dtype)]
         with np.errstate(all="ignore"):
             self.total = np.sum(gradients, axis=0)
@@ -107,17 +124,30 @@ class Explanation:
         written = [formula.at(PRODUCT) for formula in formulas if formula]
         return written if len(written) == len(formulas) else None
 
-    def _rows(
-        self, fraction: Callable[[str, str], str], text: Callable[[str], str]
-    ) -> list[list[str]]:
+    def _is_direct(self, box: Box, source: Box) -> bool:
+        """Whether the slope along this arrow must be told from the derivative of the same name."""
+        is_whole_path = box is self.routes.end and not self.routes.slopes[source]
+        return self.n_paths > 1 and (
+            is_whole_path or has_indirect_path(box, source, self.routes.boxes)
+        )
+
+    def _by_name(self, chain: list[Box], notation: _Notation, most: int) -> list[str]:
+        def slope(arrow: tuple[Box, Box]) -> str:
+            name = notation.derivative(arrow[0].label, arrow[1].label)
+            return notation.direct(name) if self._is_direct(*arrow) else name
+
+        return abridged(list(itertools.pairwise(chain)), most, slope)
+
+    def _rows(self, notation: _Notation) -> list[list[str]]:
         """The right-hand sides of the derivation, each as a list of terms to be added."""
+        text = notation.text
 
         def product(factors: list[str], sign: str) -> str:
             factors = [text(f) if f == "…" else f for f in abridged(factors, _MOST_FACTORS)]
             return f" {text(sign)} ".join(factors) or "1"
 
         rest = [text(f"({self._rest()})")] if self.n_paths > len(self.paths) else []
-        by_name = [[fraction(*pair) for pair in itertools.pairwise(p.names)] for p in self.paths]
+        by_name = [self._by_name(chain, notation, _MOST_FACTORS) for chain in self.chains]
         rows = [[product(factors, "·") for factors in by_name] + rest]
         symbols = [self._symbols(chain) for chain in self.chains]
         if None not in symbols:
@@ -128,14 +158,14 @@ class Explanation:
             shares = [path.product for path in self.paths] + [self.remainder] * len(rest)
             rows.append([text(described(share)) for share in shares])
         rows.append([text(described(self.total))])
-        itself = [fraction(self._y, self._x)]
+        itself = [notation.derivative(self._y, self._x)]
         return [row for row, _ in itertools.groupby(rows) if row and row != itself]
 
-    def _definitions(self) -> list[str]:
+    def _definitions(self) -> list[tuple[str, str]]:
         """The formulas of the values on or beside the paths that the user did not name."""
         boxes = {source for chain in self.chains for box in chain[:-1] for source in box.sources}
         unnamed = sorted((box for box in boxes if not box.node.name), key=lambda b: b.node.serial)
-        lines = [f"{box.label} = {box.formula.text}" for box in unnamed if box.formula]
+        lines = [(box.label, box.formula.text) for box in unnamed if box.formula]
         return lines if len(lines) <= _MOST_DEFINITIONS else []
 
     def headline(self) -> list[str]:
@@ -144,9 +174,8 @@ class Explanation:
         if not self.n_paths:
             return [f"{name} = 0: no path leads from {self._x} to {self._y}"]
         lines = []
-        for path in self.paths:
-            by_name = [derivative(*pair) for pair in itertools.pairwise(path.names)]
-            sides = [" · ".join(abridged(by_name, 6))]
+        for chain, path in zip(self.chains, self.paths, strict=True):
+            sides = [" · ".join(self._by_name(chain, _UNICODE, 6))]
             if None not in path.slopes:
                 sides.append(" × ".join(abridged(_factors(path), 6)))
             sides.append(described(path.product) if self.n_paths > 1 else total)
@@ -160,23 +189,28 @@ class Explanation:
     def __str__(self) -> str:
         name = derivative(self._y, self._x)
         lines: list[str] = []
-        for terms in self._rows(derivative, str):
+        for terms in self._rows(_UNICODE):
             for line in _sum_lines(terms, one_line=sum(map(len, terms)) <= 60):
                 lines.append(f"{name if not lines else ' ' * len(name)} {line}")
-        for position, definition in enumerate(self._definitions()):
-            lines.append(f"{'where' if position == 0 else '':5} {definition}")
+        for position, (label, formula) in enumerate(self._definitions()):
+            lines.append(f"{'where' if position == 0 else '':5} {label} = {formula}")
         return "\n".join(lines)
 
     __repr__ = __str__
 
     def latex(self) -> str:
         """The derivation as an `aligned` environment, for math mode."""
+        text = functools.partial(latex, plain_names=self._plain_names)
+
+        def fraction(of: str, by: str) -> str:
+            return rf"\frac{{\partial {text(of)}}}{{\partial {text(by)}}}"
+
         lines = []
-        for terms in self._rows(_fraction, latex):
+        for terms in self._rows(_Notation(text, fraction, _LATEX_DIRECT.format)):
             one_line = len(terms) == 1 or sum(map(len, terms)) <= 160
             lines += [f"&{line}" for line in _sum_lines(terms, one_line, indent=r"\quad ")]
-        lines[0] = f"{_fraction(self._y, self._x)} {lines[0]}"
-        lines += [latex(each).replace("=", "&=", 1) for each in self._definitions()]
+        lines[0] = f"{fraction(self._y, self._x)} {lines[0]}"
+        lines += [f"{text(label)} &= {text(formula)}" for label, formula in self._definitions()]
         return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
 
     def _repr_latex_(self) -> str:
@@ -185,10 +219,6 @@ class Explanation:
 
 def _factors(path: Path) -> list[str]:
     return [*map(number, path.slopes[:1]), *map(factor, path.slopes[1:])]
-
-
-def _fraction(of: str, by: str) -> str:
-    return rf"\frac{{\partial {latex(of)}}}{{\partial {latex(by)}}}"
 
 
 def _sum_lines(terms: list[str], one_line: bool, indent: str = "") -> list[str]:

@@ -1,36 +1,20 @@
 """draw: the backpropagation graph, with its values and gradients."""
 
-import functools
+import contextlib
 import os
+from html import escape
 from pathlib import Path
 from typing import Any
 
-import pygraphviz
-
 from autograd_core.drawing.boxes import MAX_BOXES
 from autograd_core.drawing.dot import digraph
+from autograd_core.drawing.rendering import rendered
 from autograd_core.drawing.scene import Scene
 from autograd_core.drawing.steps import Steps
 from autograd_core.drawing.subject import Subject, subject_of
-from autograd_core.drawing.svg import tidied
+from autograd_core.drawing.svg import image, tidied
 
 _PNG_DPI = 144
-
-
-@functools.cache
-def _load_fonts() -> None:
-    """Graphviz's bundled Fontconfig complains, once, of system settings newer than itself.
-
-    That is harmless, but Jupyter would show it above the first picture.
-    """
-    with open(os.devnull, "wb") as nowhere:
-        standard_error = os.dup(2)
-        os.dup2(nowhere.fileno(), 2)
-        try:
-            pygraphviz.AGraph(string="digraph {a}").layout(prog="dot")
-        finally:
-            os.dup2(standard_error, 2)
-            os.close(standard_error)
 
 
 def draw(
@@ -77,35 +61,40 @@ class Drawing:
     ) -> None:
         self._scene = Scene(subject, wrt, detail, max_nodes)
         self.digraph = digraph(self._scene, title)
+        self._description = self._scene.description(title)
 
     @property
     def source(self) -> str:
         """The graph in Graphviz's DOT language."""
         return self.digraph.source
 
-    def _rendered(self, format: str, **options: Any) -> bytes:
-        _load_fonts()
-        graph = pygraphviz.AGraph(string=self.source)
-        graph.graph_attr.update(options)
-        return graph.draw(format=format, prog=self.digraph.engine)
-
     def svg(self) -> str:
         """An <svg> element on a white ground, which can be saved or put inline on a page."""
-        return tidied(self._rendered("svg"))
+        return tidied(rendered(self.digraph, "svg"), self._description)
 
     def png(self) -> bytes:
-        return self._rendered("png", dpi=_PNG_DPI)
+        """The contents of a PNG file."""
+        graph = self.digraph.copy()
+        graph.graph_attr["dpi"] = str(_PNG_DPI)
+        return rendered(graph, "png")
+
+    def html(self) -> str:
+        """A fragment that fits the picture to a page or, with no Graphviz, says what to install."""
+        try:
+            return image(self.svg(), self._description)
+        except ImportError as advice:
+            return f"<p>{escape(str(advice))}</p>"
 
     def steps(self) -> Steps:
         """A step-through of the forward and backward passes, as self-contained HTML."""
-        return Steps(self._scene, self.svg())
+        return Steps(self._scene, self.html())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write .svg, .png, .pdf, .dot or .gv, or the step-through as .html."""
         writers = {
             ".svg": lambda: self.svg().encode(),
             ".png": self.png,
-            ".pdf": lambda: self._rendered("pdf"),
+            ".pdf": lambda: rendered(self.digraph, "pdf"),
             ".dot": self.source.encode,
             ".gv": self.source.encode,
             ".html": lambda: self.steps().page().encode(),
@@ -115,8 +104,13 @@ class Drawing:
             raise ValueError(f"Cannot save {path.name!r}: end it in one of {', '.join(writers)}.")
         path.write_bytes(writers[path.suffix.lower()]())
 
-    def _repr_svg_(self) -> str:
-        return self.svg()
+    # Notebooks prefer the HTML, and if untrusted refuse the SVG, which is for consoles and export.
+    _repr_html_ = html
+
+    def _repr_svg_(self) -> str | None:
+        with contextlib.suppress(ImportError):
+            return self.svg()
+        return None
 
     def __repr__(self) -> str:
         return f"<Drawing of {len(self._scene.boxes)} nodes: see .svg(), .save(path), .steps()>"

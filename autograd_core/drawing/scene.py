@@ -1,6 +1,8 @@
 """What a picture says: its boxes with their lines of text, its edges and its title."""
 
+import textwrap
 from collections import Counter
+from collections.abc import Iterable
 from graphlib import TopologicalSorter
 from typing import Any, NamedTuple
 
@@ -9,9 +11,18 @@ from autograd_core.drawing.collapse import FEWEST_BOXES, collapse
 from autograd_core.drawing.explanation import Explanation
 from autograd_core.drawing.faults import first_fault, is_finite
 from autograd_core.drawing.subject import Subject
-from autograd_core.drawing.typography import derivative, dimensions, magnitude, number, rms
+from autograd_core.drawing.typography import (
+    derivative,
+    dimensions,
+    magnitude,
+    number,
+    printable,
+    rms,
+)
 
 _PATHS_IN_TITLE = 3
+# A heading is wrapped to about a page's width, and a title is cut after a paragraph.
+_HEADING_LETTERS, _MOST_TITLE_LINES = 96, 12
 
 
 class Run(NamedTuple):
@@ -22,6 +33,14 @@ class Run(NamedTuple):
 
 
 Line = list[Run]
+
+
+def text_of(line: Line) -> str:
+    return "".join(run.text for run in line)
+
+
+def _wrapped(texts: Iterable[str]) -> list[str]:
+    return [line for text in texts for line in textwrap.wrap(printable(text), _HEADING_LETTERS)]
 
 
 class Edge(NamedTuple):
@@ -189,9 +208,12 @@ class Scene:
 
     def heading(self, title: str | None) -> list[Line]:
         """The title or the chain rule, then notes on what the picture leaves unsaid."""
-        titles = str(title).splitlines() if title else []
-        titles += self.explanation.headline() if self.explanation else []
+        titles = _wrapped(str(title or "").splitlines())
+        if len(titles) > _MOST_TITLE_LINES:
+            titles[_MOST_TITLE_LINES - 1 :] = ["…"]
         lines = [[Run("text", text)] for text in titles]
+        if self.explanation:
+            lines += [[Run("gradient", text)] for text in _wrapped(self.explanation.headline())]
         if self.has_gradients and self.results[0].node.size != 1:
             lines.append([Run("note", f"Gradients are those of {self._differentiated}.")])
         if any(box.kind is Kind.BACKWARD for box in self.boxes):
@@ -200,3 +222,9 @@ class Scene:
             note = f"{', '.join(_contents(left_out))} left out, in dashed boxes."
             lines.append([Run("note", f"{note} Raise max_nodes to see more.")])
         return lines
+
+    def description(self, title: str | None) -> str:
+        """All that the picture says, for a reader who cannot see it."""
+        heading = " ".join(map(text_of, self.heading(title)))
+        boxes = "; ".join(", ".join(map(text_of, self.lines(box))) for box in self.boxes)
+        return printable(f"A computation graph. {heading}".strip() + f" Its nodes: {boxes}.")

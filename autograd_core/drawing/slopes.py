@@ -80,6 +80,23 @@ def local_slopes(box: Box, boxes: dict[Node, Box]) -> dict[Box, float | None]:
     }
 
 
+def has_indirect_path(box: Box, source: Box, boxes: dict[Node, Box]) -> bool:
+    """Whether `source` also feeds `box` through another box, so that the local slope is only
+    a part of d box / d source.
+    """
+    read = _interior(box, boxes)[1]
+    pending = [node for node in read if node is not source.node]
+    seen = set(pending)
+    while pending:
+        for operand in pending.pop().inputs:
+            if operand is source.node:
+                return True
+            if operand not in seen and operand.serial > source.node.serial:
+                seen.add(operand)
+                pending.append(operand)
+    return False
+
+
 def slope_formula(box: Box, source: Box, boxes: dict[Node, Box]) -> Formula | None:
     """d box / d source in symbols, such as o₁₁·(1 − o₁₁), or None if it has no short formula."""
     inside, outside = _interior(box, boxes)

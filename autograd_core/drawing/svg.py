@@ -1,18 +1,20 @@
 """Graphviz's SVG, made fit to stand inline on any page."""
 
+import base64
+import html
 import itertools
 import re
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from autograd_core.drawing.dot import INKS
+from autograd_core.drawing.dot import FONT, INKS, SMALLEST_SCALE
 
 _SVG = "http://www.w3.org/2000/svg"
 _TOOLTIP = "{http://www.w3.org/1999/xlink}title"
 _ROLES = {INKS[role]: role for role in ("value", "gradient")}
 
 
-def tidied(rendered: bytes) -> str:
+def tidied(rendered: bytes, description: str) -> str:
     """An <svg> element without ids, so that several can share a page.
 
     Nodes and edges keep their Graphviz names as `data-name`.
@@ -21,7 +23,9 @@ def tidied(rendered: bytes) -> str:
     for element in root.iter():
         element.tag = element.tag.removeprefix(f"{{{_SVG}}}")
         element.attrib.pop("id", None)
-    root.attrib |= {"xmlns": _SVG, "role": "img"}
+        if element.get("font-family") == FONT:  # said once, on the root
+            del element.attrib["font-family"]
+    root.attrib |= {"xmlns": _SVG, "font-family": FONT, "role": "img", "aria-label": description}
     for group in root.findall(".//g[@class]"):
         if (title := group.find("title")) is not None:
             group.set("data-name", title.text or "")
@@ -50,17 +54,22 @@ def _centre_lines(group: Element) -> None:
         for piece in pieces:
             group.remove(piece)
             style = {key: value for key, value in piece.items() if key.startswith(("font", "fill"))}
-            for key in "font-family", "font-size":
-                line.set(key, style.pop(key))
+            line.set("font-size", style.pop("font-size"))
             if role := _ROLES.get(style.get("fill", "")):
                 style["class"] = role
             ElementTree.SubElement(line, "tspan", style).text = piece.text
         group.append(line)
 
 
-def fitted(svg: str) -> str:
-    """HTML that shrinks the picture to the page, and scrolls once its text would be too small."""
+def image(svg: str, description: str) -> str:
+    """HTML that shrinks the picture to the page, and scrolls once its text would be too small.
+
+    An untrusted notebook strips an inline <svg>, but keeps an <img> and these styles.
+    """
     width = float(re.findall(r'width="([\d.]+)pt"', svg)[0])
-    style = f"width:100%;height:auto;max-width:{width:.0f}pt;min-width:{0.55 * width:.0f}pt"
-    sized = svg.replace("<svg ", f'<svg style="{style};border-radius:8px" ', 1)
-    return f'<div style="overflow-x:auto">{sized}</div>'
+    style = f"width:100%;max-width:{width:.0f}pt;min-width:{SMALLEST_SCALE * width:.0f}pt"
+    source = f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
+    return (
+        '<div style="overflow:auto">'
+        f'<img style="{style};height:auto" alt="{html.escape(description)}" src="{source}"></div>'
+    )

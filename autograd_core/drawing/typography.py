@@ -2,13 +2,15 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from autograd_core.graph.node import Shape
+
+Item = TypeVar("Item")
 
 _GREEK_NAMES = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
@@ -50,6 +52,16 @@ def symbol(name: Any) -> str:
     letter, accent, digits = match.groups("")
     accented = _GREEK.get(letter, letter) + _ACCENTS.get(accent, "")
     return unicodedata.normalize("NFC", accented) + subscript(digits)
+
+
+def is_symbol(name: object) -> bool:
+    """Whether a name is typeset as mathematics, and not shown as typed."""
+    return bool(_SYMBOL.fullmatch(str(name)))
+
+
+def direct(slope: str) -> str:
+    """The name of a slope along one arrow, where other paths join the same two values."""
+    return f"({slope})_direct"
 
 
 def derivative(of: str, by: str) -> str:
@@ -120,52 +132,78 @@ def described(value: Any) -> str:
     return f"[shape {dimensions(value.shape)}, {magnitude(value)}]"
 
 
-def abridged(items: Sequence[str], most: int) -> list[str]:
+def abridged(items: Sequence[Item], most: int, write: Callable[[Item], str] = str) -> list[str]:
     """At most `most` items: the first and the last ones, around an ellipsis."""
     if len(items) <= most:
-        return list(items)
-    return [*items[: most // 2], "…", *items[len(items) - (most - 1) // 2 :]]
+        return list(map(write, items))
+    first, last = items[: most // 2], items[len(items) - (most - 1) // 2 :]
+    return [*map(write, first), "…", *map(write, last)]
 
 
 _COMMANDS = {
     **{letter: rf"\{name} " for name, letter in _GREEK.items()},
     **{letter: "\\" + letter for letter in "{}&%#$_"},
     **{"∂": r"\partial ", "·": r"\cdot ", "×": r"\times ", "∞": r"\infty ", "…": r"\dots "},
-    **{"−": "-", "\\": r"\backslash ", "^": r"\hat{\ }", "~": r"\sim ", "<": r"\lt ", ">": r"\gt "},
+    **{
+        "−": "-",
+        "\\": r"\backslash ",
+        "^": r"{}^\wedge ",
+        "~": r"\sim ",
+        "<": r"\lt ",
+        ">": r"\gt ",
+    },
 }
-_TOKEN = re.compile(
-    rf"(?P<accented>.[{''.join(_ACCENTS.values())}])|(?P<exponent>(?<=\d)e−?\d+)"
-    rf"|(?P<word>[A-Za-z]{{2,}})|(?P<lowered>[{_LOWERED}]+)|(?P<raised>[{_RAISED}]+)"
-    rf"|\^(?P<power>[\d.]+|[^\W\d_][{_LOWERED}]*(?![\w(]))"
+_TOKENS = (
+    r"(?<![A-Za-z0-9])(?P<name>{names})(?![A-Za-z0-9{lowered}])"
+    r"|(?P<exponent>(?<=\d)e−?\d+)|(?P<word>[A-Za-z][A-Za-z]+)"
+    r"|(?P<lowered>[{lowered}]+)|(?P<raised>[{raised}]+)|(?P<accented>.[{accents}])"
+    r"|\^(?P<power>{names}|[\d.]+|[^\W\d_][{lowered}]*(?![\w(]))"
     r"|(?P<space>(?<=[\w,]) (?=\w))|."
 )
 
 
-def _latex_token(match: re.Match[str]) -> str:
-    text = match[0]
-    match match.lastgroup:
-        case "accented":
-            accent = next(name for name, mark in _ACCENTS.items() if mark == text[1])
-            return rf"\{accent}{{{latex(text[0])}}}"
-        case "exponent":
-            return rf"{{\times}}10^{{{latex(text[1:])}}}"
-        case "word":
-            return rf"\mathrm{{{text}}}"
-        case "lowered":
-            return f"_{{{text.translate(_ON_THE_LINE)}}}"
-        case "raised":
-            return f"{{}}^{{{text.translate(_ON_THE_LINE)}}}"
-        case "power":
-            return f"{{}}^{{{latex(text[1:])}}}"
-        case "space":
-            return r"\ "
-    return _COMMANDS.get(text, text)
+def _as_typed(name: str) -> str:
+    r"""Special characters go between the \text groups, inside which renderers disagree on them."""
+    pieces = re.findall(r"([{}&%#$_\\^~<>])|([^{}&%#$_\\^~<>]+)", name)
+    written = [f"{{{_COMMANDS[sign]}}}" if sign else rf"\text{{{text}}}" for sign, text in pieces]
+    return unicodedata.normalize("NFC", "".join(written))
 
 
-def latex(text: str) -> str:
+def latex(text: str, plain_names: Collection[str] = ()) -> str:
     r"""The LaTeX, for math mode, of a name, number or formula in this module's spelling.
 
     >>> print(latex("θ₂·tanh(ŷ)"))
     \theta _{2}\cdot \mathrm{tanh}(\hat{y})
+    >>> print(latex("2·pre-tax²", ["pre-tax"]))
+    2\cdot \text{pre-tax}{}^{2}
     """
-    return _TOKEN.sub(_latex_token, unicodedata.normalize("NFD", text))
+
+    def token(match: re.Match[str]) -> str:
+        text = match[0]
+        match match.lastgroup:
+            case "name":
+                return _as_typed(text)
+            case "accented":
+                accent = next(name for name, mark in _ACCENTS.items() if mark == text[1])
+                return rf"\{accent}{{{latex(text[0])}}}"
+            case "exponent":
+                return rf"{{\times}}10^{{{latex(text[1:])}}}"
+            case "word":
+                return rf"\mathrm{{{text}}}"
+            case "lowered":
+                return f"_{{{text.translate(_ON_THE_LINE)}}}"
+            case "raised":
+                return f"{{}}^{{{text.translate(_ON_THE_LINE)}}}"
+            case "power":
+                return f"{{}}^{{{latex(text[1:], plain_names)}}}"
+            case "space":
+                return r"\ "
+        return _COMMANDS.get(text, text)
+
+    text, *known = (unicodedata.normalize("NFD", each) for each in (text, *plain_names))
+    present = sorted((name for name in known if name in text), key=len, reverse=True)
+    names = "|".join(map(re.escape, present))
+    tokens = _TOKENS.format(
+        names=names or "(?!)", lowered=_LOWERED, raised=_RAISED, accents="".join(_ACCENTS.values())
+    )
+    return re.sub(tokens, token, text)

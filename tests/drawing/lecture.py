@@ -14,6 +14,12 @@ def logistic(u):
     return 1 / (1 + np.exp(-u))
 
 
+def weight_decay():
+    """E and w, where w feeds E both through y and directly."""
+    w = ag.Tensor(0.5, name="w")
+    return ag.name((ag.name(3 * w, "y") - 1) ** 2 + 0.5 * w**2, "E"), w
+
+
 def network(sigmoid=logistic):
     theta = {k: ag.Tensor(value, name=f"theta_{k}") for k, value in enumerate(THETA, 1)}
     x1, x2, t = ag.name(X1, "x1"), ag.name(X2, "x2"), ag.name(T, "t")

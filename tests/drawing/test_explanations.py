@@ -112,7 +112,8 @@ def test_an_intermediate_value_can_be_the_variable():
 
 def test_names_stay_text_in_latex():
     x = ag.Tensor(1.0, name=r"$} \x & 5%_")
-    assert r"\$\} \backslash x \& 5\%\_" in ag.explain(2 * x, x).latex()
+    written = r"{\$}{\}}\text{ }{\backslash }\text{x }{\&}\text{ 5}{\%}{\_}"
+    assert written in ag.explain(2 * x, x).latex()
 
 
 def test_a_single_step_is_not_restated():

@@ -1,31 +1,20 @@
-import shutil
-
+import numpy as np
 import pytest
 
 import autograd_core as ag
-from tests.drawing.lecture import network
-
-playwright = pytest.importorskip("playwright.sync_api")
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium on the PATH")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=CHROMIUM)
+from tests.drawing.lecture import network, weight_decay
 
 
 @pytest.fixture
 def page(browser):
     """An offline page, on which no script may fail and nothing may be fetched."""
     page = browser.new_page(offline=True)
-    trouble = []
-    page.on("pageerror", lambda error: trouble.append(error))
-    page.on("request", lambda request: trouble.append(request.url))
+    faults = []
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("request", lambda request: faults.append(request.url))
     yield page
     page.close()
-    assert trouble == []
+    assert faults == []
 
 
 def press(widget, button):
@@ -34,7 +23,7 @@ def press(widget, button):
 
 def state(widget):
     """How many values, gradients and slopes can be seen."""
-    parts = ".value", ".gradient", ".edge text"
+    parts = ".value", ".node .gradient", ".edge text"
     return tuple(widget.locator(f"{part} >> visible=true").count() for part in parts)
 
 
@@ -82,3 +71,82 @@ def test_no_text_leaves_its_box_whatever_the_font(page, font):
         })"""
     )
     assert len(margins) == 38 and min(margins) > 0
+
+
+def played(page):
+    """The phase and the caption of each step."""
+    steps = []
+    while page.get_by_role("button", name="Next").is_enabled():
+        press(page, "Next")
+        steps.append((page.locator(".caption b").inner_text(), caption(page)))
+    return steps
+
+
+def test_the_direct_term_is_not_written_as_the_total(page):
+    E, w = weight_decay()
+    page.set_content(ag.draw(E, wrt=w).steps().page())
+    assert played(page)[-1][1] == (
+        "∂E/∂w = ∂E/∂y · ∂y/∂w + ∂E/∂E · (∂E/∂w)_direct = 1 × 3 + 1 × 0.5 = 3.5"
+    )
+    assert page.locator(".graph > text >> visible=true").all_text_contents() == [
+        "∂E/∂w = 3.5, the sum of",
+        "∂E/∂y · ∂y/∂w = 1 × 3 = 3",
+        "(∂E/∂w)_direct = 0.5",
+    ]
+
+
+def test_the_answer_waits_for_its_step(page):
+    page.set_content(ag.draw(network().E, wrt="theta_5", title="Lecture 3").steps().page())
+    answers = page.locator("svg").get_by_text("−0.157").filter(visible=True)
+    assert page.get_by_text("Lecture 3").is_visible()
+    assert "−0.157" not in page.locator("body").aria_snapshot()
+    while not caption(page).startswith("∂E/∂θ₅"):
+        assert answers.count() == 0
+        press(page, "Next")
+    assert answers.count() == 2
+
+
+def test_the_boxes_of_a_gradient_are_captioned_backward(page):
+    def f(x):
+        return ag.name(np.sin(ag.name(x * x, "u")), "y")
+
+    page.set_content(ag.draw(ag.grad(f), 0.5, wrt="x").steps().page())
+    assert [(phase, text.split(" = ")[0]) for phase, text in played(page)[:4]] == [
+        ("forward", "u"),
+        ("backward", "∂y/∂u"),
+        ("backward", "∂y/∂x"),
+        ("backward again", "∂(∂y/∂x)/∂(∂y/∂x)"),
+    ]
+
+
+def test_the_slider_and_the_counter_agree_on_going_back(browser, tmp_path):
+    ag.draw(network().E).save(tmp_path / "steps.html")
+    with browser.new_page() as page:
+        page.goto((tmp_path / "steps.html").as_uri())
+        page.get_by_role("slider").fill("9")
+        press(page, "Back")
+        assert page.get_by_role("slider").input_value() == "8"
+        assert page.locator("output").inner_text() == "8 / 21"
+        page.goto("about:blank")
+        page.go_back()
+        shown = page.get_by_role("slider").input_value()
+        assert page.locator("output").inner_text() == f"{shown} / 21"
+
+
+OUT_OF_VIEW = """node => {
+    const box = node.getBoundingClientRect();
+    const frame = node.ownerSVGElement.parentElement.getBoundingClientRect();
+    return Math.max(frame.left - box.left, box.right - Math.min(frame.right, innerWidth),
+                    frame.top - box.top, box.bottom - Math.min(frame.bottom, innerHeight));
+}"""
+
+
+@pytest.mark.parametrize(("width", "height", "detail"), [(375, 667, "ops"), (390, 844, "names")])
+def test_a_phone_keeps_the_current_node_in_view(browser, width, height, detail):
+    with browser.new_page(viewport={"width": width, "height": height}, is_mobile=True) as page:
+        page.set_content(ag.draw(network().E, detail=detail).steps().page())
+        for step in range(1, int(page.get_by_role("slider").get_attribute("max")) + 1, 3):
+            page.get_by_role("slider").fill(str(step))
+            assert page.locator(".node.current").evaluate(OUT_OF_VIEW) < 1
+            assert page.evaluate("document.documentElement.scrollWidth") == width
+        assert page.locator(".node text").first.bounding_box()["height"] >= 12
