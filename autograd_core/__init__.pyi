@@ -8,14 +8,15 @@ from .drawing.picture import draw
 from .graph.errors import ConversionError, EscapedError, UnknownValueError, UnsupportedError
 from .graph.naming import name
 from .graph.tensor import Tensor
-from .jitting.api import CompileWarning, jit
+from .guards.refusal import CompileWarning
+from .jitting.api import jit
 from .numpy_api.softmax import log_softmax, logsumexp, softmax
-from .transforms.batching import vmap
 from .transforms.checkpoint import checkpoint
 from .transforms.custom import primitive
 from .transforms.derivatives import grad, hvp, jvp, stop_gradient, value_and_grad, vjp
 from .transforms.diagonal import elementwise_grad
 from .transforms.jacobians import hessian, jacobian
+from .transforms.mapping import vmap
 from .transforms.scan import scan
 
 __all__ = [

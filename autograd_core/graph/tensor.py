@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import sys
+from abc import ABCMeta
 from collections.abc import Iterator
 from typing import Any
 
@@ -28,6 +30,7 @@ from autograd_core.graph.snapshot import MASKED_ADVICE, as_array
 from autograd_core.typing import Array, ArrayLike, DType, Function, Shape
 
 _new = object.__new__
+_ABC_CHECK = ABCMeta.__instancecheck__.__code__
 
 
 def handle(node: Node) -> Tensor:
@@ -181,6 +184,24 @@ class Tensor(Operators, ArrayMethods):
 
     def _move_to(self, node: Node) -> None:
         self.node = node
+
+    def _stands_for(self) -> type:
+        """The type of what a plain call would have in place of this Tensor."""
+        if self.node.value is not None:
+            return type(self)
+        return np.ndarray if self.shape or self._is_array else self.dtype.type
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """Makes `isinstance` and `match` answer in a capture as they do in a plain call."""
+        caller = sys._getframe(1)
+        asker = (caller.f_back or caller if caller.f_code is _ABC_CHECK else caller).f_globals
+        knows_tensors = asker.get("__name__", "").startswith(("autograd_core.", "pandas."))
+        return type(self) if knows_tensors else self._stands_for()
+
+    @__class__.setter
+    def __class__(self, kind: type) -> None:
+        vars(object)["__class__"].__set__(self, kind)
 
     def _receive(self, result: Array) -> Tensor:
         """Store a ufunc's result in this Tensor, by the rules of NumPy's `out=`."""

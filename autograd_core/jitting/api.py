@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import math
 import os
-import sys
 import threading
 import warnings
 from collections.abc import Callable
 from typing import Any
 
-from autograd_core.jitting.guards.refusal import Uncompilable
-from autograd_core.jitting.guards.tracing import collector_paused
+from autograd_core.guards.observer import witness
+from autograd_core.guards.refusal import CompileWarning, Doubt, Line, Refusal
+from autograd_core.guards.tracing import collector_paused
+from autograd_core.jitting.attempts import Attempts
+from autograd_core.jitting.capturing import Captured, capture_call
 from autograd_core.jitting.signature import Signature
-from autograd_core.jitting.trial import capture_purely, first_line
-from autograd_core.jitting.versions import MISS, Patience, Version, trimmed
+from autograd_core.jitting.versions import MISS, Version, trimmed
 from autograd_core.transforms.capture import CAPTURING
-
-
-class CompileWarning(UserWarning):
-    """A function given to `jit` runs uncompiled."""
+from autograd_core.transforms.wrapping import Wrapper
 
 
 def jit(fun: Callable[..., Any]) -> Compiled:
@@ -41,18 +40,18 @@ def jit(fun: Callable[..., Any]) -> Compiled:
     return fun if isinstance(fun, Compiled) else Compiled(fun)
 
 
-class Compiled:
+class Compiled(Wrapper):
     """What `jit` returns."""
 
-    __wrapped__: Callable[..., Any]
+    _transform = staticmethod(jit)
 
     def __init__(self, function: Callable[..., Any]) -> None:
         functools.update_wrapper(self, function, updated=())
         self._versions: tuple[Version, ...] = ()  # the latest used comes first
         self._latest: Callable[..., Any] = lambda args, kwargs: MISS
         self._compilations = 0
-        self._patience = Patience()
-        self._warned: set[Any] = set()
+        self._attempts = Attempts()
+        self._warned: set[Line | None] = set()
         self._locks: dict[int, threading.RLock] = {}
 
     @property
@@ -64,23 +63,28 @@ class Compiled:
         result = self._latest(args, kwargs)
         return self._dispatch(args, kwargs) if result is MISS else result
 
-    def report(self, /, *args: Any, **kwargs: Any) -> Any:
+    def report(self, /, *args: Any, **kwargs: Any) -> str:
         """For these arguments: what runs natively, what falls back to NumPy, and why."""
+        signature = Signature(args, kwargs)
         try:
-            return self._compile(Signature(args, kwargs)).program.report()
-        except Uncompilable as refusal:
-            return self._explain(refusal)
+            return self._compile(signature, self._capture(signature)).program.report()
+        except Refusal as refusal:
+            return self._explain(self._attempts.latest_refusal(signature) or refusal)
 
     def break_even(self, /, *args: Any, **kwargs: Any) -> float:
-        """About how many calls like this one repay compiling; inf if it cannot be compiled."""
-        from autograd_core.compiler.program import break_even
+        """About how many calls like this one repay compiling; inf if it cannot be compiled.
 
+        It is 0 while that is unknown because the next call must first run uncompiled.
+        """
+        from autograd_core.compiler.program import break_even  # loads LLVM
+
+        signature = Signature(args, kwargs)
         try:
-            with self._lock:
-                captured, _ = capture_purely(self.__wrapped__, Signature(args, kwargs))
-        except Uncompilable:
+            return break_even(self._capture(signature).graph)
+        except Doubt:
+            return math.inf if self._attempts.latest_refusal(signature) else 0.0
+        except Refusal:
             return math.inf
-        return break_even(captured.graph)
 
     def _dispatch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """A call that the latest version does not fit."""
@@ -102,11 +106,17 @@ class Compiled:
         if isinstance(outcome, Version) and (result := outcome.call(*native)) is not MISS:
             return result
         try:
-            result = self.__wrapped__(*args, **kwargs)
+            if isinstance(outcome, Doubt):
+                plain = functools.partial(self.__wrapped__, *args, **kwargs)
+                result, seen = witness(plain, signature.roots(self.__wrapped__))
+                with self._lock:
+                    outcome = self._attempts.observed(signature, seen, [0])
+            else:
+                result = self.__wrapped__(*args, **kwargs)
         except Exception:  # the function's own fault, which may be mended by the next call
-            self._patience.forgive(signature)
+            self._attempts.forgive(signature)
             raise
-        if type(outcome) is Uncompilable:
+        if type(outcome) is Refusal:
             self._warn(outcome)
         return result
 
@@ -122,47 +132,47 @@ class Compiled:
         self._versions = (version, *[each for each in self._versions if each is not version])
         self._latest = version.call
 
-    def _decide(self, signature: Signature) -> Version | Uncompilable:
+    def _decide(self, signature: Signature) -> Version | Refusal:
         """A new version, or the reason for none."""
-        if refusal := self._patience.standing_refusal(signature):
+        if refusal := self._attempts.standing_refusal(signature):
             return refusal
         try:
-            version = self._compile(signature)
-        except Uncompilable as error:
+            captured = self._capture(signature)
+            version = self._compile(signature, captured)
+        except Refusal as error:
             refusal = type(error)(error.reason, error.line)  # without its traceback
-            self._patience.refuse(signature, refusal)
+            if not isinstance(refusal, Doubt):
+                self._attempts.refuse(signature, refusal)
             return refusal
-        self._patience.compiled(signature, version)
+        self._attempts.observed(signature, captured.observer, version.calls)
         return version
 
-    def _compile(self, signature: Signature) -> Version:
+    def _capture(self, signature: Signature) -> Captured:
+        with self._lock:
+            return capture_call(self.__wrapped__, signature, self._attempts.clearance(signature))
+
+    def _compile(self, signature: Signature, captured: Captured) -> Version:
         with self._lock, collector_paused():
-            version = Version(signature, *capture_purely(self.__wrapped__, signature))
-            self._promote(version)
-            self._versions = trimmed(self._versions)
-            self._compilations += 1
+            version = Version(self.__wrapped__, signature, captured)
+            if not captured.observer.change:
+                self._promote(version)
+                self._versions = trimmed(self._versions)
+                self._compilations += 1
         return version
 
-    def _explain(self, refusal: Uncompilable) -> str:
+    def _explain(self, refusal: Refusal) -> str:
         name = getattr(self, "__name__", type(self.__wrapped__).__name__)
-        located = Uncompilable(refusal.reason, refusal.line or first_line(self.__wrapped__))
-        return f"{name} runs uncompiled. {located}"
+        code = getattr(inspect.unwrap(self.__wrapped__), "__code__", None)
+        line = refusal.line or (code and Line(code, code.co_firstlineno))
+        return f"{name} runs uncompiled. {Refusal(refusal.reason, line)}"
 
-    def _warn(self, refusal: Uncompilable) -> None:
+    def _warn(self, refusal: Refusal) -> None:
         if refusal.line not in self._warned and (refusal.line or not self._warned):
             self._warned.add(refusal.line)
             warnings.warn(self._explain(refusal), CompileWarning, stacklevel=4)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else _Method(self, instance)
-
-    def __reduce__(self) -> Any:
-        """By name, like a function, if it has one; otherwise as what it wraps."""
-        name = getattr(self, "__qualname__", "")
-        found: Any = sys.modules.get(self.__module__)
-        for part in name.split("."):
-            found = getattr(found, part, None)
-        return name if found is self else (jit, (self.__wrapped__,))
 
     def __repr__(self) -> str:
         return f"jit({self.__wrapped__!r})"

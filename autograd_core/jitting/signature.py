@@ -1,16 +1,17 @@
 """Which of a call's arguments are run-time inputs, and the checks that another call is alike."""
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.tree import Structure, assemble, flatten, parts, unflatten
-from autograd_core.jitting.guards.readings import still
-from autograd_core.jitting.guards.source import Scope
-from autograd_core.transforms.capture import kind_of
+from autograd_core.guards.readings import still
+from autograd_core.guards.source import Scope
+from autograd_core.transforms.capture import classes_in, kind_of
+from autograd_core.typing import Function
 
 
 def is_input(leaf: Any) -> bool:
@@ -54,17 +55,22 @@ class Signature:
         given = dict(zip(self.positions, inputs, strict=True))
         return unflatten(self.structure, [given.get(*pair) for pair in enumerate(self.leaves)])
 
-    def classes(self) -> list[type]:
-        """The classes of the containers, whose methods the function may call."""
-        kinds = dict.fromkeys(_kinds_in(self.structure))
-        return [kind for kind in kinds if kind not in (tuple, list, dict, type(None))]
+    @property
+    def key(self) -> Hashable:
+        """The form, with the static arguments."""
+        return self.form, *[x if isinstance(x, int | str) else id(x) for x in self.statics]
 
-    def guard(self, scope: Scope, failure: str) -> tuple[list[str], list[str]]:
+    def roots(self, function: Function) -> list[object]:
+        """All that a call can reach, besides its inputs."""
+        return [function, *self.statics, *classes_in(self.structure)]
+
+    def guard(self, scope: Scope, failure: str) -> tuple[list[str], list[str], list[str]]:
         """Lines that return `failure` unless `args` and `kwargs` are like this call's.
 
-        Native code trusts these checks. Also returns the variables that then hold the inputs.
+        Native code trusts these checks. Also returns the variables that then hold the inputs,
+        and those that hold containers.
         """
-        lines, inputs = [], []
+        lines, inputs, containers = [], [], []
         leaves = iter(flatten(self.arguments(self.inputs))[0])
         assert self.structure is not None
         waiting = [("kwargs", self.structure.children[1]), ("args", self.structure.children[0])]
@@ -78,17 +84,11 @@ class Signature:
                 continue
             check, items = _like_container(scope, variable, structure)
             lines.append(f"if not ({check}): return {failure}")
+            containers += [variable] * (structure.kind is not type(None))
             if children := {f"{variable}_{k}": c for k, c in enumerate(structure.children)}:
                 lines.append(f"{', '.join(children)}, = {items}")
                 waiting += reversed(children.items())
-        return lines, inputs
-
-
-def _kinds_in(structure: Structure | None) -> Iterator[type]:
-    if structure is not None:
-        yield structure.kind
-        for child in structure.children:
-            yield from _kinds_in(child)
+        return lines, inputs, containers
 
 
 def _like_input(scope: Scope, variable: str, value: Any) -> str:

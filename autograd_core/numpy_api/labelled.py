@@ -197,6 +197,9 @@ class Labelled(Tensor):
     def _move_to(self, node: Node) -> None:
         self._unlabelled._move_to(node)
 
+    def _stands_for(self) -> type:
+        return Labelled if self.node.value is not None else type(self._positions())
+
     def _receive(self, result: Array) -> Tensor:
         self._unlabelled._receive(unlabelled(result))
         return self

@@ -13,6 +13,7 @@ from autograd_core.graph.node import Node, Shape
 from autograd_core.graph.snapshot import as_array
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.tree import flatten, unflatten
+from autograd_core.guards.tracing import retraced
 from autograd_core.ops.elementwise import broadcast_shape
 
 
@@ -54,6 +55,7 @@ class Call:
         call.batch_axes += 1
         return call
 
+    @retraced
     def _once(self, operands: Sequence[Any], shape: Shape | None) -> np.ndarray:
         # Copies both ways: the function may write to its arguments, or reuse its result's memory.
         args, kwargs = self.arguments([np.array(operand)[()] for operand in operands])

@@ -30,6 +30,10 @@ CAPTURING: ContextVar[bool] = ContextVar("capturing", default=False)
 COMPILING: ContextVar[bool] = ContextVar("compiling", default=False)
 
 
+# A shape and a dtype. `float`, `int` and `bool` stand for Python's own numbers.
+Kind = tuple[Shape, Any]
+
+
 class Capture(Trace):
     """Records operations without computing them."""
 
@@ -47,8 +51,15 @@ class Capture(Trace):
             token.var.reset(token)
         super().__exit__(kind, error, traceback)
 
-    def placeholder(self, shape: Shape, dtype: Any) -> Tensor:
-        """A new input. The dtypes `float`, `int` and `bool` stand for Python's own numbers."""
+    def graph_of(self, function: Callable[..., Sequence[Any]], kinds: Sequence[Kind]) -> Graph:
+        tensors = [self._placeholder(*kind) for kind in kinds]
+        inputs = [tensor.node for tensor in tensors]
+        return Graph(inputs, [self.output(result) for result in function(*tensors)])
+
+    def output(self, value: object) -> Node:
+        return output_node(self, value)
+
+    def _placeholder(self, shape: Shape, dtype: Any) -> Tensor:
         node = Node(INPUT, (), NO_PARAMS, shape, np.dtype(dtype), None, self)
         return python_number(node) if isinstance(dtype, type) else handle(node)
 
@@ -168,6 +179,13 @@ class OnLeaves:
         return results
 
 
+def classes_in(structure: Structure | None) -> set[type]:
+    """The classes of a tree's containers, whose methods a function of it may call."""
+    if structure is None:
+        return set()
+    return {structure.kind}.union(*map(classes_in, structure.children))
+
+
 def pull_through(
     body: Graph,
     args: Sequence[Any],
@@ -197,18 +215,12 @@ def pull_through(
     return Recording(run, [args[position] for position in wanted]).pull_live(seeds)
 
 
-def kind_of(value: Any) -> tuple[Shape, Any]:
+def kind_of(value: Any) -> Kind:
     """What a capture needs to know of a value."""
     return ((), kind) if (kind := python_type(value)) else (value.shape, value.dtype)
 
 
-def capture(
-    function: Callable[..., Sequence[Any]],
-    kinds: Sequence[tuple[Shape, Any]],
-    compiling: bool = False,
-) -> Graph:
+def capture(function: Callable[..., Sequence[Any]], kinds: Sequence[Kind]) -> Graph:
     """The graph of `function`, which takes and returns flat sequences of arrays."""
-    with Capture(compiling) as trace:
-        tensors = [trace.placeholder(*kind) for kind in kinds]
-        inputs = [tensor.node for tensor in tensors]
-        return Graph(inputs, [output_node(trace, result) for result in function(*tensors)])
+    with Capture() as trace:
+        return trace.graph_of(function, kinds)

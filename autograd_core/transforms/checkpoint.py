@@ -8,9 +8,12 @@ from autograd_core.graph.node import Node
 from autograd_core.graph.primitive import Primitive, Send
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.tree import flatten, unflatten
+from autograd_core.numpy_api.labelled import Axes, labelled, labels_of
 from autograd_core.transforms.batching import run_batched
 from autograd_core.transforms.capture import Graph, OnLeaves, capture, kind_of, pull_through
-from autograd_core.transforms.recording import handed_out, named_after
+from autograd_core.transforms.faults import capture_checked, require
+from autograd_core.transforms.recording import handed_out
+from autograd_core.transforms.wrapping import transformation
 
 
 def _pullback(node: Node, gs: dict[int, Any], lives: dict[int, Any], send: Send) -> None:
@@ -51,6 +54,7 @@ def _write_back(tensor: Tensor, contents: Tensor, arguments: list[Tensor]) -> No
         )
 
 
+@transformation
 def checkpoint(fun: Callable[..., Any]) -> Callable[..., Any]:
     """f, with its intermediate values computed again in the backward pass rather than kept.
 
@@ -69,19 +73,24 @@ def checkpoint(fun: Callable[..., Any]) -> Callable[..., Any]:
         function = OnLeaves(fun, structure, leaves, list(traced))
         tensors = list(traced.values())
         written: list[Tensor] = []
+        labels: list[Axes] = []
 
         def with_writes(*inputs: Tensor) -> list[Any]:
             """The results, and then the new contents of the arguments that were written to."""
             before = [each.node for each in inputs]
-            results = function(*inputs)
+            results = function(*map(labelled, inputs, map(labels_of, tensors)))
+            labels[:] = map(labels_of, results)
             moved = [k for k, each in enumerate(inputs) if each.node is not before[k]]
             written.extend(tensors[k] for k in moved)
             return [*results, *[inputs[k] for k in moved]]
 
-        results = _call(capture(with_writes, [kind_of(leaf) for leaf in tensors]), tensors)
+        body, is_checked = capture_checked(with_writes, [kind_of(leaf) for leaf in tensors])
+        results = list(_call(body, tensors))
+        if is_checked:
+            require(results.pop(), "checkpoint")
         count = len(results) - len(written)
         for tensor, contents in zip(written, results[count:], strict=True):
             _write_back(tensor, contents, tensors)
-        return unflatten(function.result_structure, results[:count])
+        return unflatten(function.result_structure, map(labelled, results[:count], labels))
 
-    return named_after(fun, "checkpoint", wrapper)
+    return wrapper

@@ -11,6 +11,7 @@ from autograd_core.graph.node import Node
 from autograd_core.graph.primitive import Primitive, Send
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.tree import flatten, leaves_like
+from autograd_core.guards.tracing import retraced
 from autograd_core.numpy_api.operands import operand
 from autograd_core.ops.elementwise import align_batched, cast, mask
 from autograd_core.ops.foreign import Call, is_operand
@@ -65,6 +66,7 @@ class _Rule:
             "need. Write it with supported NumPy functions and other primitives."
         )
 
+    @retraced
     def _answers(self, leading: Sequence[Any], args: Any, kwargs: Any) -> list[Any]:
         """What the rule says of each leaf of `args`."""
         answer = self.rule(*leading, *args, **kwargs)

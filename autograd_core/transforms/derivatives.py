@@ -13,8 +13,8 @@ from autograd_core.transforms.recording import (
     by_argnums,
     focused,
     handed_out,
-    named_after,
 )
+from autograd_core.transforms.wrapping import transformation
 
 Function = Callable[..., Any]
 
@@ -36,6 +36,7 @@ def _require_scalar(recording: Recording) -> Node:
     return output
 
 
+@transformation
 def value_and_grad(fun: Function, argnums: Any = 0, has_aux: bool = False) -> Function:
     """The function (f(x), df/dx), or ((f(x), aux), df/dx) with `has_aux`. See `grad`.
 
@@ -51,9 +52,10 @@ def value_and_grad(fun: Function, argnums: Any = 0, has_aux: bool = False) -> Fu
         value = handed_out(output.value)
         return ((value, recording.aux) if has_aux else value), gradient
 
-    return named_after(fun, "value_and_grad", wrapper)
+    return wrapper
 
 
+@transformation
 def grad(fun: Function, argnums: Any = 0, has_aux: bool = False) -> Function:
     """The function df/dx of a scalar function f, where x is the argument at `argnums`.
 
@@ -69,7 +71,7 @@ def grad(fun: Function, argnums: Any = 0, has_aux: bool = False) -> Function:
         value, gradient = both(*args, **kwargs)
         return (gradient, value[1]) if has_aux else gradient
 
-    return named_after(fun, "grad", wrapper)
+    return wrapper
 
 
 def _matching(nodes: Sequence[Node], structure: Structure | None, tree: Any, what: str) -> list:
@@ -124,6 +126,7 @@ def _stops_gradient(outputs: Sequence[Node]) -> bool:
     )
 
 
+@transformation
 def hvp(fun: Function) -> Function:
     """The function (x, v, *rest) -> H v, where H is the Hessian of f(x, *rest) in x.
 
@@ -139,7 +142,7 @@ def hvp(fun: Function) -> Function:
         linear = recording.transposed() if _stops_gradient(recording.outputs) else recording
         return by_argnums(recording, 0, map(handed_out, linear.pull(seeds)))
 
-    return named_after(fun, "hvp", wrapper)
+    return wrapper
 
 
 def stop_gradient(x: Any) -> Any:

@@ -14,8 +14,8 @@ from autograd_core.transforms.recording import (
     by_argnums,
     focused,
     handed_out,
-    named_after,
 )
+from autograd_core.transforms.wrapping import transformation
 
 # Scaling by these is exact, so an elementwise function's pullback follows it to the last bit.
 _WEIGHTS = np.outer(2.0 ** np.arange(8), [1, -1]).ravel()
@@ -77,6 +77,7 @@ def _agrees(weighted: Any, slopes: Any) -> Any:
     return ~np.any(np.isfinite(gap) & (gap > 256 * precision.eps * largest + precision.tiny**0.5))
 
 
+@transformation
 def elementwise_grad(fun: Callable[..., Any], argnums: Any = 0) -> Callable[..., Any]:
     """The function d[i] = df[i]/dx[i], for an f whose element i depends on x[i] alone.
 
@@ -100,4 +101,4 @@ def elementwise_grad(fun: Callable[..., Any], argnums: Any = 0) -> Callable[...,
                 ]
         return by_argnums(recording, argnums, map(handed_out, slopes))
 
-    return named_after(fun, "elementwise_grad", wrapper)
+    return wrapper

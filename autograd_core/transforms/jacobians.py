@@ -22,8 +22,8 @@ from autograd_core.transforms.recording import (
     by_argnums,
     focused,
     handed_out,
-    named_after,
 )
+from autograd_core.transforms.wrapping import transformation
 
 # The most elements that any one intermediate array of a chunk should have.
 _CHUNK_ELEMENTS = 1 << 18
@@ -124,6 +124,7 @@ def _blocks(recording: Recording) -> list[list[Any]]:
     ]
 
 
+@transformation
 def jacobian(
     fun: Callable[..., Any], argnums: Any = 0, has_aux: bool = False
 ) -> Callable[..., Any]:
@@ -142,9 +143,10 @@ def jacobian(
         result = unflatten(recording.output_structure, rows)
         return (result, recording.aux) if has_aux else result
 
-    return named_after(fun, "jacobian", wrapper)
+    return wrapper
 
 
+@transformation
 def hessian(fun: Callable[..., Any], argnums: Any = 0, has_aux: bool = False) -> Callable[..., Any]:
     """The function H[i, j] = d²f/dx[i]dx[j], with shape f(x).shape + x.shape + x.shape.
 
@@ -152,4 +154,4 @@ def hessian(fun: Callable[..., Any], argnums: Any = 0, has_aux: bool = False) ->
     array([[6., 2.],
            [2., 0.]])
     """
-    return named_after(fun, "hessian", jacobian(jacobian(fun, argnums, has_aux), argnums, has_aux))
+    return jacobian(jacobian(fun, argnums, has_aux), argnums, has_aux)

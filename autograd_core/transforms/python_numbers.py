@@ -27,6 +27,13 @@ class PythonNumber(Tensor):
     def _detached(self) -> Tensor:
         return python_number(self.node)
 
+    def _stands_for(self) -> type:
+        return _TYPES[self.dtype.kind]
+
+    def __round__(self, ndigits: int | None = None) -> float:
+        """Python rounds the decimal digits exactly, which np.round does not: it needs the value."""
+        return round(self.value.item(), ndigits)
+
 
 def python_number(node: Node) -> Tensor:
     made = object.__new__(PythonNumber)
@@ -80,6 +87,12 @@ def adapted(primitive: Primitive, args: Sequence[Any], nodes: Sequence[Node]) ->
     adapts = [type(arg) is PythonNumber and arg.dtype.kind != "b" for arg in args]
     if dtype.itemsize == 8 or not any(adapts) or primitive is ldexp:
         return None
+    # Some of SciPy's ufuncs, such as xlogy and beta, take a Python float for a float64.
+    if isinstance(ufunc := getattr(primitive, "function", None), np.ufunc) and dtype.kind == "f":
+        samples = [kind(1) if isinstance(kind, type) else np.ones(1, kind) for kind in kinds]
+        with np.errstate(all="ignore"):
+            if ufunc(*samples).dtype == np.float64:
+                return None
     # Integers are compared and divided at their full size.
     if dtype.kind != "f" and primitive.infer(*nodes)[1].kind != "i":
         return None

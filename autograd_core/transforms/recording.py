@@ -8,6 +8,7 @@ import numpy as np
 
 from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.node import Node
+from autograd_core.graph.snapshot import as_array
 from autograd_core.graph.tensor import Tensor, as_float, handle
 from autograd_core.graph.trace import Trace, constant
 from autograd_core.graph.tree import flatten, tree_map, unflatten
@@ -24,7 +25,7 @@ def handed_out(value: Any) -> Any:
         return value.copy()
     if isinstance(value, Tensor):
         return handle(value.node)
-    return value if isinstance(value, np.generic) else np.array(value, order="C")[()]
+    return value if isinstance(value, np.generic) else np.array(as_array(value), order="C")[()]
 
 
 def array_if_numbers(value: Any) -> Any:
@@ -124,13 +125,3 @@ def by_argnums(recording: Recording, argnums: Any, leaves: Iterable[Any]) -> Any
     """One result for each input leaf, arranged like the argument or arguments at `argnums`."""
     arranged = unflatten(recording.input_structure, leaves)
     return arranged[0] if isinstance(argnums, _ONE_POSITION) else arranged
-
-
-def named_after(function: Any, transform: str, wrapper: Callable[..., Any]) -> Callable[..., Any]:
-    """`wrapper`, with the signature of `function` and a name such as grad(loss)."""
-    if not callable(function):
-        raise TypeError(f"{transform} takes a function, not {type(function).__name__}.")
-    name = getattr(function, "__name__", type(function).__name__)
-    wrapper.__name__ = wrapper.__qualname__ = f"{transform}({name})"
-    wrapper.__wrapped__ = function  # type: ignore[attr-defined]
-    return wrapper

@@ -8,10 +8,13 @@ import numpy as np
 from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.node import Shape
 from autograd_core.graph.tree import Structure, flatten, leaves_like, unflatten
+from autograd_core.guards.observer import witness
+from autograd_core.guards.refusal import Refusal
 from autograd_core.numpy_api.operands import fresh, operand
 from autograd_core.ops.elementwise import astype, cast
 from autograd_core.ops.layout import shape_of
-from autograd_core.transforms.capture import CAPTURING, capture, kind_of
+from autograd_core.transforms.capture import CAPTURING, classes_in, kind_of
+from autograd_core.transforms.faults import capture_checked, require
 from autograd_core.transforms.loop import run_loop
 from autograd_core.transforms.python_numbers import PYTHON_TYPES, python_type
 from autograd_core.transforms.recording import array_if_numbers, handed_out
@@ -52,6 +55,7 @@ class _FlatStep:
     def __init__(self, step: Step, carry: Structure | None, xs: Structure | None, carries: int):
         self.step, self.carry_structure, self.xs_structure = step, carry, xs
         self.carries = carries
+        self.classes = [*classes_in(carry), *classes_in(xs)]
         self.ys_structure: Structure | None = None
         self.has_run = False
 
@@ -107,16 +111,24 @@ def _kind(value: Any) -> tuple[Shape, Any]:
     return kind_of(value if python_type(value) else operand(value))
 
 
-def _repeatably(step: _FlatStep, leaves: Sequence[Any]) -> list[Any]:
-    """The step's results, provided that a second run on the same leaves gives the same."""
-    first, second = (list(map(fresh, step(*map(fresh, leaves)))) for _ in range(2))
-    if not same_computation(first, second):
+def _purely(step: _FlatStep, leaves: Sequence[Any]) -> list[Any]:
+    """The step's results, provided that one run of it can stand for all."""
+
+    def run() -> tuple[list[Any], Refusal | None, Refusal | None]:
+        results, seen = witness(lambda: step(*map(fresh, leaves)), [step.step, *step.classes])
+        return list(map(fresh, results)), seen.refusal, seen.change
+
+    results, refusal, change = run()
+    if change and not refusal:  # it may only have filled a cache
+        again, refusal, repeated = run()
+        refusal = refusal or repeated or (None if same_computation(results, again) else change)
+    if refusal:
         raise UnsupportedError(
-            "scan's step differs from one call to the next, but under jit, vmap and checkpoint "
-            "one graph stands for all steps. Keep what changes in the carry, and pass random "
-            "numbers as xs."
+            "scan's step has effects or differs from one call to the next, but under jit, vmap and "
+            "checkpoint one graph stands for all steps. Keep what changes in the carry, and pass "
+            f"random numbers as xs. {refusal.reason}"
         )
-    return first
+    return results
 
 
 def _captured_loop(
@@ -125,7 +137,7 @@ def _captured_loop(
     after: list[tuple[Shape, Any]] = []
 
     def typed_step(*leaves: Any) -> list[Any]:
-        results = step(*leaves) if step.has_run else _repeatably(step, leaves)
+        results = step(*leaves) if step.has_run else _purely(step, leaves)
         results[: len(carry)] = map(_without_loss, leaves[: len(carry)], results)
         after[:] = map(_kind, results[: len(carry)])
         return results
@@ -134,11 +146,14 @@ def _captured_loop(
     x_kinds = [(x.shape[1:], x.dtype) for x in xs]
     # A carry that starts as 0 or 0.0 takes on the dtype that the steps give it.
     for _ in range(len(carry) + 2):
-        body = capture(typed_step, kinds + x_kinds)
+        body, is_checked = capture_checked(typed_step, kinds + x_kinds)
         if repr(after) == repr(kinds):  # == would not tell Python's float from float64
             break
         kinds = list(after)
     else:
         raise TypeError("scan's carry changes its dtype from step to step.")
     start = [cast(operand(value), dtype) for value, (_, dtype) in zip(carry, kinds, strict=True)]
-    return list(run_loop(body, start, xs, length, reverse))
+    results = list(run_loop(body, start, xs, length, reverse))
+    if is_checked:
+        require(results.pop(), "scan")
+    return results

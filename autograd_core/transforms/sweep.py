@@ -8,6 +8,7 @@ import numpy as np
 
 from autograd_core.graph.node import Node, walk
 from autograd_core.graph.primitive import RESULT
+from autograd_core.guards.tracing import untraced
 from autograd_core.ops.layout import expand
 from autograd_core.ops.slicing import Key, coverage, embed, sliced_shape
 
@@ -32,6 +33,7 @@ def _join_slices(node: Node, slices: list[tuple[Any, Any, Key]]) -> Cotangent:
     return g, embed(*masks, shape=node.shape, keys=keys)
 
 
+@untraced
 def sweep(
     seeds: Iterable[tuple[Node, Any, Any]],
     visit: Visitor | None = None,

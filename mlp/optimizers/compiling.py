@@ -25,7 +25,8 @@ class CompiledWhenItPays:
 
     def __call__(self, *args: Any) -> Any:
         self._spent += self._cost
-        if self._break_even is None and self._spent >= _CALLS_BEFORE_ESTIMATE:
+        # It is 0 while jit must first see a plain call, which the next one then is.
+        if not self._break_even and self._spent >= _CALLS_BEFORE_ESTIMATE:
             self._break_even = self._compiled.break_even(*args)
         pays = self._break_even is not None and self._spent > self._break_even
         return (self._compiled if pays else self._function)(*args)

@@ -3,6 +3,8 @@
 import gc
 import math
 import pickle
+import subprocess
+import sys
 import weakref
 from collections import OrderedDict, namedtuple
 from concurrent.futures import ThreadPoolExecutor
@@ -157,6 +159,42 @@ def test_it_looks_and_pickles_like_the_function():
     assert pickle.loads(pickle.dumps(ag.jit(np.square)))(3.0) == 9
     with pytest.raises(TypeError, match="takes a function"):
         ag.jit(3)
+
+
+@ag.jit
+@ag.grad
+def slope(x):
+    return x**3
+
+
+@pytest.mark.parametrize("transform", [ag.grad, ag.jacobian, ag.elementwise_grad, ag.checkpoint])
+def test_transformed_functions_pickle(transform):
+    for function in (transform(np.sin), ag.jit(transform(slope)), slope):
+        assert pickle.loads(pickle.dumps(function))(2.0) == function(2.0)
+    mapped = ag.vmap(ag.grad(np.multiply, 1), in_axes=(0, None))
+    assert_array_equal(pickle.loads(pickle.dumps(mapped))(X, 1.0), X)
+
+
+def test_a_scripts_functions_pickle_and_go_to_joblibs_workers():
+    script = """
+import pickle, joblib, autograd_core as ag
+@ag.jit
+@ag.grad
+def f(x, *, k=3): return x**k
+@ag.jit
+def g(x): return 2 * f(x)
+assert pickle.loads(pickle.dumps(g))(1.0) == 6
+assert joblib.Parallel(2)(joblib.delayed(h)(1.0) for h in (f, g)) == [3, 6]
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=100)
+
+
+def test_a_result_that_would_be_a_series_is_one():
+    column = pd.Series(X, index=list("abc"), name="x")
+    compiled = ag.jit(lambda k: k * column)
+    with pytest.warns(ag.CompileWarning, match="returns a Series"):
+        for _ in range(3):
+            pd.testing.assert_series_equal(compiled(2.0), 2 * column)
 
 
 def test_report_and_break_even_of_what_cannot_compile():

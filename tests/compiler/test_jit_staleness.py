@@ -5,19 +5,22 @@ import enum
 import functools
 import operator
 import sys
+import threading
+import time
 import types
-from collections import defaultdict, deque
+import warnings
+from collections import OrderedDict, defaultdict, deque
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.constants
 import scipy.sparse
 from numpy.testing import assert_array_equal
 
 import autograd_core as ag
-from autograd_core.jitting.guards import tracing
-from autograd_core.jitting.versions import FIRST_PAUSE, MOST_WASTED
+from autograd_core.jitting.attempts import FIRST_PAUSE, MOST_WASTED
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -396,26 +399,102 @@ def slope_of_a_primitive():
 
 
 @case
+def attribute_taken_by_a_pattern():
+    class Point:
+        __match_args__ = ("k",)
+
+    def f(x):
+        match point:
+            case Point(k):
+                return k * x
+
+    point = Point()
+    point.k = 2
+    return f, lambda: setattr(point, "k", 3)
+
+
+@case
+def variable_read_by_a_class_body():
+    items = [2]
+
+    def f(x):
+        class Local:
+            k = items[0]
+
+        return Local.k * x
+
+    return f, lambda: items.insert(0, 3)
+
+
+@case
+def users_module_named_like_a_standard_one():
+    m = types.ModuleType("statistics")
+    exec("k = 2\ndef g(x): return k * x", vars(m))
+    return m.g, lambda: setattr(m, "k", 3)
+
+
+@case
+def order_of_an_ordered_dict():
+    table = OrderedDict(a=2, b=3)
+    return lambda x: next(iter(table.values())) * x, lambda: table.move_to_end("a")
+
+
+@case
+def one_attribute_swapped_for_another():
+    box = Box(other=1)
+    return lambda x: getattr(box, "k", 2) * x, lambda: setattr(box, "__dict__", {"k": 3})
+
+
+@case
 def branch_not_taken_at_first():
     box = Box(on=False, k=3)
     return lambda x: box.k * x if box.on else x, lambda: setattr(box, "on", True)
 
 
-@pytest.mark.parametrize("long_capture", [False, True])
 @pytest.mark.parametrize("make", CASES, ids=lambda make: make.__name__)
-def test_a_change_is_seen_and_nothing_else_compiles(make, long_capture, programs, monkeypatch):
-    if long_capture:
-        monkeypatch.setattr(tracing, "MOST_CALLS", 1)
+def test_a_change_is_seen_and_nothing_else_compiles(make, programs):
     function, change = make()
     compiled = ag.jit(function)
     before = compiled(X)
     assert_array_equal(before, function(X))
+    assert_array_equal(compiled(X), before)
     count = len(programs)
     assert_array_equal(compiled(X), before)
     assert len(programs) == count > 0
     change()
     assert_array_equal(compiled(X), function(X))
     assert not np.array_equal(compiled(X), before)
+
+
+def test_a_patched_library_is_seen(monkeypatch):
+    compiled = ag.jit(lambda x: scipy.constants.g * np.abs(x))
+    compiled(X)
+    monkeypatch.setattr(scipy.constants, "g", 2.0)
+    assert_array_equal(compiled(X), 2 * abs(X))
+    monkeypatch.setattr(np, "abs", np.negative)
+    assert_array_equal(compiled(X), -2 * X)
+
+
+def test_nothing_that_another_thread_writes_meanwhile_is_lost():
+    items, count = [], 0
+
+    def f(x):
+        for _ in range(1000):
+            x *= 1 + 0 * len(items) * count
+        return x
+
+    def work():
+        nonlocal count
+        for count in range(1, 201):
+            items.append(count)
+            time.sleep(1e-4)
+
+    worker = threading.Thread(target=work)
+    worker.start()
+    while worker.is_alive():
+        with warnings.catch_warnings(action="ignore", category=ag.CompileWarning):
+            assert ag.jit(f)(2.0) == 2
+    assert (items, count) == (list(range(1, 201)), 200)
 
 
 def test_what_a_static_argument_holds_is_watched():

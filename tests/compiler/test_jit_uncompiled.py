@@ -1,23 +1,27 @@
 """Functions that jit cannot compile run as they are, once a call, after one warning."""
 
 import contextlib
+import datetime
 import gc
 import itertools
 import logging
 import math
 import os
 import random
+import sqlite3
 import sys
 import time
 import types
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.stats
 from numpy.testing import assert_array_equal
 
 import autograd_core as ag
+from tests.compiler.calls import runs_natively
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -56,7 +60,7 @@ def swallows_everything(x):
 
 
 def asks_the_type(x):
-    if isinstance(x, np.ndarray):
+    if type(x) is np.ndarray:
         return 2 * x
     return x
 
@@ -68,7 +72,7 @@ def asks_the_type(x):
         (ag.grad(lambda x: np.sum(branches(x))), "if x[0] > 0"),
         (handles_the_error, "float(x[0])"),
         (swallows_everything, "sleep"),
-        (asks_the_type, "isinstance"),
+        (asks_the_type, "type(x)"),
         (lambda x: f"x is {x}", "x is"),
         (lambda x: x[x > 0], "x[x > 0]"),
         (lambda x: math.exp(x[0]), "math.exp"),
@@ -142,13 +146,15 @@ def test_an_effect_before_a_failure_happens_once():
         calls.append(1)
         return x if x > 0 else -x
 
-    warned(f, [(1.0,)] * 2, "x > 0")
+    warned(f, [(1.0,)] * 2, "append")
     assert calls == [1, 1]
 
 
 def test_an_effect_that_happens_only_the_first_time():
     pending = [3.0]
-    assert warned(lambda x: x * (pending.pop() if pending else 1), [(1.0,)] * 2, "pop") == [3, 1]
+    compiled = ag.jit(lambda x: x * (pending.pop() if pending else 1))
+    assert [compiled(1.0) for _ in range(3)] == [3, 1, 1]
+    assert runs_natively(compiled, 1.0)
 
 
 def test_filling_a_cache_is_no_side_effect(programs):
@@ -165,7 +171,7 @@ def test_filling_a_cache_is_no_side_effect(programs):
     assert len(programs) == 1
 
 
-def test_a_change_that_the_function_undoes_is_no_side_effect(programs):
+def test_a_change_that_the_function_undoes_is_never_left_halfway():
     depth, stack = 0, []
 
     def f(x, branch):
@@ -178,9 +184,57 @@ def test_a_change_that_the_function_undoes_is_no_side_effect(programs):
         stack.pop()
         return x if not branch or x > 0 else -x
 
-    assert ag.jit(f)(2.0, False) == 2
-    assert warned(f, [(-2.0, True)], "x > 0") == [2]
-    assert (len(programs), depth, stack) == (1, 0, [])
+    assert warned(f, [(-2.0, True)] * 3, "depth += 1") == [2] * 3
+    assert (depth, stack) == (0, [])
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "try:\n  y = float(x)\n finally:\n  log.append(1)",
+        "try: y = float(x)\n finally: log.append(1)",
+        "try:\n  y = x; log.append(1)\n except:\n  log.append(2)",
+        "with Counting():\n  y = float(x)",
+        "with counting():\n  y = float(x)",
+    ],
+)
+def test_cleaning_up_happens_once_a_call(source):
+    log = []
+
+    class Counting:
+        def __enter__(self):
+            pass
+
+        def __exit__(self, *error):
+            log.append(1)
+
+    @contextlib.contextmanager
+    def counting():
+        with Counting():
+            yield
+
+    names = {"log": log, "Counting": Counting, "counting": counting}
+    exec(f"def f(x):\n {source}\n return y", names)
+    compiled = ag.jit(names["f"])
+    with pytest.warns(ag.CompileWarning):
+        assert ([compiled(2.0) for _ in range(4)], log) == ([2] * 4, [1] * 4)
+
+
+def test_a_write_that_no_line_gives_away_happens_once_a_call():
+    counter = np.zeros(1)
+    compiled = ag.jit(lambda x: x * np.add(counter, 1, counter)[0])
+    with pytest.warns(ag.CompileWarning):
+        assert [compiled(1.0) for _ in range(5)] == [1, 2, 3, 4, 5]
+
+
+def test_a_database_gets_a_row_for_each_call(tmp_path):
+    def execute(statement):
+        with contextlib.closing(sqlite3.connect(tmp_path / "rows.db")) as database, database:
+            return database.execute(statement).fetchall()
+
+    execute("create table calls(k)")
+    warned(lambda x: execute("insert into calls values(1)") or x, [(1.0,)] * 10, "sqlite3")
+    assert execute("select count(*) from calls") == [(10,)]
 
 
 def test_a_function_compiles_once_its_own_error_is_mended(programs):
@@ -206,10 +260,11 @@ def test_a_flag_is_set_again_after_it_is_cleared():
         box.called = True
         return x
 
-    for _ in range(3):
-        box.called = False
-        f(X)
-        assert box.called
+    with pytest.warns(ag.CompileWarning, match="box.called"):
+        for _ in range(3):
+            box.called = False
+            f(X)
+            assert box.called
 
 
 @pytest.mark.parametrize(
@@ -249,18 +304,29 @@ def test_a_fresh_generator_and_the_clock():
     assert len(set(warned(lambda x: time.perf_counter_ns(), [(1.0,)] * 3, "time"))) == 3
 
 
+@pytest.mark.parametrize(
+    "clock",
+    [lambda: datetime.datetime.now(), lambda: pd.Timestamp.now(), lambda: np.datetime64("now")],
+)
+def test_a_librarys_clock(clock):
+    with pytest.warns(ag.CompileWarning, match="now"):
+        ag.jit(lambda x: x * bool(clock()))(1.0)
+
+
 def test_files_and_the_environment(tmp_path, monkeypatch):
     path = tmp_path / "k.txt"
     readers = [
         ag.jit(lambda x: float(path.read_text()) * x),
         ag.jit(lambda x: np.loadtxt(path) * x),
+        ag.jit(lambda x: np.fromfile(path, sep=" ")[0] * x),
+        ag.jit(lambda x: pd.read_csv(path, header=None).iloc[0, 0] * x),
         ag.jit(lambda x: float(os.environ["JIT_TEST_K"]) * x),
     ]
     with pytest.warns(ag.CompileWarning):
         for k in (2, 3):
             path.write_text(str(k))
             monkeypatch.setenv("JIT_TEST_K", str(k))
-            assert [read(1.0) for read in readers] == [k] * 3
+            assert [read(1.0) for read in readers * 3] == [k] * 15
 
 
 def test_output_appears_once_a_call(capsys, caplog):

@@ -19,7 +19,7 @@ from autograd_core.compiler.lower import lower
 from autograd_core.compiler.plan import plan
 from autograd_core.compiler.simplify import simplify
 from autograd_core.graph.tree import flatten
-from autograd_core.transforms.capture import capture
+from autograd_core.transforms.faults import capture_checked
 from tests.compiler.test_kernels import PROGRAMS, network_gradient
 
 AVX2 = Target("haswell", "+avx2,+fma")
@@ -29,7 +29,7 @@ N = 100_000
 def lowered(function, *shapes):
     """The simplified graph and its tasks."""
     kinds = [(shape, np.dtype(float)) for shape in shapes]
-    graph = capture(lambda *args: flatten(function(*args))[0], kinds, compiling=True)
+    graph, _ = capture_checked(lambda *args: flatten(function(*args))[0], kinds, compiling=True)
     simple, _ = simplify(graph, AVX2.tuning)
     return simple, lower(simple, [np.empty(shape).strides for shape in shapes], AVX2.tuning)
 

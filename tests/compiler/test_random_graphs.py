@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import autograd_core as ag
 from autograd_core.compiler.cpu.target import host
+from tests.compiler.calls import runs_natively
 from tests.compiler.native import TARGETS, targeting
 from tests.compiler.random_programs import Composer
 
@@ -84,7 +85,8 @@ def check(composer, outputs, job):
     before = [np.array(arg) for arg in args]
     with np.errstate(all="ignore"):
         expected, compiled = function(*args), ag.jit(function)
-        first, second = compiled(*args), compiled(*args)
+        _, first, second = [compiled(*args) for _ in range(3)]
+        assert runs_natively(compiled, *args)
 
     # A sum's rounding error is relative to its terms, which may be much larger than it is.
     everything = [np.asarray(each) for each in [*composer.values.values(), *expected]]

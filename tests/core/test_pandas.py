@@ -146,7 +146,7 @@ REFUSED = [
 
 @pytest.mark.parametrize("program", REFUSED)
 def test_what_is_not_followed_raises_and_names_a_fix(program):
-    for call in (ag.jacobian(program), lambda w: ag.vmap(program)(w[None])):
+    for call in (ag.jacobian(program), ag.jacobian(ag.checkpoint(program))):
         with pytest.raises((TypeError, AttributeError), match=r"pandas.*(to_numpy|fillna|\+ t)"):
             call(W)
 
@@ -241,3 +241,18 @@ def test_a_masked_array_is_never_read_as_numbers(program):
 def test_a_time_is_never_read_as_a_number(times):
     with pytest.raises(ag.UnsupportedError, match="timedelta64"):
         ag.Tensor(1.0) * times
+
+
+def test_checkpoint_keeps_labels_both_ways():
+    inside = ag.checkpoint(lambda r: (r.std(), r * 2))
+
+    def f(w):
+        spread, doubled = inside(w * GAPS.x)
+        return spread + doubled.std()
+
+    assert_allclose(ag.grad(f)(1.0), 3 * GAPS.x.std())
+
+
+def test_a_masked_carry_is_refused():
+    with pytest.raises(ag.UnsupportedError, match="mask"):
+        ag.scan(lambda carry, x: (carry * x, None), MASKED, W)

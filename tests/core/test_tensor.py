@@ -181,7 +181,7 @@ def test_unsupported_calls_are_named():
         _ = ag.Tensor(X).strides
 
 
-@pytest.mark.parametrize("transform", [ag.grad, lambda f: lambda x: ag.vmap(f)(X)])
+@pytest.mark.parametrize("transform", [ag.grad, lambda f: ag.grad(ag.checkpoint(f))])
 def test_an_escaped_value_cannot_be_used(transform):
     kept = []
     transform(lambda x: kept.append(x) or x)(3.0)
@@ -220,7 +220,7 @@ def test_threads_do_not_mix():
 
         def outer(x):
             barrier.wait()
-            return ag.vmap(ag.grad(inner), (0, None))(x * X, x).sum()
+            return ag.checkpoint(ag.elementwise_grad(inner))(x * X, x).sum()
 
         return [ag.grad(outer)(1.0) for _ in range(5)]
 

@@ -1,13 +1,23 @@
-"""Why a function must run uncompiled."""
+"""Why one run of a function cannot stand for others."""
 
 import linecache
 import traceback
+from types import CodeType
+from typing import NamedTuple
 
-from autograd_core.jitting.guards.bytecode import Line
-from autograd_core.jitting.guards.libraries import is_library
+from autograd_core.guards.origins import Trust, trust_of_module
 
 
-class Uncompilable(BaseException):
+class CompileWarning(UserWarning):
+    """A function given to `jit` runs uncompiled, or one given to `vmap` runs slice by slice."""
+
+
+class Line(NamedTuple):
+    code: CodeType
+    number: int
+
+
+class Refusal(BaseException):
     """Ends a capture. It is no Exception, so that the function's own `except` lets it by."""
 
     def __init__(self, reason: str, line: Line | None = None) -> None:
@@ -21,13 +31,17 @@ class Uncompilable(BaseException):
         return f'{self.reason}\n  File "{file}", line {number}\n    {text}'.rstrip()
 
 
-class UsesTensors(Uncompilable):
+class Doubt(Refusal):
+    """Only a plain call can show whether the line is pure."""
+
+
+class UsesTensors(Refusal):
     """The function is then called as it is, with no warning, so that the Tensors record it."""
 
 
 def users_line(error: BaseException) -> Line | None:
     """The innermost line of the user's code that `error` passed through."""
     for frame, number in reversed(list(traceback.walk_tb(error.__traceback__))):
-        if not is_library(frame.f_globals.get("__name__", "")):
+        if trust_of_module(frame.f_globals) is Trust.FOLLOWED and frame.f_code.co_name != "__new__":
             return Line(frame.f_code, number)
     return None

@@ -1,0 +1,160 @@
+"""Whether a line is about to change watched state, or to tell a stand-in from its value."""
+
+import gc
+from collections import ChainMap
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from types import FrameType, FunctionType, ModuleType
+
+import numpy as np
+
+from autograd_core.graph.listed import TensorList
+from autograd_core.graph.tensor import Tensor
+from autograd_core.guards.bytecode import Call, Mentions, Operand
+from autograd_core.guards.origins import Trust, is_tensor_aware, trust_of_function, trust_of_module
+from autograd_core.guards.watch import ATOMS, Watch, memory_of
+
+# A search through local containers gives up, and assumes the worst, after this many objects.
+_MOST_SEARCHED = 200
+_ANYTHING = object()
+_INSPECTORS = (type, id, hasattr, getattr, dir, isinstance)
+
+
+class Hazards:
+    """The line at which `frame` has stopped, with the values that its variables have now."""
+
+    def __init__(self, watch: Watch, frame: FrameType, mentions: Mentions) -> None:
+        self._watch, self._frame, self._mentions = watch, frame, mentions
+        self._locals = frame.f_locals
+        self._variables = ChainMap(self._locals, frame.f_globals, frame.f_builtins)
+
+    def may_write(self) -> bool:
+        line = self._mentions
+        if line.assigned & (line.globals | self._watch.cells):
+            return True
+        targets = [target for target, method in line.written if not self._is_call(target, method)]
+        calls = [x for x in line.calls if x.may_write and not self._is_followed(x.function)]
+        given = self._values([each for call in calls for each in call.arguments], inside=True)
+        data = (x for x in given if not _is_librarys_code(x))
+        return any(map(self._is_shared, chain(self._values(targets), data)))
+
+    def inspections(self) -> Iterator[tuple[object, Call]]:
+        """The calls of `type`, `getattr` and their like. One passed on may see any variable."""
+        called = {call.function.variable for call in self._mentions.calls}
+        for call in self._mentions.calls:
+            if _is_inspector(function := self._resolved(call.function)[0]):
+                yield function, call
+        for name in (self._mentions.globals | self._mentions.cells) - called:
+            if _is_inspector(function := self._variables.get(name)):
+                yield function, Call(Operand(name), [Operand("")], None, False)
+
+    def tells_apart(self, function: object, call: Call) -> bool:
+        """Whether an inspection may answer for a stand-in as it would not for its value."""
+        kinds = self._values(call.arguments[1:], inside=True)
+        if function is isinstance and not any(kind is Tensor for kind in kinds):
+            return False
+        deep = len(call.arguments) > 1 and call.literal is None and function is not isinstance
+        subjects = call.arguments if deep else call.arguments[:1]
+        found = (
+            []
+            if is_tensor_aware(self._frame.f_globals.get("__name__"))
+            else self.stand_ins(subjects)
+        )
+        if function in (hasattr, getattr) and isinstance(name := call.literal, str):
+            return any(hasattr(x, name) != hasattr(apparent_type(x), name) for x in found)
+        return bool(found)
+
+    def stand_ins(self, operands: list[Operand]) -> list[object]:
+        values = list(self._values(operands))
+        if any(value is _ANYTHING for value in values):
+            values = list(self._inside(self._locals.values()))
+        return [x for x in values if x is _ANYTHING or is_stand_in(x)]
+
+    def compares_arguments(self) -> bool:
+        """Whether `is` may meet an argument, whose identity a capture does not keep."""
+        if is_tensor_aware(self._frame.f_globals.get("__name__")):
+            return False
+        values = self._values(self._mentions.compared)
+        return any(not isinstance(x, ATOMS) and id(x) not in self._watch.seen for x in values)
+
+    def _resolved(self, operand: Operand) -> tuple[object, bool]:
+        """The operand's value, or failing that one that holds it; and whether it is the former."""
+        if operand.variable in self._mentions.rebound:
+            return _ANYTHING, False
+        value = self._variables.get(operand.variable, _ANYTHING)
+        for name in operand.attributes:
+            if isinstance(value, Tensor) or name not in getattr(value, "__dict__", ()):
+                return value, False
+            value = vars(value)[name]
+        return value, not operand.is_inside
+
+    def _values(self, operands: Iterable[Operand], inside: bool = False) -> Iterator[object]:
+        resolved = [self._resolved(operand) for operand in operands]
+        if inside or not all(is_exact for _, is_exact in resolved):
+            return self._inside(value for value, _ in resolved)
+        return (value for value, _ in resolved)
+
+    def _inside(self, values: Iterable[object]) -> Iterator[object]:
+        """The values, and all that the local ones among them hold."""
+        found = {id(value): value for value in values}
+        waiting = list(found.values())
+        while waiting and len(found) <= _MOST_SEARCHED:
+            yield (value := waiting.pop())
+            is_shared = id(value) in self._watch.seen and type(value) is not tuple
+            if not is_shared and not isinstance(value, Tensor | type | ModuleType):
+                parts = (
+                    value.__closure__ or ()
+                    if isinstance(value, FunctionType)
+                    else gc.get_referents(value)
+                )
+                new = {id(x): x for x in parts if id(x) not in found and x is not type(value)}
+                found |= new
+                waiting += new.values()
+        yield from [_ANYTHING] * bool(waiting)
+
+    def _is_shared(self, value: object) -> bool:
+        if isinstance(value, np.ndarray):
+            return id(memory_of(value)) in self._watch.memories
+        is_immutable = isinstance(value, ATOMS) and not hasattr(value, "__dict__")
+        is_watched = id(value) in self._watch.seen and type(value) is not tuple
+        return value is _ANYTHING or (is_watched and not is_immutable)
+
+    def _is_call(self, owner: Operand, method: str) -> bool:
+        """Whether `owner.method` only shares its name with a method that changes a container."""
+        value, is_exact = self._resolved(owner)
+        is_function = is_exact and isinstance(value, ModuleType)
+        named = Operand(owner.variable, (*owner.attributes, method), owner.is_inside)
+        return bool(method) and (is_function or self._is_followed(named))
+
+    def _is_followed(self, function: Operand) -> bool:
+        """Whether the function's own lines will be seen, or it is a local object's method."""
+        value, is_exact = self._resolved(function)
+        if not is_exact and function.attributes:
+            owner, is_exact = self._resolved(function._replace(attributes=function.attributes[:-1]))
+            if is_exact and type(owner) in (list, dict, set) and not self._is_shared(owner):
+                return True
+            value = getattr(type(owner), function.attributes[-1], None)
+        is_python = is_exact and isinstance(value, FunctionType)
+        return is_python and trust_of_function(value) in (Trust.FOLLOWED, Trust.OWN)
+
+
+def _is_librarys_code(value: object) -> bool:
+    if isinstance(value, ModuleType):
+        return trust_of_module(vars(value)) is not Trust.FOLLOWED
+    is_function = callable(value) and hasattr(value, "__name__") and not hasattr(value, "__func__")
+    return is_function and trust_of_function(value) in (Trust.PURE, Trust.OWN)
+
+
+def _is_inspector(function: object) -> bool:
+    return any(function is each for each in _INSPECTORS)
+
+
+def is_stand_in(value: object) -> bool:
+    return apparent_type(value) is not type(value)
+
+
+def apparent_type(value: object) -> type:
+    """The type that `value` would have in a plain call."""
+    if type(value) is TensorList and any(map(is_stand_in, value)):
+        return list
+    return value._stands_for() if isinstance(value, Tensor) else type(value)

@@ -1,0 +1,121 @@
+"""Captures that can tell when the plain function would have raised.
+
+A graph has no `try`, ignores `np.errstate`, divides Python's floats by zero and drops unused work.
+So it gets a last output that is False wherever one of those may matter, and the plain function
+then decides. Most graphs need none.
+"""
+
+import contextvars
+import inspect
+import operator
+import traceback
+import warnings
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from autograd_core.graph.errors import UnsupportedError
+from autograd_core.graph.node import Node, walk
+from autograd_core.graph.primitive import RESULT, Primitive
+from autograd_core.graph.tensor import Tensor, handle
+from autograd_core.transforms.capture import Capture, Graph, Kind
+from autograd_core.transforms.python_numbers import PythonNumber, python_type
+from autograd_core.transforms.sweep import sweep
+from autograd_core.typing import Array
+
+_CAN_RAISE = {"checked_index", "cholesky", "eigh", "inv", "pinv", "solve", "svd"}
+_SWEEP = inspect.unwrap(sweep).__code__
+_POWERS = {"power", "square", "sqrt", "reciprocal"}
+_DIVISIONS = {"divide", "floor_divide", "remainder", "fmod"}
+
+# NumPy's error state, as an object that is replaced whenever the state changes. It is found this
+# way because np.geterr would take a third of a small compiled call.
+with np.errstate():
+    _within = contextvars.copy_context()
+ERROR_STATE = next(each for each in _within if _within[each] is not each.get(None))
+
+
+def reported_faults(quiet: Sequence[str] = ("ignore", "warn")) -> list[str]:
+    """The kinds of floating-point fault on which NumPy now raises, or calls the user's code."""
+    return [kind for kind, mode in np.geterr().items() if mode not in quiet]
+
+
+def _is_in_rule() -> bool:
+    """Derivative rules repeat only what the function itself has done without fault."""
+    return any(frame.f_code is _SWEEP for frame, _ in traceback.walk_stack(None))
+
+
+class CheckedCapture(Capture):
+    def __init__(self, compiling: bool = False) -> None:
+        super().__init__(compiling)
+        self.conditions: list[Tensor | np.bool_] = []
+        self._fallible: list[Node] = []
+        self._quiet_state = object() if reported_faults() else ERROR_STATE.get(None)
+        self._filters = warnings.filters
+        self._is_checking = False
+
+    def record(self, primitive: Primitive, args: Sequence[Any], params: dict[str, Any]) -> Any:
+        result = Capture.record(self, primitive, args, params)
+        is_quiet = ERROR_STATE.get(None) is self._quiet_state and warnings.filters is self._filters
+        is_plain = type(args[0]) is not PythonNumber and type(args[-1]) is not PythonNumber
+        if not (is_quiet and is_plain) and not self._is_checking and not primitive.multiple:
+            self._is_checking = True
+            self._check_arithmetic(primitive, args, result)
+            self._is_checking = False
+        if (primitive.name in _CAN_RAISE or "call" in params) and not _is_in_rule():
+            self._fallible.append((result[0] if primitive.multiple else result).node)
+        return result
+
+    def _check_arithmetic(self, primitive: Primitive, args: Sequence[Any], result: Tensor) -> None:
+        # Within `warnings.catch_warnings`, a warning may be an error, or be looked for.
+        quiet = ("ignore", "warn") if warnings.filters is self._filters else ("ignore",)
+        faults, is_python = reported_faults(quiet), all(map(python_type, args))
+        if primitive.name in _DIVISIONS and (faults or is_python):
+            self._require(args[1] != 0)
+        if result.dtype.kind == "f" and (faults or (is_python and primitive.name in _POWERS)):
+            self._require(np.isfinite(result))
+            if "under" in faults:
+                self._require(np.abs(result) >= np.finfo(result.dtype).tiny)
+
+    def _require(self, condition: Array) -> None:
+        if isinstance(holds := np.all(condition), Tensor) or not holds:
+            self.conditions.append(holds)
+
+    def verdict(self, outputs: Sequence[Node]) -> Tensor | np.bool_ | None:
+        """Whether the outputs can be trusted; None if they always can."""
+        self._is_checking = True
+        needed = set(walk(outputs)) if self._fallible else set()
+        for node in self._fallible:
+            if (node.inputs[0] if node.primitive is RESULT else node) not in needed:
+                self._require(np.abs(handle(node)) < np.inf)
+        return reduce(operator.and_, self.conditions) if self.conditions else None
+
+
+def capture_checked(
+    function: Callable[..., Sequence[Any]], kinds: Sequence[Kind], compiling: bool = False
+) -> tuple[Graph, bool]:
+    """Like `capture`; and whether the graph has a last output that must be True."""
+    with CheckedCapture(compiling) as trace:
+        graph = trace.graph_of(function, kinds)
+        if (verdict := trace.verdict(graph.outputs)) is None:
+            return graph, False
+        return Graph(graph.inputs, [*graph.outputs, trace.output(verdict)]), True
+
+
+def holds(verdicts: Array) -> bool:
+    """Whether a graph's results stand. Where that is not yet known, the enclosing graph checks."""
+    if not isinstance(verdicts, Tensor):
+        return bool(np.all(verdicts))
+    if isinstance(trace := verdicts.node.trace, CheckedCapture):
+        trace.conditions.append(np.all(verdicts))
+    return True
+
+
+def require(verdicts: Array, transform: str) -> None:
+    if not holds(verdicts):
+        raise UnsupportedError(
+            f"The function given to {transform} met a floating-point fault that Python or "
+            "np.errstate would raise, but a captured graph cannot. Avoid it with np.where."
+        )
