@@ -5,6 +5,7 @@ import datetime
 import functools
 import gc
 import importlib.util
+import inspect
 import operator
 import pathlib
 import re
@@ -322,9 +323,10 @@ class Watch:
         special = {name for name in stored if name.startswith("__") and not is_instance}
         for name in special if is_followed else ():  # Python calls these without naming them
             method = getattr(stored[name], "__func__", stored[name])
-            if isinstance(method, FunctionType) and trust_of_function(method) is Trust.FOLLOWED:
-                self.codes.add(id(method.__code__))
-                self.special_names[id(method.__code__)].add(name)
+            if isinstance(method, FunctionType):
+                for each in (method, inspect.unwrap(method)):
+                    self.codes.add(id(code := getattr(each, "__code__", None)))
+                    self.special_names[id(code)].add(name)
             elif callable(method) and not isinstance(method, type):
                 self._look_up(owner, {name})
         self._look_up(owner, self._attributes)

@@ -49,6 +49,8 @@ def block_rows_for(floats_per_row: int, budget: int = 0) -> int:
 
 def is_lazy(array: object) -> TypeGuard[Any]:
     """Whether this is a Dask collection. Nobody can hold one without having imported Dask."""
+    if isinstance(array, np.ndarray | ag.Tensor):  # and so jit need not look into Dask
+        return False
     return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(array)
 
 
