@@ -49,6 +49,9 @@ class BaseMLP(Options):
         """y as a matrix of numbers. With `reset`, this also sets `n_outputs_`."""
         raise NotImplementedError
 
+    def predict(self, X: Table) -> np.ndarray:
+        raise NotImplementedError
+
     def _likelihood(self) -> str:
         raise NotImplementedError
 

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, assert_all_finite
 from sklearn.utils.metaestimators import available_if
@@ -19,6 +18,7 @@ from mlp.data.missing import require_labels
 from mlp.data.rows import Rows, is_lazy, keeps_index
 from mlp.data.types import Array, ArrayLike, Frame, Table
 from mlp.estimators.base import BaseMLP, has_partial_fit
+from mlp.estimators.sklearn_bases import ClassifierMixin
 from mlp.evidence.posterior import variances
 from mlp.model.likelihoods import CATEGORICAL
 from mlp.model.network import Network

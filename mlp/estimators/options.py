@@ -6,8 +6,8 @@ from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
+from mlp.estimators.sklearn_bases import BaseEstimator
 from mlp.model.activations import ACTIVATIONS, Transfer
 
 

@@ -6,7 +6,6 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Literal, Self, overload
 
 import numpy as np
-from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
@@ -15,6 +14,7 @@ from mlp.data.rows import Rows, keeps_index
 from mlp.data.types import Array, Frame, Table
 from mlp.data.validation import read_only
 from mlp.estimators.base import BaseMLP, has_partial_fit
+from mlp.estimators.sklearn_bases import RegressorMixin
 from mlp.estimators.tables import as_numbers, as_text, is_frame, require_names
 from mlp.model.likelihoods import POISSON
 from mlp.model.network import Network
