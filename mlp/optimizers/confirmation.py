@@ -7,7 +7,7 @@ lines. Rounding, kinks and higher orders also make the two differ, but by amount
 with the step. Only a wrong derivative differs by the same amount at every step.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -49,6 +49,8 @@ class Probes(NamedTuple):
     highest_jump: float = 1e4
     # A smaller share than this of the fall from the start may be rounding, even at an exact fit.
     lost_share: float = 1e-10
+    # Rises, as shares of the value, at which a curvature too weak for the Hessian is looked for.
+    trial_rises: tuple[float, ...] = (1e-3, 1e-1, 1e-5, 10.0)
     # A change that survives so many halvings of its interval is a jump.
     halvings: int = 36
 
@@ -57,9 +59,10 @@ PROBES = Probes()
 
 _HIDDEN = (
     "Part of its dependence on the parameters is hidden from the derivatives: by .value or "
-    "stop_gradient, by an inner search that only compares values (such as bisection), or by a "
-    "primitive with a wrong rule. Keep the parameters as Tensors, end an inner search with two "
-    "Newton steps or fit its unknown as a parameter, and try ag.testing.check_grad."
+    "stop_gradient, by an inner search that only compares values (such as bisection), by many "
+    "small jumps, or by a primitive with a wrong rule. Keep the parameters as Tensors, end an "
+    "inner search with two Newton steps, smooth any jumps, and test rules with "
+    "autograd_core.testing.check_grad."
 )
 _JUMP = (
     "The function jumps as the parameters move, as np.where(x > p, a, b) does with p, and "
@@ -84,6 +87,25 @@ class Line(NamedTuple):
         return Line(length * self.move, length * self.slope, length**2 * self.curvature, self.share)
 
 
+def is_shown(
+    line: Line, point: Point, value_at: Callable[[np.ndarray], float], rounding: float
+) -> bool:
+    """Whether values show the line's curvature or its fall, over a step of some length.
+
+    `rounding` is the rounding error of the parameters, in units where the Hessian is about 1.
+    """
+    x, value, _ = point
+    newton = line.slope**2 / abs(line.curvature)
+    shares = abs(value) * np.array(PROBES.trial_rises)
+    for rise in filter(None, [*shares, newton, PROBES.first_rise * rounding**2]):
+        move = line.move * np.sqrt(rise / abs(line.curvature))
+        bend = value_at(x + move) + value_at(x - move) - 2 * value
+        if _is_near(np.array(bend), np.copysign(rise, line.curvature)):
+            return True
+    falls = shares[shares < newton]
+    return any(value_at(x - fall / line.slope * line.move) < value - fall / 2 for fall in falls)
+
+
 @dataclass(frozen=True)
 class Confirmation:
     """Checks the `model` at `point`, which lies `fallen` below the start.
@@ -102,24 +124,26 @@ class Confirmation:
 
     def review(self, verdict: Verdict, most_noise: float) -> Verdict:
         """`verdict` if the function bears it out, and otherwise what the function shows."""
-        if verdict.status != "converged" and abs(self.point.value) <= EPS * self.fallen:
+        converged = verdict.status == "converged"
+        if not converged and abs(self.point.value) <= PROBES.lost_share * self.fallen:
             return verdict  # the value has vanished in rounding, and can show nothing
         try:
             self._check_value()
             self._check_bounds()
             lines = list(self._lines())
-            parabolas = [self._check_line(line) for line in lines]
-            if any(map(self._jumps, lines)):
-                raise _Unconfirmed(_JUMP)
+            doubtful = [line for line in lines if not self._check_line(line)]
         except _Unconfirmed as error:
             return Verdict("unconfirmed", message=str(error))
-        if verdict.status == "stalled" and all(parabolas) and self._is_within_noise():
-            return Verdict("converged")
-        doubtful = [line for line, sure in zip(lines, parabolas, strict=True) if not sure]
-        if verdict.status == "converged" and (
-            self._is_lost_in_noise(most_noise) or any(map(self._is_open, doubtful))
+        # Clipped probabilities turn the way to infinity into a plateau.
+        is_plateau = self.error_rise is not None and self.model.flat.all()
+        if converged and (
+            is_plateau or self._is_lost_in_noise(most_noise) or any(map(self._is_open, doubtful))
         ):
             return Verdict("levelled off")
+        if any(map(self._jumps, lines)):
+            return Verdict("unconfirmed", message=_JUMP)
+        if verdict.status == "stalled" and not doubtful and self._is_within_noise():
+            return Verdict("converged")
         return verdict
 
     def _check_value(self) -> None:
@@ -252,9 +276,11 @@ class Confirmation:
         elif self.error_rise is not None:
             move, ends = line.move, [1.0, -1.0]
             least, highest = np.multiply([PROBES.least_jump, PROBES.highest_jump], self._first_rise)
-        else:
-            return False
-
+        else:  # only a jump down shows that this is no minimum
+            move, highest = line.move, np.inf
+            least = PROBES.least_jump * abs(line.curvature)
+            far = PROBES.reach**-0.5
+            ends = [t for t in (1, -1, far, -far) if self._rise(t * move) < -least]
         least = max(least, PROBES.lost_share * self.fallen)
 
         def unexplained(t: float) -> float:

@@ -6,12 +6,13 @@ A method is a function of a `Run`. It reads `run.point`, reports each new point 
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from math import inf
 from typing import Any
 
 import numpy as np
 
-from mlp.optimizers.confirmation import Confirmation
+from mlp.optimizers.confirmation import Confirmation, Line, is_shown
 from mlp.optimizers.local_model import (
     EPS,
     LocalModel,
@@ -155,7 +156,7 @@ class Run:
         It is dense, in units of `scale` or else balanced ones, unless `krylov` gives the
         dimension of a subspace to keep to.
         """
-        x, value, gradient = point
+        x, _, gradient = point
         free = np.ones(len(x), bool) if self.bounds is None else self.bounds.free(x, gradient)
 
         def spread(part: np.ndarray) -> np.ndarray:
@@ -167,16 +168,10 @@ class Run:
             return defined(self.problem.hvp(x, spread(direction)))[free]
 
         def is_real(direction: np.ndarray, curvature: float) -> bool:
-            """Whether the function's values show this curvature, over a step of any length."""
             rounding = EPS * np.linalg.norm(model.scale * x[free])
-            newton = (gradient[free] @ direction) ** 2 / abs(curvature)
-            rises = [*abs(value) * np.array([1e-3, 1e-1, 1e-5, 10]), newton, (1e2 * rounding) ** 2]
-            for rise in filter(None, rises):
-                move = spread(direction) * np.sqrt(rise / abs(curvature))
-                sides = [self.problem.probe(x + step, self.bounds) for step in (move, -move)]
-                if abs((sum(sides) - 2 * value) / rise - np.sign(curvature)) < 0.05:
-                    return True
-            return False
+            move = spread(direction)
+            line = Line(move, gradient @ move, curvature, share=1.0)
+            return is_shown(line, point, partial(self.problem.probe, bounds=self.bounds), rounding)
 
         if not free.any():
             model = from_hessian(np.empty((0, 0)), gradient[free], gradient[free])
@@ -205,7 +200,7 @@ class Run:
         A value whose rounding error exceeds `most_noise` shows no minimum.
         """
         status = self._outcome.status
-        if status not in ("converged", "stalled", "saddle", "flat", "levelled off"):
+        if status not in ("converged", "stalled", "saddle", "flat"):
             return
         self.examine()
         point, model = self.point, self.model
@@ -233,6 +228,10 @@ class Run:
         verdict = candidate.judge()
         if verdict.status != "converged":
             return verdict
+        if len(model.flat) < np.count_nonzero(model.scale):
+            lower = candidate.lower_beyond_subspace(most_products=max(2 * self.nit, DENSE_LIMIT))
+            if lower is not None:
+                return Verdict("stalled", lower=lower)
         # Far enough along a valley that leads to infinity, its slope is lost in rounding.
         farthest = np.abs(point.x[model.scale > 0]).max()
         drifted = farthest > 3 * max(np.abs(self._last_real_fall.x).max(), 100)

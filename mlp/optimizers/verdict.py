@@ -94,6 +94,23 @@ class Candidate:
             return Verdict("saddle", lower=lower)
         return Verdict("converged")
 
+    def lower_beyond_subspace(self, most_products: int) -> np.ndarray | None:
+        """A clearly lower point along the whole Newton step, which a subspace may miss."""
+        from scipy.sparse.linalg import LinearOperator, cg
+
+        x, value, gradient = self.point
+        free = self.model.scale > 0
+
+        def product(v: np.ndarray) -> np.ndarray:
+            length = np.linalg.norm(v) or 1.0
+            return free * length * self.problem.hvp(x, v / length)
+
+        hessian = LinearOperator((len(x), len(x)), product, dtype=float)
+        move = cg(hessian, -gradient * free, rtol=EPS**0.75, maxiter=most_products)[0]
+        clearly = value - _NEGLIGIBLE_GAIN * abs(value) - self._doubt()
+        is_far = _NEAR < self._reach(move) < np.inf
+        return x + move if is_far and self.value_at(x + move) < clearly else None
+
     def _is_in_a_spike(self) -> bool:
         """Whether descent has only steepened the slope, as when a fitted spread shrinks to 0."""
         steepness = np.abs(self.point.gradient) @ self.size

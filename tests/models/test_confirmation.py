@@ -128,6 +128,33 @@ def test_one_hidden_term_among_many_parameters_with_few_calls(count):
     assert mlp.minimize(f, np.zeros(count), args=0.5, compile=False).status == "unconfirmed"
 
 
+def test_a_slow_direction_among_thousands_of_parameters():
+    stiffness = np.append(np.geomspace(1, 3e3, 1500), 1e-12)
+    target = np.append(np.ones(1500), 300)
+    result = mlp.minimize(lambda p: 1 + np.sum(stiffness * (p - target) ** 2), np.zeros(1501))
+    assert result.success
+    assert_allclose(result.x, target, rtol=1e-3)
+
+
+@pytest.mark.parametrize("steps", [12, 16, 20])
+def test_a_tread_of_a_coarse_bisection_is_no_minimum(steps):
+    result = mlp.minimize(lambda b: (b - 1) ** 2 + bisect(lambda a: a**3 + a - b, steps), 0.0)
+    assert result.status == "unconfirmed"
+
+
+@pytest.mark.parametrize("overlap", [False, True])
+@pytest.mark.parametrize("least", [1e-15, 1e-12, 1e-7])
+def test_separated_classes_with_clipped_probabilities(least, overlap):
+    group = X > 2
+    labels = group | (overlap & (np.arange(40) % 2 == 0))
+
+    def nll(p):
+        chance = np.clip(special.expit(p[0] + p[1] * (group if overlap else X)), least, 1 - least)
+        return -np.sum(np.log(np.where(labels, chance, 1 - chance)))
+
+    assert not mlp.maximum_likelihood(nll, [0, 0]).success
+
+
 def test_a_hidden_slope_at_a_bound():
     result = mlp.minimize(lambda x: x + 2 * (ag.stop_gradient(x) - 1) ** 2, 0.0, bounds=(0, 2))
     assert result.status == "unconfirmed"
