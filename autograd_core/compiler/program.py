@@ -1,5 +1,6 @@
 """A compiled graph, and the five passes that make it."""
 
+import itertools
 from collections.abc import Sequence
 from functools import cache, partial
 
@@ -14,38 +15,53 @@ from autograd_core.compiler.run.executable import Executable
 from autograd_core.compiler.run.numpy_calls import Entry
 from autograd_core.compiler.simplify import simplify
 from autograd_core.graph.node import Shape
-from autograd_core.transforms.capture import Graph
+from autograd_core.ops.elementwise import mask
+from autograd_core.transforms.capture import Graph, capture
+from autograd_core.transforms.careful import run_settled
 from autograd_core.transforms.loop import loop
+from autograd_core.transforms.recheck import recheck
 from autograd_core.transforms.recording import handed_out
 
 # Measured seconds: to compile a program, and each array or scalar node of it.
 _COMPILING, _COMPILING_ARRAY, _COMPILING_SCALAR = 15e-3, 4e-4, 3e-5
 # And those that compiling saves: on a call, on each node, and on each element.
 _SAVED, _SAVED_PER_NODE, _SAVED_PER_ELEMENT = 5e-6, 3e-6, 1e-9
+# A line search may meet one stray NaN. So NumPy runs this share of the calls that would repay
+# compiling, before a careful derivative is compiled.
+_PATIENCE = 0.1
 
 
 class Program:
     """`run(*args)` gives the graph's outputs as fresh arrays and NumPy scalars.
 
     It trusts each argument to be an ndarray with its input's shape and dtype and these
-    `strides`, or a scalar of that dtype. A `careful` program keeps every mask.
+    `strides`, or a scalar of that dtype. A `careful` program keeps every mask, and a `settled`
+    one is the last resort before NumPy.
     """
 
-    def __init__(self, graph: Graph, strides: Sequence[Shape], careful: bool = False) -> None:
+    def __init__(
+        self, graph: Graph, strides: Sequence[Shape], careful: bool = False, settled: bool = False
+    ) -> None:
         self.run: Entry = partial(_in_numpy, graph)
         if dtype := _unsupported_dtype(graph):
             self._report = f"NumPy: everything, because there is no native code for {dtype}"
             return
         target = current()
 
-        simple, omits_masks = simplify(graph, target.tuning, keep_masks=careful)
-        tasks = lower(simple, strides, target.tuning, checks_nan=omits_masks)
+        simple, omitted = simplify(graph, target.tuning, keep_masks=careful)
+        tasks = lower(simple, strides, target.tuning, checks_nan=bool(omitted))
         planned = plan(tasks, target)
         sources = emit(planned, target.tuning)
         self.executable = Executable(simple, planned, sources, target, _compiled)
 
-        # A call is run again for a NaN that a mask might remove, or a bad index for NumPy to name.
-        self.run = self.executable.entry(_careful(graph, strides) if omits_masks else self.run)
+        # A call is run again for a NaN that a mask or a recheck might remove, or a bad index for
+        # NumPy to name.
+        again: Entry = self.run
+        if any(node.primitive is mask for node in omitted):
+            again = _careful(graph, strides)
+        elif not settled and _has_recheck(graph):
+            again = _settled(graph, strides)
+        self.run = self.executable.entry(again)
         self._report = summary(planned)
 
     def report(self) -> str:
@@ -73,6 +89,30 @@ def _compiled(graph: Graph, strides: Sequence[Shape]) -> Entry:
 def _careful(graph: Graph, strides: Sequence[Shape]) -> Entry:
     program = cache(partial(Program, graph, strides, careful=True))
     return lambda *args: program().run(*args)
+
+
+def _has_recheck(graph: Graph) -> bool:
+    return any(
+        node.primitive is recheck or ("body" in node.params and _has_recheck(node.params["body"]))
+        for node in graph.nodes
+        if node.primitive.multiple
+    )
+
+
+def _settled(graph: Graph, strides: Sequence[Shape]) -> Entry:
+    """The graph with its derivatives in their careful form, compiled once that is often needed."""
+    calls = itertools.count(1)
+    patience = cache(lambda: break_even(graph) * _PATIENCE)
+
+    @cache
+    def program() -> Program:
+        kinds = [(node.shape, node.dtype) for node in graph.inputs]
+        whole = capture(lambda *args: run_settled(graph, args), kinds, compiling=True)
+        return Program(whole, strides, True, True)
+
+    return lambda *args: (
+        _in_numpy(graph, *args) if next(calls) < patience() else program().run(*args)
+    )
 
 
 def break_even(graph: Graph) -> float:

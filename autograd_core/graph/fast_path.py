@@ -20,6 +20,8 @@ def record_pair(
     value = primitive.evaluate(x.value, y.value)
     dtype = value.dtype
     if dtype is not FLOAT64 and dtype.kind != "f":
+        if primitive.is_inequality:
+            trace.note_tie(primitive, (x, y), value)
         return value
     result = _new(Tensor)
     result.node = Node(primitive, (x, y), NO_PARAMS, value.shape, dtype, value, trace)

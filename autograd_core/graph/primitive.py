@@ -35,6 +35,8 @@ class Primitive:
 
     # Whether the pullback accepts a cotangent that merely broadcasts to the result's shape.
     elementwise = False
+    # Whether it is <, <=, > or >=, whose outcome at a tie says which branch the function took.
+    is_inequality = False
 
     def __init__(
         self,

@@ -58,6 +58,13 @@ def constant(data: object) -> Node:
     return node
 
 
+def bare(value: Any) -> Any:
+    """`value` as no derivative follows it: NumPy's own, or a captured Tensor if it is unknown."""
+    while isinstance(value, Tensor) and value.node.value is not None:
+        value = value.node.value
+    return value
+
+
 def trace_of(tensor: Tensor) -> Trace:
     return tensor.node.trace  # type: ignore[return-value]
 
@@ -71,6 +78,8 @@ class Trace:
         self.finished = False
         # Whether it is open and all its nodes hold plain values, so that it can just evaluate.
         self.direct = True
+        # Inequalities are no part of the graph, but a sweep must know those that may be at a tie.
+        self.comparisons: list[Node] = []
 
     def __enter__(self) -> Self:
         return self
@@ -129,10 +138,23 @@ class Trace:
             return tuple(self._result(bundle, index) for index in range(len(value)))
         dtype = described.dtype
         if dtype is not FLOAT64 and dtype.kind != "f":  # truth values and indices have no slope
+            if primitive.is_inequality:
+                self.note_tie(primitive, tuple(inputs), value)
             return value
         result = _new(Tensor)
         result.node = Node(primitive, tuple(inputs), params, described.shape, dtype, value, self)
         return result
+
+    def note_tie(self, inequality: Primitive, operands: tuple[Node, ...], outcome: Array) -> None:
+        value = None  # the caller may write to a known outcome, so that is not kept
+        if self.direct or not isinstance(outcome, Tensor):
+            tie = operands[0].value == operands[1].value
+            if not (tie.any() if outcome.ndim else tie):
+                return
+        else:
+            value = handle(outcome.node)
+        node = Node(inequality, operands, NO_PARAMS, outcome.shape, outcome.dtype, value, None)
+        self.comparisons.append(node)
 
     def _result(self, bundle: Node, index: int) -> Array:
         value = bundle.value[index]

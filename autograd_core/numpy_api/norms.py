@@ -30,7 +30,8 @@ def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 
         return np.max(np.abs(x), initial=0, **over) if ord > 0 else np.min(np.abs(x), **over)
     total = np.sum(np.abs(x) ** ord, **over)
     # The root's slope is infinite at 0, so a zero vector takes that of its 2-norm.
-    return where(total == 0, 0 * vector_norm(x, axis=axis, keepdims=keepdims), total ** (1 / ord))
+    is_zero = np.all(x == 0, **over)
+    return where(is_zero, 0 * vector_norm(x, axis=axis, keepdims=keepdims), total ** (1 / ord))
 
 
 def _matrix_norm(x: Any, ord: Any, rows: int, columns: int) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from autograd_core.graph.tensor import Tensor
-from autograd_core.ops.elementwise import Elementwise, cast, unchanged, where
+from autograd_core.ops.elementwise import Elementwise, Rule, cast, unchanged, where
 
 # Python's operators are ten times faster than ufuncs on NumPy's scalars.
 add = Elementwise(np.add, unchanged, unchanged, evaluate=operator.add)
@@ -65,29 +65,52 @@ def _power_by_exponent(g: Any, out: Any, x: Any, y: Any) -> Any:
 power = Elementwise(np.power, _power_by_base, _power_by_exponent)
 
 
-def _split_ties(g: Any, out: Any, x: Any, y: Any) -> Any:
-    return where(x == y, 0.5 * g, g)
+def _tie_share(x: Any, y: Any) -> Any:
+    return (1 - 0.5 * np.asarray(x == y, np.result_type(x, y)))[()]
 
 
-def _extreme(ufunc: np.ufunc, loses: np.ufunc) -> Elementwise:
+# The slope of maximum(x, y) in an x that has not lost. As a node, it shows a second derivative
+# where the tie is.
+tie_share = Elementwise(_tie_share, None, None, name="tie_share")
+
+
+def _if_larger(g: Any, out: Any, x: Any, y: Any) -> Any:
+    if not isinstance(out, Tensor):  # no further derivative will be taken
+        return where(x == y, 0.5 * g, g)
+    operands = [each if type(each) in (int, float) else cast(each, out.dtype) for each in (x, y)]
+    return g * tie_share(*operands)
+
+
+_LARGER_WINS = (_if_larger, lambda g, out, x, y: _if_larger(g, out, y, x))
+_SMALLER_WINS = _LARGER_WINS[::-1]
+
+
+def _extreme(ufunc: np.ufunc, rules: tuple[Rule, ...], comparison: np.ufunc) -> Elementwise:
+    loses = Elementwise(comparison)  # part of this kink, and no inequality of the user's
     # "Has not lost" is true of NaN too, which NumPy passes on.
     used = (lambda out, x, y: ~loses(x, y), lambda out, x, y: ~loses(y, x))
-    return Elementwise(ufunc, _split_ties, _split_ties, used=used)
+    return Elementwise(ufunc, *rules, used=used)
 
 
-maximum = _extreme(np.maximum, np.less)
-minimum = _extreme(np.minimum, np.greater)
+def _inequality(ufunc: np.ufunc) -> Elementwise:
+    primitive = Elementwise(ufunc)
+    primitive.is_inequality = True
+    return primitive
+
+
+maximum = _extreme(np.maximum, _LARGER_WINS, np.less)
+minimum = _extreme(np.minimum, _SMALLER_WINS, np.greater)
 
 _equal_to_result = (lambda out, x, y: out == x, lambda out, x, y: out == y)
-fmax = Elementwise(np.fmax, _split_ties, _split_ties, used=_equal_to_result)
-fmin = Elementwise(np.fmin, _split_ties, _split_ties, used=_equal_to_result)
+fmax = Elementwise(np.fmax, *_LARGER_WINS, used=_equal_to_result)
+fmin = Elementwise(np.fmin, *_SMALLER_WINS, used=_equal_to_result)
 
 equal = Elementwise(np.equal)
 not_equal = Elementwise(np.not_equal)
-less = Elementwise(np.less)
-less_equal = Elementwise(np.less_equal)
-greater = Elementwise(np.greater)
-greater_equal = Elementwise(np.greater_equal)
+less = _inequality(np.less)
+less_equal = _inequality(np.less_equal)
+greater = _inequality(np.greater)
+greater_equal = _inequality(np.greater_equal)
 isnan = Elementwise(np.isnan)
 isinf = Elementwise(np.isinf)
 isfinite = Elementwise(np.isfinite)

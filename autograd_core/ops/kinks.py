@@ -1,7 +1,7 @@
 """The absolute value and the Euclidean length, which have slope 0 at 0.
 
-That convention cannot give the curvature of a smooth function of them: cos(abs(x)) would get
-0 for -1. So where the answer depends on it, the second derivative is NaN instead. An operand
+That convention cannot give the curvature of a smooth function of a length: cos(norm(x)) would
+get 0 for -1. So where the answer depends on it, the second derivative is NaN instead. An operand
 that stays at zero, such as a point's distance from itself, contributes exactly nothing.
 """
 
@@ -21,14 +21,7 @@ pinned: Elementwise = Elementwise(
 )
 
 
-def _absolute_rule(g: Any, out: Any, x: Any) -> Any:
-    share = g * np.sign(x)
-    # With a constant g the function is straight on both sides, and curvature 0 is right.
-    g_varies = isinstance(g, Tensor) and isinstance(x, Tensor) and g.node.trace is x.node.trace
-    return where(x == 0, pinned(x), share) if g_varies else share
-
-
-absolute = Elementwise(np.absolute, _absolute_rule)
+absolute = Elementwise(np.absolute, lambda g, out, x: g * np.sign(x))
 
 hypot = Elementwise(
     np.hypot,

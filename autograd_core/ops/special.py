@@ -1,14 +1,16 @@
 """SciPy's special functions. Importing this imports SciPy."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import scipy.special as sp
-from scipy.special._ufuncs import _zeta  # what scipy.special.zeta(s, q) calls
+from numpy.polynomial import Polynomial
 
 from autograd_core.graph.errors import UnsupportedError
+from autograd_core.graph.tensor import Tensor
 from autograd_core.ops.elementwise import Elementwise, where
 from autograd_core.ops.transcendental import logistic
 
@@ -56,8 +58,16 @@ ndtr = Elementwise(sp.ndtr, lambda g, out, x: g / _SQRT_2PI * np.exp(-0.5 * x * 
 log_ndtr = Elementwise(sp.log_ndtr, _log_ndtr_rule)
 ndtri = Elementwise(sp.ndtri, lambda g, out, x: g * _SQRT_2PI * np.exp(0.5 * out * out))
 
+
+class _UfuncFinder:
+    """An operand for which a function returns the ufunc that it calls."""
+
+    def __array_ufunc__(self, ufunc: np.ufunc, *_: Any, **options: Any) -> np.ufunc:
+        return ufunc
+
+
 zeta: Elementwise = Elementwise(
-    _zeta,
+    sp.zeta(2.0, _UfuncFinder()),
     _no_rule("the exponent of zeta"),
     lambda g, out, s, q: g * -s * zeta(s + 1, q),
     name="zeta",
@@ -125,6 +135,49 @@ gammaincc = Elementwise(
 expi = Elementwise(sp.expi, lambda g, out, x: g * np.exp(x) / x)
 exp1 = Elementwise(sp.exp1, lambda g, out, x: -g * np.exp(-x) / x)
 
+
+def _log_slope_series(terms: int) -> list[np.ndarray]:
+    """P[k] in Debye's series w = x I'(x) / I(x) = r + sum of P[k](q) / r**k over k >= 0.
+
+    Here r**2 = x**2 + v**2 and q = (x / r)**2. They follow from x w' + w**2 = r**2.
+    """
+    q = Polynomial([0, 1])
+    series = [q**0]
+    for k in range(1, terms + 1):
+        products = sum(series[j] * series[k - j] for j in range(1, k))
+        last = series[-1]
+        series.append(-((2 - k) * q * last + 2 * q * (1 - q) * last.deriv() + products) / 2)
+    return [each.coef for each in series[1:]]
+
+
+# Beyond this |x| these terms give the slope to 1e-13, and within it the difference of
+# neighbouring orders leaves the curvature ten digits.
+_BESSEL_FAR_OUT = 100.0
+_DEBYE_SERIES = _log_slope_series(8)
+
+
+def _horner(coefficients: Sequence[Any], x: Any) -> Any:
+    return reduce(lambda total, each: total * x + each, reversed(coefficients))
+
+
+def _scaled_bessel_slope(v: Any, x: Any, out: Any, neighbours: Any) -> Any:
+    """The slope of out = ive(v, x), from the mean of the two neighbouring orders.
+
+    That mean is ever closer to `out`, so far out a series replaces their difference.
+    """
+    size = np.abs(x)
+    near = neighbours - np.sign(x) * out
+    far = (size > _BESSEL_FAR_OUT) & (size > np.abs(v))
+    if not isinstance(far, Tensor) and not far.any():
+        return near
+    ratio = 0.0 if isinstance(v, float) and v == 0 else v / size
+    q = 1 / (1 + ratio * ratio)
+    root = q**0.5
+    corrections = _horner([_horner(each.tolist(), q) for each in _DEBYE_SERIES], root / size)
+    # r - |x|, without the cancellation.
+    return where(far, out * ((v * ratio * root / (1 + root) + corrections) / x), near)
+
+
 # Slopes go through the neighbouring orders, which divides by nothing at x = 0.
 _no_order_rule = _no_rule("the order of a Bessel function")
 iv: Elementwise = Elementwise(
@@ -133,7 +186,7 @@ iv: Elementwise = Elementwise(
 ive: Elementwise = Elementwise(
     sp.ive,
     _no_order_rule,
-    lambda g, out, v, x: g * ((ive(v - 1, x) + ive(v + 1, x)) / 2 - np.sign(x) * out),
+    lambda g, out, v, x: g * _scaled_bessel_slope(v, x, out, (ive(v - 1, x) + ive(v + 1, x)) / 2),
 )
 jv: Elementwise = Elementwise(
     sp.jv, _no_order_rule, lambda g, out, v, x: g * (jv(v - 1, x) - jv(v + 1, x)) / 2
@@ -143,9 +196,11 @@ kv: Elementwise = Elementwise(
 )
 i0: Elementwise = Elementwise(sp.i0, lambda g, out, x: g * i1(x))
 i1: Elementwise = Elementwise(sp.i1, lambda g, out, x: g * (i0(x) + iv(2.0, x)) / 2)
-i0e: Elementwise = Elementwise(sp.i0e, lambda g, out, x: g * (i1e(x) - np.sign(x) * out))
+i0e: Elementwise = Elementwise(
+    sp.i0e, lambda g, out, x: g * _scaled_bessel_slope(0.0, x, out, i1e(x))
+)
 i1e: Elementwise = Elementwise(
-    sp.i1e, lambda g, out, x: g * ((i0e(x) + ive(2.0, x)) / 2 - np.sign(x) * out)
+    sp.i1e, lambda g, out, x: g * _scaled_bessel_slope(1.0, x, out, (i0e(x) + ive(2.0, x)) / 2)
 )
 j0: Elementwise = Elementwise(sp.j0, lambda g, out, x: -g * j1(x))
 j1: Elementwise = Elementwise(sp.j1, lambda g, out, x: g * (j0(x) - jv(2.0, x)) / 2)

@@ -10,6 +10,8 @@ from autograd_core.graph.snapshot import as_array
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.trace import TAPE, trace_of
 from autograd_core.ops.layout import expand
+from autograd_core.transforms.careful import rechecked
+from autograd_core.transforms.recheck import doubt_about, may_hold_nan
 from autograd_core.transforms.recording import handed_out
 from autograd_core.transforms.sweep import sweep
 
@@ -28,6 +30,20 @@ def _seed(y: Tensor, cotangent: Any) -> Any:
     return cotangent.astype(y.dtype)
 
 
+def _current_ties(nodes: list[Node]) -> list[Node]:
+    """The tape's ties, less those of earlier training steps, whose graphs they keep alive."""
+    if TAPE.comparisons:
+        start = next((node for node in nodes if node.inputs), nodes[0]).serial
+        leaves = {node for node in nodes if not node.inputs}
+        TAPE.comparisons = [
+            tie
+            for tie in TAPE.comparisons
+            if tie.serial > start
+            or all(x.inputs or x in leaves for x in walk([tie], constants=False))
+        ]
+    return TAPE.comparisons[:]
+
+
 def _as_grad(node: Node, g: Any) -> Any:
     if g is not None:
         return handed_out(expand(g, node.shape))
@@ -42,6 +58,11 @@ def backward(y: Tensor, cotangent: Any) -> None:
     nodes = walk([y.node], constants=False)
     reached: dict[Node, Any] = {}
     sweep([(y.node, seed, None)], reached.__setitem__, nodes)
+    comparisons = _current_ties(nodes)
+    doubt = doubt_about(nodes, comparisons)
+    if doubt or any(may_hold_nan(g) for node, g in reached.items() if not node.inputs):
+        plain = {node: expand(g, node.shape) for node, g in reached.items()}
+        reached = rechecked([(y.node, seed, None)], comparisons, doubt, plain)
     totals: dict[Any, Any] = {}
     for node in nodes:
         g = reached.pop(node, None)

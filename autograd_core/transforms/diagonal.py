@@ -8,6 +8,7 @@ import numpy as np
 from autograd_core.graph.node import Node, walk
 from autograd_core.ops.elementwise import Elementwise, stop_gradient
 from autograd_core.ops.layout import expand, reshape_to
+from autograd_core.transforms.recheck import recheck
 from autograd_core.transforms.recording import (
     Recording,
     array_if_numbers,
@@ -57,6 +58,7 @@ def _plainly_elementwise(output: Node) -> bool:
     return output.size <= 1 or all(
         node.shape == output.shape and (node.primitive.elementwise or not node.inputs)
         for node in walk([output], constants=False)
+        if recheck not in (node.primitive, node.inputs and node.inputs[0].primitive)
     )
 
 

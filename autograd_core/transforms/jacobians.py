@@ -53,7 +53,9 @@ def _rows(recording: Recording) -> list[Any]:
 def _on_identity(recording: Recording, sparse: bool) -> list[Any]:
     """The pullbacks of all the outputs' basis vectors, stacked in new arrays."""
     outputs = recording.outputs
-    row = capture(lambda *seeds: recording.pull(seeds, sparse), [kind_of(n) for n in outputs])
+    row = capture(
+        lambda *seeds: recording.pull(seeds, sparse, final=sparse), [kind_of(n) for n in outputs]
+    )
     batched = [node for node in row.nodes if node.trace is not None]
     widest = max(node.size for node in (*outputs, *batched, *row.outputs))
     count = _total(outputs)

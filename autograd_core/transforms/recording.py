@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 
 from autograd_core.graph.errors import UnsupportedError
-from autograd_core.graph.node import Node
+from autograd_core.graph.node import Node, walk
 from autograd_core.graph.snapshot import as_array
 from autograd_core.graph.tensor import Tensor, as_float, handle
 from autograd_core.graph.trace import Trace, constant
 from autograd_core.graph.tree import flatten, tree_map, unflatten
 from autograd_core.numpy_api.operands import operand
+from autograd_core.ops.elementwise import cast
 from autograd_core.ops.layout import expand
+from autograd_core.transforms.recheck import doubt_about, may_hold_nan
+from autograd_core.transforms.stationary import zero_lengths
 from autograd_core.transforms.sweep import Cotangent, sweep
 
 _ONE_POSITION = (int, np.integer)
@@ -55,6 +58,9 @@ def output_node(trace: Trace, value: Any) -> Node:
 class Recording:
     """The graph of `function(*args)`, with every leaf of `args` as an input."""
 
+    # Zeros that join every result, to make its derivative NaN where it would be wrong.
+    guards: Sequence[Any] = ()
+
     def __init__(self, function: Callable[..., Any], args: Sequence[Any], has_aux: bool = False):
         leaves, self.input_structure = flatten(tuple(args))
         with Trace() as trace:
@@ -68,36 +74,61 @@ class Recording:
                 self.aux = tree_map(lambda x: handed_out(x.node.value) if trace.owns(x) else x, aux)
             leaves, self.output_structure = flatten(result)
             self.outputs = [output_node(trace, leaf) for leaf in leaves]
+        # Taken from the trace, which they refer to, so that the graph has no cycle.
+        self.comparisons, trace.comparisons = trace.comparisons, []
 
     def value(self) -> Any:
         return unflatten(self.output_structure, [handed_out(node.value) for node in self.outputs])
 
-    def pull_live(self, cotangents: Sequence[Cotangent | None]) -> list[Cotangent | None]:
-        """The inputs' cotangents with their masks; None stands for one that is wholly dead."""
+    def pull_live(
+        self, cotangents: Sequence[Cotangent | None], final: bool = False
+    ) -> list[Cotangent | None]:
+        """The inputs' cotangents with their masks; None stands for one that is wholly dead.
+
+        Unless they are `final`, a NaN in them is left for the caller to look into.
+        """
         seeds = [
             (node, *cotangent)
             for node, cotangent in zip(self.outputs, cotangents, strict=True)
             if node.trace is not None and cotangent is not None
         ]
-        reached = sweep(seeds)
+        nodes = walk([seed[0] for seed in seeds], constants=False)
+        reached = sweep(seeds, nodes=nodes)
+        doubt = doubt_about(nodes, self.comparisons)
+        has_nan = final and any(may_hold_nan(g) for g, _ in reached.values())
+        if has_nan or (reached and doubt is not np.False_):
+            from autograd_core.transforms.careful import rechecked  # it records in turn
+
+            plain = {node: reached[node][0] for node in self.inputs if node in reached}
+            for node, g in rechecked(seeds, self.comparisons, doubt, plain).items():
+                live = reached[node][1]
+                reached[node] = g, None if live is None else live | doubt
         return [reached.get(node) for node in self.inputs]
 
-    def pull(self, cotangents: Sequence[Any], sparse: bool = False) -> list[Any]:
+    def pull(
+        self, cotangents: Sequence[Any], sparse: bool = False, final: bool = True
+    ) -> list[Any]:
         """v . J, from one cotangent (or None) for each output leaf.
 
         With `sparse`, the zeros of v discard their outputs, as those of a basis vector should.
         """
         pulled = self.pull_live(
-            [None if g is None else (g, g != 0 if sparse else None) for g in cotangents]
+            [None if g is None else (g, g != 0 if sparse else None) for g in cotangents], final
         )
-        return [
+        results = [
             zeros_for(node) if cotangent is None else cotangent[0]
             for node, cotangent in zip(self.inputs, pulled, strict=True)
         ]
+        for zero in self.guards:
+            results = [g + cast(zero, g.dtype) for g in results]
+        return results
 
     def transposed(self) -> "Recording":
         """The recording of `pull`. Since that is linear, its own `pull` is J . v: forward mode."""
-        return Recording(lambda *gs: self.pull(gs), [zeros_for(node) for node in self.outputs])
+        linear = Recording(lambda *gs: self.pull(gs), [zeros_for(node) for node in self.outputs])
+        if any(isinstance(node.value, Tensor) for node in self.outputs):
+            linear.guards = zero_lengths(linear.outputs)
+        return linear
 
 
 def focused(

@@ -14,6 +14,8 @@ from autograd_core.ops.slicing import Key, coverage, embed, sliced_shape
 
 # A cotangent, and where it is live (None for everywhere).
 Cotangent = tuple[Any, Any]
+# An output, its cotangent, and where that is live.
+Seed = tuple[Node, Any, Any]
 
 Visitor = Callable[[Node, Any], None]
 
@@ -35,11 +37,11 @@ def _join_slices(node: Node, slices: list[tuple[Any, Any, Key]]) -> Cotangent:
 
 @untraced
 def sweep(
-    seeds: Iterable[tuple[Node, Any, Any]],
+    seeds: Iterable[Seed],
     visit: Visitor | None = None,
     nodes: list[Node] | None = None,
 ) -> dict[Node, Cotangent]:
-    """The cotangents of the leaves behind `seeds`, which are (output, cotangent, live).
+    """The cotangents of the leaves behind `seeds`.
 
     `visit(node, cotangent)` sees each node that is reached, just before its rule runs. A
     cotangent may be smaller than its node, to which it broadcasts. `nodes` is the walk from

@@ -8,6 +8,7 @@ import pytest
 import scipy.special as sp
 
 import autograd_core as ag
+from tests.core.routes import FIRST, SECOND
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -152,9 +153,10 @@ case("std_of_equal_numbers", np.std, [2, 2, 2], [0, 0, 0])
 for _name, _function, _curvature in [
     ("norm_times_itself", lambda x: la.norm(x) * la.norm(x), 2),
     ("cosine_of_norm", lambda x: np.cos(la.norm(x)), -1),
-    ("log_cosh_by_abs", total(lambda x: abs(x) + np.log1p(np.exp(-2 * abs(x)))), 1),
+    ("cosine_of_hypot", lambda x: np.cos(np.hypot(x[0], 2 * x[0])), -5),
 ]:
     case(_name, _function, [0], [0], _curvature, curvature_may_be_nan=True)
+case("log_cosh_by_abs", total(lambda x: abs(x) + np.log1p(np.exp(-2 * abs(x)))), [0], [0], 1)
 
 # Powers and products with zeros
 case(
@@ -191,7 +193,6 @@ case(
     [0, 0],
     [-0.5, 0.5],
     diag([0.25, 0.25]),
-    curvature_may_be_nan=True,
 )
 case("clip_at_its_bounds", total(lambda x: np.clip(x, 0, 1)), [0, 1], [0.5, 0.5], 0)
 case("median_of_equal_numbers", np.median, [2, 2, 5, 2, 0], [1 / 3, 1 / 3, 0, 1 / 3, 0], 0)
@@ -391,50 +392,30 @@ case("write_seen_through_alias", total(write_seen_through_alias), [1, 2], [4, 6]
 case("write_after_use", total(write_after_use), [0, 0], [2, 3], diag([4, 5]))
 
 
-def forward(function):
-    """The Jacobian by forward mode, with the axes of x first."""
-
-    def jacobian(x):
-        directions = np.eye(x.size).reshape(x.size, *x.shape)
-        rows = np.stack([ag.jvp(function, (x,), (v,))[1] for v in directions])
-        return rows.reshape(x.shape + rows.shape[1:])
-
-    return jacobian
-
-
-def in_batch(function):
-    return lambda x: ag.vmap(function)(np.stack([x, x]))[1]
-
-
-GRADIENTS = {
-    "reverse": ag.grad,
-    "forward": forward,
-    "vmap_of_grad": lambda f: in_batch(ag.grad(f)),
-    "grad_of_vmap": lambda f: ag.grad(in_batch(f)),
-    "jit": lambda f: ag.jit(ag.grad(f)),
-}
-HESSIANS = {
-    "hessian": ag.hessian,
-    "forward_of_reverse": lambda f: forward(ag.grad(f)),
-    "reverse_of_forward": lambda f: ag.jacobian(forward(f)),
-    "vmap": lambda f: in_batch(ag.hessian(f)),
-    "jit": lambda f: ag.jit(ag.hessian(f)),
-}
-
-
 @pytest.mark.parametrize("name", CASES)
 def test_gradient(name):
     function, x, want, _, atol, _ = CASES[name]
-    for route, transform in GRADIENTS.items():
+    for route, transform in FIRST.items():
         np.testing.assert_allclose(transform(function)(x), want, 1e-9, atol, err_msg=route)
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if CASES[name].hessian is not None])
 def test_hessian(name):
     function, x, _, want, atol, may_be_nan = CASES[name]
-    for route, transform in HESSIANS.items():
-        if may_be_nan and route == "reverse_of_forward":
-            continue  # forward mode cannot tell that a kink's slope convention will matter
+    for route, transform in SECOND.items():
         got = transform(function)(x)
         got = np.where(np.isnan(got), want, got) if may_be_nan else got
         np.testing.assert_allclose(got, want, 1e-9, atol, err_msg=route)
+
+
+@pytest.mark.parametrize("function", [la.norm, lambda x: la.norm(x, 3), np.std])
+def test_a_length_whose_powers_underflow_has_no_finite_slope(function):
+    for route, transform in FIRST.items():
+        assert not np.isfinite(transform(function)(array([1e-200, 3e-200]))).any(), route
+
+
+def test_scipys_error_state_raises_its_own_error():
+    with sp.errstate(all="raise"):
+        assert ag.grad(ag.grad(sp.gammaln))(1.0) == pytest.approx(np.pi**2 / 6)
+        with pytest.raises(sp.SpecialFunctionError):
+            ag.grad(sp.gammaln)(0.0)

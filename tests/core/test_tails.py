@@ -36,6 +36,10 @@ TAILS = {
     "gammaln": (sp.gammaln, mp.loggamma, [1e-30, 1e15]),
     "betaln": (lambda a: sp.betaln(a, 2.5), lambda a: mp.log(mp.beta(a, 2.5)), [299, 301, 1e14]),
     "i1": (sp.i1, lambda x: mp.besseli(1, x), [1e-30, 600]),
+    "i0e": (sp.i0e, lambda x: mp.besseli(0, x) / mp.exp(abs(x)), [-1e4, 99, 101, 1e8, 1e30]),
+    "i1e": (sp.i1e, lambda x: mp.besseli(1, x) / mp.exp(abs(x)), [-1e4, 99, 101, 1e8, 1e30]),
+    "ive": (lambda x: sp.ive(2.5, x), lambda x: mp.besseli(2.5, x) / mp.exp(x), [1, 101, 1e8]),
+    "ive_high": (lambda x: sp.ive(200, x), lambda x: mp.besseli(200, x) / mp.exp(x), [201, 1e7]),
 }
 
 

@@ -11,7 +11,9 @@ from autograd_core.compiler.cpu import elementary
 from autograd_core.compiler.cpu.code import BOOL, INDEX, Value
 from autograd_core.compiler.cpu.ufunc_loops import call_ufunc, inner_loop
 from autograd_core.compiler.ir.buffers import Buffer
+from autograd_core.compiler.simplify.rechecks import nan_checked
 from autograd_core.graph.node import Node
+from autograd_core.ops.arithmetic import tie_share
 from autograd_core.ops.elementwise import Elementwise, astype, mask, where
 from autograd_core.ops.gathering import checked_index
 from autograd_core.ops.transcendental import logistic, sech_squared
@@ -84,6 +86,11 @@ def _checked_index(index: Value, size: int) -> Value:
     return wrapped
 
 
+def _nan_checked(x: Value) -> Value:
+    _rerun_if(_is_nan(x))
+    return x
+
+
 def check_for_nan(x: Value, buffer: Buffer) -> None:
     """Call this for every value stored."""
     if buffer.checks_nan:
@@ -145,6 +152,8 @@ FORMS: dict[object, Form] = {
     astype.function: Form(convert, "fiub"),
     where.function: Form(Value.select, "fiub"),
     mask.function: Form(lambda live, x: live.select(x, 0), "fiub"),
+    tie_share.function: Form(lambda x, y: x.equals(y).select(x.constant(0.5), 1), "f"),
+    nan_checked.function: Form(_nan_checked, "f", 1),
     checked_index.function: Form(_checked_index, "iu", 1),
 }
 

@@ -21,6 +21,7 @@ from autograd_core.compiler.ir.tasks import NumPyCall
 from autograd_core.compiler.run.machine_code import LOCK, compile_stages
 from autograd_core.compiler.run.numpy_calls import Compile, Entry, computing
 from autograd_core.compiler.run.runtime import runtime, thread_count
+from autograd_core.compiler.simplify.rechecks import NanSeenError
 from autograd_core.transforms.capture import Graph
 
 _Bases = Sequence[np.ndarray]
@@ -160,7 +161,10 @@ def _launching(records: dict[Stage, list[int]], tuning: Tuning) -> _Runner:
 
 @np.errstate(all="ignore")
 def _run_all(steps: Sequence[_Runner], *bases: np.ndarray) -> bool:
-    return any(step(*bases) for step in steps)
+    try:
+        return any(step(*bases) for step in steps)
+    except NanSeenError:
+        return True
 
 
 def _run_all_on_one_blas_thread(steps: Sequence[_Runner], *bases: np.ndarray) -> bool:

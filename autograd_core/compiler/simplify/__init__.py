@@ -1,19 +1,23 @@
 """The first pass, from a captured graph to an equal and simpler one."""
 
 from autograd_core.compiler.cpu.tuning import Tuning
-from autograd_core.compiler.simplify import rewrites, scans  # noqa: F401  (they register)
+from autograd_core.compiler.simplify import rechecks, rewrites, scans  # noqa: F401  (they register)
 from autograd_core.compiler.simplify.builder import Builder
 from autograd_core.compiler.simplify.masks import needless_masks
+from autograd_core.graph.node import Node
+from autograd_core.ops.elementwise import mask
 from autograd_core.transforms.capture import Graph
 from autograd_core.transforms.loop import loop
 
 
-def simplify(graph: Graph, tuning: Tuning, keep_masks: bool = False) -> tuple[Graph, bool]:
-    """The simpler graph, and whether it omits masks, so that a NaN in a result may be wrong."""
-    omitted = set() if keep_masks else needless_masks(graph)
+def simplify(graph: Graph, tuning: Tuning, keep_masks: bool = False) -> tuple[Graph, set[Node]]:
+    """The simpler graph, and the nodes that it omits, for which a NaN in a result may be wrong."""
+    omitted = {
+        node for node in needless_masks(graph) if not (keep_masks and node.primitive is mask)
+    }
     simple = Builder(tuning, omitted).rebuild(graph)
     if any(node.primitive is loop for node in simple.nodes):
         # What one scan no longer reads, the scan before it need no longer compute.
         for _ in range(2):
             simple = Builder(tuning).rebuild(simple)
-    return simple, bool(omitted)
+    return simple, omitted

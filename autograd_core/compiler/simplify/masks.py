@@ -13,6 +13,7 @@ from autograd_core.ops import arithmetic, contraction, elementwise, gathering, l
 from autograd_core.transforms.capture import Graph
 from autograd_core.transforms.checkpoint import recompute
 from autograd_core.transforms.loop import loop
+from autograd_core.transforms.recheck import recheck
 
 # These give NaN wherever a NaN operand has any bearing on the result.
 _PASS_NAN_ON: set[Primitive] = {
@@ -28,7 +29,7 @@ _PASS_NAN_ON: set[Primitive] = {
 def _hiding_nan(graph: Graph, hidden_outputs: Sequence[int], masks: dict[Node, bool]) -> set[Node]:
     """The nodes whose NaN might change an output without showing in it.
 
-    Notes in `masks` whether each mask is one of them.
+    Notes in `masks` whether each mask, and each recheck, is one of them.
     """
     hiding = {graph.outputs[k] for k in hidden_outputs}
     hidden_results: dict[Node, set[int]] = {}
@@ -37,6 +38,10 @@ def _hiding_nan(graph: Graph, hidden_outputs: Sequence[int], masks: dict[Node, b
         if primitive is RESULT:
             if node in hiding:
                 hidden_results.setdefault(node.inputs[0], set()).add(node.params["index"])
+        elif primitive is recheck:
+            hidden = hidden_results.get(node, set())
+            hiding.update([node.inputs[0], *[node.inputs[1 + k] for k in hidden]])
+            masks[node] = masks.get(node, False) or bool(hidden)
         elif primitive is loop or primitive is recompute:
             body, hidden = node.params["body"], hidden_results.get(node, set())
             while True:
@@ -58,7 +63,7 @@ def _hiding_nan(graph: Graph, hidden_outputs: Sequence[int], masks: dict[Node, b
 
 
 def needless_masks(graph: Graph) -> set[Node]:
-    """The masks that may be left out, provided that no output then holds a NaN."""
+    """The masks and rechecks that may be left out, provided that no output then holds a NaN."""
     if not any(
         node.primitive.multiple or node.primitive is elementwise.mask for node in graph.nodes
     ):

@@ -1,0 +1,41 @@
+"""A derivative's recheck (see transforms/recheck.py) becomes a check for NaN.
+
+The program computes the plain results. If it sees a NaN in them, a careful program takes over.
+"""
+
+import numpy as np
+
+from autograd_core.compiler.simplify.builder import GRAPH_REWRITES, Builder, literal, rewrites
+from autograd_core.graph.node import Node
+from autograd_core.ops.elementwise import Elementwise, where
+from autograd_core.ops.layout import reduce_sum
+from autograd_core.transforms.recheck import recheck
+from autograd_core.transforms.stationary import marked, zero_slope
+
+
+class NanSeenError(Exception):
+    """From a step that NumPy runs, to the program that it is part of."""
+
+
+def _nan_checked(x: np.ndarray) -> np.ndarray:
+    if np.isnan(x).any():
+        raise NanSeenError
+    return x
+
+
+# x, whose NaN is reported here because it might not show in the program's results.
+nan_checked = Elementwise(_nan_checked, name="nan_checked")
+
+
+def _plain_results(b: Builder, node: Node, operands: list[Node]) -> list[Node]:
+    doubt, *plain = operands[: 1 + node.params["redo"].count]
+    results = [b.apply(where, doubt, b.constant(np.nan, x.dtype), x) for x in plain]
+    if node in b.omitted:
+        return results
+    return [b.intern(nan_checked, (x,), {}, x.shape, x.dtype) for x in results]
+
+
+GRAPH_REWRITES[recheck] = _plain_results
+rewrites(marked)(lambda b, shape, still, x: x)
+rewrites(zero_slope)(lambda b, shape, x: b.constant(0, x.dtype))
+rewrites(reduce_sum)(lambda b, shape, x, axes: b.constant(0, x.dtype) if literal(x) == 0 else None)

@@ -1,0 +1,269 @@
+"""The sweep that runs again when the plain one has met a NaN or a compound tie.
+
+It evaluates the graph at two nearby points, x + h and x - h. No slope is taken from them. They
+only show which elements cannot move (stationary.py), and which branch each kink takes on each
+side (sides.py). The graph is recorded again with that knowledge, and swept as usual. At a tie
+this is done for each side. If the two agree, the function is smooth and that is its slope. If
+not, the kink is real, and the conventions stand.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from autograd_core.graph.node import Node, walk
+from autograd_core.graph.primitive import CONSTANT
+from autograd_core.graph.tensor import Tensor
+from autograd_core.graph.trace import Trace, bare
+from autograd_core.ops.elementwise import cast, mask, where
+from autograd_core.ops.layout import expand
+from autograd_core.transforms.capture import Graph, capture
+from autograd_core.transforms.checkpoint import recompute
+from autograd_core.transforms.loop import loop, run_loop, split
+from autograd_core.transforms.recheck import SETTLING, Redo, recheck
+from autograd_core.transforms.recording import output_node
+from autograd_core.transforms.sides import DECIDED, Point, Selectors, one_sided, selectors
+from autograd_core.transforms.stationary import HEEDING, mark, marked
+from autograd_core.transforms.sweep import Cotangent, Seed, sweep
+from autograd_core.transforms.ties import SWITCHES, compound_ties, tied
+
+# From the outputs' cotangents to those of some nodes.
+Pullback = Callable[[Sequence[Cotangent], Sequence[Node]], list[Any]]
+Groups = list[tuple[list[Node], Any]]
+
+# The relative size of h is this power of the precision, so that h**3 still shows beside 1.
+_NUDGE = 1 / 4
+# An x is moved as if it were 0 if this power of it underflows, which would seem not to move.
+_HIGHEST_POWER = 8
+
+
+def rechecked(
+    seeds: Sequence[Seed], comparisons: Sequence[Node], doubt: Any, plain: dict[Node, Any]
+) -> dict[Node, Any]:
+    """The `plain` cotangents from `seeds`, made again if there is a `doubt` or a NaN."""
+    outputs, gs, lives = zip(*seeds, strict=True)
+    nodes = walk([*outputs, *comparisons])
+    leaves = [node for node in nodes if node.trace is not None and not node.inputs]
+    # What enclosing traces follow must be among the operands, where they can see it.
+    outer = [
+        node for node in nodes if node.primitive is CONSTANT and isinstance(node.value, Tensor)
+    ]
+    followed = {node.value.node: node.value for node in outer}
+    graph = Graph([*leaves, *outer], [*outputs, *plain, *comparisons])
+    given = [k for k, live in enumerate(lives) if live is not None]
+
+    def redo(*operands: Any) -> list[Any]:
+        before, (doubt,), xs, constants, gs, masks = split(
+            operands, len(plain), 1, len(leaves), len(followed), len(outputs)
+        )
+        values, lives = (
+            dict(zip(followed, constants, strict=True)),
+            dict(zip(given, masks, strict=True)),
+        )
+        cotangents = [(g, lives.get(k)) for k, g in enumerate(gs)]
+        with np.errstate(all="ignore"), Trace() as trace:
+            inputs = [trace.input(x) for x in xs]
+            args = [*inputs, *[values[node.value.node] for node in outer]]
+            results = run_settled(graph, args, selectors(nodes, comparisons))
+            ends = [output_node(trace, x) for x in results[: len(outputs) + len(plain)]]
+        compared, trace.comparisons = trace.comparisons, []
+        again = Graph([x.node for x in inputs], [*ends, *compared])
+        return _corrected(before, doubt, again, compared, cotangents)
+
+    operands = [leaf.value for leaf in leaves], followed.values(), gs, [lives[k] for k in given]
+    flat = [value for part in operands for value in part]
+    results = recheck(doubt, *plain.values(), doubt, *flat, redo=Redo(redo, len(plain)))
+    return dict(zip(plain, results, strict=True))
+
+
+@contextmanager
+def _switched_on(flag: ContextVar[bool]) -> Iterator[None]:
+    token = flag.set(True)
+    try:
+        yield
+    finally:
+        flag.reset(token)
+
+
+def _loop_again(node: Node, step: Callable[..., Sequence[Any]], carry: list, xs: list) -> Any:
+    kinds = [(np.shape(x), x.dtype) for x in carry] + [(x.shape[1:], x.dtype) for x in xs]
+    return run_loop(capture(step, kinds), carry, xs, node.params["length"], node.params["reverse"])
+
+
+def run_settled(graph: Graph, args: Sequence[Any], selecting: Selectors | None = None) -> list[Any]:
+    """The graph's outputs, with the careful form of every derivative in it written out.
+
+    The selections in `selecting` read the new outcome of their comparison.
+    """
+    outcomes: dict[Node, Any] = {}
+
+    def apply(node: Node, operands: list[Any]) -> Any:
+        if node.primitive is recompute:
+            return run_settled(node.params["body"], operands)
+        if node.primitive is loop:
+            carry, xs, fixed = split(operands, node.params["carries"], node.params["sequences"])
+            body = node.params["body"]
+            return _loop_again(node, lambda *own: run_settled(body, [*own, *fixed]), carry, xs)
+        if selecting and node in selecting:
+            position, comparison = selecting[node]
+            operands[position] = outcomes[comparison]
+        result = node.primitive.apply(operands, node.params)
+        if node.primitive.is_inequality:
+            outcomes[node] = result
+        return result
+
+    with _switched_on(SETTLING):
+        return graph.run(args, apply)
+
+
+@np.errstate(all="ignore")
+def _corrected(
+    plain: Sequence[Any],
+    doubt: Any,
+    graph: Graph,
+    comparisons: list[Node],
+    cotangents: list[Cotangent],
+) -> list[Any]:
+    """`plain` with its doubtful elements replaced.
+
+    The graph's outputs are those of `cotangents`, the nodes of `plain`, and the comparisons.
+    """
+    finite = [np.isfinite(bare(node.value)) for node in graph.outputs[: len(cotangents)]]
+    is_known = not any(isinstance(each, Tensor) for each in (doubt, *finite))
+    if is_known and not doubt and not any(map(np.any, finite)):
+        return list(plain)
+    # An overflow that reaches an output has not vanished: log(1 + exp(x)) is no constant.
+    for k, ((g, live), is_finite) in enumerate(zip(cotangents, finite, strict=True)):
+        g = g * cast(where(is_finite, 1.0, np.nan), g.dtype)
+        cotangents[k] = g if live is None else mask(live, g), live
+    switches = [node for node in graph.nodes if node.primitive in SWITCHES]
+    groups = list(compound_ties([*switches, *comparisons], graph.nodes))
+    selecting = selectors(graph.nodes, comparisons if groups else [])
+    try:
+        ahead, behind = [_values_at(graph, args, selecting) for args in _nearby(graph.inputs)]
+    except np.linalg.LinAlgError:  # x is at the edge of the function's domain
+        return [g * cast(where(doubt, np.nan, 1.0), g.dtype) for g in plain]
+
+    def pullback(near: Point, far: Point, groups: Groups) -> Pullback:
+        replacements = {}
+        for group, at in groups:
+            replacements.update(one_sided(group, at, near, far, selecting))
+        return _recorded_again(graph, partial(_marking, near, far, replacements))
+
+    wanted = graph.outputs[len(cotangents) :][: len(plain)]
+    afters = pullback(ahead, behind, [])(cotangents, wanted)
+    if groups:
+        sides = pullback(ahead, behind, groups), pullback(behind, ahead, groups)
+        smooth = _agree(graph, sides, cotangents, strictly=bool(selecting))
+        if isinstance(smooth, Tensor) or smooth:
+            slopes = zip(afters, *[side(cotangents, wanted) for side in sides], strict=True)
+            afters = [where(smooth, 0.5 * a + 0.5 * b, usual) for usual, a, b in slopes]
+    return [
+        cast(where(doubt | (np.isnan(bare(old)) & ~np.isnan(bare(new))), new, old), old.dtype)
+        for old, new in zip(plain, afters, strict=True)
+    ]
+
+
+def _agree(
+    graph: Graph, sides: Sequence[Pullback], cotangents: list[Cotangent], strictly: bool
+) -> Any:
+    """Whether the two sides have one Jacobian. Unless `strictly`, infinite slopes do not count.
+
+    The cotangents themselves cannot tell, since those of forward mode are zeros.
+    """
+    probes = []
+    for number, (node, (_, live)) in enumerate(zip(graph.outputs, cotangents, strict=False)):
+        g = _scattered(node, -1 - number)
+        probes.append((g, None) if live is None else (where(live, g, 0), live))
+    agree: Any = np.True_
+    for pair in zip(*[side(probes, graph.inputs) for side in sides], strict=True):
+        a, b = map(bare, pair)
+        eps = float(np.finfo(a.dtype).eps)
+        gap = np.abs(a - b)
+        is_rounding = gap <= eps ** (1 / 2) * np.abs(a) + eps ** (3 / 4)
+        agree = agree & np.all(where(np.isfinite(gap), is_rounding, not strictly))
+    return agree
+
+
+def _scattered(node: Node, seed: int) -> Any:
+    """Unrelated numbers of size 1/2 to 1: the late digits of sines, which need no generator."""
+    digits = np.modf(1e4 * np.sin(np.arange(node.size) + np.cbrt(seed + 0.5)))[0]
+    return ((digits + np.sign(digits)) / 2).astype(node.dtype).reshape(node.shape)[()]
+
+
+def _nearby(inputs: Sequence[Node]) -> tuple[list[Any], list[Any]]:
+    """x + h and x - h, for a fixed h in which no two elements move alike."""
+    ahead, behind = [], []
+    for number, node in enumerate(inputs):
+        x = bare(node.value)
+        step = _scattered(node, number) * float(np.finfo(node.dtype).eps) ** _NUDGE
+        h = step * where((x**_HIGHEST_POWER == 0) | np.isinf(x), 1, x)
+        ahead.append(x + h)
+        behind.append(x - h)
+    return ahead, behind
+
+
+def _values_at(graph: Graph, args: Sequence[Any], selecting: Selectors) -> Point:
+    values: Point = {}
+
+    def apply(node: Node, operands: list[Any]) -> Any:
+        if node in selecting:
+            position, comparison = selecting[node]
+            operands[position] = where(tied(comparison), values[comparison], operands[position])
+        values[node] = node.primitive.apply([bare(operand) for operand in operands], node.params)
+        return values[node]
+
+    return dict(zip(graph.nodes, Graph(graph.inputs, graph.nodes).run(args, apply), strict=True))
+
+
+def _recorded_again(graph: Graph, apply: Callable[..., Any]) -> Pullback:
+    """The pullback of the graph, with `apply` in place of each operation."""
+    with Trace() as trace:
+        inputs = [trace.input(node.value) for node in graph.inputs]
+        results = [output_node(trace, x) for x in [*inputs, *graph.run(inputs, apply)]]
+    trace.comparisons.clear()
+    copies = dict(zip([*graph.inputs, *graph.outputs], results, strict=True))
+
+    def pullback(cotangents: Sequence[Cotangent], wanted: Sequence[Node]) -> list[Any]:
+        pairs = zip(map(copies.__getitem__, graph.outputs), cotangents, strict=False)
+        reached: dict[Node, Any] = {}
+        with _switched_on(HEEDING):
+            sweep([(node, *each) for node, each in pairs if node.trace], reached.__setitem__)
+        return [expand(reached.get(copies[x], x.dtype.type(0)), x.shape) for x in wanted]
+
+    return pullback
+
+
+def _marking(near: Point, far: Point, replacements: dict, node: Node, operands: list[Any]) -> Any:
+    """The result of `node`, from one side of a tie, or with its stationary elements marked."""
+    if node in replacements:
+        return replacements[node](*operands)
+    if node.primitive in DECIDED:
+        return DECIDED[node.primitive](*operands)
+    if node.primitive is marked:  # by the sweep of an inner derivative
+        return operands[1]
+    if node.primitive is loop:
+        nearby = [[bare(point[x]) for x in node.inputs] for point in (near, far)]
+        return _marking_loop(node, operands, *nearby)
+    return mark(node, operands, node.primitive.apply(operands, node.params), near, far)
+
+
+def _marking_loop(node: Node, *operands_at: list[Any]) -> list[Any]:
+    """The loop, run at the two nearby points as well, so that each step can be marked."""
+    body, carries, sequences = (node.params[key] for key in ("body", "carries", "sequences"))
+    carry, xs, fixed = zip(*[split(each, carries, sequences) for each in operands_at], strict=True)
+
+    def step(*leaves: Any) -> list[Any]:
+        parts = split(leaves, *[carries] * 3, *[sequences] * 3)
+        args, *nearby = [[*parts[k], *parts[3 + k], *fixed[k]] for k in range(3)]
+        near, far = (_values_at(body, each, {}) for each in nearby)
+        results = body.run(args, partial(_marking, near, far, {}))
+        moved = [bare(point[each]) for point in (near, far) for each in body.outputs[:carries]]
+        return [*results[:carries], *moved, *results[carries:]]
+
+    results = _loop_again(node, step, *[[x for each in part for x in each] for part in (carry, xs)])
+    return [*results[:carries], *results[3 * carries :]]
