@@ -40,6 +40,8 @@ _LETTER_POINTS, _PADDING_POINTS = 6.6, 30
 
 
 def _escaped(text: str) -> str:
+    if text == "]":  # which Graphviz 2.43 rejects
+        return "&#93;"
     # Graphviz expands backslash escapes such as \N even in its HTML labels.
     return html.escape(printable(text)).replace("\\", "\\\\")
 

@@ -1,4 +1,5 @@
 import math
+import re
 
 import numpy as np
 import pytest
@@ -6,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import autograd_core as ag
-from tests.drawing.lecture import THETA, X1, X2, network
+from tests.drawing.lecture import THETA, X1, X2, network, weight_decay
 
 
 def test_the_derivation_for_theta_5():
@@ -37,6 +38,36 @@ def test_paths_are_summed_and_unnamed_values_defined():
         "where v₁ = x·y",
         "      v₂ = sin(x)",
     ]
+
+
+def test_the_direct_term_is_not_written_as_the_total():
+    explanation = ag.explain(*weight_decay())
+    assert str(explanation).splitlines()[0] == "∂E/∂w = ∂E/∂y · ∂y/∂w + (∂E/∂w)_direct"
+    assert r"\left(\frac{\partial E}{\partial w}\right)_{\text{direct}}" in explanation.latex()
+
+
+@given(st.integers(0, 10_000))
+def test_a_slope_is_marked_direct_exactly_where_it_is_not_the_whole_derivative(seed):
+    rng = np.random.default_rng(seed)
+    names = "abcdef"
+    slopes = np.tril(rng.uniform(1, 2, (6, 6)) * (rng.random((6, 6)) < 0.4), -1)
+    slopes[range(1, 6), rng.integers(range(1, 6))] = 1.5
+    values = [ag.Tensor(1.0, name="a")]
+    for name, row in zip(names[1:], slopes[1:], strict=True):
+        values.append(ag.name(sum(row[j] * values[j] for j in np.flatnonzero(row)), name))
+    totals = np.linalg.inv(np.eye(6) - slopes)
+    right = str(ag.explain(values[-1], "a", max_paths=16)).split("=")[1]
+    for of, by, mark in re.findall(r"∂(.)/∂(.)(\)_direct)?", right):
+        at = names.index(of), names.index(by)
+        assert bool(mark) != np.isclose(totals[at], slopes[at])
+
+
+def test_weight_decay_on_a_vector_that_is_cut_into_pieces():
+    def E(w):
+        return ag.name(ag.name(w[0], "a") * ag.name(w[1], "b"), "y") + np.sum(w**2)
+
+    for result in ag.explain(E, np.ones(2)), ag.draw(E, np.ones(2)).steps().html():
+        assert "(∂E/∂w)_direct" in str(result)
 
 
 def every_product(edges, node):
@@ -103,6 +134,7 @@ def test_a_variable_is_followed_through_all_the_values_it_has_held():
     y = first + x * x
     x.value = 0.0
     assert ag.explain(y, x).total == 2 * 2 + 2 * 5
+    assert "= (∂y/∂x)_direct + (∂y/∂x)_direct" in str(ag.explain(y, x, detail="names"))
 
 
 def test_an_intermediate_value_can_be_the_variable():
@@ -114,6 +146,14 @@ def test_names_stay_text_in_latex():
     x = ag.Tensor(1.0, name=r"$} \x & 5%_")
     written = r"{\$}{\}}\text{ }{\backslash }\text{x }{\&}\text{ 5}{\%}{\_}"
     assert written in ag.explain(2 * x, x).latex()
+
+
+@pytest.mark.parametrize("name", ["rate", "pre-tax", "x2y", "1e5", "a = b", "café", "w[0]"])
+def test_a_plain_name_is_not_typeset_as_mathematics(name):
+    x = ag.Tensor(2.0, name=name)
+    latex = ag.explain(ag.name(np.sin(x**3), "y_hat"), x).latex()
+    assert rf"\frac{{\partial \hat{{y}}}}{{\partial \text{{{name}}}}}" in latex
+    assert rf"3\cdot \text{{{name}}}{{}}^{{2}}" in latex
 
 
 def test_a_single_step_is_not_restated():

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from collections import namedtuple
+from xml.etree import ElementTree
 
 import graphviz
 import numpy as np
@@ -227,6 +228,20 @@ def test_unprintable_and_endless_names_still_draw():
     ]
 
 
+@pytest.mark.parametrize("title", ["x" * 20_000, '"&' * 10_000, "a b\n" * 5_000, "\0" * 20_000])
+def test_an_endless_title_is_wrapped_and_cut(title):
+    lines = heading(ag.draw(np.sin, 1.0, title=title))
+    assert (len(lines), lines[-1]) == (12, "…") and max(map(len, lines)) < 100
+
+
+def test_a_picture_has_a_text_alternative():
+    picture = ag.draw(lambda x: 3 * x, 2.0, wrt="x", title='"Three" <x>')
+    assert ElementTree.fromstring(picture.svg()).get("aria-label") == (
+        'A computation graph. "Three" <x> ∂f/∂x = 3 Its nodes: x = 2, ∂f/∂x = 3; f = 3·x, 6.'
+    )
+    assert 'alt="A computation graph. &quot;Three&quot; &lt;x&gt; ∂f/∂x' in picture.html()
+
+
 @pytest.mark.parametrize(
     ("suffix", "start"),
     [
@@ -278,7 +293,7 @@ def test_graphviz_loads_on_first_use_and_quietly():
         (lambda y: ag.draw([y, y + 1], wrt=y), ValueError, "one result"),
         (lambda y: ag.draw(ag.name(y + 1, "E"), wrt="E"), ValueError, "2 values are named"),
         (lambda y: ag.draw(y).save("graph.docx"), ValueError, ".svg, .png"),
-        (lambda y: ag.vmap(ag.draw)(np.ones(2)), ag.UnknownValueError, "only its shape"),
+        (lambda y: ag.checkpoint(ag.draw)(y), ag.UnknownValueError, "only its shape"),
     ],
 )
 def test_bad_requests_name_their_cause(call, error, message):
