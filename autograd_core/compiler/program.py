@@ -16,7 +16,7 @@ from autograd_core.compiler.run.numpy_calls import Entry
 from autograd_core.compiler.simplify import simplify
 from autograd_core.graph.node import Shape
 from autograd_core.ops.elementwise import mask
-from autograd_core.transforms.capture import Graph, capture
+from autograd_core.transforms.capture import Capture, Graph
 from autograd_core.transforms.careful import run_settled
 from autograd_core.transforms.loop import loop
 from autograd_core.transforms.recheck import recheck
@@ -107,7 +107,8 @@ def _settled(graph: Graph, strides: Sequence[Shape]) -> Entry:
     @cache
     def program() -> Program:
         kinds = [(node.shape, node.dtype) for node in graph.inputs]
-        whole = capture(lambda *args: run_settled(graph, args), kinds, compiling=True)
+        with Capture(compiling=True) as trace:
+            whole = trace.graph_of(lambda *args: run_settled(graph, args), kinds)
         return Program(whole, strides, True, True)
 
     return lambda *args: (

@@ -4,7 +4,7 @@ import numpy as np
 
 import autograd_core as ag
 from autograd_core.compiler import program
-from autograd_core.transforms.capture import capture
+from autograd_core.transforms.capture import Capture
 
 
 def forward(function):
@@ -26,7 +26,8 @@ def native(function):
     """`function` as machine code, with no way to run in NumPy, even after a NaN."""
 
     def run(*args):
-        graph = capture(lambda *a: [function(*a)], [(x.shape, x.dtype) for x in args], True)
+        with Capture(compiling=True) as trace:
+            graph = trace.graph_of(lambda *a: [function(*a)], [(x.shape, x.dtype) for x in args])
         before = program._PATIENCE, program._in_numpy
         program._PATIENCE, program._in_numpy = 0, lambda *args: 1 / 0
         try:
