@@ -199,17 +199,26 @@ class Run:
         `error_rise` is the rise in value over one standard error, if errors are to be reported.
         A value whose rounding error exceeds `most_noise` shows no minimum.
         """
-        status = self._outcome.status
-        if status not in ("converged", "stalled", "saddle", "flat"):
-            return
-        self.examine()
-        point, model = self.point, self.model
-        fallen = max(self.first.value - point.value, 0.0)
-        check = Confirmation(self.problem, point, model, self.size, self.bounds, fallen, error_rise)
+        if self._outcome.status in ("converged", "stalled", "saddle", "flat"):
+            self._outcome = self._review(error_rise, most_noise)
+
+    def is_contradicted(self) -> bool:
+        """Whether the function's values show its derivatives to be wrong, which ends the run."""
+        verdict = self._review(error_rise=None, most_noise=inf)
+        if ends := verdict.status in ("unconfirmed", "interrupted"):
+            self._outcome = verdict
+        return ends
+
+    def _review(self, error_rise: float | None, most_noise: float) -> Verdict:
         try:
-            self._outcome = check.review(self._outcome, most_noise)
+            self.examine()
+            fallen = max(self.first.value - self.point.value, 0.0)
+            check = Confirmation(
+                self.problem, self.point, self.model, self.size, self.bounds, fallen, error_rise
+            )
+            return check.review(self._outcome, most_noise)
         except KeyboardInterrupt:
-            self._outcome = Verdict("interrupted")
+            return Verdict("interrupted")
 
     def _model_to_judge(self, point: Point) -> LocalModel:
         count = len(point.x)

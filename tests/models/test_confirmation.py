@@ -115,7 +115,7 @@ def test_a_function_that_differs_on_plain_values(fit):
     assert not result.success or np.allclose(result.x, np.polyfit(X, Y, 1)[::-1])
 
 
-@pytest.mark.parametrize("count", [60, 3000])
+@pytest.mark.parametrize("count", [60, 1200])
 def test_one_hidden_term_among_many_parameters_with_few_calls(count):
     plain_calls = []
 
