@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import autograd_core as ag
+from mlp import minibatches
 from mlp.curvature import matrices as curvature
 from mlp.curvature.quadratic import Quadratic, extreme_eigenpairs, symmetric_operator
 from mlp.data import local, rows
@@ -19,6 +20,7 @@ from mlp.model import loss
 from mlp.model.likelihoods import GAUSSIAN
 from mlp.model.network import Network
 from mlp.model.targets import as_data
+from mlp.optimizers.rules import Rates, Rule, State
 
 if TYPE_CHECKING:
     from scipy.sparse.linalg import LinearOperator
@@ -181,6 +183,18 @@ class Objective:
         variances = 2 * self.output_errors(w) / self.total_weight
         with np.errstate(divide="ignore"):
             return 1 / (variances if per_output else np.mean(variances))
+
+    def epoch(
+        self,
+        rule: Rule,
+        state: State,
+        batch_size: int,
+        rates: Rates,
+        random: np.random.Generator | None,
+    ) -> State:
+        """The state of an update rule after one pass over the rows, shuffled by `random`."""
+        problem = self.net, self.data, self.coefficients
+        return minibatches.epoch(*problem, rule, state, batch_size, rates, random)
 
     def _total(self, function: ag.typing.Function, *vectors: np.ndarray) -> Any:
         """One of the compiled functions of `loss`, on all the rows."""

@@ -1,24 +1,16 @@
 """First-order methods: an update rule, a learning rate, and the rows that each gradient sees."""
 
 from collections.abc import Callable
-from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
-from mlp.data import rows
-from mlp.model import loss as errors
-from mlp.model.network import Network
-from mlp.objective import Objective
-from mlp.optimizers.epochs import Epoch, count_batches
 from mlp.optimizers.local_model import EPS
 from mlp.optimizers.problem import ObjectiveProblem
-from mlp.optimizers.rules import Adam, Averaged, Rule, Sgd, State
+from mlp.optimizers.rules import Adam, Averaged, Rates, Rule, Sgd
 from mlp.optimizers.run import Run
 
 LearningRate = float | Callable[[int], float]
-# The rates of the next so many steps.
-Rates = Callable[[int], Any]
 
 
 def steepest_descent(run: Run, learning_rate: LearningRate | None = None, **options: Any) -> None:
@@ -80,7 +72,7 @@ def _descend(
     state = rule.start(run.point.x)
     while True:
         if batch_size is not None and isinstance(problem, ObjectiveProblem):
-            state = _epoch(problem.objective, rule, state, batch_size, rates, random)
+            state = problem.objective.epoch(rule, state, batch_size, rates, random)
         else:
             here = problem.point(state["x"]) if average else run.point
             state = rule.update(state, here.gradient, rates(1)[0])
@@ -103,47 +95,6 @@ def _rates(learning_rate: LearningRate, schedule: str) -> Rates:
         return rates / steps if schedule == "1/n" else rates
 
     return next_rates
-
-
-def _epoch(
-    objective: Objective,
-    rule: Rule,
-    state: State,
-    batch_size: int,
-    rates: Rates,
-    random: np.random.Generator | None,
-) -> State:
-    """One pass over the rows. Data that are not in memory are shuffled a block at a time."""
-    decay, precision = objective.coefficients
-    constants = None if decay is None else decay / objective.n_rows, precision
-    block_rows = objective.n_rows
-    if type(objective.X) is not np.ndarray:
-        block_rows = batch_size * rows.block_rows_for(batch_size * objective.net.n_inputs)
-    for block in rows.split(objective.data, block_rows):
-        count = len(block[0])
-        order = None if random is None else random.permutation(count)
-        plan = batch_size, rates(count_batches(count, batch_size)), order
-        state = rows.on_block(_sweep, (objective.net, rule, state, constants, plan), block)
-    return state
-
-
-def _sweep(net: Network, rule: Rule, state: State, constants: Any, plan: Any, *block: Any) -> State:
-    data = [array for array in block if array is not None]
-    return _compiled_epoch(net, rule)(state, data, constants, *plan)[0]
-
-
-@lru_cache(maxsize=32)
-def _compiled_epoch(net: Network, rule: Rule) -> Epoch:
-    return Epoch(partial(_batch_error, net), rule)
-
-
-def _batch_error(
-    net: Network, w: Any, constants: tuple, X: Any, t: Any, sample_weight: Any = None
-) -> Any:
-    """The batch's error with its rows' share of the weight decay, so an epoch's terms sum to E."""
-    decay_per_row, precision = constants
-    decay = None if decay_per_row is None else len(X) * decay_per_row
-    return errors.error(net, w, decay, precision, X, t, sample_weight)
 
 
 def _backtrack(run: Run) -> None:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from mlp.objective import Objective
 from mlp.optimizers.methods import (
     FINISH,
     METHODS,
@@ -16,6 +15,7 @@ from mlp.optimizers.methods import (
     check_options,
     follow_stages,
 )
+from mlp.optimizers.objective import ObjectiveLike
 from mlp.optimizers.parameters import Layout, flatten, read_bounds
 from mlp.optimizers.problem import (
     FirstOrderProblem,
@@ -83,7 +83,7 @@ def minimize(
         raise TypeError(f"callback must be a function; got {type(callback).__name__}")
 
     x, layout = flatten(x0)
-    if isinstance(f, Objective):
+    if isinstance(f, ObjectiveLike):
         problem = _objective_problem(f, layout, as_arguments(args), compile)
     elif batch_size is not None:
         raise ValueError("batch_size needs an Objective: a plain function has no rows")
@@ -120,7 +120,9 @@ def minimize(
         return run.result()
 
 
-def _objective_problem(f: Objective, layout: Layout, args: tuple, compile: bool | None) -> Problem:
+def _objective_problem(
+    f: ObjectiveLike, layout: Layout, args: tuple, compile: bool | None
+) -> Problem:
     if args:
         raise ValueError("an Objective holds its own data and does not use args")
     if compile is False:
@@ -135,7 +137,7 @@ def _objective_problem(f: Objective, layout: Layout, args: tuple, compile: bool 
 
 
 def _choose_method(f: Any, bounds: Any) -> str:
-    if bounds is not None or not isinstance(f, Objective):
+    if bounds is not None or not isinstance(f, ObjectiveLike):
         return "lbfgs"
     weights = f.net.n_weights
     products = f.n_rows * f.net.n_outputs * weights**2

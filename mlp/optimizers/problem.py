@@ -9,6 +9,7 @@ import numpy as np
 import autograd_core as ag
 from mlp.optimizers.broadcasting import warn_of_broadcasting
 from mlp.optimizers.compiling import PLAIN_CALL, prepare
+from mlp.optimizers.objective import ObjectiveLike
 from mlp.optimizers.parameters import Bounds, Layout
 
 # A trial point outside a function's domain may raise these in place of returning NaN.
@@ -91,7 +92,7 @@ class Problem:
 class ObjectiveProblem(Problem):
     """An `Objective`, which brings its own compiled derivatives."""
 
-    def __init__(self, objective: Any) -> None:
+    def __init__(self, objective: ObjectiveLike) -> None:
         self.objective = objective
 
     def hvp(self, x: np.ndarray, direction: np.ndarray) -> np.ndarray:

@@ -4,13 +4,14 @@ A state is a dict of arrays whose entry "x" holds the parameters. The rules are 
 so the same code runs step by step and inside a compiled epoch.
 """
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
 State = dict[str, Any]
+Rates = Callable[[int], np.ndarray]  # the learning rates of the next so many steps
 
 
 class Rule(Hashable, Protocol):

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from mlp.objective import Objective
 from mlp.optimizers.methods import METHODS, check_count
 from mlp.optimizers.minimizer import minimize
+from mlp.optimizers.objective import ObjectiveLike
 from mlp.optimizers.parameters import flatten
 from mlp.optimizers.progress import progress_bar
 from mlp.optimizers.result import Result
@@ -46,7 +46,7 @@ def multistart(
     random = np.random.default_rng(seed)
     if isinstance(starts, Integral):
         check_count("starts", starts, least=1)
-        if not isinstance(f, Objective):
+        if not isinstance(f, ObjectiveLike):
             raise ValueError("starts must list the starting points, unless f is an Objective")
         points = [f.net.init(random) for _ in range(starts)]
     elif not (points := list(starts)):  # type: ignore[arg-type]
@@ -82,7 +82,7 @@ def multistart(
 
 
 def _distinct_minima(f: Any, converged: list[Result], starts: list[Any]) -> tuple[Result, ...]:
-    canonical = f.net.canonical if isinstance(f, Objective) else lambda x: flatten(x)[0]
+    canonical = f.net.canonical if isinstance(f, ObjectiveLike) else lambda x: flatten(x)[0]
     # A minimum at zero is measured against the starts.
     least_size = 1e-2 * np.minimum(np.max([np.abs(flatten(x0)[0]) for x0 in starts], axis=0), 1)
     found: list[tuple[Result, np.ndarray]] = []
