@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy
 
+from mlp.curvature.local_model import EPS, LocalModel, from_hessian
 from mlp.data.validation import as_floats, read_only, require_finite
 
 if TYPE_CHECKING:
@@ -62,25 +63,25 @@ class Quadratic:
         return self.value + np.sum(step * (self.gradient + 0.5 * step @ self.hessian), axis=-1)
 
     @cached_property
-    def _eigenpairs(self) -> tuple[np.ndarray, ...]:
-        return tuple(map(read_only, np.linalg.eigh(self.hessian)))
+    def _model(self) -> LocalModel:
+        """The form in which the optimisers test for a minimum, in the weights' own units."""
+        model = from_hessian(self.hessian, self.gradient, np.ones(len(self.point)))
+        return replace(model, resolution=4 * len(self.point) * EPS)
 
     @property
     def eigenvalues(self) -> np.ndarray:
         """The Hessian's eigenvalues λ_i, in ascending order."""
-        return self._eigenpairs[0]
+        return read_only(self._model.curvatures)
 
     @property
     def eigenvectors(self) -> np.ndarray:
         """The Hessian's orthonormal eigenvectors u_i, as columns."""
-        return self._eigenpairs[1]
+        return read_only(self._model.directions)
 
     @property
     def newton_step(self) -> np.ndarray:
         """-H⁻¹ g, which leads to q's stationary point. It has no part along flat directions."""
-        curved = np.abs(self.eigenvalues) > self._rounding
-        directions = self.eigenvectors[:, curved]
-        return -directions @ (self.gradient @ directions / self.eigenvalues[curved])
+        return self._model.newton_step().move
 
     def contour_axes(self, delta: float = 1.0) -> np.ndarray:
         """sqrt(2 delta / λ_i): how far along each eigenvector q rises by `delta` from its centre.
@@ -110,19 +111,12 @@ class Quadratic:
         return "minimum" if rises.all() else "maximum" if falls.all() else "degenerate"
 
     @property
-    def _stiffest(self) -> float:
-        return np.max(np.abs(self.eigenvalues))
-
-    @property
     def _rounding(self) -> float:
         """The size of the eigenvalues' rounding errors."""
-        return 4 * len(self.point) * np.finfo(float).eps * self._stiffest
+        return self._model.resolution * self._model.stiffest
 
     def _is_stationary(self) -> bool:
-        if self._stiffest == 0:
-            return not self.gradient.any()
-        slopes = self.gradient @ self.eigenvectors
-        change = 0.5 * np.sum(slopes * (slopes / (np.abs(self.eigenvalues) + self._rounding)))
+        change = self._model.remaining_step(self.point, self.value).gain
         nudge = WEIGHT_TOLERANCE * np.abs(self.point)
         return change <= VALUE_TOLERANCE * abs(self.value) + nudge @ np.abs(self.hessian) @ nudge
 
@@ -130,7 +124,7 @@ class Quadratic:
         """Beside a curved valley of minima, the flat direction's eigenvalue is about |g| / |w|."""
         if not self.gradient.any():
             return self._rounding
-        length = np.linalg.norm(self.point) + np.sqrt(abs(self.value) / self._stiffest)
+        length = np.linalg.norm(self.point) + np.sqrt(abs(self.value) / self._model.stiffest)
         return self._rounding + 10 * np.linalg.norm(self.gradient) / length
 
     def __repr__(self) -> str:

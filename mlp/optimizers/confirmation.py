@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlp.optimizers.local_model import EPS, LocalModel
+from mlp.curvature.local_model import EPS, LocalModel
 from mlp.optimizers.parameters import Bounds
 from mlp.optimizers.problem import Point, Problem
-from mlp.optimizers.verdict import Verdict, remaining_step
+from mlp.optimizers.verdict import Verdict
 
 
 class Probes(NamedTuple):
@@ -137,7 +137,9 @@ class Confirmation:
         # Clipped probabilities turn the way to infinity into a plateau.
         is_plateau = self.error_rise is not None and self.model.flat.all()
         if converged and (
-            is_plateau or self._is_lost_in_noise(most_noise) or any(map(self._is_open, doubtful))
+            is_plateau
+            or self._is_lost_in_noise(most_noise)
+            or any(map(self._rises_on_one_side_only, doubtful))
         ):
             return Verdict("levelled off")
         if any(map(self._jumps, lines)):
@@ -178,7 +180,7 @@ class Confirmation:
 
         Returns whether the function was seen to rise as a parabola, on one side at least.
         """
-        blur = PROBES.chance * self._noise
+        noise = PROBES.chance * self._noise
         allowed = PROBES.agreement * line.share * (abs(line.curvature) + abs(line.slope))
         modelled = np.array([line.slope, line.curvature])
         checked = 1 if self.error_rise is None else 2
@@ -195,15 +197,15 @@ class Confirmation:
             predicted = line.curvature * t**2 / 2
             bent = rises - line.slope * np.array([t, -t])
             bends.append(bent.max() / t**2)
-            if predicted > PROBES.chance * blur:
+            if predicted > PROBES.chance * noise:
                 fits = _is_near(bent, predicted)
                 # Far beyond the parameters' own size, one side may fit by chance.
                 is_local = t * self._reach(line.move) <= 1
                 is_parabola |= bool(fits.all() or (is_local and (fits.any() or _is_steady(bends))))
             measured = np.array([(rises[0] - rises[1]) / (2 * t), rises.sum() / t**2])
             history.append(measured)
-            differs = np.abs(measured - modelled) > allowed + blur * np.array([1 / t, 4 / t**2])
-            if not differs[:checked].any() and (is_parabola or predicted <= PROBES.chance * blur):
+            differs = np.abs(measured - modelled) > allowed + noise * np.array([1 / t, 4 / t**2])
+            if not differs[:checked].any() and (is_parabola or predicted <= PROBES.chance * noise):
                 break
             for order in np.flatnonzero(differs[:checked]).tolist():
                 found = np.array(history)[:, order]
@@ -220,12 +222,12 @@ class Confirmation:
 
     def _is_within_noise(self) -> bool:
         """Whether the minimum is close, and noise in the value is what keeps a method from it."""
-        step = remaining_step(self.model, self.point)
+        step = self.model.remaining_step(self.point.x, self.point.value)
         is_close = self._reach(step.move) <= PROBES.reach
         if self.error_rise is not None:
             is_close = step.gain <= PROBES.agreement**2 * self.error_rise
-        blur = PROBES.chance * self._noise
-        return bool(is_close and step.gain <= blur <= self._natural_rise)
+        noise = PROBES.chance * self._noise
+        return bool(is_close and step.gain <= noise <= self._natural_rise)
 
     def _is_lost_in_noise(self, most_noise: float) -> bool:
         """Whether rounding has taken over, as it does far out along an asymptote."""
@@ -245,7 +247,7 @@ class Confirmation:
         miss = measured - (line.slope, line.curvature)[order]
         return bool(abs(np.mean(found) - measured) < abs(miss) / 2)
 
-    def _is_open(self, line: Line) -> bool:
+    def _rises_on_one_side_only(self, line: Line) -> bool:
         """Whether the function rises on one side only, as far out on an asymptote."""
         if line.curvature == 0:
             return False

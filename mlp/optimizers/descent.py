@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mlp.optimizers.local_model import EPS
+from mlp.curvature.local_model import EPS
 from mlp.optimizers.problem import ObjectiveProblem
 from mlp.optimizers.rules import Adam, Averaged, Rates, Rule, Sgd
 from mlp.optimizers.run import Run

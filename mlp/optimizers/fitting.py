@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mlp.optimizers.local_model import LocalModel, from_jacobian
+from mlp.curvature.local_model import LocalModel, from_jacobian
 from mlp.optimizers.methods import FINISH, Stage, automatic_stages, check_count, follow_stages
 from mlp.optimizers.parameters import Layout, flatten
 from mlp.optimizers.problem import FunctionProblem, Problem, SquaresProblem, as_arguments

@@ -6,6 +6,7 @@ import numpy as np
 
 import autograd_core as ag
 from mlp.optimizers.run import Run
+from mlp.optimizers.tolerances import STOPPING
 
 _NO_LIMIT = 2**31 - 1
 
@@ -22,7 +23,7 @@ def lbfgs(run: Run) -> None:
             value = run.point.value
             # Powers of two scale without rounding, so a point on a bound stays exactly on it.
             _descend(run, 2.0 ** np.round(np.log2(run.size)))
-            if value - run.point.value <= 1e-14 * abs(value):
+            if value - run.point.value <= STOPPING.settled_value * abs(value):
                 return
 
 
@@ -35,7 +36,7 @@ def _descend(run: Run, unit: np.ndarray) -> None:
         return
     gradient_unit = unit / steepness
     latest = run.point
-    outgrown = 1e8 * np.max(run.size / unit)
+    outgrown = STOPPING.runaway_growth * np.max(run.size / unit)
 
     def evaluate(scaled: np.ndarray) -> tuple[float, np.ndarray]:
         nonlocal latest

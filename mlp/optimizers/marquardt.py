@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 import autograd_core as ag
-from mlp.optimizers.local_model import EPS, defined
+from mlp.curvature.local_model import EPS, defined
 from mlp.optimizers.run import Run
 
 Solver = Callable[[float], np.ndarray]
 
 _SMALLEST_DAMPING, _LARGEST_DAMPING = 1e-300, 1e300
-_SLOW = 1e-4
+_SLOW = 1e-4  # a step that gains less than this share of the value
 
 
 def damped_solver(curvature: np.ndarray, gradient: np.ndarray) -> Solver:

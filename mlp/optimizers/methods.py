@@ -43,7 +43,10 @@ METHODS = {
     "adam": Method(adam, 1000, (*_RATE, *_BATCHES, "beta_1", "beta_2", "epsilon")),
 }
 
+# Up to so many parameters the Hessian is cheap enough to take over from a slow method.
 _CHEAP_HESSIAN = 100
+# Steps that the first method, and then each stage on the Hessian, may take before the next's turn.
+_FIRST_TURN, _HESSIAN_TURN = 200, 100
 
 # What takes over, in this order, from a method that stops short of a minimum.
 FINISH = (
@@ -56,11 +59,11 @@ FINISH = (
 def automatic_stages(name: str, parameters: int) -> list[Stage]:
     """The method `name`, helped out by the exact Hessian when it is slow or stops short."""
     first = Stage(name, METHODS[name].steps)
-    short_finish = [stage._replace(most=100) for stage in FINISH]
+    short_finish = [stage._replace(most=_HESSIAN_TURN) for stage in FINISH]
     if name == "lm" or parameters > _CHEAP_HESSIAN:
         return [first, *short_finish]
     # Newton steps crawl along kinks, so the first method gets a second turn.
-    return [first._replace(most=200), *short_finish, first, *FINISH]
+    return [first._replace(most=_FIRST_TURN), *short_finish, first, *FINISH]
 
 
 def follow_stages(run: Run, stages: Sequence[Stage]) -> None:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mlp.optimizers.local_model import EPS
-from mlp.optimizers.run import DENSE_LIMIT, Run
-from mlp.optimizers.verdict import remaining_step
+from mlp.curvature.local_model import EPS
+from mlp.optimizers.run import Run
+from mlp.optimizers.tolerances import STOPPING, SUBSPACES
 
 
 def newton(run: Run) -> None:
@@ -22,12 +22,16 @@ def polish(run: Run) -> None:
 
     The steps count only if they end at a minimum, since no value vouches for them on the way.
     """
-    if len(run.point.x) > DENSE_LIMIT:
+    if len(run.point.x) > SUBSPACES.dense:
         return
     point, gain = run.point, np.inf
-    ceiling = point.value + 1e-7 * abs(point.value) + 1e-14 * abs(run.first.value)
+    ceiling = (
+        point.value
+        + STOPPING.polish_rise * abs(point.value)
+        + STOPPING.settled_value * abs(run.first.value)
+    )
     for _ in range(20):
-        step = remaining_step(run.local_model(point), point)
+        step = run.local_model(point).remaining_step(point.x, point.value)
         if not 0 < step.gain < gain:
             break
         trial = run.problem.point(run.clip(point.x + step.move))

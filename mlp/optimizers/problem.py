@@ -124,8 +124,8 @@ class FunctionProblem(Problem):
         def scalar(x: Any, *args: Any) -> Any:
             return _as_scalar(function(layout.restore(x), *args))
 
-        self._args, self._plain = args, _on_arrays(scalar)
-        self._scalar = prepare(self._plain, compile, PLAIN_CALL)
+        self._args, self._plain = args, _on_arrays(scalar, compile=False)
+        self._scalar = _on_arrays(scalar, compile)
         self._value_and_grad = prepare(ag.value_and_grad(scalar), compile)
         self._hvp = prepare(ag.hvp(scalar), compile)
         self._hessian = prepare(ag.hessian(scalar), compile)
@@ -203,7 +203,7 @@ class SquaresProblem(FunctionProblem):
             return np.sum(errors * errors) / 2
 
         super().__init__(half_sum_of_squares, layout, args, compile)
-        self._residuals = prepare(_on_arrays(vector), compile, PLAIN_CALL)
+        self._residuals = _on_arrays(vector, compile)
         self._jacobian = prepare(ag.jacobian(vector), compile)
         self._linearised: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
 
@@ -242,12 +242,13 @@ def _numbers(result: Any) -> Any:
     return result.value if isinstance(result, ag.Tensor) else result
 
 
-def _on_arrays(function: Callable[..., Any]) -> Callable[..., Any]:
+def _on_arrays(function: Callable[..., Any], compile: bool | None) -> Callable[..., Any]:
     """`function`, taking an array even if it was written for Tensors only."""
+    prepared = prepare(function, compile, PLAIN_CALL)
 
     def call(x: Any, *args: Any) -> Any:
         try:
-            return function(x.copy(), *args)  # it may write into its argument
+            return prepared(x.copy(), *args)  # it may write into its argument
         except (AttributeError, TypeError):
             with suppress(AttributeError, TypeError):
                 return ag.vjp(lambda x: function(x, *args), x)[0]

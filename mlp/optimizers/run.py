@@ -12,8 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from mlp.optimizers.confirmation import Confirmation, Line, is_shown
-from mlp.optimizers.local_model import (
+from mlp.curvature.local_model import (
     EPS,
     LocalModel,
     balance,
@@ -22,14 +21,12 @@ from mlp.optimizers.local_model import (
     from_products,
     resolved,
 )
+from mlp.optimizers.confirmation import Confirmation, Line, is_shown
 from mlp.optimizers.parameters import Bounds, Layout
 from mlp.optimizers.problem import Point, Problem
 from mlp.optimizers.result import History, Result
+from mlp.optimizers.tolerances import STOPPING, SUBSPACES, TOLERANCES
 from mlp.optimizers.verdict import Candidate, Verdict
-
-# Up to this many parameters the whole Hessian is formed; beyond it, only products with it.
-DENSE_LIMIT = 1000
-_HUGE = 1e100
 
 MESSAGES = {
     "converged": "Converged to a local minimum.",
@@ -78,7 +75,7 @@ class Run:
         self._last_real_fall = self.first
         # A parameter that ends at zero is measured against where it began, or against 1.
         magnitude = np.minimum(np.abs(self.first.x), 1.0)
-        self._typical = np.maximum(magnitude, 1e-3 * magnitude.max())
+        self._typical = np.maximum(magnitude, STOPPING.least_size * magnitude.max())
         self._typical[magnitude == 0] = magnitude.max() or 1.0
         self._values: list[float] = []
         self._gradient_norms: list[float] = []
@@ -137,7 +134,7 @@ class Run:
         self._bar.update()
         if self._callback is not None:
             self._call_back()
-        if point.x @ point.x > _HUGE**2 > self.first.x @ self.first.x:
+        if point.x @ point.x > STOPPING.huge**2 > self.first.x @ self.first.x:
             raise Stop(Verdict("unbounded" if point is self.best else "diverged"))
         if self.tol is None and self.nit >= self._next_examination and self._settled(previous):
             verdict = self.examine()
@@ -222,10 +219,11 @@ class Run:
 
     def _model_to_judge(self, point: Point) -> LocalModel:
         count = len(point.x)
-        if self._meets_tol(point) and count > 40:
-            return self.local_model(point, krylov=40)
-        if count > DENSE_LIMIT:
-            return self.local_model(point, krylov=int(np.clip(10_000_000 // count, 20, 300)))
+        if self._meets_tol(point) and count > SUBSPACES.saddle:
+            return self.local_model(point, krylov=SUBSPACES.saddle)
+        if count > SUBSPACES.dense:
+            fitting = np.clip(SUBSPACES.numbers // count, SUBSPACES.fewest, SUBSPACES.most)
+            return self.local_model(point, krylov=int(fitting))
         return self.local_model(point)
 
     def _judge(self, point: Point, model: LocalModel) -> Verdict:
@@ -238,21 +236,26 @@ class Run:
         if verdict.status != "converged":
             return verdict
         if len(model.flat) < np.count_nonzero(model.scale):
-            lower = candidate.lower_beyond_subspace(most_products=max(2 * self.nit, DENSE_LIMIT))
+            lower = candidate.lower_beyond_subspace(
+                most_products=max(2 * self.nit, SUBSPACES.dense)
+            )
             if lower is not None:
                 return Verdict("stalled", lower=lower)
-        # Far enough along a valley that leads to infinity, its slope is lost in rounding.
-        farthest = np.abs(point.x[model.scale > 0]).max()
-        drifted = farthest > 3 * max(np.abs(self._last_real_fall.x).max(), 100)
-        endless = (drifted and model.weak.any()) or candidate.is_on_a_shelf()
+        endless = candidate.has_drifted(self._last_real_fall) or candidate.is_on_an_asymptote()
         return Verdict("levelled off") if endless else verdict
 
     def refine(self) -> None:
         """Take the Newton step that is left at a minimum, too small for the value to confirm."""
         remaining = self._outcome.remaining
-        if remaining is not None and np.any(np.abs(remaining) > 1e-11 * np.abs(self.point.x)):
+        if remaining is not None and np.any(
+            np.abs(remaining) > TOLERANCES.negligible_gain * np.abs(self.point.x)
+        ):
             point = self.problem.point(self.clip(self.point.x + remaining))
-            if point.is_finite and point.value <= self.point.value + 1e-11 * abs(self.point.value):
+            if (
+                point.is_finite
+                and point.value
+                <= self.point.value + TOLERANCES.negligible_gain * abs(self.point.value)
+            ):
                 self.point = point
 
     def result(self) -> Result:
@@ -289,7 +292,7 @@ class Run:
         self.point = point
         if point.value <= self.best.value:
             self.best = point
-        if self._last_real_fall.value - point.value > 1e-5 * abs(point.value):
+        if self._last_real_fall.value - point.value > TOLERANCES.real_fall * abs(point.value):
             self._last_real_fall = point
         gradient = self.free_gradient(point)
         self._gradient_norms.append(float(gradient @ gradient) ** 0.5)
@@ -312,10 +315,13 @@ class Run:
     def _settled(self, previous: Point) -> bool:
         """Whether the last step changed so little that an examination is worth its cost."""
         x, value, _ = self.point
-        if abs(value - previous.value) <= 1e-14 * abs(value) or self._gradient_norms[-1] < 1e-140:
+        if (
+            abs(value - previous.value) <= STOPPING.settled_value * abs(value)
+            or self._gradient_norms[-1] < STOPPING.least_gradient
+        ):
             return True
         relative_move = (x - previous.x) / self.size
-        return bool(relative_move @ relative_move <= 1e-26 * len(x))
+        return bool(relative_move @ relative_move <= STOPPING.settled_step**2 * len(x))
 
     def _stop_if_finished(self) -> None:
         if self._meets_tol(self.point) and self.nit >= self._next_examination:
@@ -323,7 +329,9 @@ class Run:
             raise Stop(self.examine())
         if self.nit < self.max_iter:
             return
-        if self.tol is None and self._gradient_norms[-1] <= 1e-5 * max(self._gradient_norms):
+        if self.tol is None and self._gradient_norms[-1] <= STOPPING.small_gradient * max(
+            self._gradient_norms
+        ):
             verdict = self.examine()
             if verdict.status in ("converged", "saddle"):
                 raise Stop(verdict)
@@ -334,9 +342,13 @@ class Run:
         if self.nit < 3:
             return False
         early, late = np.array_split(np.array(self._values) - self.first.value, 2)
-        still_growing = late[-1] > 1.5 * np.abs(early).max() and np.all(np.diff(late) > 0)
-        return bool(still_growing or late.min() > 10 * abs(self.first.value) > 0)
+        still_growing = late[-1] > STOPPING.climb_growth * np.abs(early).max() and np.all(
+            np.diff(late) > 0
+        )
+        return bool(still_growing or late.min() > STOPPING.climb_height * abs(self.first.value) > 0)
 
     def _runs_away(self) -> bool:
-        grown = np.abs(self.point.x).max() > 1e8 * max(np.abs(self.first.x).max(), 1.0)
+        grown = np.abs(self.point.x).max() > STOPPING.runaway_growth * max(
+            np.abs(self.first.x).max(), 1.0
+        )
         return bool(grown and self.point.value < min(0.0, self.first.value))

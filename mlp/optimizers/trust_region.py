@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mlp.optimizers.local_model import EPS, LocalModel, Step, from_jacobian
+from mlp.curvature.local_model import EPS, LocalModel, Step, from_jacobian
 from mlp.optimizers.problem import Point, SquaresProblem
-from mlp.optimizers.run import DENSE_LIMIT, Run
+from mlp.optimizers.run import Run
+from mlp.optimizers.tolerances import STOPPING, SUBSPACES
 
-_KRYLOV_DIMENSION = 48
 # Shares of the predicted gain that make a step acceptable, fair and good.
 _ACCEPTABLE, _FAIR, _GOOD = 1e-4, 0.25, 0.75
 
@@ -30,7 +30,7 @@ def trust_region(
         step = model.bounded_step(radius)
         on_boundary = step.length >= 0.9 * radius
         if not step.gain > EPS * abs(value) or np.array_equal(x + step.move, x):
-            if ever_rejected or not on_boundary or radius > 1e100:
+            if ever_rejected or not on_boundary or radius > STOPPING.huge:
                 return
             radius *= 1e3  # the region was too small to show any gain
             continue
@@ -58,13 +58,13 @@ def trust_region(
 def trust_newton(run: Run) -> None:
     """A trust region on the exact Hessian. It follows negative curvature out of saddles."""
     count = len(run.point.x)
-    krylov = _KRYLOV_DIMENSION if count > DENSE_LIMIT else None
+    krylov = SUBSPACES.step if count > SUBSPACES.dense else None
     trust_region(run, lambda point: run.local_model(point, np.ones(count), krylov))
 
 
 def balanced_trust_newton(run: Run) -> None:
     """The same in units that even out the Hessian, for parameters of very different sizes."""
-    if len(run.point.x) <= DENSE_LIMIT:
+    if len(run.point.x) <= SUBSPACES.dense:
         trust_region(run, run.local_model)
 
 

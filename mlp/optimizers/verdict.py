@@ -11,16 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlp.optimizers.local_model import EPS, WEAK, LocalModel, Step
+from mlp.curvature.local_model import EPS, LocalModel
 from mlp.optimizers.parameters import Bounds
 from mlp.optimizers.problem import Point, Problem
-
-# A minimum lies within this fraction of each parameter's size...
-_CLOSE = 1e-6
-# ...or within this fraction, if reaching it would not change the value's first eleven digits.
-_NEAR, _NEGLIGIBLE_GAIN = 1e-3, 1e-11
-_PROBED_DIRECTIONS = 3
-_PROBE_LENGTHS = 10.0 ** np.arange(-9, 1)
+from mlp.optimizers.tolerances import TOLERANCES
 
 
 class Verdict(NamedTuple):
@@ -28,19 +22,6 @@ class Verdict(NamedTuple):
     lower: np.ndarray | None = None  # a point with a lower value, if one was met
     remaining: np.ndarray | None = None  # the Newton step that is left at a minimum
     message: str | None = None  # in place of the status's usual one
-
-
-def remaining_step(model: LocalModel, point: Point) -> Step:
-    """The Newton step with all curvatures taken as positive, less what is only rounding."""
-    # The terms that cancel in a gradient are about as large as H x, or as sqrt(H f).
-    stretch = model.stretch
-    terms = model.stiffest * np.abs(model.directions.T) @ (model.scale**2 * np.abs(point.x))
-    soft = np.abs(model.curvatures) <= WEAK * model.stiffest * stretch**2
-    terms = terms / stretch + soft * stretch * np.sqrt(model.stiffest) * np.sqrt(abs(point.value))
-    slopes = np.where(np.abs(model.slopes) > 8 * EPS * terms, model.slopes, 0.0)
-    curvatures = np.maximum(np.abs(model.curvatures), model.resolution * model.stiffest)
-    u = -slopes / np.maximum(curvatures, 1e-100 * np.abs(slopes).max() + 1e-300)
-    return Step(model.directions @ u, -float(slopes @ u) / 2, float(np.linalg.norm(u)), curvatures)
 
 
 @dataclass(frozen=True)
@@ -60,27 +41,29 @@ class Candidate:
     def judge(self) -> Verdict:
         """Whether the point is a minimum, and if not, what it is."""
         x, value, _ = self.point
-        step = remaining_step(self.model, self.point)
+        step = self.model.remaining_step(x, value)
         distance = self._reach(step.move)
         fallen = max(self.start.value - value, 0.0)
-        negligible = _NEGLIGIBLE_GAIN * abs(value)
-        if distance <= _CLOSE:
-            if self._is_in_a_spike():
+        negligible = TOLERANCES.negligible_gain * abs(value)
+        if distance <= TOLERANCES.close:
+            if self._is_at_a_pole():
                 return Verdict("stalled")
             # Close by the parameters' sizes is not close if a large offset makes up those sizes.
             negligible += min(self._rounding(), EPS * fallen)
             for fraction in (1.0, 0.1, 0.01) if step.gain > negligible else ():
                 if self.value_at(trial := x + fraction * step.move) < value - negligible:
                     return Verdict("stalled", lower=trial)
-        elif distance > _NEAR and step.gain <= 1e-13 * max(abs(value), fallen):
+        elif distance > TOLERANCES.near and step.gain <= TOLERANCES.hidden_gain * max(
+            abs(value), fallen
+        ):
             return Verdict("levelled off")
-        elif not (distance <= _NEAR and step.gain <= negligible):
+        elif not (distance <= TOLERANCES.near and step.gain <= negligible):
             return Verdict("stalled")
 
-        if (lower := self._way_down(allowance=2 * step.gain)) is not None:
+        if (lower := self._lower_point(allowance=2 * step.gain)) is not None:
             return Verdict("saddle", lower=lower)
         if self.model.stiffest == 0 and fallen == 0:
-            nearby = (x + 1e-3 * self.size, x - 1e-3 * self.size)
+            nearby = (x + TOLERANCES.near * self.size, x - TOLERANCES.near * self.size)
             if all(self.value_at(trial) == value for trial in nearby):
                 return Verdict("flat")
         return Verdict("converged", remaining=step.move)
@@ -89,8 +72,8 @@ class Candidate:
         """The same where the gradient meets the user's own tolerance: only a clear saddle fails."""
         if not self.point.gradient.any():
             return self.judge()
-        bends_down = self.model.curvatures[0] < -1e-2 * self.model.stiffest
-        if bends_down and (lower := self._way_down(allowance=0.0)) is not None:
+        bends_down = self.model.curvatures[0] < -TOLERANCES.clear_saddle * self.model.stiffest
+        if bends_down and (lower := self._lower_point(allowance=0.0)) is not None:
             return Verdict("saddle", lower=lower)
         return Verdict("converged")
 
@@ -107,15 +90,19 @@ class Candidate:
 
         hessian = LinearOperator((len(x), len(x)), product, dtype=float)
         move = cg(hessian, -gradient * free, rtol=EPS**0.75, maxiter=most_products)[0]
-        clearly = value - _NEGLIGIBLE_GAIN * abs(value) - self._doubt()
-        is_far = _NEAR < self._reach(move) < np.inf
+        clearly = value - TOLERANCES.negligible_gain * abs(value) - self._uncertainty()
+        is_far = TOLERANCES.near < self._reach(move) < np.inf
         return x + move if is_far and self.value_at(x + move) < clearly else None
 
-    def _is_in_a_spike(self) -> bool:
+    def _is_at_a_pole(self) -> bool:
         """Whether descent has only steepened the slope, as when a fitted spread shrinks to 0."""
         steepness = np.abs(self.point.gradient) @ self.size
         at_start = np.abs(self.start.gradient) @ self.size
-        return bool(steepness > 1e6 * (at_start + abs(self.start.value) + abs(self.point.value)))
+        return bool(
+            steepness
+            > TOLERANCES.pole_steepening
+            * (at_start + abs(self.start.value) + abs(self.point.value))
+        )
 
     def _reach(self, move: np.ndarray) -> float:
         """The largest change to any parameter, as a fraction of its size."""
@@ -123,49 +110,60 @@ class Candidate:
 
     def _rounding(self) -> float:
         """About how much of the value is rounding error, if large terms cancel in it."""
-        span = np.minimum(self.size, 1 + 1e3 * np.abs(self.point.x - self.start.x))
+        span = np.minimum(
+            self.size, 1 + TOLERANCES.rounding_span * np.abs(self.point.x - self.start.x)
+        )
         lengths = self.model.scale * (EPS**0.5 * span + 8 * EPS * self.size)
         return self.model.stiffest * float(lengths @ lengths)
 
-    def _doubt(self) -> float:
+    def _uncertainty(self) -> float:
         """The least change in the value that means anything."""
-        return 1e-13 * abs(self.point.value) + self._rounding()
+        return TOLERANCES.hidden_gain * abs(self.point.value) + self._rounding()
 
-    def _way_down(self, allowance: float) -> np.ndarray | None:
+    def _lower_point(self, allowance: float) -> np.ndarray | None:
         """A clearly lower point that can be reached in a straight line without climbing."""
         x, value, _ = self.point
-        doubt = allowance + self._doubt()
+        uncertainty = allowance + self._uncertainty()
         for line, _ in self._softest_lines():
             for unit in (line, -line):
                 lowest, lower = value, None
-                for length in _PROBE_LENGTHS:
+                for length in TOLERANCES.probe_lengths:
                     found = self.value_at(trial := x + length * unit)
-                    if not -np.inf < found <= lowest + doubt:
+                    if not -np.inf < found <= lowest + uncertainty:
                         break
-                    if found < lowest - doubt:
+                    if found < lowest - uncertainty:
                         lowest, lower = found, trial
                 if lower is not None:
                     return lower
         return None
 
-    def is_on_a_shelf(self) -> bool:
+    def has_drifted(self, since: Point) -> bool:
+        """Whether the parameters have run along a valley whose slope is lost in rounding."""
+        before = max(np.abs(since.x).max(), TOLERANCES.drift_magnitude)
+        farthest = np.abs(self.point.x[self.model.scale > 0]).max()
+        return bool(farthest > TOLERANCES.drift_factor * before and self.model.weak.any())
+
+    def is_on_an_asymptote(self) -> bool:
         """Whether the value climbs on one side only, as far out on an asymptote.
 
         Rounding has wiped out the slope there, so the Newton step gives no warning.
         """
         x, value, _ = self.point
-        doubt = self._doubt()
-        journey = x - self.start.x
-        parts = (self.model.scale**2 * journey) @ self.model.directions / self.model.stretch**2
+        uncertainty = self._uncertainty()
+        path = x - self.start.x
+        parts = (self.model.scale**2 * path) @ self.model.directions / self.model.stretch**2
         bend = np.abs(self.model.curvatures) @ parts**2
-        all_but_straight = 0 < bend <= 1e-10 * (self.start.value - value)
+        is_straight = 0 < bend <= TOLERANCES.straight_path * (self.start.value - value)
         probe = partial(self.problem.probe, bounds=self.bounds)
-        if all_but_straight and -bend - doubt <= probe(x + journey) - value <= doubt:
+        if is_straight and -bend - uncertainty <= probe(x + path) - value <= uncertainty:
             return True
         for line, curvature in self._softest_lines():
-            if abs(value) > EPS * doubt and curvature <= 1e3 * doubt:
+            if (
+                abs(value) > EPS * uncertainty
+                and curvature <= TOLERANCES.asymptote_curvature * uncertainty
+            ):
                 low, high = np.sort([probe(trial) - value for trial in (x + line, x - line)])
-                if abs(low) <= doubt and high > 1e6 * doubt:
+                if abs(low) <= uncertainty and high > TOLERANCES.asymptote_climb * uncertainty:
                     return True
         return False
 
@@ -174,10 +172,13 @@ class Candidate:
         reaches = np.max(np.abs(self.model.directions.T) / self.size, axis=1)
         units = self.model.directions.T / reaches[:, None]
         curvatures = self.model.curvatures / reaches**2
-        lines = [(units[i], curvatures[i]) for i in np.argsort(curvatures)[:_PROBED_DIRECTIONS]]
+        lines = [
+            (units[i], curvatures[i])
+            for i in np.argsort(curvatures)[: TOLERANCES.probed_directions]
+        ]
         if len(weak := units[self.model.weak]) > 1:
             # A product such as x y z is flat along every axis, and falls only between them.
             random = np.random.default_rng(0)
-            mixtures = random.standard_normal((_PROBED_DIRECTIONS, len(weak))) @ weak
+            mixtures = random.standard_normal((TOLERANCES.probed_directions, len(weak))) @ weak
             lines += [(mixture / self._reach(mixture), np.inf) for mixture in mixtures]
         return lines

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 EPS = float(np.finfo(float).eps)
+# Below this share of the stiffest, a curvature may be that of a valley beside a line of minima.
 WEAK = 1e-6
 # Each weak direction costs a product with the Hessian. A network may have hundreds, all truly flat.
 _MOST_RESOLVED = 64
@@ -65,6 +66,20 @@ class LocalModel:
         """To the model's stationary point, whatever its kind; flat directions are left alone."""
         curvatures = np.where(self.flat, np.inf, self.curvatures)
         return self._step(-self.slopes / curvatures, curvatures)
+
+    def remaining_step(self, x: np.ndarray, value: float) -> Step:
+        """The Newton step with all curvatures taken as positive, less what is only rounding."""
+        # The terms that cancel in a gradient are about as large as H x, or as sqrt(H f).
+        stretch = self.stretch
+        terms = self.stiffest * np.abs(self.directions.T) @ (self.scale**2 * np.abs(x))
+        soft = np.abs(self.curvatures) <= WEAK * self.stiffest * stretch**2
+        terms = terms / stretch + soft * stretch * np.sqrt(self.stiffest) * np.sqrt(abs(value))
+        slopes = np.where(np.abs(self.slopes) > 8 * EPS * terms, self.slopes, 0.0)
+        curvatures = np.maximum(np.abs(self.curvatures), self.resolution * self.stiffest)
+        u = -slopes / np.maximum(curvatures, 1e-100 * np.abs(slopes).max() + 1e-300)
+        return Step(
+            self.directions @ u, -float(slopes @ u) / 2, float(np.linalg.norm(u)), curvatures
+        )
 
     def bounded_step(self, radius: float) -> Step:
         """The model's lowest point within `radius` (Moré and Sorensen, 1983)."""
