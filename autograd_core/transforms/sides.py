@@ -5,6 +5,7 @@ The sides are those of two nearby points. A comparison has already chosen its br
 that hold on neither side, as x > 0 with x < 0 at 0, are made again.
 """
 
+from bisect import bisect
 from collections.abc import Callable, Sequence
 from copy import copy
 from functools import partial, reduce
@@ -38,6 +39,8 @@ _BRANCHES: dict[Any, Callable[..., tuple[Any, Any, Any]]] = {
     **dict.fromkeys([ops.maximum, ops.fmax], lambda x, y: (x - y, x, y)),
     **dict.fromkeys([ops.minimum, ops.fmin], lambda x, y: (y - x, x, y)),
 }
+# Among how many of the latest comparisons a condition is sought.
+_RECENT = 16
 # The operands that may be a condition.
 _CONDITIONS: dict[Primitive, tuple[int, ...]] = {where: (0,), ops.multiply: (0, 1)}
 
@@ -56,12 +59,14 @@ def selectors(nodes: Sequence[Node], comparisons: Sequence[Node]) -> Selectors:
     """
     found: Selectors = {}
     used = set()
+    serials = [each.serial for each in comparisons]
     for node in nodes if comparisons else ():
         for position in _CONDITIONS.get(node.primitive, ()):
             condition = node.inputs[position]
             if condition.dtype != bool:
                 continue
-            earlier = [each for each in comparisons if each.serial < condition.serial]
+            end = bisect(serials, condition.serial)
+            earlier = comparisons[max(end - _RECENT, 0) : end]
             matches = [each for each in earlier if _is_outcome(condition, each)]
             if matches and earlier[-1].primitive in DECIDED:
                 latest = max(matches, key=lambda each: (each not in used, each.serial))

@@ -7,6 +7,7 @@ has the same value at two nearby points, whereas cbrt(x) at 0 has not, and keeps
 
 from collections.abc import Sequence
 from contextvars import ContextVar
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,11 @@ from autograd_core.ops.layout import send_unbroadcast
 # too, but may well move what is a constant here.
 HEEDING: ContextVar[bool] = ContextVar("heeding", default=False)
 
+# A number that overflows when multiplied by this power of the largest is as good as infinite.
+_HEADROOM = 0.1
+
+# The position of the operand whose growth can make the result vanish.
+_DIVISORS = {ops.divide: 1, ops.reciprocal: 0, ops.power: 0}
 _FINITE_SLOPES = {ops.add, ops.subtract, ops.negative, astype, identity}
 
 # The slope of a stationary x: zero, with no derivative for a transform that does move x.
@@ -37,6 +43,12 @@ marked = Elementwise(
 )
 
 
+def _nearly_overflows(x: Any) -> Any:
+    if getattr(x, "dtype", np.dtype(int)).kind != "f":
+        return np.False_
+    return np.isfinite(x) & np.isinf(x * float(np.finfo(x.dtype).max) ** _HEADROOM)
+
+
 def mark(node: Node, operands: list[Any], result: Any, *nearby: dict[Node, Any]) -> Any:
     """The `result` of `node`, marked where the `nearby` points leave it as it is."""
     primitive: Any = node.primitive
@@ -48,6 +60,9 @@ def mark(node: Node, operands: list[Any], result: Any, *nearby: dict[Node, Any])
     first, second = (bare(point[source]) == bare(value) for point in nearby)
     # A pole is infinite at neither point, and an exponential that only just overflows at one.
     still = (first & second) | (np.isinf(bare(value)) & (first | second))
+    if primitive in _DIVISORS:  # the slopes of 1 / exp(700) overflow, though it does not quite
+        divisor = bare(operands[_DIVISORS[primitive]])
+        still = still | (_nearly_overflows(divisor) & (bare(value) * bare(value) == 0))
     return marked(still, result) if isinstance(still, Tensor) or still.any() else result
 
 
@@ -64,12 +79,13 @@ def _pullback(node: Node, g: Any, live: Any, send: Send) -> None:
         if x.trace and rule
     ]
     slopes = [rule(result.dtype.type(1), *values, **result.params) for _, rule in rules]
-    singular = np.False_
-    for value in (*values, *slopes):
-        singular = singular if value is None else singular | ~np.isfinite(value)
-    stuck = still.value & singular
-    reached, passed = (stuck, ~stuck) if live is None else (stuck & live, ~stuck & live)
-    send(result, where(stuck, 0, g), passed)
+    huge = reduce(np.logical_or, map(_nearly_overflows, values))
+    infinite = [~np.isfinite(value) for value in (*values, *slopes) if value is not None]
+    stuck = still.value & reduce(np.logical_or, infinite, huge)
+    live = np.True_ if live is None else live
+    send(result, where(stuck, 0, g), ~stuck & live)
+    # A huge operand is discarded outright, since its tangent may have overflowed.
+    reached = stuck & live & ~huge
     share = where(reached, g * zero_slope(result.value), 0)
     for operand, _ in rules:
         send_unbroadcast(send, operand, cast(share, operand.dtype), reached, node.shape)

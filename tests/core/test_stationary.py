@@ -70,6 +70,17 @@ def test_data_as_an_argument_or_mapped_or_scanned(name, transform):
         assert_allclose(got, want, 1e-10)
 
 
+@pytest.mark.parametrize("name", ["planck", "fermi"])
+def test_a_spectrum_that_runs_through_the_overflow(name):
+    term, _ = TERMS[name]
+    energies = np.linspace(1, 1200, 2000)
+    for routes, plain in ((FIRST, ag.grad), (SECOND, ag.hessian)):
+        want = plain(lambda p: np.sum(term(p, energies[:300])))(P)
+        for route, transform in routes.items():
+            got = transform(lambda p: np.sum(term(p, energies)))(P)
+            assert_allclose(got, want, 1e-10, 1e-14, err_msg=route)
+
+
 def test_hill_slope_against_high_precision():
     def hill(k):
         return sum(1 / (1 + (mpmath.mpf(d) / k) ** mpmath.mpf(0.7)) for d in DOSES)
