@@ -20,7 +20,7 @@ from autograd_core.transforms.capture import Capture, Graph
 from autograd_core.transforms.careful import run_settled
 from autograd_core.transforms.loop import loop
 from autograd_core.transforms.recheck import recheck
-from autograd_core.transforms.recording import handed_out
+from autograd_core.transforms.recording import copy_out
 
 # Measured seconds: to compile a program, and each array or scalar node of it.
 _COMPILING, _COMPILING_ARRAY, _COMPILING_SCALAR = 15e-3, 4e-4, 3e-5
@@ -79,7 +79,7 @@ def _unsupported_dtype(graph: Graph) -> str | None:
 
 @np.errstate(all="ignore")
 def _in_numpy(graph: Graph, *args: np.ndarray | float) -> tuple[np.ndarray | np.generic, ...]:
-    return tuple(map(handed_out, graph.run([np.asarray(arg)[()] for arg in args])))
+    return tuple(map(copy_out, graph.run([np.asarray(arg)[()] for arg in args])))
 
 
 def _compiled(graph: Graph, strides: Sequence[Shape]) -> Entry:

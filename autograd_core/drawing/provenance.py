@@ -3,27 +3,29 @@
 Nodes carry neither, so that recording costs nothing until a function is drawn or searched.
 """
 
+import inspect
 import os
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from pathlib import Path
 from types import FrameType
-from typing import Any
 
 import numpy as np
 
-import autograd_core
 from autograd_core.graph.node import Node
-from autograd_core.graph.primitive import Primitive
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.trace import TAPE, Trace
-from autograd_core.transforms.sweep import SPECTATOR, sweep
+from autograd_core.transforms.sweep import DEFAULT_VISITOR, sweep
+from autograd_core.typing import Array, Function
 
-LIBRARIES = tuple(package.__path__[0] + os.sep for package in (autograd_core, np))
-_one_watcher = threading.RLock()
+LIBRARIES = f"{Path(__file__).parents[1]}{os.sep}", f"{Path(np.__file__).parent}{os.sep}"
+_SWEEP = inspect.unwrap(sweep).__code__
+# The tape has room for one observer.
+_observing = threading.RLock()
 
 
-def _on_tape(value: Any) -> Node | None:
+def _on_tape(value: object) -> Node | None:
     """The tape's node behind a Tensor of any transform that runs on top of the tape."""
     while isinstance(value, Tensor):
         if value.node.trace is TAPE:
@@ -37,7 +39,7 @@ def _caller() -> tuple[FrameType, bool]:
     frame = sys._getframe(1)
     is_sweeping = False
     while frame.f_back and frame.f_code.co_filename.startswith(LIBRARIES):
-        is_sweeping |= frame.f_code is sweep.__code__
+        is_sweeping |= frame.f_code is _SWEEP
         frame = frame.f_back
     return frame, is_sweeping
 
@@ -61,33 +63,27 @@ class Provenance:
         self._visited: Node | None = None
         self._origin: FrameType | None = None
 
-    def run(self, function: Callable[..., Any], args: Sequence[Any]) -> Any:
-        """`function(*args)`. Shadowing the tape's `record` shows what it does with any Tensor."""
-        with _one_watcher, np.errstate(all="ignore"):
-            before = dict(vars(TAPE))
-            vars(TAPE).update(record=self._record, direct=False)
-            token = SPECTATOR.set(self._visit)
+    def run(self, function: Function, args: Sequence[object]) -> object:
+        """`function(*args)`, with the tape and every sweep observed."""
+        with _observing, np.errstate(all="ignore"):
+            before = TAPE.observer, TAPE.direct
+            TAPE.observer, TAPE.direct = self._note, False
+            token = DEFAULT_VISITOR.set(self._visit)
             self._origin = _caller()[0]
             try:
                 return function(*args)
             finally:
                 self._origin = None
-                SPECTATOR.reset(token)
-                del vars(TAPE)["record"]
-                vars(TAPE).update(before)
+                DEFAULT_VISITOR.reset(token)
+                TAPE.observer, TAPE.direct = before
 
-    def _record(self, primitive: Primitive, args: Sequence[Any], params: dict[str, Any]) -> Any:
-        result = Trace.record(TAPE, primitive, args, params)
+    def _note(self, node: Node) -> None:
         frame, is_backward = _caller()
-        line = frame.f_code.co_filename, frame.f_lineno
-        for each in result if primitive.multiple else [result]:
-            if isinstance(each, Tensor):
-                self.lines[each.node] = line
-                if is_backward and self._visited:
-                    self.rule_of[each.node] = self._visited
-        return result
+        self.lines[node] = frame.f_code.co_filename, frame.f_lineno
+        if is_backward and self._visited:
+            self.rule_of[node] = self._visited
 
-    def _visit(self, node: Node, g: Any) -> None:
+    def _visit(self, node: Node, g: Array) -> None:
         self._visited = x = _on_tape(node.value)
         if node.trace not in self._swept_from:
             is_unit = not node.shape and not isinstance(g, Tensor) and g == 1

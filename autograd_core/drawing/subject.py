@@ -16,7 +16,7 @@ from autograd_core.graph.node import Node, walk
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.trace import TAPE
 from autograd_core.graph.tree import flatten, parts, unflatten
-from autograd_core.transforms.recording import focused, output_node
+from autograd_core.transforms.recording import argnums_partial, output_node
 from autograd_core.transforms.sweep import sweep
 
 _LONGEST_TITLE = 6
@@ -118,8 +118,8 @@ def _call(function: Callable[..., Any], args: Sequence[Any], argnums: Any, wrt: 
         argnums = _default_variables(args, labels, wrt)
     subject = Subject([], _title(function), _transforms(function))
     data = [_as_data(arg, label) for arg, label in zip(args, labels, strict=True)]
-    of_variables, chosen = focused(function, argnums, data, {})
-    chosen_labels = focused(function, argnums, labels, {})[1]
+    of_variables, chosen = argnums_partial(function, argnums, data, {})
+    chosen_labels = argnums_partial(function, argnums, labels, {})[1]
     variables = [
         _as_variables(arg, label, subject) for arg, label in zip(chosen, chosen_labels, strict=True)
     ]

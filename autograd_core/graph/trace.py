@@ -12,7 +12,7 @@ the inner trace sees x as a constant, so the two derivatives cannot be confused.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import TracebackType
 from typing import Any, Self
 
@@ -80,6 +80,8 @@ class Trace:
         self.direct = True
         # Inequalities are no part of the graph, but a sweep must know those that may be at a tie.
         self.comparisons: list[Node] = []
+        # Is shown each result's node. `fast_path` does not look, so `direct` must then be False.
+        self.observer: Callable[[Node], None] | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -114,8 +116,6 @@ class Trace:
         return isinstance(value, Tensor) and value.node.trace is self
 
     def record(self, primitive: Primitive, args: Sequence[Any], params: dict[str, Any]) -> Any:
-        if self.finished:
-            self.require_open()
         inputs = []
         values = []
         for arg in args:
@@ -126,6 +126,8 @@ class Trace:
             inputs.append(node)
             values.append(node.value)
         if not self.direct:
+            if self.finished:
+                self.require_open()
             value = described = primitive.apply(values, params)
             if isinstance(value, Tensor):
                 described = value.node
@@ -143,6 +145,8 @@ class Trace:
             return value
         result = _new(Tensor)
         result.node = Node(primitive, tuple(inputs), params, described.shape, dtype, value, self)
+        if self.observer is not None:
+            self.observer(result.node)
         return result
 
     def note_tie(self, inequality: Primitive, operands: tuple[Node, ...], outcome: Array) -> None:
@@ -160,8 +164,10 @@ class Trace:
         value = bundle.value[index]
         if value.dtype.kind != "f":
             return value.copy()
-        params = {"index": index}
-        return handle(Node(RESULT, (bundle,), params, value.shape, value.dtype, value, self))
+        node = Node(RESULT, (bundle,), {"index": index}, value.shape, value.dtype, value, self)
+        if self.observer is not None:
+            self.observer(node)
+        return handle(node)
 
 
 # The outermost trace, on which `ag.Tensor` variables record. It never finishes.

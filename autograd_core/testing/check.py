@@ -10,7 +10,7 @@ import numpy as np
 from autograd_core.graph.tensor import Tensor, as_float
 from autograd_core.graph.tree import flatten, unflatten
 from autograd_core.testing.comparison import Comparison, FlatFunction, MismatchError, Probe
-from autograd_core.transforms.recording import Recording, focused
+from autograd_core.transforms.recording import Recording, argnums_partial
 
 
 class Checked(NamedTuple):
@@ -79,7 +79,7 @@ def check_grad(f: Callable[..., Any], *args: Any, order: int = 2, argnums: Any =
     if order < 1:
         raise ValueError(f"order must be at least 1, not {order}.")
     numbers = np.atleast_1d(range(len(args)) if argnums is None else argnums).tolist()
-    function, point, names = _on_numbers(*focused(f, numbers, args, {}), numbers)
+    function, point, names = _on_numbers(*argnums_partial(f, numbers, args, {}), numbers)
     if not point:
         raise TypeError("check_grad needs at least one argument that holds numbers.")
     verdicts: list[bool] = []

@@ -12,7 +12,7 @@ from autograd_core.graph.trace import TAPE, trace_of
 from autograd_core.ops.layout import expand
 from autograd_core.transforms.careful import rechecked
 from autograd_core.transforms.recheck import doubt_about, may_hold_nan
-from autograd_core.transforms.recording import handed_out
+from autograd_core.transforms.recording import copy_out
 from autograd_core.transforms.sweep import sweep
 
 
@@ -46,7 +46,7 @@ def _current_ties(nodes: list[Node]) -> list[Node]:
 
 def _as_grad(node: Node, g: Any) -> Any:
     if g is not None:
-        return handed_out(expand(g, node.shape))
+        return copy_out(expand(g, node.shape))
     return None if node.primitive.multiple else np.zeros(node.shape, node.dtype)[()]
 
 

@@ -12,7 +12,7 @@ from autograd_core.numpy_api.labelled import Axes, labelled, labels_of
 from autograd_core.transforms.batching import run_batched
 from autograd_core.transforms.capture import Graph, OnLeaves, capture, kind_of, pull_through
 from autograd_core.transforms.faults import capture_checked, require
-from autograd_core.transforms.recording import handed_out
+from autograd_core.transforms.recording import copy_out
 from autograd_core.transforms.wrapping import transformation
 
 
@@ -33,7 +33,7 @@ def _call(body: Graph, args: Any) -> tuple[Any, ...]:
 
 recompute: Primitive = Primitive(
     "checkpoint",
-    evaluate=lambda *args, body: tuple(map(handed_out, body.run(args))),
+    evaluate=lambda *args, body: tuple(map(copy_out, body.run(args))),
     infer=lambda *operands, body: [(node.shape, node.dtype) for node in body.outputs],
     pullback=_pullback,
     batch=lambda args, batched, body: _call(

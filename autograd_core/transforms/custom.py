@@ -17,7 +17,7 @@ from autograd_core.ops.elementwise import align_batched, cast, mask
 from autograd_core.ops.foreign import Call, is_operand
 from autograd_core.ops.layout import send_unbroadcast
 from autograd_core.transforms.python_numbers import PythonNumber
-from autograd_core.transforms.recording import handed_out
+from autograd_core.transforms.recording import copy_out
 
 Function = Callable[..., Any]
 
@@ -102,8 +102,8 @@ class _Rule:
         values = [each.value for each in node.inputs]
         wanted = [k for k, each in enumerate(node.inputs) if each.trace is not None]
         try:
-            copies = [handed_out(value) for value in leading]
-            answers = self._answers(copies, *call.arguments([handed_out(x) for x in values]))
+            copies = [copy_out(value) for value in leading]
+            answers = self._answers(copies, *call.arguments([copy_out(x) for x in values]))
         except (TypeError, ValueError):
             if not call.batch_axes and not any(isinstance(x, Tensor) for x in (*leading, *values)):
                 raise
@@ -140,7 +140,7 @@ class _Rule:
                     f"{self.title} gave shape {share.shape} for an argument of shape "
                     f"{argument.shape}. Sum over the axes along which the argument was broadcast."
                 )
-            share = cast(handed_out(share), argument.dtype)
+            share = cast(copy_out(share), argument.dtype)
             send(argument, share if used is None else mask(used, share), used)
 
 

@@ -10,9 +10,9 @@ from autograd_core.ops import elementwise
 from autograd_core.ops.elementwise import cast
 from autograd_core.transforms.recording import (
     Recording,
+    argnums_partial,
     by_argnums,
-    focused,
-    handed_out,
+    copy_out,
 )
 from autograd_core.transforms.wrapping import transformation
 
@@ -45,11 +45,11 @@ def value_and_grad(fun: Function, argnums: Any = 0, has_aux: bool = False) -> Fu
     """
 
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        recording = Recording(*focused(fun, argnums, args, kwargs), has_aux)
+        recording = Recording(*argnums_partial(fun, argnums, args, kwargs), has_aux)
         output = _require_scalar(recording)
         pulled = recording.pull([output.dtype.type(1)])
-        gradient = by_argnums(recording, argnums, map(handed_out, pulled))
-        value = handed_out(output.value)
+        gradient = by_argnums(recording, argnums, map(copy_out, pulled))
+        value = copy_out(output.value)
         return ((value, recording.aux) if has_aux else value), gradient
 
     return wrapper
@@ -96,7 +96,7 @@ def vjp(fun: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
 
     def pullback(cotangent: Any) -> Any:
         seeds = _matching(recording.outputs, recording.output_structure, cotangent, "The cotangent")
-        return unflatten(recording.input_structure, map(handed_out, recording.pull(seeds)))
+        return unflatten(recording.input_structure, map(copy_out, recording.pull(seeds)))
 
     return recording.value(), pullback, *([recording.aux] if has_aux else [])
 
@@ -113,7 +113,7 @@ def jvp(
         raise TypeError("jvp takes its primals and tangents as tuples: jvp(f, (x,), (v,)).")
     recording = Recording(fun, primals, has_aux)
     seeds = _matching(recording.inputs, recording.input_structure, tangents, "The tangent")
-    pushed = map(handed_out, recording.transposed().pull(seeds))
+    pushed = map(copy_out, recording.transposed().pull(seeds))
     tangent = unflatten(recording.output_structure, pushed)
     return recording.value(), tangent, *([recording.aux] if has_aux else [])
 
@@ -140,7 +140,7 @@ def hvp(fun: Function) -> Function:
         seeds = _matching(recording.outputs, recording.output_structure, v, "The vector")
         # v . H is cheaper than H v, and equal to it unless a gradient was stopped.
         linear = recording.transposed() if _stops_gradient(recording.outputs) else recording
-        return by_argnums(recording, 0, map(handed_out, linear.pull(seeds)))
+        return by_argnums(recording, 0, map(copy_out, linear.pull(seeds)))
 
     return wrapper
 

@@ -11,10 +11,10 @@ from autograd_core.ops.layout import expand, reshape_to
 from autograd_core.transforms.recheck import recheck
 from autograd_core.transforms.recording import (
     Recording,
+    argnums_partial,
     array_if_numbers,
     by_argnums,
-    focused,
-    handed_out,
+    copy_out,
 )
 from autograd_core.transforms.wrapping import transformation
 
@@ -90,7 +90,7 @@ def elementwise_grad(fun: Callable[..., Any], argnums: Any = 0) -> Callable[...,
     """
 
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        function, chosen = focused(fun, argnums, args, kwargs)
+        function, chosen = argnums_partial(fun, argnums, args, kwargs)
         recording = Recording(function, [array_if_numbers(x) for x in chosen])
         output = _require_same_layout(recording)
         slopes = recording.pull([expand(output.dtype.type(1), output.shape)])
@@ -101,6 +101,6 @@ def elementwise_grad(fun: Callable[..., Any], argnums: Any = 0) -> Callable[...,
                     require_diagonal(slope, _agrees(g / reshape_to(weights, g.shape), slope))
                     for slope, g in zip(slopes, recording.pull([weights]), strict=True)
                 ]
-        return by_argnums(recording, argnums, map(handed_out, slopes))
+        return by_argnums(recording, argnums, map(copy_out, slopes))
 
     return wrapper

@@ -19,9 +19,9 @@ from autograd_core.transforms.capture import COMPILING, capture, kind_of
 from autograd_core.transforms.loop import run_loop
 from autograd_core.transforms.recording import (
     Recording,
+    argnums_partial,
     by_argnums,
-    focused,
-    handed_out,
+    copy_out,
 )
 from autograd_core.transforms.wrapping import transformation
 
@@ -38,7 +38,7 @@ def _rows(recording: Recording) -> list[Any]:
         return [np.zeros((_total(outputs), *node.shape), node.dtype) for node in recording.inputs]
     if _total(outputs) == 1:
         gradients = recording.pull([expand(node.dtype.type(1), node.shape) for node in outputs])
-        return [handed_out(reshape_to(g, (1, *g.shape))) for g in gradients]
+        return [copy_out(reshape_to(g, (1, *g.shape))) for g in gradients]
     # One infinite slope would spread NaN through the zeros of every other row's seed. Masks
     # prevent that, at a cost which plain arrays need pay only once a NaN has appeared.
     if not any(isinstance(node.value, Tensor) for node in outputs):
@@ -71,7 +71,7 @@ def _on_identity(recording: Recording, sparse: bool) -> list[Any]:
         return run_batched(row, seeds, [True] * len(seeds))
 
     if chunks == 1:
-        return [handed_out(block) for block in chunk(np.arange(count))]
+        return [copy_out(block) for block in chunk(np.arange(count))]
     numbers = np.arange(chunks * size).reshape(chunks, size)
     blocks = run_loop(capture(chunk, [((size,), numbers.dtype)]), [], [numbers], chunks, False)
     return [reshape_to(block, (chunks * size, *block.shape[2:])) for block in blocks]
@@ -105,7 +105,7 @@ def _by_forward_mode(recording: Recording) -> list[list[Any]] | None:
 
 
 def _scalar_or_array(block: Any) -> Any:
-    return block if block.shape else handed_out(block)
+    return block if block.shape else copy_out(block)
 
 
 def _total(nodes: Sequence[Node]) -> int:
@@ -140,7 +140,7 @@ def jacobian(
     """
 
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        recording = Recording(*focused(fun, argnums, args, kwargs), has_aux)
+        recording = Recording(*argnums_partial(fun, argnums, args, kwargs), has_aux)
         rows = [by_argnums(recording, argnums, row) for row in _blocks(recording)]
         result = unflatten(recording.output_structure, rows)
         return (result, recording.aux) if has_aux else result

@@ -17,7 +17,7 @@ from autograd_core.ops.layout import move_axis
 from autograd_core.transforms.batching import run_batched
 from autograd_core.transforms.capture import CAPTURING, Graph, OnLeaves, classes_in
 from autograd_core.transforms.faults import capture_checked, holds
-from autograd_core.transforms.recording import array_if_numbers, handed_out
+from autograd_core.transforms.recording import array_if_numbers, copy_out
 from autograd_core.transforms.wrapping import transformation
 from autograd_core.typing import Array
 
@@ -82,7 +82,7 @@ def _mapped(
     done: list[list[Array]] = []  # the results of the slices that have had a plain call
 
     def next_slice() -> None:
-        done.append([handed_out(x) for x in function(*[handed_out(x[len(done)]) for x in arrays])])
+        done.append([copy_out(x) for x in function(*[copy_out(x[len(done)]) for x in arrays])])
 
     try:
         (graph, is_checked), seen = _captured(
@@ -136,7 +136,7 @@ def _run(graph: Graph, arrays: list[Array], is_checked: bool) -> list[Array] | N
 
 def _placed(result: Array, varies: bool, axis: int | None) -> Array:
     if axis is not None:
-        return handed_out(move_axis(result, 0, normalize_axis_index(axis, result.ndim)))
+        return copy_out(move_axis(result, 0, normalize_axis_index(axis, result.ndim)))
     if varies:
         raise ValueError("out_axes=None was given for a result that depends on a mapped argument.")
-    return handed_out(result[0])
+    return copy_out(result[0])

@@ -22,7 +22,7 @@ from autograd_core.transforms.sweep import Cotangent, sweep
 _ONE_POSITION = (int, np.integer)
 
 
-def handed_out(value: Any) -> Any:
+def copy_out(value: Any) -> Any:
     """`value` as the caller's own: a fresh array, a NumPy scalar, or an enclosing Tensor."""
     if type(value) is np.ndarray and value.ndim:
         return value.copy()
@@ -71,14 +71,14 @@ class Recording:
                 if not isinstance(result, tuple | list) or len(result) != 2:
                     raise TypeError("With has_aux=True the function must return (output, aux).")
                 result, aux = result
-                self.aux = tree_map(lambda x: handed_out(x.node.value) if trace.owns(x) else x, aux)
+                self.aux = tree_map(lambda x: copy_out(x.node.value) if trace.owns(x) else x, aux)
             leaves, self.output_structure = flatten(result)
             self.outputs = [output_node(trace, leaf) for leaf in leaves]
         # Taken from the trace, which they refer to, so that the graph has no cycle.
         self.comparisons, trace.comparisons = trace.comparisons, []
 
     def value(self) -> Any:
-        return unflatten(self.output_structure, [handed_out(node.value) for node in self.outputs])
+        return unflatten(self.output_structure, [copy_out(node.value) for node in self.outputs])
 
     def pull_live(
         self, cotangents: Sequence[Cotangent | None], final: bool = False
@@ -131,7 +131,7 @@ class Recording:
         return linear
 
 
-def focused(
+def argnums_partial(
     function: Callable[..., Any], argnums: Any, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> tuple[Callable[..., Any], list[Any]]:
     """`function` as one of only the arguments at `argnums`, and those arguments."""

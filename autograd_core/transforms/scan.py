@@ -17,7 +17,7 @@ from autograd_core.transforms.capture import CAPTURING, classes_in, kind_of
 from autograd_core.transforms.faults import capture_checked, require
 from autograd_core.transforms.loop import run_loop
 from autograd_core.transforms.python_numbers import PYTHON_TYPES, python_type
-from autograd_core.transforms.recording import array_if_numbers, handed_out
+from autograd_core.transforms.recording import array_if_numbers, copy_out
 from autograd_core.transforms.repeatability import same_computation
 
 Step = Callable[[Any, Any], tuple[Any, Any]]
@@ -44,7 +44,7 @@ def scan(
     carry, carry_structure = flatten(init)
     flat = _FlatStep(step, carry_structure, xs_structure, len(carry))
     loop = _captured_loop if CAPTURING.get() or not count else _python_loop
-    results = [handed_out(value) for value in loop(flat, carry, sequences, count, reverse)]
+    results = [copy_out(value) for value in loop(flat, carry, sequences, count, reverse)]
     ys = unflatten(flat.ys_structure, results[len(carry) :])
     return unflatten(carry_structure, results[: len(carry)]), ys
 
@@ -76,7 +76,7 @@ class _FlatStep:
 
 def _own(value: Any) -> Any:
     """A copy, so that a step which writes to its carry or x changes nothing else."""
-    return value if type(value) in PYTHON_TYPES else handed_out(value)
+    return value if type(value) in PYTHON_TYPES else copy_out(value)
 
 
 def _python_loop(

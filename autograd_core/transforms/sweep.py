@@ -20,7 +20,7 @@ Seed = tuple[Node, Any, Any]
 Visitor = Callable[[Node, Any], None]
 
 # The visitor of sweeps that have none, while a picture is recorded.
-SPECTATOR: ContextVar[Visitor | None] = ContextVar("spectator", default=None)
+DEFAULT_VISITOR: ContextVar[Visitor | None] = ContextVar("visitor", default=None)
 
 
 def _join_slices(node: Node, slices: list[tuple[Any, Any, Key]]) -> Cotangent:
@@ -48,7 +48,7 @@ def sweep(
     the seeds, for a caller that has it already. Rules may leave out the mask of a leaf, which
     has nothing behind it to protect.
     """
-    visit = visit or SPECTATOR.get()
+    visit = visit or DEFAULT_VISITOR.get()
     sums: dict[Node, Any] = {}
     lives: dict[Node, Any] = {}
     # Slices' cotangents wait to be joined at once: reading x[i] for all i costs O(n), not O(n²).
