@@ -106,7 +106,13 @@ def _mapped(
             return results, [node.trace is not None for node in graph.outputs]
     while len(done) < size:
         next_slice()
-    return [np.stack(each) for each in zip(*done, strict=True)], [True] * len(done[0])
+    return [_stacked(each) for each in zip(*done, strict=True)], [True] * len(done[0])
+
+
+def _stacked(results: tuple[Array, ...]) -> Array:
+    if len(shapes := {each.shape for each in results}) > 1:
+        raise ValueError(f"vmap needs results of one shape, but found {sorted(shapes)}.")
+    return np.stack(results)
 
 
 def _captured(

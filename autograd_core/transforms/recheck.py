@@ -59,6 +59,9 @@ class Redo:
     def __hash__(self) -> int:
         return self.count
 
+    def __repr__(self) -> str:
+        return "careful"
+
 
 class _Recheck(Primitive):
     def apply(self, args: Sequence[Any], params: dict[str, Any]) -> Any:

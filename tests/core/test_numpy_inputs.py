@@ -58,6 +58,11 @@ def test_a_list_of_numbers_handed_straight_to_numpy():
     np.testing.assert_allclose(ag.grad(lambda x: np.sum(np.sin(x)))([1.0, 2.0]), np.cos([1, 2]))
 
 
+def write_complex(x):
+    y = x * 1
+    y[0] = 1j
+
+
 @pytest.mark.parametrize(
     "function",
     [
@@ -72,7 +77,7 @@ def test_a_list_of_numbers_handed_straight_to_numpy():
         lambda x: np.sqrt(x, dtype=complex),
         lambda x: np.zeros_like(x, dtype=complex),
         lambda x: np.zeros(2, complex, like=x),
-        lambda x: (x * 1).__setitem__(0, 1j),
+        write_complex,
     ],
 )
 @pytest.mark.parametrize("transform", [ag.grad, ag.vmap])
@@ -170,5 +175,6 @@ def test_the_residuals_of_lstsq_are_not_made_up_at_a_deficient_rank():
     np.testing.assert_allclose(ag.vmap(lambda a: np.linalg.lstsq(a, b)[0])(stack), [[1, 2], [1, 1]])
     residuals = ag.vmap(lambda a: np.linalg.lstsq(a, b)[1])
     np.testing.assert_allclose(residuals(stack[:1]), [[9]])
-    with pytest.raises(np.linalg.LinAlgError, match="deficient rank"):
+    with pytest.raises(ValueError, match=r"one shape.*\(0,\), \(1,\)"):
         residuals(stack)
+    np.testing.assert_allclose(ag.vmap(lambda a: np.linalg.lstsq(a, b)[1].sum())(stack), [9, 0])
