@@ -47,6 +47,12 @@ class Posterior:
         log_evidence = float(log_likelihood - loss.penalty(w, decay) - log_ratio / 2)
         return cls(net, w, decay, precision, log_evidence, covariance, *determined)
 
+    def __repr__(self) -> str:
+        return (
+            f"<Posterior over {len(self.weights)} weights, {self.effective_parameters:.1f} of them "
+            f"determined by the data; log evidence {self.log_evidence:.6g}>"
+        )
+
     def read_only(self) -> Posterior:
         """The same posterior, with vectors that cannot be written to."""
         other = copy.copy(self)

@@ -25,7 +25,7 @@ _SINGULAR_GAUSS_NEWTON = _SINGULAR_HESSIAN**2
 _UNDETERMINED_SHARE = 1e-6
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Fit(Result):
     """A `Result` with the uncertainty of its parameters.
 

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TextIO
 
 QUIET_SECONDS = 2.0
 
@@ -19,8 +19,11 @@ class _NoBar:
         """Show nothing."""
 
 
-def _is_watched() -> bool:
-    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+def _watched_stream() -> TextIO | None:
+    # Jupyter paints stderr red, and the colour would stay when the bar had gone.
+    if type(sys.stdout).__module__.startswith("ipykernel"):
+        return sys.stdout
+    return sys.stderr if sys.stderr is not None and sys.stderr.isatty() else None
 
 
 @contextmanager
@@ -32,14 +35,14 @@ def progress_bar(total: int | None, description: str) -> Iterator[Any]:
     >>> with progress_bar(3, "fitting") as bar:
     ...     bar.update()
     """
-    if _inside_a_bar.get() or not _is_watched():
+    if _inside_a_bar.get() or (stream := _watched_stream()) is None:
         yield _NoBar()
         return
     from tqdm import tqdm
 
     token = _inside_a_bar.set(True)
     try:
-        with tqdm(total=total, desc=description, delay=QUIET_SECONDS, leave=False) as bar:
+        with tqdm(None, description, total, leave=False, file=stream, delay=QUIET_SECONDS) as bar:
             yield bar
     finally:
         _inside_a_bar.reset(token)

@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+# A summary shows only the ends of an array that is longer than this.
+_MOST_SHOWN = 20
+
 
 @dataclass(frozen=True)
 class History:
@@ -18,7 +21,7 @@ class History:
     path: np.ndarray | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Result:
     """The end of a minimisation.
 
@@ -35,3 +38,17 @@ class Result:
     method: str
     gradient: Any = field(repr=False)
     history: History = field(repr=False)
+
+    def summary(self) -> str:
+        """How the run ended, and where. This is what a result prints, and shows in a notebook."""
+        with np.printoptions(precision=6, threshold=_MOST_SHOWN):
+            rows = {
+                "success": f"{self.success} ({self.status})",
+                "fun": f"{self.fun:.7g}",
+                "x": str(self.x).replace("\n", "\n" + " " * 9),
+                "nit": f"{self.nit}, ending with {self.method}",
+            }
+        return "\n".join([*(f"{name:9}{text}" for name, text in rows.items()), self.message])
+
+    def __repr__(self) -> str:
+        return self.summary()

@@ -18,7 +18,7 @@ from mlp.optimizers.result import Result
 _SAME_POINT = 2e-3
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class BestOfStarts(Result):
     """The result with the lowest value, and the other runs.
 

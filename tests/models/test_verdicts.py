@@ -159,7 +159,6 @@ def test_progress_shows_only_for_long_runs_on_a_terminal(monkeypatch, terminal, 
     screen = io.StringIO()
     screen.isatty = lambda: terminal
     monkeypatch.setattr(sys, "stderr", screen)
-    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
     monkeypatch.setattr(progress, "QUIET_SECONDS", 0 if long else 1000)
     mlp.multistart(valley, [[0, 0], [2, 2]], method="lbfgs", max_iter=3)
     assert ("starts" in screen.getvalue()) == (terminal and long)
