@@ -16,7 +16,7 @@ from autograd_core.compiler.run.numpy_calls import Entry
 from autograd_core.compiler.simplify import simplify
 from autograd_core.graph.node import Shape
 from autograd_core.ops.elementwise import mask
-from autograd_core.transforms.capture import Capture, Graph
+from autograd_core.transforms.capture import Capture, Graph, with_subgraphs
 from autograd_core.transforms.careful import run_settled
 from autograd_core.transforms.loop import loop
 from autograd_core.transforms.recheck import recheck
@@ -70,11 +70,8 @@ class Program:
 
 
 def _unsupported_dtype(graph: Graph) -> str | None:
-    for dtype in {node.dtype for node in graph.nodes}:
-        if dtype is not None and dtype.kind == "f" and dtype.itemsize not in (4, 8):
-            return str(dtype)
-    bodies = [node.params["body"] for node in graph.nodes if "body" in node.params]
-    return next(filter(None, map(_unsupported_dtype, bodies)), None)
+    dtypes = {node.dtype for node in with_subgraphs(graph.nodes)} - {None}
+    return next((str(d) for d in dtypes if d.kind == "f" and d.itemsize not in (4, 8)), None)
 
 
 @np.errstate(all="ignore")
@@ -92,11 +89,7 @@ def _careful(graph: Graph, strides: Sequence[Shape]) -> Entry:
 
 
 def _has_recheck(graph: Graph) -> bool:
-    return any(
-        node.primitive is recheck or ("body" in node.params and _has_recheck(node.params["body"]))
-        for node in graph.nodes
-        if node.primitive.multiple
-    )
+    return any(node.primitive is recheck for node in with_subgraphs(graph.nodes))
 
 
 def _settled(graph: Graph, strides: Sequence[Shape]) -> Entry:

@@ -16,7 +16,7 @@ from autograd_core.graph.node import Node, walk
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.trace import TAPE
 from autograd_core.graph.tree import flatten, parts, unflatten
-from autograd_core.transforms.recording import argnums_partial, output_node
+from autograd_core.transforms.recording import argnums_partial
 from autograd_core.transforms.sweep import sweep
 
 _LONGEST_TITLE = 6
@@ -127,8 +127,7 @@ def _call(function: Callable[..., Any], args: Sequence[Any], argnums: Any, wrt: 
     if not results:
         raise TypeError("The function returned nothing to draw.")
     subject.outputs = [
-        result.node if isinstance(result, Tensor) else output_node(TAPE, result)
-        for result in results
+        result.node if isinstance(result, Tensor) else TAPE.output(result) for result in results
     ]
     return subject
 

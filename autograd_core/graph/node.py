@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 Shape = tuple[int, ...]
 
-NO_PARAMS: dict[str, Any] = {}
+# The keywords of a primitive, which are no operands: axes, a shape, a graph.
+Params = dict[str, Any]
+
+NO_PARAMS: Params = {}
 
 _serials = itertools.count()
 
@@ -43,7 +46,7 @@ class Node:
         self,
         primitive: Primitive,
         inputs: tuple[Node, ...],
-        params: dict[str, Any],
+        params: Params,
         shape: Shape,
         dtype: Any,
         value: Any,

@@ -3,23 +3,41 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias
+
+import numpy as np
 
 from autograd_core.graph.dispatch import HOOKS
-from autograd_core.graph.node import NO_PARAMS, Node
+from autograd_core.graph.errors import UnsupportedError
+from autograd_core.graph.node import NO_PARAMS, Node, Params
 from autograd_core.graph.tensor import PLAIN_TYPES, Tensor
+from autograd_core.typing import Array, Function
+
+if TYPE_CHECKING:
+    from autograd_core.graph.trace import Trace
+
+# Which elements of a cotangent were not discarded, as booleans that broadcast to it; None for all.
+Live: TypeAlias = Array | np.bool_ | None
+# The elements that a basic index takes: for each axis a range, or an index that drops the axis.
+Key: TypeAlias = tuple[int | range, ...]
 
 
 class Send(Protocol):
     """Adds `g` to the cotangent of `operand`, or to the part of it that `key` slices out.
 
-    `live` is False where the operand was discarded (g is zero there); None means all live.
-    Without a key, both need only broadcast to the operand's shape.
+    `g` is zero wherever `live` is False. Without a key, both need only broadcast to the
+    operand's shape.
     """
 
-    def __call__(self, operand: Node, g: Any, live: Any, key: Any = None) -> None: ...
+    def __call__(self, operand: Node, g: Array, live: Live, key: Key | None = None) -> None: ...
 
 
+def _no_rule(*args: object, **params: object) -> None:
+    raise UnsupportedError("This operation lacks a rule that the transform needs.")
+
+
+@dataclass(eq=False, repr=False)
 class Primitive:
     """An operation that is one node of the graph. Call it on arrays or Tensors.
 
@@ -27,44 +45,48 @@ class Primitive:
     infer(*nodes, **params)          the result's (shape, dtype)
     pullback(node, g, live, send)    passes the cotangent to each operand that has a trace
     batch(args, batched, **params)   the result for operands with an extra leading axis where
-                                     `batched` says so; with None, `vmap` loops
+                                     `batched` says so
 
     With `multiple`, the results of evaluate, infer and batch are tuples, and the pullback's
     `g` and `live` are dicts by position that hold only the results which were used.
+
+    The other fields are all that later passes need to know of it.
     """
 
-    # Whether the pullback accepts a cotangent that merely broadcasts to the result's shape.
-    elementwise = False
-    # Whether it is <, <=, > or >=, whose outcome at a tie says which branch the function took.
-    is_inequality = False
+    name: str
+    evaluate: Function = _no_rule
+    infer: Function = _no_rule
+    pullback: Callable[..., None] = _no_rule
+    batch: Function = _no_rule
+    _: KW_ONLY
+    multiple: bool = False
+    # Its result is NaN wherever a NaN operand has any bearing on it.
+    passes_nan: bool = False
+    # It only picks or rearranges elements, and so costs next to nothing.
+    moves: bool = False
+    # It combines the elements along params["axes"].
+    reduces: bool = False
+    # It is elementwise, yet slower to compute again than to read back from memory.
+    is_costly: bool = False
+    # It raises for some values, and so is never dead code.
+    can_raise: bool = False
+    # It is <, <=, > or >=, whose outcome at a tie says which branch the function took.
+    is_inequality: bool = False
 
-    def __init__(
-        self,
-        name: str,
-        evaluate: Any = None,
-        infer: Any = None,
-        pullback: Any = None,
-        batch: Callable[..., Any] | None = None,
-        multiple: bool = False,
-    ) -> None:
-        self.name = name
-        self.evaluate = evaluate
-        self.infer = infer
-        self.pullback = pullback
-        self.batch = batch
-        self.multiple = multiple
+    # Whether the pullback accepts a cotangent that merely broadcasts to the result's shape.
+    elementwise: ClassVar[bool] = False
 
     def __call__(self, *args: Any, **params: Any) -> Any:
         return self.apply(args, params or NO_PARAMS)
 
-    def apply(self, args: Sequence[Any], params: dict[str, Any]) -> Any:
+    def apply(self, args: Sequence[Any], params: Params) -> Any:
         """Record on the innermost trace among the operands, or evaluate if there is none."""
-        innermost: Any = None
+        innermost: Trace | None = None
         for arg in args:
             if type(arg) in PLAIN_TYPES:
                 continue
             if isinstance(arg, Tensor):
-                trace: Any = arg.node.trace
+                trace: Trace = arg.node.trace  # type: ignore[assignment]
                 if innermost is None or trace.level > innermost.level:
                     innermost = trace
             elif isinstance(arg, (list, tuple)):  # it may hold Tensors
@@ -81,4 +103,4 @@ class Primitive:
 INPUT = Primitive("input")
 CONSTANT = Primitive("constant")
 # Selects result number params["index"] of a primitive that has several.
-RESULT = Primitive("result")
+RESULT = Primitive("result", moves=True)

@@ -51,6 +51,11 @@ def _converted(data: Any) -> np.ndarray:
     return array
 
 
+def is_differentiable(dtype: np.dtype) -> bool:
+    """Whether values of this dtype have slopes. Truth values and indices have none."""
+    return dtype.kind == "f"
+
+
 def as_array(data: Any) -> np.ndarray:
     """`data` as a real NumPy array in native byte order, or an error that says what it is."""
     if type(data) is not np.ndarray:

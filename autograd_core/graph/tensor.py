@@ -26,7 +26,7 @@ from autograd_core.graph.methods import ArrayMethods
 from autograd_core.graph.node import Node
 from autograd_core.graph.operators import PLAIN_TYPES as PLAIN_TYPES
 from autograd_core.graph.operators import Operators
-from autograd_core.graph.snapshot import MASKED_ADVICE, as_array
+from autograd_core.graph.snapshot import MASKED_ADVICE, as_array, is_differentiable
 from autograd_core.typing import Array, ArrayLike, DType, Function, Shape
 
 _new = object.__new__
@@ -55,7 +55,7 @@ def as_float(data: ArrayLike) -> Any:
         array: Any = array_handle(data.node) if data._is_array else handle(data.node)
     else:
         array = as_array(data) if type(data) is np.ndarray else as_array(data)[()]
-    return array if array.dtype.kind == "f" else array.astype(np.float64)
+    return array if is_differentiable(array.dtype) else array.astype(np.float64)
 
 
 def _require_receiver(out: object) -> None:

@@ -19,12 +19,12 @@ from typing import Any, Self
 import numpy as np
 
 from autograd_core.graph.dispatch import HOOKS
-from autograd_core.graph.errors import ConversionError, EscapedError
+from autograd_core.graph.errors import ConversionError, EscapedError, UnsupportedError
 from autograd_core.graph.labels import HAS_LABELS
 from autograd_core.graph.naming import NAMED_DATA, name, name_of
-from autograd_core.graph.node import NO_PARAMS, Node
+from autograd_core.graph.node import NO_PARAMS, Node, Params
 from autograd_core.graph.primitive import CONSTANT, INPUT, RESULT, Primitive
-from autograd_core.graph.snapshot import FLOAT64, as_array, snapshot
+from autograd_core.graph.snapshot import FLOAT64, as_array, is_differentiable, snapshot
 from autograd_core.graph.tensor import Tensor, array_handle, handle
 from autograd_core.typing import Array, ArrayLike
 
@@ -115,7 +115,16 @@ class Trace:
     def owns(self, value: object) -> bool:
         return isinstance(value, Tensor) and value.node.trace is self
 
-    def record(self, primitive: Primitive, args: Sequence[Any], params: dict[str, Any]) -> Any:
+    def output(self, value: object) -> Node:
+        """The node for something that the traced function returned."""
+        if isinstance(value, Tensor) and value.node.trace is self:
+            return value.node
+        try:
+            return constant(value)
+        except UnsupportedError as error:
+            raise UnsupportedError(f"The function must return numbers or arrays. {error}") from None
+
+    def record(self, primitive: Primitive, args: Sequence[Any], params: Params) -> Any:
         inputs = []
         values = []
         for arg in args:
@@ -139,7 +148,7 @@ class Trace:
             bundle = Node(primitive, tuple(inputs), params, (), None, value, self)
             return tuple(self._result(bundle, index) for index in range(len(value)))
         dtype = described.dtype
-        if dtype is not FLOAT64 and dtype.kind != "f":  # truth values and indices have no slope
+        if dtype is not FLOAT64 and not is_differentiable(dtype):
             if primitive.is_inequality:
                 self.note_tie(primitive, tuple(inputs), value)
             return value
@@ -162,7 +171,7 @@ class Trace:
 
     def _result(self, bundle: Node, index: int) -> Array:
         value = bundle.value[index]
-        if value.dtype.kind != "f":
+        if not is_differentiable(value.dtype):
             return value.copy()
         node = Node(RESULT, (bundle,), {"index": index}, value.shape, value.dtype, value, self)
         if self.observer is not None:

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from autograd_core.graph.node import Node
+from autograd_core.graph.primitive import Key
 from autograd_core.graph.tensor import Tensor, handle
 from autograd_core.ops.elementwise import where
-from autograd_core.ops.slicing import Key, embed, numpy_key, overwrite, take_slice
+from autograd_core.ops.slicing import embed, numpy_key, overwrite, take_slice
 from autograd_core.typing import Array, Shape
 
 # Arrays of fewer elements are simply copied.

@@ -8,6 +8,7 @@ import numpy as np
 
 from autograd_core.graph.dispatch import HOOKS
 from autograd_core.graph.handles.view import view
+from autograd_core.graph.primitive import Key
 from autograd_core.graph.tensor import Tensor
 from autograd_core.numpy_api.creation import alongside
 from autograd_core.numpy_api.filling import narrowed
@@ -16,7 +17,7 @@ from autograd_core.ops.elementwise import broadcast_shape, cast, where
 from autograd_core.ops.gathering import checked_index, gather
 from autograd_core.ops.layout import expand, permute, reshape_to
 from autograd_core.ops.opaque import last_writer
-from autograd_core.ops.slicing import Key, overwrite, sliced_shape, take_slice
+from autograd_core.ops.slicing import overwrite, sliced_shape, take_slice
 from autograd_core.typing import Array, ArrayLike, Shape
 
 

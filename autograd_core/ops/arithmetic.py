@@ -9,11 +9,17 @@ from autograd_core.graph.tensor import Tensor
 from autograd_core.ops.elementwise import Elementwise, Rule, cast, unchanged, where
 
 # Python's operators are ten times faster than ufuncs on NumPy's scalars.
-add = Elementwise(np.add, unchanged, unchanged, evaluate=operator.add)
-subtract = Elementwise(np.subtract, unchanged, lambda g, out, x, y: -g, evaluate=operator.sub)
-negative = Elementwise(np.negative, lambda g, out, x: -g, evaluate=operator.neg)
+add = Elementwise(np.add, unchanged, unchanged, evaluate=operator.add, passes_nan=True)
+subtract = Elementwise(
+    np.subtract, unchanged, lambda g, out, x, y: -g, evaluate=operator.sub, passes_nan=True
+)
+negative = Elementwise(np.negative, lambda g, out, x: -g, evaluate=operator.neg, passes_nan=True)
 multiply = Elementwise(
-    np.multiply, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x, evaluate=operator.mul
+    np.multiply,
+    lambda g, out, x, y: g * y,
+    lambda g, out, x, y: g * x,
+    evaluate=operator.mul,
+    passes_nan=True,
 )
 # -x / y**2 would overflow or underflow in y**2 long before the slope does.
 divide = Elementwise(
@@ -21,13 +27,15 @@ divide = Elementwise(
     lambda g, out, x, y: g / y,
     lambda g, out, x, y: -(g / y) * out,
     evaluate=operator.truediv,
+    passes_nan=True,
 )
 square = Elementwise(
     np.square,
     lambda g, out, x: g * 2 * x,
     evaluate=lambda x: x * x if isinstance(x, float) else np.square(x),
+    passes_nan=True,
 )
-sqrt = Elementwise(np.sqrt, lambda g, out, x: g * 0.5 / out)
+sqrt = Elementwise(np.sqrt, lambda g, out, x: g * 0.5 / out, passes_nan=True)
 cbrt = Elementwise(np.cbrt, lambda g, out, x: g / (3 * out * out))
 reciprocal = Elementwise(np.reciprocal, lambda g, out, x: -g * out * out)
 ldexp = Elementwise(np.ldexp, lambda g, out, x, n: np.ldexp(g, n), None)
@@ -92,12 +100,6 @@ def _extreme(ufunc: np.ufunc, rules: tuple[Rule, ...], comparison: np.ufunc) -> 
     return Elementwise(ufunc, *rules, used=used)
 
 
-def _inequality(ufunc: np.ufunc) -> Elementwise:
-    primitive = Elementwise(ufunc)
-    primitive.is_inequality = True
-    return primitive
-
-
 maximum = _extreme(np.maximum, _LARGER_WINS, np.less)
 minimum = _extreme(np.minimum, _SMALLER_WINS, np.greater)
 
@@ -107,10 +109,10 @@ fmin = Elementwise(np.fmin, *_SMALLER_WINS, used=_equal_to_result)
 
 equal = Elementwise(np.equal)
 not_equal = Elementwise(np.not_equal)
-less = _inequality(np.less)
-less_equal = _inequality(np.less_equal)
-greater = _inequality(np.greater)
-greater_equal = _inequality(np.greater_equal)
+less = Elementwise(np.less, is_inequality=True)
+less_equal = Elementwise(np.less_equal, is_inequality=True)
+greater = Elementwise(np.greater, is_inequality=True)
+greater_equal = Elementwise(np.greater_equal, is_inequality=True)
 isnan = Elementwise(np.isnan)
 isinf = Elementwise(np.isinf)
 isfinite = Elementwise(np.isfinite)

@@ -106,4 +106,5 @@ contract: Primitive = Primitive(
     infer=_infer,
     pullback=_pullback,
     batch=_batch,
+    passes_nan=True,
 )

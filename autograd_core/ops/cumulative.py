@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from autograd_core.graph.node import Node, Shape
-from autograd_core.graph.primitive import Primitive
+from autograd_core.graph.primitive import Key, Primitive
 from autograd_core.ops.layout import linear_pullback
-from autograd_core.ops.slicing import Key, embed, take_slice
+from autograd_core.ops.slicing import embed, take_slice
 
 Operation = Callable[[Any, Any], Any]
 

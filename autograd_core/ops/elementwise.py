@@ -51,10 +51,10 @@ class Elementwise(Primitive):
         used: Sequence[Rule] = (),
         name: str | None = None,
         evaluate: Callable[..., Any] | None = None,
+        **traits: bool,
     ) -> None:
-        super().__init__(
-            name or function.__name__, evaluate or function, self._infer, self._pull, self._batch
-        )
+        name, evaluate = name or function.__name__, evaluate or function
+        super().__init__(name, evaluate, self._infer, self._pull, self._batch, **traits)
         self.function = function
         self.rules = rules
         self.used = used
@@ -141,11 +141,15 @@ def _cast(value: Any, dtype: np.dtype) -> Any:
     return value if hasattr(value, "dtype") and value.dtype == dtype else astype(value, dtype=dtype)
 
 
-astype = Elementwise(lambda x, dtype: np.asarray(x).astype(dtype)[()], unchanged, name="astype")
+astype = Elementwise(
+    lambda x, dtype: np.asarray(x).astype(dtype)[()], unchanged, name="astype", passes_nan=True
+)
 
 identity = Elementwise(lambda x: np.asarray(x)[()], unchanged, name="identity")
 
-stop_gradient = Elementwise(lambda x: np.asarray(x)[()], None, name="stop_gradient")
+stop_gradient = Elementwise(
+    lambda x: np.asarray(x)[()], None, name="stop_gradient", passes_nan=True
+)
 
 
 def _choose(condition: Any, x: Any, y: Any) -> Any:
@@ -164,6 +168,7 @@ where = Elementwise(
         lambda out, condition, x, y: np.logical_not(condition),
     ),
     name="where",
+    passes_nan=True,
 )
 
 # where(live, x, 0) for an x whose dead elements are, or will be, multiplied by zero. It can
@@ -174,4 +179,5 @@ mask = Elementwise(
     unchanged,
     used=(None, lambda out, live, x: live),
     name="mask",
+    passes_nan=True,
 )

@@ -35,7 +35,9 @@ def _pullback(node: Node, g: Any, live: Any, send: Send) -> None:
 
 
 def _extreme(name: str, ufunc: np.ufunc) -> Primitive:
-    primitive = Primitive(name, lambda x, axes: ufunc.reduce(x, axes), _infer, _pullback)
+    primitive = Primitive(
+        name, lambda x, axes: ufunc.reduce(x, axes), _infer, _pullback, reduces=True
+    )
     primitive.batch = lambda args, batched, axes: primitive(args[0], axes=shifted(axes))
     return primitive
 

@@ -31,7 +31,7 @@ def _checked_index(index: Any, size: int) -> Any:
     return np.where(index < 0, index + size, index)[()]
 
 
-checked_index = Elementwise(_checked_index, name="checked_index")
+checked_index = Elementwise(_checked_index, name="checked_index", can_raise=True)
 checked_index.infer = lambda index, size: (index.shape, np.dtype(np.intp))
 
 
@@ -88,6 +88,8 @@ gather: Primitive = Primitive(
     infer=_gathered_shape,
     pullback=_gather_pullback,
     batch=lambda args, batched, axis: gather(*map(_leading, args, batched), axis=axis + 1),
+    passes_nan=True,
+    moves=True,
 )
 
 # `index` broadcasts to the shape of `values`, which are floats or booleans.
@@ -97,4 +99,5 @@ scatter_add: Primitive = Primitive(
     infer=lambda values, index, axis, size: (resized(values.shape, axis, size), values.dtype),
     pullback=_scatter_pullback,
     batch=_scatter_batch,
+    passes_nan=True,
 )

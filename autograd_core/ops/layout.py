@@ -132,6 +132,8 @@ reshape: Primitive = Primitive(
     infer=lambda x, shape: (shape, x.dtype),
     pullback=linear_pullback(lambda g, node: reshape_to(g, node.inputs[0].shape)),
     batch=lambda args, batched, shape: reshape_to(args[0], (args[0].shape[0], *shape)),
+    passes_nan=True,
+    moves=True,
 )
 
 transpose: Primitive = Primitive(
@@ -142,6 +144,8 @@ transpose: Primitive = Primitive(
         lambda g, node: permute(g, [node.params["order"].index(a) for a in range(node.ndim)])
     ),
     batch=lambda args, batched, order: permute(args[0], (0, *shifted(order))),
+    passes_nan=True,
+    moves=True,
 )
 
 broadcast: Primitive = Primitive(
@@ -152,6 +156,8 @@ broadcast: Primitive = Primitive(
         send, node.inputs[0], g, live, node.shape
     ),
     batch=_broadcast_batch,
+    passes_nan=True,
+    moves=True,
 )
 
 reduce_sum: Primitive = Primitive(
@@ -160,4 +166,6 @@ reduce_sum: Primitive = Primitive(
     infer=lambda x, axes: (reduced_shape(x.shape, axes), x.dtype),
     pullback=_sum_pullback,
     batch=lambda args, batched, axes: reduce_sum(args[0], axes=shifted(axes)),
+    passes_nan=True,
+    reduces=True,
 )

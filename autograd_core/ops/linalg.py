@@ -13,18 +13,18 @@ from autograd_core.graph.primitive import Primitive, Send
 from autograd_core.ops import factoring
 from autograd_core.ops.elementwise import align_batched, broadcast_shape, mask, where
 from autograd_core.ops.layout import expand, send_unbroadcast, with_rank
+from autograd_core.typing import Function
 
 
 def on_matrices(
-    name: str, evaluate: Any, infer: Any, pullback: Any, multiple: bool = False
+    name: str, evaluate: Function, infer: Function, pullback: Function, **traits: bool
 ) -> Primitive:
     """A primitive on the last two axes of its operands."""
-    primitive = Primitive(name, evaluate, infer, pullback, multiple=multiple)
 
     def batch(args: Sequence[Any], batched: Sequence[bool], **params: Any) -> Any:
         return primitive(*align_batched(args, batched), **params)
 
-    primitive.batch = batch
+    primitive = Primitive(name, evaluate, infer, pullback, batch, **traits)
     return primitive
 
 
@@ -68,7 +68,7 @@ factorise = on_matrices(
     "factorise",
     factoring.factorise,
     lambda a: [(a.shape, a.dtype), (a.shape[:-1], np.dtype(np.int32))],
-    None,
+    lambda *_: None,
     multiple=True,
 )
 
@@ -90,7 +90,7 @@ def _solve_pullback(node: Node, g: Any, live: Any, send: Send) -> None:
 
 
 # Solves a @ x = b, or a.T @ x = b if `transposed`.
-solve = on_matrices("solve", factoring.solve, _solve_infer, _solve_pullback)
+solve = on_matrices("solve", factoring.solve, _solve_infer, _solve_pullback, can_raise=True)
 
 
 def unary_pullback(rule: Callable[[Any, Any], Any]) -> Callable[..., None]:
@@ -107,6 +107,7 @@ inverse = on_matrices(
     factoring.inverse,
     lambda a, *factors: like_first(a),
     unary_pullback(lambda g, out: -(out.mT @ g @ out.mT)),
+    can_raise=True,
 )
 
 
@@ -121,7 +122,9 @@ def _cholesky_rule(g: Any, factor: Any) -> Any:
 
 
 # The operand is symmetric, and only the symmetric part of its cotangent counts.
-cholesky = on_matrices("cholesky", np.linalg.cholesky, like_first, unary_pullback(_cholesky_rule))
+cholesky = on_matrices(
+    "cholesky", np.linalg.cholesky, like_first, unary_pullback(_cholesky_rule), can_raise=True
+)
 
 
 def _qr(a: np.ndarray, complete: bool) -> tuple[np.ndarray, ...]:
@@ -210,4 +213,4 @@ def _pinv_pullback(node: Node, g: dict[int, Any], live: dict[int, Any], send: Se
 
 
 # (the pseudo-inverse, the rank, whether `rtol` dropped more than rounding noise)
-pinv = on_matrices("pinv", _pinv, _pinv_infer, _pinv_pullback, multiple=True)
+pinv = on_matrices("pinv", _pinv, _pinv_infer, _pinv_pullback, multiple=True, can_raise=True)

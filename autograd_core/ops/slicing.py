@@ -1,7 +1,4 @@
-"""Basic slicing, its adjoint, and assignment to a slice.
-
-A key has one entry for each axis: a range, or an index that drops the axis.
-"""
+"""Basic slicing, its adjoint, and assignment to a slice."""
 
 import math
 from collections.abc import Sequence
@@ -12,10 +9,8 @@ from typing import Any
 import numpy as np
 
 from autograd_core.graph.node import Node, Shape
-from autograd_core.graph.primitive import Primitive, Send
+from autograd_core.graph.primitive import Key, Primitive, Send
 from autograd_core.ops.layout import expand, with_batch
-
-Key = tuple[int | range, ...]
 
 
 @lru_cache(maxsize=4096)
@@ -108,6 +103,8 @@ take_slice: Primitive = Primitive(
     infer=lambda x, key: (sliced_shape(key), x.dtype),
     pullback=lambda node, g, live, send: send(node.inputs[0], g, live, node.params["key"]),
     batch=lambda args, batched, key: take_slice(args[0], key=(range(args[0].shape[0]), *key)),
+    passes_nan=True,
+    moves=True,
 )
 
 # The sum of `pieces` of one dtype, each placed at its key in zeros of `shape`. It is the
@@ -118,6 +115,8 @@ embed: Primitive = Primitive(
     infer=lambda *pieces, shape, keys: (shape, pieces[0].dtype),
     pullback=_embed_pullback,
     batch=_embed_batch,
+    passes_nan=True,
+    moves=True,
 )
 
 # A copy of x with x[key] = piece. The piece has the slice's shape and x's dtype.
@@ -127,4 +126,6 @@ overwrite: Primitive = Primitive(
     infer=lambda x, piece, key: (x.shape, x.dtype),
     pullback=_overwrite_pullback,
     batch=_overwrite_batch,
+    passes_nan=True,
+    moves=True,
 )

@@ -61,6 +61,7 @@ eigh = on_matrices(
     lambda a, triangle: [(a.shape[:-1], a.dtype), (a.shape, a.dtype)],
     _eigh_pullback,
     multiple=True,
+    can_raise=True,
 )
 
 
@@ -103,4 +104,4 @@ def _svd_pullback(node: Node, g: dict[int, Any], live: dict[int, Any], send: Sen
 
 # (u, s, v, the columns that complete the taller of u and v), with a = u @ diag(s) @ v.T.
 # The last has its derivative from `complement`.
-svd = on_matrices("svd", _svd, _svd_infer, _svd_pullback, multiple=True)
+svd = on_matrices("svd", _svd, _svd_infer, _svd_pullback, multiple=True, can_raise=True)

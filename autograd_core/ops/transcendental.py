@@ -1,27 +1,30 @@
 """Exponentials, logarithms, activation functions and trigonometry."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from autograd_core.ops.elementwise import Elementwise, where
 
-exp = Elementwise(np.exp, lambda g, out, x: g * out)
+costly = partial(Elementwise, is_costly=True)
+
+exp = costly(np.exp, lambda g, out, x: g * out)
 # out + 1 would cancel to zero in the negative tail.
-expm1 = Elementwise(np.expm1, lambda g, out, x: g * np.exp(x))
-log = Elementwise(np.log, lambda g, out, x: g / x)
-log1p = Elementwise(np.log1p, lambda g, out, x: g / (1 + x))
-sin = Elementwise(np.sin, lambda g, out, x: g * np.cos(x))
-cos = Elementwise(np.cos, lambda g, out, x: -g * np.sin(x))
-tan = Elementwise(np.tan, lambda g, out, x: g * (1 + out * out))
-sinh = Elementwise(np.sinh, lambda g, out, x: g * np.cosh(x))
-cosh = Elementwise(np.cosh, lambda g, out, x: g * np.sinh(x))
+expm1 = costly(np.expm1, lambda g, out, x: g * np.exp(x))
+log = costly(np.log, lambda g, out, x: g / x)
+log1p = costly(np.log1p, lambda g, out, x: g / (1 + x))
+sin = costly(np.sin, lambda g, out, x: g * np.cos(x))
+cos = costly(np.cos, lambda g, out, x: -g * np.sin(x))
+tan = costly(np.tan, lambda g, out, x: g * (1 + out * out))
+sinh = costly(np.sinh, lambda g, out, x: g * np.cosh(x))
+cosh = costly(np.cosh, lambda g, out, x: g * np.sinh(x))
 
 _LN2, _LN10 = math.log(2), math.log(10)
-exp2 = Elementwise(np.exp2, lambda g, out, x: g * _LN2 * out)
-log2 = Elementwise(np.log2, lambda g, out, x: g / _LN2 / x)
-log10 = Elementwise(np.log10, lambda g, out, x: g / _LN10 / x)
+exp2 = costly(np.exp2, lambda g, out, x: g * _LN2 * out)
+log2 = costly(np.log2, lambda g, out, x: g / _LN2 / x)
+log10 = costly(np.log10, lambda g, out, x: g / _LN10 / x)
 
 
 def _one_minus_square(x: Any) -> Any:
@@ -35,13 +38,13 @@ def _over_squared_length(g: Any, numerator: Any, x: Any, y: Any) -> Any:
     return g * (numerator / length / length)
 
 
-arcsin = Elementwise(np.arcsin, lambda g, out, x: g / np.sqrt(_one_minus_square(x)))
-arccos = Elementwise(np.arccos, lambda g, out, x: -g / np.sqrt(_one_minus_square(x)))
-arctanh = Elementwise(np.arctanh, lambda g, out, x: g / _one_minus_square(x))
-arcsinh = Elementwise(np.arcsinh, lambda g, out, x: g / np.hypot(1, x))
-arccosh = Elementwise(np.arccosh, lambda g, out, x: g / (np.sqrt(x - 1) * np.sqrt(x + 1)))
-arctan = Elementwise(np.arctan, lambda g, out, x: _over_squared_length(g, 1, 1, x))
-arctan2 = Elementwise(
+arcsin = costly(np.arcsin, lambda g, out, x: g / np.sqrt(_one_minus_square(x)))
+arccos = costly(np.arccos, lambda g, out, x: -g / np.sqrt(_one_minus_square(x)))
+arctanh = costly(np.arctanh, lambda g, out, x: g / _one_minus_square(x))
+arcsinh = costly(np.arcsinh, lambda g, out, x: g / np.hypot(1, x))
+arccosh = costly(np.arccosh, lambda g, out, x: g / (np.sqrt(x - 1) * np.sqrt(x + 1)))
+arctan = costly(np.arctan, lambda g, out, x: _over_squared_length(g, 1, 1, x))
+arctan2 = costly(
     np.arctan2,
     lambda g, out, y, x: _over_squared_length(g, x, x, y),
     lambda g, out, y, x: _over_squared_length(-g, y, x, y),
@@ -65,10 +68,10 @@ def _sech_squared(x: Any, tanh_x: Any) -> Any:
 
 
 # The slope of tanh at x. The second operand, tanh(x), is only a shortcut to the value.
-sech_squared: Elementwise = Elementwise(
+sech_squared: Elementwise = costly(
     _sech_squared, lambda g, out, x, tanh_x: g * (-2 * tanh_x * out), None, name="sech_squared"
 )
-tanh = Elementwise(np.tanh, lambda g, out, x: g * sech_squared(x, out))
+tanh = costly(np.tanh, lambda g, out, x: g * sech_squared(x, out))
 
 
 @np.errstate(over="ignore")
@@ -77,7 +80,7 @@ def _logistic(x: Any) -> Any:
 
 
 # logistic(x) = (1 + tanh(x / 2)) / 2, so its slope is as accurate in the tails as tanh's.
-logistic = Elementwise(
+logistic = costly(
     _logistic, lambda g, out, x: g * (0.25 * sech_squared(0.5 * x, 2 * out - 1)), name="logistic"
 )
 
@@ -89,12 +92,12 @@ def _share_of_first(x: Any, y: Any) -> Any:
     return logistic(where((x == y) & np.isinf(x), 0, x - y))
 
 
-logaddexp = Elementwise(
+logaddexp = costly(
     np.logaddexp,
     lambda g, out, x, y: g * _share_of_first(x, y),
     lambda g, out, x, y: g * _share_of_first(y, x),
 )
-logaddexp2 = Elementwise(
+logaddexp2 = costly(
     np.logaddexp2,
     lambda g, out, x, y: g * _share_of_first(x * _LN2, y * _LN2),
     lambda g, out, x, y: g * _share_of_first(y * _LN2, x * _LN2),

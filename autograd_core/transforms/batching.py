@@ -19,17 +19,6 @@ def batched_nodes(graph: Graph, batched: Sequence[bool]) -> set[Node]:
     return found
 
 
-def _loop_over_batch(node: Node, operands: list[Any], batched: list[bool]) -> Any:
-    from autograd_core.transforms.scan import scan  # scan is batched by this module in turn
-
-    def one(carry: None, rows: list[Any]) -> tuple[None, Any]:
-        args = [whole if row is None else row for row, whole in zip(rows, operands, strict=True)]
-        return None, node.primitive.apply(args, node.params)
-
-    mapped = tuple(x if has else None for x, has in zip(operands, batched, strict=True))
-    return scan(one, None, mapped)[1]
-
-
 @untraced
 def run_batched(graph: Graph, args: Sequence[Any], batched: Sequence[bool]) -> list[Any]:
     """The outputs, all with a leading batch axis, for args that have one where `batched`."""
@@ -40,8 +29,6 @@ def run_batched(graph: Graph, args: Sequence[Any], batched: Sequence[bool]) -> l
         flags = [operand in carrying for operand in node.inputs]
         if not any(flags):
             result = node.primitive.apply(operands, node.params)
-        elif node.primitive.batch is None:
-            result = _loop_over_batch(node, operands, flags)
         else:
             result = node.primitive.batch(operands, flags, **node.params)
         return name(result, node.name) if node.name else result

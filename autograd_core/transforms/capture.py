@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from functools import cached_property
-from typing import Any, Self
+from itertools import accumulate, pairwise
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -13,17 +15,15 @@ from autograd_core.graph.node import NO_PARAMS, Node, Shape, walk
 from autograd_core.graph.primitive import CONSTANT, INPUT, RESULT, Primitive
 from autograd_core.graph.snapshot import WORTH_SHARING
 from autograd_core.graph.tensor import Tensor, handle
-from autograd_core.graph.trace import Trace, constant, trace_of
+from autograd_core.graph.trace import Trace, constant
 from autograd_core.graph.tree import Structure, flatten, unflatten
-from autograd_core.ops.elementwise import identity
 from autograd_core.transforms.python_numbers import (
     PythonNumber,
     adapted,
     python_number,
     python_type,
 )
-from autograd_core.transforms.recording import Recording, output_node
-from autograd_core.transforms.sweep import Cotangent
+from autograd_core.typing import Array
 
 CAPTURING: ContextVar[bool] = ContextVar("capturing", default=False)
 # Whether the outermost capture is for the compiler, which drops unused work and tiles the rest.
@@ -32,6 +32,9 @@ COMPILING: ContextVar[bool] = ContextVar("compiling", default=False)
 
 # A shape and a dtype. `float`, `int` and `bool` stand for Python's own numbers.
 Kind = tuple[Shape, Any]
+# run(graph, *args) gives the graph's outputs for each of several lists of arguments.
+RunTogether = Callable[..., Sequence[Sequence[Array]]]
+T = TypeVar("T")
 
 
 class Capture(Trace):
@@ -55,9 +58,6 @@ class Capture(Trace):
         tensors = [self._placeholder(*kind) for kind in kinds]
         inputs = [tensor.node for tensor in tensors]
         return Graph(inputs, [self.output(result) for result in function(*tensors)])
-
-    def output(self, value: object) -> Node:
-        return output_node(self, value)
 
     def _placeholder(self, shape: Shape, dtype: Any) -> Tensor:
         node = Node(INPUT, (), NO_PARAMS, shape, np.dtype(dtype), None, self)
@@ -149,6 +149,37 @@ class Graph:
         return Graph([*self.inputs, *free.values()], outputs), values
 
 
+class GraphPrimitive(Primitive, ABC):
+    """A primitive with graphs among its parameters, such as a loop. It has `multiple` results."""
+
+    @abstractmethod
+    def rerun(self, node: Node, run: RunTogether, *operands: Sequence[Array]) -> Sequence[Array]:
+        """The results of `node` for the first list of operands, with `run` computing its graphs.
+
+        Further lists are carried along the same path, for `run` to compare with.
+        """
+
+
+def subgraphs(node: Node) -> list[Graph]:
+    """The graphs that a node holds."""
+    return [each for each in node.params.values() if isinstance(each, Graph)]
+
+
+def with_subgraphs(nodes: Iterable[Node]) -> Iterator[Node]:
+    """These nodes, and those of the graphs that they hold, to any depth."""
+    for node in nodes:
+        yield node
+        if node.primitive.multiple:
+            for graph in subgraphs(node):
+                yield from with_subgraphs(graph.nodes)
+
+
+def split(items: Sequence[T], *counts: int) -> list[list[T]]:
+    """`items` in runs of the given lengths, and then the rest."""
+    ends = [0, *accumulate(counts), len(items)]
+    return [list(items[start:end]) for start, end in pairwise(ends)]
+
+
 def _identity(value: Any) -> Any:
     """What is equal for two uses of one value. Each use of a small array has its own copy."""
     if isinstance(value, Tensor):
@@ -184,35 +215,6 @@ def classes_in(structure: Structure | None) -> set[type]:
     if structure is None:
         return set()
     return {structure.kind}.union(*map(classes_in, structure.children))
-
-
-def pull_through(
-    body: Graph,
-    args: Sequence[Any],
-    wanted: Sequence[int],
-    seeds: Sequence[Cotangent | None],
-    saved: dict[Node, Any] | None = None,
-) -> list[Cotangent | None]:
-    """Run `body` again, and pull `seeds` back to the arguments at `wanted`, masks included.
-
-    `saved` has the values of some nodes, which leaves their computation unused.
-    """
-
-    def run(*values: Tensor) -> list[Any]:
-        def with_saved_value(node: Node, operands: list[Any]) -> Any:
-            result = node.primitive.apply(operands, node.params)
-            if not saved or node not in saved:
-                return result
-            if not trace_of(values[0]).owns(result):
-                return saved[node]
-            result.node.value = saved[node]
-            return result
-
-        # Rules leave out the masks of leaves, but there is more graph behind these.
-        given = dict(zip(wanted, map(identity, values), strict=True))
-        return body.run([given.get(k, arg) for k, arg in enumerate(args)], with_saved_value)
-
-    return Recording(run, [args[position] for position in wanted]).pull_live(seeds)
 
 
 def kind_of(value: Any) -> Kind:

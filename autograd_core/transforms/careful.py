@@ -21,11 +21,8 @@ from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.trace import Trace, bare
 from autograd_core.ops.elementwise import cast, mask, where
 from autograd_core.ops.layout import expand
-from autograd_core.transforms.capture import Graph, capture
-from autograd_core.transforms.checkpoint import recompute
-from autograd_core.transforms.loop import loop, run_loop, split
+from autograd_core.transforms.capture import Graph, GraphPrimitive, split
 from autograd_core.transforms.recheck import SETTLING, Redo, recheck
-from autograd_core.transforms.recording import output_node
 from autograd_core.transforms.sides import DECIDED, Point, Selectors, one_sided, selectors
 from autograd_core.transforms.stationary import HEEDING, mark, marked
 from autograd_core.transforms.sweep import Cotangent, Seed, sweep
@@ -69,7 +66,7 @@ def rechecked(
             inputs = [trace.input(x) for x in xs]
             args = [*inputs, *[values[node.value.node] for node in outer]]
             results = run_settled(graph, args, selectors(nodes, comparisons))
-            ends = [output_node(trace, x) for x in results[: len(outputs) + len(plain)]]
+            ends = [trace.output(x) for x in results[: len(outputs) + len(plain)]]
         compared, trace.comparisons = trace.comparisons, []
         again = Graph([x.node for x in inputs], [*ends, *compared])
         return _corrected(before, doubt, again, compared, cotangents)
@@ -89,11 +86,6 @@ def _switched_on(flag: ContextVar[bool]) -> Iterator[None]:
         flag.reset(token)
 
 
-def _loop_again(node: Node, step: Callable[..., Sequence[Any]], carry: list, xs: list) -> Any:
-    kinds = [(np.shape(x), x.dtype) for x in carry] + [(x.shape[1:], x.dtype) for x in xs]
-    return run_loop(capture(step, kinds), carry, xs, node.params["length"], node.params["reverse"])
-
-
 def run_settled(graph: Graph, args: Sequence[Any], selecting: Selectors | None = None) -> list[Any]:
     """The graph's outputs, with the careful form of every derivative in it written out.
 
@@ -102,12 +94,8 @@ def run_settled(graph: Graph, args: Sequence[Any], selecting: Selectors | None =
     outcomes: dict[Node, Any] = {}
 
     def apply(node: Node, operands: list[Any]) -> Any:
-        if node.primitive is recompute:
-            return run_settled(node.params["body"], operands)
-        if node.primitive is loop:
-            carry, xs, fixed = split(operands, node.params["carries"], node.params["sequences"])
-            body = node.params["body"]
-            return _loop_again(node, lambda *own: run_settled(body, [*own, *fixed]), carry, xs)
+        if isinstance(node.primitive, GraphPrimitive):
+            return node.primitive.rerun(node, lambda *each: [run_settled(*each)], operands)
         if selecting and node in selecting:
             position, comparison = selecting[node]
             operands[position] = outcomes[comparison]
@@ -224,7 +212,7 @@ def _recorded_again(graph: Graph, apply: Callable[..., Any]) -> Pullback:
     """The pullback of the graph, with `apply` in place of each operation."""
     with Trace() as trace:
         inputs = [trace.input(node.value) for node in graph.inputs]
-        results = [output_node(trace, x) for x in [*inputs, *graph.run(inputs, apply)]]
+        results = [trace.output(x) for x in [*inputs, *graph.run(inputs, apply)]]
     trace.comparisons.clear()
     copies = dict(zip([*graph.inputs, *graph.outputs], results, strict=True))
 
@@ -246,24 +234,14 @@ def _marking(near: Point, far: Point, replacements: dict, node: Node, operands: 
         return DECIDED[node.primitive](*operands)
     if node.primitive is marked:  # by the sweep of an inner derivative
         return operands[1]
-    if node.primitive is loop:
+    if isinstance(node.primitive, GraphPrimitive):
         nearby = [[bare(point[x]) for x in node.inputs] for point in (near, far)]
-        return _marking_loop(node, operands, *nearby)
+        return node.primitive.rerun(node, _marking_within, operands, *nearby)
     return mark(node, operands, node.primitive.apply(operands, node.params), near, far)
 
 
-def _marking_loop(node: Node, *operands_at: list[Any]) -> list[Any]:
-    """The loop, run at the two nearby points as well, so that each step can be marked."""
-    body, carries, sequences = (node.params[key] for key in ("body", "carries", "sequences"))
-    carry, xs, fixed = zip(*[split(each, carries, sequences) for each in operands_at], strict=True)
-
-    def step(*leaves: Any) -> list[Any]:
-        parts = split(leaves, *[carries] * 3, *[sequences] * 3)
-        args, *nearby = [[*parts[k], *parts[3 + k], *fixed[k]] for k in range(3)]
-        near, far = (_values_at(body, each, {}) for each in nearby)
-        results = body.run(args, partial(_marking, near, far, {}))
-        moved = [bare(point[each]) for point in (near, far) for each in body.outputs[:carries]]
-        return [*results[:carries], *moved, *results[carries:]]
-
-    results = _loop_again(node, step, *[[x for each in part for x in each] for part in (carry, xs)])
-    return [*results[:carries], *results[3 * carries :]]
+def _marking_within(graph: Graph, args: Sequence[Any], *nearby: Sequence[Any]) -> list[list[Any]]:
+    """A node's own graph, run at the two nearby points as well, so that it can be marked."""
+    near, far = (_values_at(graph, each, {}) for each in nearby)
+    moved = [[bare(point[each]) for each in graph.outputs] for point in (near, far)]
+    return [graph.run(args, partial(_marking, near, far, {})), *moved]

@@ -1,6 +1,6 @@
 """checkpoint: trade a second forward pass for the memory of the first."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from autograd_core.graph.errors import UnsupportedError
@@ -10,10 +10,18 @@ from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.tree import flatten, unflatten
 from autograd_core.numpy_api.labelled import Axes, labelled, labels_of
 from autograd_core.transforms.batching import run_batched
-from autograd_core.transforms.capture import Graph, OnLeaves, capture, kind_of, pull_through
+from autograd_core.transforms.capture import (
+    Graph,
+    GraphPrimitive,
+    OnLeaves,
+    RunTogether,
+    capture,
+    kind_of,
+)
 from autograd_core.transforms.faults import capture_checked, require
-from autograd_core.transforms.recording import copy_out
+from autograd_core.transforms.recording import copy_out, pull_through
 from autograd_core.transforms.wrapping import transformation
+from autograd_core.typing import Array
 
 
 def _pullback(node: Node, gs: dict[int, Any], lives: dict[int, Any], send: Send) -> None:
@@ -31,7 +39,12 @@ def _call(body: Graph, args: Any) -> tuple[Any, ...]:
     return recompute(*args, *closed_over, body=body)
 
 
-recompute: Primitive = Primitive(
+class _Recompute(GraphPrimitive):
+    def rerun(self, node: Node, run: RunTogether, *operands: Sequence[Array]) -> Sequence[Array]:
+        return run(node.params["body"], *operands)[0]
+
+
+recompute: Primitive = _Recompute(
     "checkpoint",
     evaluate=lambda *args, body: tuple(map(copy_out, body.run(args))),
     infer=lambda *operands, body: [(node.shape, node.dtype) for node in body.outputs],

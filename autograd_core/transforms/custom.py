@@ -9,6 +9,7 @@ import numpy as np
 from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.node import Node
 from autograd_core.graph.primitive import Primitive, Send
+from autograd_core.graph.snapshot import is_differentiable
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.tree import flatten, leaves_like
 from autograd_core.guards.tracing import retraced
@@ -18,6 +19,7 @@ from autograd_core.ops.foreign import Call, is_operand
 from autograd_core.ops.layout import send_unbroadcast
 from autograd_core.transforms.python_numbers import PythonNumber
 from autograd_core.transforms.recording import copy_out
+from autograd_core.transforms.scan import scan
 
 Function = Callable[..., Any]
 
@@ -31,8 +33,17 @@ class _Foreign(Primitive):
             lambda *operands, call: call.evaluate(operands),
             lambda *operands, call: call.infer(operands),
             pullback,
-            self._batch_elementwise if elementwise else None,
+            self._batch_elementwise if elementwise else self._loop_over_batch,
+            can_raise=True,
         )
+
+    def _loop_over_batch(self, args: Sequence[Any], batched: Sequence[bool], call: Call) -> Any:
+        def one(carry: None, rows: list[Any]) -> tuple[None, Any]:
+            operands = [x if row is None else row for row, x in zip(rows, args, strict=True)]
+            return None, self(*operands, call=call)
+
+        mapped = tuple(x if has else None for x, has in zip(args, batched, strict=True))
+        return scan(one, None, mapped)[1]
 
     def _batch_elementwise(self, args: Sequence[Any], batched: Sequence[bool], call: Call) -> Any:
         return self(*align_batched(args, batched), call=call.batched())
@@ -146,7 +157,9 @@ class _Rule:
 
 def _result_dtype(leaves: Sequence[Any]) -> np.dtype:
     dtypes = [operand(x).dtype for x in leaves if is_operand(x) and type(x) is not PythonNumber]
-    return np.result_type(*[dtype for dtype in dtypes if dtype.kind == "f"] or [np.dtype(float)])
+    return np.result_type(
+        *[dtype for dtype in dtypes if is_differentiable(dtype)] or [np.dtype(float)]
+    )
 
 
 def primitive(

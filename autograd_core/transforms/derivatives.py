@@ -8,6 +8,7 @@ from autograd_core.graph.tree import Structure, leaves_like, tree_map, unflatten
 from autograd_core.numpy_api.operands import operand
 from autograd_core.ops import elementwise
 from autograd_core.ops.elementwise import cast
+from autograd_core.transforms.capture import with_subgraphs
 from autograd_core.transforms.recording import (
     Recording,
     argnums_partial,
@@ -119,11 +120,8 @@ def jvp(
 
 
 def _stops_gradient(outputs: Sequence[Node]) -> bool:
-    return any(
-        node.primitive is elementwise.stop_gradient
-        or ("body" in node.params and _stops_gradient(node.params["body"].outputs))
-        for node in walk(outputs, constants=False)
-    )
+    nodes = with_subgraphs(walk(outputs, constants=False))
+    return any(node.primitive is elementwise.stop_gradient for node in nodes)
 
 
 @transformation

@@ -25,8 +25,8 @@ from autograd_core.transforms.python_numbers import PythonNumber, python_type
 from autograd_core.transforms.sweep import sweep
 from autograd_core.typing import Array
 
-_CAN_RAISE = {"checked_index", "cholesky", "eigh", "inv", "pinv", "solve", "svd"}
 _SWEEP = inspect.unwrap(sweep).__code__
+# The operators that raise on Python's own numbers.
 _POWERS = {"power", "square", "sqrt", "reciprocal"}
 _DIVISIONS = {"divide", "floor_divide", "remainder", "fmod"}
 
@@ -64,7 +64,7 @@ class CheckedCapture(Capture):
             self._is_checking = True
             self._check_arithmetic(primitive, args, result)
             self._is_checking = False
-        if (primitive.name in _CAN_RAISE or "call" in params) and not _is_in_rule():
+        if primitive.can_raise and not _is_in_rule():
             self._fallible.append((result[0] if primitive.multiple else result).node)
         return result
 

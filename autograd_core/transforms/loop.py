@@ -5,24 +5,34 @@ gives (*carry, *y). The results are (*final carry, *stacked ys).
 """
 
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from autograd_core.graph.node import Node
-from autograd_core.graph.primitive import RESULT, Primitive, Send
-from autograd_core.ops import transcendental
-from autograd_core.ops.elementwise import where
-from autograd_core.ops.gathering import gather
-from autograd_core.ops.layout import broadcast, expand, move_axis, reshape, transpose, with_batch
-from autograd_core.ops.slicing import embed, overwrite, take_slice
+from autograd_core.graph.primitive import Primitive, Send
+from autograd_core.graph.snapshot import is_differentiable
+from autograd_core.ops.layout import expand, move_axis, with_batch
 from autograd_core.transforms.batching import batched_nodes, run_batched
-from autograd_core.transforms.capture import COMPILING, Graph, capture, pull_through
+from autograd_core.transforms.capture import (
+    COMPILING,
+    Graph,
+    GraphPrimitive,
+    RunTogether,
+    capture,
+    split,
+)
+from autograd_core.transforms.recording import pull_through
 from autograd_core.transforms.sweep import Cotangent
+from autograd_core.typing import Array
 
-_SLOW_ELEMENTWISE = {p for p in vars(transcendental).values() if isinstance(p, Primitive)} - {where}
-_MOVES = {RESULT, broadcast, embed, gather, overwrite, reshape, take_slice, transpose}
+# Elements of each value that a loop may keep for its backward pass, over all steps.
 _MOST_SAVED = 1 << 20
+
+
+def _settings(node: Node) -> tuple[Graph, int, int, int, bool]:
+    return itemgetter("body", "carries", "sequences", "length", "reverse")(node.params)
 
 
 def run_loop(
@@ -32,12 +42,6 @@ def run_loop(
     body, fixed = body.closed()
     counts = {"carries": len(carry), "sequences": len(xs)}
     return loop(*carry, *xs, *fixed, body=body, length=length, reverse=reverse, **counts)
-
-
-def split(items: Sequence[Any], *counts: int) -> list[Any]:
-    """`items` in runs of the given lengths, and then the rest."""
-    ends = np.cumsum([0, *counts]).tolist()
-    return [items[start:end] for start, end in zip(ends, [*ends[1:], None], strict=True)]
 
 
 def iterate(
@@ -100,7 +104,7 @@ def _differentiated_inputs(node: Node) -> list[int]:
         if grown == flags[:carries]:
             break
         flags[:carries] = grown
-    return [k for k, has in enumerate(flags) if has and body.inputs[k].dtype.kind == "f"]
+    return [k for k, has in enumerate(flags) if has and is_differentiable(body.inputs[k].dtype)]
 
 
 def _in_full(cotangent: Cotangent | None, shape: Any, dtype: Any) -> Cotangent:
@@ -112,24 +116,22 @@ def _in_full(cotangent: Cotangent | None, shape: Any, dtype: Any) -> Cotangent:
 def _worth_saving(body: Graph, carries: int, sequences: int, length: int) -> list[Node]:
     """The values of a step that the backward pass should read rather than compute again."""
     varying = batched_nodes(body, [k < carries + sequences for k in range(len(body.inputs))])
-    costly = {node for node in varying if node.primitive in _SLOW_ELEMENTWISE}
+    costly = {node for node in varying if node.primitive.is_costly}
     costly.update(*[node.inputs for node in costly])
-    costly.update(n for n in varying if not n.primitive.elementwise and n.primitive not in _MOVES)
+    costly.update(n for n in varying if not n.primitive.elementwise and not n.primitive.moves)
     # Memory stays modest, or in proportion to the carries, which must be kept anyway.
     largest = max(_MOST_SAVED // max(length, 1), 4 * sum(n.size for n in body.inputs[:carries]))
     return [
         node
         for node in body.nodes
         if node in costly and node in varying and node.inputs and not node.primitive.multiple
-        if node.dtype.kind == "f" and node.size <= largest
+        if is_differentiable(node.dtype) and node.size <= largest
     ]
 
 
 def _pullback(node: Node, gs: dict[int, Any], lives: dict[int, Any], send: Send) -> None:
     """Run the loop again to keep each step's carry, then step backwards through the body."""
-    body, carries, sequences, length, reverse = (
-        node.params[key] for key in ("body", "carries", "sequences", "length", "reverse")
-    )
+    body, carries, sequences, length, reverse = _settings(node)
     values = [operand.value for operand in node.inputs]
     # Only the compiler drops the saved values that no rule reads, and the work they replace.
     saved = _worth_saving(body, carries, sequences, length) if COMPILING.get() else []
@@ -177,7 +179,24 @@ def _pullback(node: Node, gs: dict[int, Any], lives: dict[int, Any], send: Send)
             send(node.inputs[k], g, live)
 
 
-loop: Primitive = Primitive(
+class _Loop(GraphPrimitive):
+    def rerun(self, node: Node, run: RunTogether, *operands: Sequence[Array]) -> Sequence[Array]:
+        body, carries, sequences, length, reverse = _settings(node)
+        count = len(operands)
+        carry, xs, fixed = zip(*[split(each, carries, sequences) for each in operands], strict=True)
+
+        def step(*leaves: Array) -> list[Array]:
+            parts = split(leaves, *[carries] * count, *[sequences] * count)
+            results = run(body, *[[*parts[k], *parts[count + k], *fixed[k]] for k in range(count)])
+            return [*[x for each in results for x in each[:carries]], *results[0][carries:]]
+
+        start, stepped = ([x for each in part for x in each] for part in (carry, xs))
+        whole = capture(step, _kinds(start) + _kinds(stepped, 1))
+        results = run_loop(whole, start, stepped, length, reverse)
+        return [*results[:carries], *results[count * carries :]]
+
+
+loop: Primitive = _Loop(
     "scan",
     evaluate=lambda *args, body, **params: iterate(body.run, args, body, **params),
     infer=_infer,

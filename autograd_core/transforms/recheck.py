@@ -18,6 +18,8 @@ from autograd_core.graph.primitive import Primitive, Send
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.trace import bare
 from autograd_core.ops.layout import expand
+from autograd_core.transforms.batching import run_batched
+from autograd_core.transforms.capture import capture, kind_of
 from autograd_core.transforms.ties import SWITCHES, compound_ties
 
 # Whether the careful results are wanted even before anything is known to be wrong.
@@ -85,9 +87,6 @@ def _pullback(node: Node, gs: dict[int, Any], lives: dict[int, Any], send: Send)
 
 
 def _batch(args: Sequence[Any], batched: Sequence[bool], redo: Redo) -> Any:
-    from autograd_core.transforms.batching import run_batched  # it differentiates in turn
-    from autograd_core.transforms.capture import capture, kind_of
-
     size = args[batched.index(True)].shape[0]
     plain = [
         x if has else expand(x, (size, *x.shape))

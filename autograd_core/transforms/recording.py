@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.node import Node, walk
 from autograd_core.graph.snapshot import as_array
 from autograd_core.graph.tensor import Tensor, as_float, handle
-from autograd_core.graph.trace import Trace, constant
+from autograd_core.graph.trace import Trace, trace_of
 from autograd_core.graph.tree import flatten, tree_map, unflatten
 from autograd_core.numpy_api.operands import operand
-from autograd_core.ops.elementwise import cast
+from autograd_core.ops.elementwise import cast, identity
 from autograd_core.ops.layout import expand
+from autograd_core.transforms.capture import Graph
+from autograd_core.transforms.careful import rechecked
 from autograd_core.transforms.recheck import doubt_about, may_hold_nan
 from autograd_core.transforms.stationary import zero_lengths
 from autograd_core.transforms.sweep import Cotangent, sweep
@@ -46,15 +47,6 @@ def zeros_for(node: Node) -> Any:
     return expand(node.dtype.type(0), node.shape)
 
 
-def output_node(trace: Trace, value: Any) -> Node:
-    if trace.owns(value):
-        return value.node
-    try:
-        return constant(value)
-    except UnsupportedError as error:
-        raise UnsupportedError(f"The function must return numbers or arrays. {error}") from None
-
-
 class Recording:
     """The graph of `function(*args)`, with every leaf of `args` as an input."""
 
@@ -73,7 +65,7 @@ class Recording:
                 result, aux = result
                 self.aux = tree_map(lambda x: copy_out(x.node.value) if trace.owns(x) else x, aux)
             leaves, self.output_structure = flatten(result)
-            self.outputs = [output_node(trace, leaf) for leaf in leaves]
+            self.outputs = [trace.output(leaf) for leaf in leaves]
         # Taken from the trace, which they refer to, so that the graph has no cycle.
         self.comparisons, trace.comparisons = trace.comparisons, []
 
@@ -97,8 +89,6 @@ class Recording:
         doubt = doubt_about(nodes, self.comparisons)
         has_nan = final and any(may_hold_nan(g) for g, _ in reached.values())
         if has_nan or (reached and doubt is not np.False_):
-            from autograd_core.transforms.careful import rechecked  # it records in turn
-
             plain = {node: reached[node][0] for node in self.inputs if node in reached}
             for node, g in rechecked(seeds, self.comparisons, doubt, plain).items():
                 live = reached[node][1]
@@ -129,6 +119,35 @@ class Recording:
         if any(isinstance(node.value, Tensor) for node in self.outputs):
             linear.guards = zero_lengths(linear.outputs)
         return linear
+
+
+def pull_through(
+    body: Graph,
+    args: Sequence[Any],
+    wanted: Sequence[int],
+    seeds: Sequence[Cotangent | None],
+    saved: dict[Node, Any] | None = None,
+) -> list[Cotangent | None]:
+    """Run `body` again, and pull `seeds` back to the arguments at `wanted`, masks included.
+
+    `saved` has the values of some nodes, which leaves their computation unused.
+    """
+
+    def run(*values: Tensor) -> list[Any]:
+        def with_saved_value(node: Node, operands: list[Any]) -> Any:
+            result = node.primitive.apply(operands, node.params)
+            if not saved or node not in saved:
+                return result
+            if not trace_of(values[0]).owns(result):
+                return saved[node]
+            result.node.value = saved[node]
+            return result
+
+        # Rules leave out the masks of leaves, but there is more graph behind these.
+        given = dict(zip(wanted, map(identity, values), strict=True))
+        return body.run([given.get(k, arg) for k, arg in enumerate(args)], with_saved_value)
+
+    return Recording(run, [args[position] for position in wanted]).pull_live(seeds)
 
 
 def argnums_partial(

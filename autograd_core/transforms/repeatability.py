@@ -11,7 +11,7 @@ from autograd_core.graph.snapshot import same_contents
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.trace import constant
 from autograd_core.ops.foreign import Call
-from autograd_core.transforms.capture import Graph
+from autograd_core.transforms.capture import Graph, subgraphs
 
 
 def _source(node: Node) -> Node:
@@ -35,9 +35,9 @@ def same_computation(first: Sequence[Any], second: Sequence[Any]) -> bool:
         if a.primitive is CONSTANT and not same_contents(np.asarray(a.value), np.asarray(b.value)):
             return False
         waiting += zip(a.inputs, b.inputs, strict=True)
-        if body := a.params.get("body"):
-            matched.update(zip(body.inputs, b.params["body"].inputs, strict=True))
-            waiting += zip(body.outputs, b.params["body"].outputs, strict=False)
+        for one, other in zip(subgraphs(a), subgraphs(b), strict=True):
+            matched.update(zip(one.inputs, other.inputs, strict=True))
+            waiting += zip(one.outputs, other.outputs, strict=False)
     return True
 
 

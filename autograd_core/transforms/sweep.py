@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from autograd_core.graph.node import Node, walk
-from autograd_core.graph.primitive import RESULT
+from autograd_core.graph.primitive import RESULT, Key
 from autograd_core.guards.tracing import untraced
 from autograd_core.ops.layout import expand
-from autograd_core.ops.slicing import Key, coverage, embed, sliced_shape
+from autograd_core.ops.slicing import coverage, embed, sliced_shape
 
 # A cotangent, and where it is live (None for everywhere).
 Cotangent = tuple[Any, Any]

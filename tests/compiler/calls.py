@@ -2,6 +2,8 @@
 
 import sys
 
+import autograd_core as ag
+
 
 def runs_natively(compiled, *args):
     """Whether the call runs none of the Python that lies outside the library."""
@@ -17,3 +19,16 @@ def runs_natively(compiled, *args):
     finally:
         sys.setprofile(None)
     return not any("tests" in file or file == "<program>" for file in files)
+
+
+def natively(function):
+    """`ag.jit(function)`, whose result comes from a later call, which is native."""
+    compiled = ag.jit(function)
+
+    def call(*args):
+        compiled(*args)  # may run uncompiled, to be observed
+        result = compiled(*args)
+        assert runs_natively(compiled, *args)
+        return result
+
+    return call

@@ -1,6 +1,7 @@
 """Every registered function against NumPy's own result and against differences."""
 
 from collections import Counter
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -10,6 +11,8 @@ from autograd_core.graph.dispatch import HOOKS, REGISTRY, load_all, spelling
 from autograd_core.graph.tree import flatten
 from autograd_core.numpy_api.operands import known
 from autograd_core.testing import check_grad
+from autograd_core.transforms.capture import Capture, kind_of
+from tests.compiler.calls import natively
 from tests.core.numpy_examples import EXAMPLES
 from tests.core.supported import PAGE, array_attributes, supported_section
 
@@ -75,6 +78,14 @@ def test_every_registered_function_has_an_example():
 
 
 @every_example
+def test_the_example_reaches_its_function(example, calls):
+    with suppress(ag.UnknownValueError), Capture() as trace:
+        kinds = [kind_of(variable) for variable in example.variables]
+        trace.graph_of(lambda *variables: flatten(example.function(*variables))[0][:0], kinds)
+    assert calls
+
+
+@every_example
 def test_results_are_numpys(example):
     for dtype, tolerance in ((np.float64, 1e-11), (np.float32, 2e-4)):
         variables = [variable.astype(dtype) for variable in example.variables]
@@ -105,19 +116,19 @@ def test_derivatives_agree_with_differences(example):
 
 @every_example
 @pytest.mark.filterwarnings("error::autograd_core.CompileWarning")
-def test_vmap_and_jit_agree_with_plain_calls(example, calls):
+def test_vmap_and_jit_agree_with_plain_calls(example):
     function = with_gradient(example.function)
     if example.needs_values:
+        compiled = ag.jit(function)
         with pytest.warns(ag.CompileWarning):
-            assert_same(ag.jit(function)(*example.variables), function(*example.variables))
-        assert calls
+            for _ in range(2):
+                assert_same(compiled(*example.variables), function(*example.variables))
         return
     points = [[x * scale for x in example.variables] for scale in (1.0, 0.9)]
     results = [arrays_of(function(*point)) for point in points]
     batched = ag.vmap(function)(*map(np.stack, zip(*points, strict=True)))
     assert_same(batched, [np.stack(pair) for pair in zip(*results, strict=True)])
-    assert calls
-    assert_same(ag.jit(function)(*points[0]), results[0])
+    assert_same(natively(function)(*points[0]), results[0])
     if len(example.variables) > 1:
         first, *others = points[0]
         batched = ag.vmap(lambda x: function(x, *others))(np.stack([first, first]))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from autograd_core.graph.node import Shape
-from autograd_core.ops.slicing import Key
+from autograd_core.graph.primitive import Key
 
 # One step along an axis of a view moves this far along that axis of the buffer: (axis, distance).
 AxisStep = tuple[int, int] | None

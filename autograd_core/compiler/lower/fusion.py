@@ -6,11 +6,8 @@ from dataclasses import dataclass
 
 from autograd_core.compiler.cpu.tuning import Tuning
 from autograd_core.graph.node import Node, Shape
-from autograd_core.ops.extremes import reduce_max, reduce_min
 from autograd_core.ops.gathering import gather
-from autograd_core.ops.layout import Axes, reduce_sum
-
-REDUCTIONS = (reduce_sum, reduce_max, reduce_min)
+from autograd_core.ops.layout import Axes
 
 # The first group to use a node, and whether it reads the node from memory. Groups are numbered
 # from the last to run, so the greater of two uses is the earlier deadline.
@@ -77,7 +74,7 @@ class _Grouping:
         """Put `node` with its first user, or else with other small nodes, or in a new group."""
         number, from_memory = use
         spanned, reduced = node, None
-        if node.primitive in REDUCTIONS:  # its result is complete only once its nest has ended
+        if node.primitive.reduces:  # its result is complete only once its nest has ended
             spanned, reduced, from_memory = node.inputs[0], node.params["axes"], True
         shape, phase = spanned.shape, self.phases.get(spanned, 0)
         last_allowed = number + from_memory

@@ -17,7 +17,7 @@ from autograd_core.compiler.cpu.operations import has_native_form
 from autograd_core.compiler.cpu.tuning import Tuning
 from autograd_core.compiler.ir.buffers import Buffer, BufferView
 from autograd_core.compiler.ir.tasks import Load, Nest, NumPyCall, Store, Task, copying
-from autograd_core.compiler.lower.fusion import REDUCTIONS, Group, fuse
+from autograd_core.compiler.lower.fusion import Group, fuse
 from autograd_core.graph.node import Node, Shape
 from autograd_core.graph.primitive import CONSTANT, RESULT, Primitive
 from autograd_core.transforms.capture import Graph
@@ -144,7 +144,7 @@ class Lowerer:
                     nest.nodes.append(operand)
                     if operand.primitive is not CONSTANT or operand.shape:
                         nest.loads[operand] = Load(self.view(operand).broadcast(shape))
-            if node.primitive in REDUCTIONS:
+            if node.primitive.reduces:
                 target = spread(self.view(node), shape, nest.reduced)
                 nest.stores.append(Store(target, node.inputs[0], node.primitive.name))
                 continue

@@ -16,17 +16,18 @@ from autograd_core.compiler.ir.tasks import (
     filling,
     new_input,
 )
-from autograd_core.compiler.lower.fusion import REDUCTIONS
 from autograd_core.compiler.lower.lowerer import FUSED, Lowerer, Lowering, spread, temporary
 from autograd_core.compiler.simplify.rewrites import worth_padding
 from autograd_core.graph.node import Node, Shape
 from autograd_core.graph.primitive import CONSTANT, INPUT, RESULT, Primitive
 from autograd_core.ops.arithmetic import multiply
 from autograd_core.ops.contraction import contract, label_sizes
+from autograd_core.ops.extremes import reduce_max, reduce_min
 from autograd_core.ops.gathering import gather, scatter_add
-from autograd_core.ops.layout import broadcast, reshape, transpose
+from autograd_core.ops.layout import broadcast, reduce_sum, reshape, transpose
 from autograd_core.ops.slicing import coverage, embed, overwrite, take_slice
-from autograd_core.transforms.loop import loop, split
+from autograd_core.transforms.capture import split
+from autograd_core.transforms.loop import loop
 
 
 def _place_reshaped(to: Lowerer, node: Node) -> None:
@@ -165,7 +166,7 @@ def _scan(to: Lowerer, node: Node) -> None:
 
 LOWERINGS: dict[Primitive, Lowering] = {
     **dict.fromkeys((INPUT, CONSTANT, RESULT), Lowering()),
-    **dict.fromkeys(REDUCTIONS, FUSED),
+    **dict.fromkeys((reduce_sum, reduce_max, reduce_min), FUSED),
     take_slice: Lowering(view=lambda to, node: to.view(*node.inputs).sliced(node.params["key"])),
     broadcast: Lowering(view=lambda to, node: to.view(*node.inputs).broadcast(node.shape)),
     transpose: Lowering(

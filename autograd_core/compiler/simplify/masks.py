@@ -8,22 +8,13 @@ it applies, and check its outputs instead.
 from collections.abc import Sequence
 
 from autograd_core.graph.node import Node
-from autograd_core.graph.primitive import RESULT, Primitive
-from autograd_core.ops import arithmetic, contraction, elementwise, gathering, layout, slicing
+from autograd_core.graph.primitive import RESULT
+from autograd_core.graph.snapshot import is_differentiable
+from autograd_core.ops import elementwise
 from autograd_core.transforms.capture import Graph
 from autograd_core.transforms.checkpoint import recompute
 from autograd_core.transforms.loop import loop
 from autograd_core.transforms.recheck import recheck
-
-# These give NaN wherever a NaN operand has any bearing on the result.
-_PASS_NAN_ON: set[Primitive] = {
-    *(arithmetic.add, arithmetic.subtract, arithmetic.multiply, arithmetic.divide),
-    *(arithmetic.negative, arithmetic.square, arithmetic.sqrt),
-    *(elementwise.where, elementwise.mask, elementwise.astype, elementwise.stop_gradient),
-    *(layout.reshape, layout.transpose, layout.broadcast, layout.reduce_sum),
-    *(slicing.take_slice, slicing.embed, slicing.overwrite),
-    *(gathering.gather, gathering.scatter_add, contraction.contract),
-}
 
 
 def _hiding_nan(graph: Graph, hidden_outputs: Sequence[int], masks: dict[Node, bool]) -> set[Node]:
@@ -55,7 +46,7 @@ def _hiding_nan(graph: Graph, hidden_outputs: Sequence[int], masks: dict[Node, b
             hiding.update(
                 x for x, each in zip(node.inputs, body.inputs, strict=True) if each in inner
             )
-        elif node in hiding or primitive not in _PASS_NAN_ON or node.dtype.kind != "f":
+        elif node in hiding or not primitive.passes_nan or not is_differentiable(node.dtype):
             hiding.update(node.inputs)
         if primitive is elementwise.mask:
             masks[node] = masks.get(node, False) or node in hiding

@@ -9,12 +9,13 @@ from collections.abc import Sequence
 from autograd_core.compiler.cpu.tuning import Tuning
 from autograd_core.compiler.simplify.builder import GRAPH_REWRITES, Builder, literal, rewrites
 from autograd_core.graph.node import Node, Shape
+from autograd_core.graph.primitive import Key
 from autograd_core.ops import arithmetic as ops
 from autograd_core.ops.contraction import Labels, contract, label_sizes
 from autograd_core.ops.elementwise import astype, identity, mask, stop_gradient, where
 from autograd_core.ops.gathering import scatter_add
 from autograd_core.ops.layout import Axes, broadcast, reduce_sum, reshape, transpose
-from autograd_core.ops.slicing import Key, coverage, embed, sliced_shape, take_slice
+from autograd_core.ops.slicing import coverage, embed, sliced_shape, take_slice
 from autograd_core.transforms.checkpoint import recompute
 
 Keys = tuple[Key, ...]
