@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from mlp.curvature.local_model import LocalModel, from_jacobian
+from mlp.optimizers.marquardt import marquardt_on_residuals
 from mlp.optimizers.methods import FINISH, Stage, automatic_stages, check_count, follow_stages
 from mlp.optimizers.parameters import Layout, flatten
 from mlp.optimizers.problem import FunctionProblem, Problem, SquaresProblem, as_arguments
 from mlp.optimizers.progress import progress_bar
 from mlp.optimizers.result import Result
 from mlp.optimizers.run import Run
-from mlp.optimizers.trust_region import gauss_newton
 
 # Below these ratios of least to greatest curvature, in balanced units, fewer than about three
 # digits of an inverse would be right. A Jacobian holds the curvature's square root.
@@ -94,7 +94,7 @@ def least_squares(
     problem.check_shapes(x)
 
     def attempt(relative: bool) -> Fit:
-        lm = Stage("lm", partial(gauss_newton, relative=relative), most=max_iter // 2)
+        lm = Stage("lm", partial(marquardt_on_residuals, relative=relative), most=max_iter // 2)
         run = _solve(problem, x, layout, [lm, *FINISH], max_iter)
         errors, jacobian = problem.linearise(flatten(run.result().x)[0])
         lengths = np.linalg.norm(jacobian, axis=0)

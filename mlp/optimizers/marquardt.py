@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 import autograd_core as ag
-from mlp.curvature.local_model import EPS, defined
+from mlp.curvature.local_model import EPS, LocalModel, defined, from_jacobian
+from mlp.optimizers.problem import Point, SquaresProblem
 from mlp.optimizers.run import Run
 
 Solver = Callable[[float], np.ndarray]
 
 _SMALLEST_DAMPING, _LARGEST_DAMPING = 1e-300, 1e300
+_GOOD = 0.75  # a step that gains this share of what was predicted needs no bending
 _SLOW = 1e-4  # a step that gains less than this share of the value
 
 
@@ -97,3 +99,59 @@ def levenberg_marquardt(run: Run) -> None:
                 return
             slow = value - point.value < _SLOW * abs(value)
             run.advance(point)
+
+
+def marquardt_on_residuals(run: Run, relative: bool = False) -> None:
+    """The same damping on the residuals' Jacobian, which keeps twice the digits of J'J.
+
+    Each parameter is measured by the largest effect it has had on the residuals (Moré, 1978), or
+    with `relative` by its own size.
+    """
+    problem, marquardt = run.problem, None
+    assert isinstance(problem, SquaresProblem)
+    effects = np.zeros(len(run.point.x))
+    while True:
+        residuals, jacobian = problem.linearise(run.point.x)
+        np.maximum(effects, np.linalg.norm(jacobian, axis=0), out=effects)
+        scale = 1 / run.size if relative else np.where(effects > 0, effects, 1 / run.size)
+        model = from_jacobian(jacobian, residuals, scale)
+        if marquardt is None:
+            first = model.bounded_step(float(np.linalg.norm(scale * run.size)))
+            marquardt = Marquardt(damping=first.damped_curvatures[-1] - model.curvatures[-1])
+        steps = _GeodesicSteps(problem, run.point, model)
+        origin = np.zeros_like(model.slopes)
+        found = marquardt.step(steps.error, origin, run.point.value, model.slopes, steps.solve)
+        if found is None or not (point := problem.point(steps.trial)).is_finite:
+            return
+        run.advance(point)
+
+
+class _GeodesicSteps:
+    """Steps in a model's basis, bent along a curved valley (Transtrum and Sethna, 2012)."""
+
+    def __init__(self, problem: SquaresProblem, point: Point, model: LocalModel) -> None:
+        self._problem, self._point, self._model = problem, point, model
+        self.trial, self._damped = point.x, model.curvatures
+
+    def solve(self, damping: float) -> np.ndarray:
+        model = self._model
+        self._damped = np.maximum(model.curvatures, model.resolution * model.stiffest) + damping
+        return -model.slopes / self._damped
+
+    def error(self, u: np.ndarray) -> float:
+        """The value after the step `u`, whose end is kept as `trial`."""
+        model, (x, before, _) = self._model, self._point
+        residuals, jacobian = self._problem.linearise(x)
+        self.trial = x + (move := model.directions @ u)
+        found = self._problem.trial_residuals(self.trial)
+        value = float(np.sum(found**2)) / 2
+        gain = -u @ (model.slopes + model.curvatures * u / 2)
+        if not before - _GOOD * gain < value < np.inf:
+            return value
+        missed = found - residuals - jacobian @ move
+        bend = -(missed @ jacobian @ model.directions) / self._damped
+        if np.linalg.norm(bend) <= np.linalg.norm(u) / 2:
+            bent = self.trial + model.directions @ bend
+            if (bent_value := self._problem.value(bent)) < value:
+                self.trial, value = bent, bent_value
+        return value

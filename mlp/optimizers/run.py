@@ -246,10 +246,11 @@ class Run:
 
     def refine(self) -> None:
         """Take the Newton step that is left at a minimum, too small for the value to confirm."""
-        remaining = self._outcome.remaining
-        if remaining is not None and np.any(
-            np.abs(remaining) > TOLERANCES.negligible_gain * np.abs(self.point.x)
-        ):
+        if (remaining := self._outcome.remaining) is None:
+            return
+        if not self.model.weak.any():  # then even a slope near rounding points the right way
+            remaining = self.model.newton_step().move
+        if np.any(np.abs(remaining) > TOLERANCES.negligible_gain * np.abs(self.point.x)):
             point = self.problem.point(self.clip(self.point.x + remaining))
             if (
                 point.is_finite

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mlp.curvature.local_model import EPS, LocalModel, Step, from_jacobian
-from mlp.optimizers.problem import Point, SquaresProblem
+from mlp.curvature.local_model import EPS, LocalModel
+from mlp.optimizers.problem import Point
 from mlp.optimizers.run import Run
 from mlp.optimizers.tolerances import STOPPING, SUBSPACES
 
@@ -13,15 +13,8 @@ from mlp.optimizers.tolerances import STOPPING, SUBSPACES
 _ACCEPTABLE, _FAIR, _GOOD = 1e-4, 0.25, 0.75
 
 
-def trust_region(
-    run: Run,
-    model_at: Callable[[Point], LocalModel],
-    take: Callable[[LocalModel, Step], tuple[np.ndarray, float]] | None = None,
-) -> None:
-    """Descend on the models that `model_at` gives, until none finds a lower point.
-
-    `take` turns a step into a trial point and its value, where a straight line will not do.
-    """
+def trust_region(run: Run, model_at: Callable[[Point], LocalModel]) -> None:
+    """Descend on the models that `model_at` gives, until none finds a lower point."""
     model = model_at(run.point)
     radius = float(np.linalg.norm(model.scale * run.size))
     ever_rejected = False
@@ -37,12 +30,8 @@ def trust_region(
         if not on_boundary and model.newton_step().gain < step.gain / 100:
             return  # what is left lies along curvatures that this model cannot resolve
 
-        if take is None:
-            trial = run.clip(x + step.move)
-            trial_value = run.problem.value(trial)
-        else:
-            trial, trial_value = take(model, step)
-        agreement = (value - trial_value) / step.gain
+        trial = run.clip(x + step.move)
+        agreement = (value - run.problem.value(trial)) / step.gain
         point = run.problem.point(trial) if agreement > _ACCEPTABLE else None
         if point is None or not point.is_finite or point.value >= value:
             radius, ever_rejected = step.length / 4, True
@@ -66,39 +55,3 @@ def balanced_trust_newton(run: Run) -> None:
     """The same in units that even out the Hessian, for parameters of very different sizes."""
     if len(run.point.x) <= SUBSPACES.dense:
         trust_region(run, run.local_model)
-
-
-def gauss_newton(run: Run, relative: bool = False) -> None:
-    """Levenberg-Marquardt for residuals, as a trust region on their Jacobian (Moré, 1978).
-
-    Each parameter is measured by the largest effect it has had on the residuals, or with
-    `relative` by its own size. A step that does poorly is bent to follow a curved valley, as in
-    geodesic acceleration (Transtrum and Sethna, 2012).
-    """
-    problem = run.problem
-    assert isinstance(problem, SquaresProblem)
-    effects = np.zeros(len(run.point.x))
-    residuals, jacobian = problem.linearise(run.point.x)
-
-    def model_at(point: Point) -> LocalModel:
-        nonlocal residuals, jacobian
-        residuals, jacobian = problem.linearise(point.x)
-        np.maximum(effects, np.linalg.norm(jacobian, axis=0), out=effects)
-        scale = 1 / run.size if relative else np.where(effects > 0, effects, 1 / run.size)
-        return from_jacobian(jacobian, residuals, scale)
-
-    def take(model: LocalModel, step: Step) -> tuple[np.ndarray, float]:
-        trial = run.point.x + step.move
-        found = problem.trial_residuals(trial)
-        value = float(np.sum(found**2)) / 2
-        if not run.point.value - _GOOD * step.gain < value < np.inf:
-            return trial, value
-        missed = found - residuals - jacobian @ step.move
-        u = -(missed @ jacobian @ model.directions) / step.damped_curvatures
-        if not np.linalg.norm(u) <= step.length / 2:
-            return trial, value
-        bent = trial + model.directions @ u
-        bent_value = problem.value(bent)
-        return (bent, bent_value) if bent_value < value else (trial, value)
-
-    trust_region(run, model_at, take)
