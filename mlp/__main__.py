@@ -1,6 +1,8 @@
 """`python -m mlp`: fit two examples, print their errors and times, and write a report."""
 
 import argparse
+import io
+import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -43,4 +45,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 if __name__ == "__main__":
+    if isinstance(sys.stdout, io.TextIOWrapper):  # On Windows, a pipe lacks most characters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     main()

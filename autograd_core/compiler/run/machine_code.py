@@ -1,6 +1,5 @@
 """From IR to machine code, remembering recent functions by their text."""
 
-import os
 import threading
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
@@ -11,6 +10,7 @@ import llvmlite.binding as llvm
 
 from autograd_core.compiler.cpu.target import Target
 from autograd_core.compiler.emit.stage import NAME, Source
+from autograd_core.compiler.run.system import LINKING, at_fork
 
 _REMEMBERED_CHARACTERS = 4 << 20
 _REMEMBERED_FUNCTIONS = 256
@@ -21,10 +21,10 @@ llvm.initialize_native_asmprinter()
 
 @cache
 def _machine(target: Target, optimise: bool) -> llvm.TargetMachine:
-    triple = llvm.Target.from_triple(llvm.get_process_triple())
+    triple = llvm.Target.from_triple(llvm.get_process_triple() + LINKING.triple_suffix)
     level = 1 if optimise else 0
     return triple.create_target_machine(
-        target.cpu, target.features, level, reloc="pic", codemodel="small"
+        target.cpu, target.features, level, reloc=LINKING.reloc, codemodel=LINKING.codemodel
     )
 
 
@@ -40,9 +40,8 @@ def load(
         library.export_symbol(name)
     for name, address in imports.items():
         library.import_symbol(name, address)
-    # JITLink keeps code and constants close together, as the small code model needs. A shared
-    # linker would keep a few kilobytes of every module for ever.
-    return library.link(llvm.create_lljit_compiler(use_jit_link=True), "module")
+    # A shared linker would keep a few kilobytes of every module for ever.
+    return library.link(llvm.create_lljit_compiler(use_jit_link=LINKING.use_jit_link), "module")
 
 
 class NativeFunction(NamedTuple):
@@ -53,7 +52,7 @@ class NativeFunction(NamedTuple):
 _recent: OrderedDict[tuple[str, Target], NativeFunction] = OrderedDict()
 # A fork waits for other threads to finish compiling, or LLVM's locks would stay held in the child.
 LOCK = threading.RLock()
-os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
 
 
 def compile_stages(

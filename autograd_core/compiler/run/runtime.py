@@ -14,6 +14,7 @@ import numpy as np
 
 from autograd_core.compiler.cpu.target import host
 from autograd_core.compiler.run.machine_code import load
+from autograd_core.compiler.run.system import C_FUNCTIONS, address_of, at_fork, usable_processors
 
 _MOST_THREADS = 256
 _FASTCALL = 0x80
@@ -45,24 +46,20 @@ def _python(name: str, returns: type | None, *parameters: type) -> Callable[...,
 @cache
 def thread_count() -> int:
     """The processors that this process may use, or OMP_NUM_THREADS if that is fewer."""
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     requested = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    return min(
-        usable or 1, (int(requested) if requested.isdigit() else 0) or _MOST_THREADS, _MOST_THREADS
-    )
+    limit = int(requested) if requested.isdigit() else 0
+    return min(usable_processors(), limit or _MOST_THREADS, _MOST_THREADS)
 
 
 class Runtime:
     def __init__(self) -> None:
-        text = Template(files(__package__).joinpath("runtime.ll").read_text()).substitute(
+        text = Template(files(__package__).joinpath("runtime.ll").read_text("utf-8")).substitute(
             header=object.__basicsize__,
             ndarray=id(np.ndarray),
             ulong=f"i{8 * ctypes.sizeof(ctypes.c_ulong)}",
         )
-        imports = {
-            name: ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value or 0
-            for name in re.findall(r"@(Py\w+)", text)
-        }
+        names = re.findall(r"@(Py\w+)", text)
+        imports = {name: address_of(ctypes.pythonapi, name) for name in names} | C_FUNCTIONS
         self._module = load(text, ["pool", "launch", "work", "interrupted"], host(), False, imports)
         self.symbols = {"interrupted": self._module["interrupted"]}  # for the stages
         self._pool = _Pool.from_address(self._module["pool"])
@@ -73,7 +70,7 @@ class Runtime:
         self.launch = new_function(ctypes.addressof(self._method), None, None)
         # Workers may still be running this code while the interpreter shuts down.
         _python("Py_IncRef", None, ctypes.py_object)(self)
-        os.register_at_fork(after_in_child=self._forget_workers)
+        at_fork(after_in_child=self._forget_workers)
 
     def start_workers(self) -> None:
         """Start the workers, unless they are running."""

@@ -68,7 +68,9 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
             draft.chmod(stat.S_IMODE(old.st_mode))
         os.replace(draft, path)
     finally:
-        draft.unlink(missing_ok=True)
+        if draft.exists():
+            draft.chmod(0o600)  # Windows deletes no read-only file.
+            draft.unlink()
 
 
 def read_header(archive: zipfile.ZipFile, file_bytes: int) -> Entry:
