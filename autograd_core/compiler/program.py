@@ -1,25 +1,28 @@
 """A compiled graph, and the five passes that make it."""
 
 import itertools
+import warnings
 from collections.abc import Sequence
 from functools import cache, partial
 
 import numpy as np
 
-from autograd_core.compiler.cpu.target import current
+from autograd_core.compiler.cpu.target import NUMPY, TARGET, Target, host
 from autograd_core.compiler.emit import emit
 from autograd_core.compiler.ir.printing import summary
 from autograd_core.compiler.lower import lower
 from autograd_core.compiler.plan import plan
-from autograd_core.compiler.run.executable import Executable
+from autograd_core.compiler.run.blocks import in_blocks
 from autograd_core.compiler.run.numpy_calls import Entry
 from autograd_core.compiler.simplify import simplify
+from autograd_core.compiler.simplify.rechecks import NanSeenError
 from autograd_core.graph.node import Shape
+from autograd_core.guards.refusal import CompileWarning
 from autograd_core.ops.elementwise import mask
 from autograd_core.transforms.capture import Capture, Graph, with_subgraphs
 from autograd_core.transforms.careful import run_settled
 from autograd_core.transforms.loop import loop
-from autograd_core.transforms.recheck import recheck
+from autograd_core.transforms.recheck import may_hold_nan, recheck
 from autograd_core.transforms.recording import copy_out
 
 # Measured seconds: to compile a program, and each array or scalar node of it.
@@ -46,13 +49,8 @@ class Program:
         if dtype := _unsupported_dtype(graph):
             self._report = f"NumPy: everything, because there is no native code for {dtype}"
             return
-        target = current()
-
+        target = TARGET.get() or _best_target()
         simple, omitted = simplify(graph, target.tuning, keep_masks=careful)
-        tasks = lower(simple, strides, target.tuning, checks_nan=bool(omitted))
-        planned = plan(tasks, target)
-        sources = emit(planned, target.tuning)
-        self.executable = Executable(simple, planned, sources, target, _compiled)
 
         # A call is run again for a NaN that a mask or a recheck might remove, or a bad index for
         # NumPy to name.
@@ -61,12 +59,44 @@ class Program:
             again = _careful(graph, strides)
         elif not settled and _has_recheck(graph):
             again = _settled(graph, strides)
+
+        if target.cpu == NUMPY.cpu:
+            blocked = in_blocks(simple, target.tuning.numpy_block_elements)
+            self.run = partial(_checked_in_numpy, blocked, bool(omitted), again)
+            self._report = "NumPy: everything, because native code is not available"
+            return
+        from autograd_core.compiler.run.executable import Executable  # needs llvmlite
+
+        tasks = lower(simple, strides, target.tuning, checks_nan=bool(omitted))
+        planned = plan(tasks, target)
+        sources = emit(planned, target.tuning)
+        self.executable = Executable(simple, planned, sources, target, _compiled)
         self.run = self.executable.entry(again)
         self._report = summary(planned)
 
     def report(self) -> str:
         """What runs natively, what runs in NumPy, and why."""
         return self._report
+
+
+@cache
+def _best_target() -> Target:
+    """This processor, or NumPy after one notice if native code cannot run here."""
+    try:
+        from autograd_core.compiler.run.machine_code import LOCK
+        from autograd_core.compiler.run.runtime import runtime
+
+        with LOCK:
+            runtime()
+    except Exception as error:  # llvmlite may be missing, broken, old, or denied executable memory
+        warnings.warn(
+            "jit will run through NumPy, with the same results but more slowly. Native code "
+            f"needs llvmlite 0.45 or later, which could not be used here: {error!r}",
+            CompileWarning,
+            stacklevel=1,
+        )
+        return NUMPY
+    return host()
 
 
 def _unsupported_dtype(graph: Graph) -> str | None:
@@ -77,6 +107,16 @@ def _unsupported_dtype(graph: Graph) -> str | None:
 @np.errstate(all="ignore")
 def _in_numpy(graph: Graph, *args: np.ndarray | float) -> tuple[np.ndarray | np.generic, ...]:
     return tuple(map(copy_out, graph.run([np.asarray(arg)[()] for arg in args])))
+
+
+def _checked_in_numpy(
+    graph: Graph, checks_nan: bool, again: Entry, *args: np.ndarray | float
+) -> tuple[np.ndarray | np.generic, ...]:
+    try:
+        results = _in_numpy(graph, *args)
+    except NanSeenError:
+        return again(*args)
+    return again(*args) if checks_nan and any(map(may_hold_nan, results)) else results
 
 
 def _compiled(graph: Graph, strides: Sequence[Shape]) -> Entry:

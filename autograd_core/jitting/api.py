@@ -76,7 +76,7 @@ class Compiled(Wrapper):
 
         It is 0 while that is unknown because the next call must first run uncompiled.
         """
-        from autograd_core.compiler.program import break_even  # loads LLVM
+        from autograd_core.compiler.program import break_even  # slow to import
 
         signature = Signature(args, kwargs)
         try:

@@ -8,7 +8,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from autograd_core.guards.refusal import Refusal
+from autograd_core.guards.refusal import CompileWarning, Refusal
 from autograd_core.guards.source import Scope
 from autograd_core.guards.tracing import untraced
 from autograd_core.guards.watch import Watch
@@ -35,10 +35,12 @@ class Version:
 
     @untraced
     def __init__(self, function: Function, signature: Signature, captured: Captured) -> None:
-        from autograd_core.compiler.program import Program  # loads LLVM
+        from autograd_core.compiler.program import Program  # slow to import
 
         try:
             self.program = Program(captured.graph, signature.strides)
+        except CompileWarning:  # which the user has made an error
+            raise
         except Exception as error:
             raise Refusal(f"The compiler failed, which is a bug: {error!r}") from error
         observer, scope = captured.observer, captured.observer.watch.readings.scope

@@ -4,8 +4,6 @@ from contextvars import ContextVar
 from functools import cache
 from typing import NamedTuple
 
-import llvmlite.binding as llvm
-
 from autograd_core.compiler.cpu.tuning import Tuning
 
 
@@ -28,12 +26,16 @@ class Target(NamedTuple):
 
 @cache
 def host() -> Target:
-    return Target(llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
+    import llvmlite.binding as llvm  # only here, since it may be missing
 
+    features = llvm.get_host_cpu_features()
+    if llvm.get_process_triple().startswith(("aarch64", "arm64")):
+        features["neon"] = True  # which all have, though LLVM may list nothing on Apple silicon
+    return Target(llvm.get_host_cpu_name(), features.flatten())
+
+
+# Stands for the processor where there can be no native code.
+NUMPY = Target("NumPy", "")
 
 # Set this to compile for a processor with fewer features than the host has.
 TARGET: ContextVar[Target | None] = ContextVar("target", default=None)
-
-
-def current() -> Target:
-    return TARGET.get() or host()

@@ -62,6 +62,7 @@ class Tuning(NamedTuple):
     optimised_lines: int = 20_000  # beyond these, careful instruction selection does not repay
     gil_cycles: int = 10_000  # a shorter run takes less time than giving up the GIL
     interrupt_cycles: int = 500_000  # between checks for Ctrl-C; estimates can be 1,000 times low
+    numpy_block_elements: int = 1 << 16  # without native code: repay Python's time, and fit a cache
     one_blas_thread_rows: range = range(48, 600)  # square matrices that wake threads for no gain
     one_blas_thread_cycles: int = 1_000_000  # in threaded stages, repay limiting BLAS
 
