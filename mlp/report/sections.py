@@ -54,7 +54,7 @@ def backpropagation(curve: Curve) -> str:
     return section(
         "Backpropagation",
         element("p", f"This is the graph of the error on {curve.name}, at the starting weights."),
-        captioned(drawing.svg(), "Values are blue, gradients orange and parameters yellow."),
+        captioned(drawing.html(), "Values are blue, gradients orange and parameters yellow."),
         folded("Step through the forward and backward passes", drawing.steps().html()),
         picture(figure, "The network's units and weights", "The same network, unit by unit."),
     )

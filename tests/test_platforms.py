@@ -1,0 +1,70 @@
+"""What must work on every system, and on one where llvmlite or Graphviz cannot be had."""
+
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+MAIN_JOB = """
+import runpy, sys, numpy as np, autograd_core as ag, mlp
+
+rng = np.random.default_rng(0)
+X, w = rng.uniform(-3, 3, (20_000, 2)), np.array([0.3, -0.2])
+slope = ag.jit(ag.grad(lambda w, X: np.sum(np.sin(X @ w))))
+np.testing.assert_allclose(slope(w, X), np.cos(X @ w) @ X, rtol=1e-10)
+print("slope:", slope.report(w, X))
+
+found = mlp.minimize(lambda x: 100 * (x[1] - x[0] ** 2) ** 2 + (1 - x[0]) ** 2, [-1.2, 1.0])
+assert found.success and np.allclose(found.x, 1, atol=1e-5)
+
+y = np.sin(X[:, 0]) + 0.1 * rng.normal(size=len(X))
+model = mlp.MLPRegressor(random_state=0).fit(X[:100], y[:100])
+assert model.score(X, y) > 0.95
+for _ in range(2):  # the second time replaces a file
+    mlp.save(model, "modèle.npz")
+np.testing.assert_array_equal(mlp.load("modèle.npz").predict(X), model.predict(X))
+
+sys.argv[1:] = ["-o", "report ∂.html"]
+runpy.run_module("mlp", run_name="__main__")
+"""
+
+
+def run(script, folder, **variables):
+    """The output of a new Python, whose terminal knows only ASCII."""
+    (folder / "script.py").write_text(script, encoding="utf-8")
+    variables |= {"PYTHONPATH": str(Path(__file__).parents[1]), "PYTHONIOENCODING": "ascii"}
+    done = subprocess.run(
+        [sys.executable, "-W", "always::UserWarning", "script.py"],
+        cwd=folder,
+        env=os.environ | variables,
+        input="",
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout + done.stderr
+
+
+@pytest.mark.skipif(
+    (sys.platform, platform.machine()) == ("linux", "x86_64"), reason="the whole suite runs here"
+)
+def test_the_main_job_natively(tmp_path):
+    output = run(MAIN_JOB, tmp_path)
+    assert "slope: native" in output
+    assert "Warning" not in output
+    assert "<svg" in (tmp_path / "report ∂.html").read_text(encoding="utf-8")
+
+
+def test_the_main_job_without_llvmlite_or_graphviz(tmp_path):
+    for package in ("llvmlite", "pygraphviz"):  # as where a shared library is missing
+        (tmp_path / f"{package}.py").write_text("raise OSError('cannot load')")
+    folders = os.environ["PATH"].split(os.pathsep)
+    path = os.pathsep.join(each for each in folders if not shutil.which("dot", path=each))
+    output = run(MAIN_JOB, tmp_path, PATH=path)
+    assert "slope: NumPy" in output
+    assert output.count("Warning: ") == output.count("needs llvmlite") == 1
+    assert "install graphviz" in (tmp_path / "report ∂.html").read_text(encoding="utf-8")
