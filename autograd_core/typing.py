@@ -1,7 +1,7 @@
 """Names for the kinds of value that the library takes and gives, for use in annotations."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias, Union
+from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, Protocol, TypeAlias, TypeVar, Union
 
 import numpy as np
 import numpy.typing as npt
@@ -9,7 +9,17 @@ import numpy.typing as npt
 if TYPE_CHECKING:
     from autograd_core.graph.tensor import Tensor
 
-__all__ = ["Array", "ArrayLike", "Axis", "DType", "Function", "Shape", "ShapeLike", "Tree"]
+__all__ = [
+    "Argnums",
+    "Array",
+    "ArrayLike",
+    "Axis",
+    "DType",
+    "Function",
+    "Shape",
+    "ShapeLike",
+    "Tree",
+]
 
 
 class _Dataclass(Protocol):
@@ -24,6 +34,13 @@ ArrayLike: TypeAlias = Union["Tensor", npt.ArrayLike]
 Tree: TypeAlias = ArrayLike | Sequence["Tree"] | Mapping[Any, "Tree"] | _Dataclass | None
 # A function of Arrays or Trees, whose parameters are its own affair.
 Function: TypeAlias = Callable[..., Any]
+
+# Which positional argument to differentiate, or several.
+Argnums: TypeAlias = int | Sequence[int]
+
+# The parameters and the result of a function that is being transformed.
+P = ParamSpec("P")
+R = TypeVar("R")
 
 DType: TypeAlias = npt.DTypeLike
 Shape: TypeAlias = tuple[int, ...]

@@ -171,7 +171,7 @@ class Objective:
     def output_errors(self, w: ArrayLike) -> np.ndarray:
         """Σ_n s_n error(a_nk, t_nk) for each output k, without noise precision or weight decay."""
         args = self.net, self._vector(w)
-        return rows.sum_rows(loss.output_errors, args, self.data, self._block_rows)
+        return np.asarray(rows.sum_rows(loss.output_errors, args, self.data, self._block_rows))
 
     def ml_noise_precision(self, w: ArrayLike, per_output: bool = False) -> np.ndarray | np.float64:
         """The maximum-likelihood β: 1/β is the mean of (y - t)², over all outputs or for each.

@@ -12,6 +12,8 @@ import mlp
 
 # mypy reports an ignore that is not needed, so each marked line must be an error.
 SCRIPT = """
+from typing import assert_type
+
 import numpy as np
 
 import autograd_core as ag
@@ -22,8 +24,28 @@ t = ag.Tensor([1.0, 2.0])
 total: ag.Tensor = (2 * t * t - np.ones(2) @ t.T / 3)[0].reshape(1).sum(axis=0) ** 2
 signs: Array = t > 0
 vector, unravel = ag.tree.ravel({"w": np.ones(2), "b": 0.0})
-model = mlp.MLPRegressor()
 
+
+def loss(w: Array, X: Array, *, decay: float = 0.0) -> Array:
+    return ((X @ w) ** 2).sum() + decay * (w @ w)
+
+
+w, X, y = np.ones(2), np.ones((5, 2)), np.ones(5)
+value, gradient = ag.jit(ag.value_and_grad(loss))(w, X, decay=0.1)
+assert_type(ag.jit(loss)(w, X), Array)
+assert_type(ag.jit(loss).report(w, X), str)
+assert_type(ag.hvp(loss)(w, w, X), Array)
+assert_type(mlp.minimize(loss, w, args=(X,)).success, bool)
+
+model = mlp.MLPRegressor(random_state=0).fit(X, y)
+mean, std = model.predict(X, return_std=True)
+model.predict(X).mean()
+
+ag.grad(loss)(w, X, decy=0.1)  # type: ignore[call-arg]
+ag.jit(ag.hessian(loss))(w)  # type: ignore[call-arg]
+ag.vmap(loss)(w, X, decay="none")  # type: ignore[arg-type]
+model.predict(X, return_std=True).mean()  # type: ignore[attr-defined]
+mlp.MLPRegressor(hiden=3)  # type: ignore[call-arg]
 t.summ()  # type: ignore[attr-defined]
 t * print  # type: ignore[arg-type]
 ag.gard  # type: ignore[attr-defined]

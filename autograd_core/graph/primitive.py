@@ -6,8 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias
 
-import numpy as np
-
 from autograd_core.graph.dispatch import HOOKS
 from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.node import NO_PARAMS, Node, Params
@@ -18,7 +16,7 @@ if TYPE_CHECKING:
     from autograd_core.graph.trace import Trace
 
 # Which elements of a cotangent were not discarded, as booleans that broadcast to it; None for all.
-Live: TypeAlias = Array | np.bool_ | None
+Live: TypeAlias = Array | None
 # The elements that a basic index takes: for each axis a range, or an index that drops the axis.
 Key: TypeAlias = tuple[int | range, ...]
 

@@ -9,7 +9,7 @@ import os
 import threading
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Generic
 
 from autograd_core.guards.observer import witness
 from autograd_core.guards.refusal import CompileWarning, Doubt, Line, Refusal
@@ -20,9 +20,10 @@ from autograd_core.jitting.signature import Signature
 from autograd_core.jitting.versions import MISS, Version, trimmed
 from autograd_core.transforms.capture import CAPTURING
 from autograd_core.transforms.wrapping import Wrapper
+from autograd_core.typing import P, R
 
 
-def jit(fun: Callable[..., Any]) -> Compiled:
+def jit(fun: Callable[P, R]) -> Compiled[P, R]:
     """`fun`, compiled to native code. It gives what `fun` gives, up to rounding.
 
     Arrays, NumPy scalars and Python floats are run-time inputs, also inside lists, tuples, dicts
@@ -40,12 +41,12 @@ def jit(fun: Callable[..., Any]) -> Compiled:
     return fun if isinstance(fun, Compiled) else Compiled(fun)
 
 
-class Compiled(Wrapper):
+class Compiled(Wrapper, Generic[P, R]):
     """What `jit` returns."""
 
     _transform = staticmethod(jit)
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[P, R]) -> None:
         functools.update_wrapper(self, function, updated=())
         self._versions: tuple[Version, ...] = ()  # the latest used comes first
         self._latest: Callable[..., Any] = lambda args, kwargs: MISS
@@ -59,11 +60,11 @@ class Compiled(Wrapper):
         """One for each process: the thread that held it before a fork is gone in the child."""
         return self._locks.setdefault(os.getpid(), threading.RLock())
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         result = self._latest(args, kwargs)
         return self._dispatch(args, kwargs) if result is MISS else result
 
-    def report(self, /, *args: Any, **kwargs: Any) -> str:
+    def report(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
         """For these arguments: what runs natively, what falls back to NumPy, and why."""
         signature = Signature(args, kwargs)
         try:
@@ -71,7 +72,7 @@ class Compiled(Wrapper):
         except Refusal as refusal:
             return self._explain(self._attempts.latest_refusal(signature) or refusal)
 
-    def break_even(self, /, *args: Any, **kwargs: Any) -> float:
+    def break_even(self, /, *args: P.args, **kwargs: P.kwargs) -> float:
         """About how many calls like this one repay compiling; inf if it cannot be compiled.
 
         It is 0 while that is unknown because the next call must first run uncompiled.

@@ -12,7 +12,7 @@ from autograd_core.numpy_api.operands import flat_unless, fresh, known, operand,
 from autograd_core.ops.cumulative import key_along
 from autograd_core.ops.elementwise import cast
 from autograd_core.ops.gathering import resized
-from autograd_core.ops.layout import with_rank
+from autograd_core.ops.layout import move_axis, with_rank
 from autograd_core.ops.slicing import embed
 from autograd_core.typing import Array, ArrayLike, DType, Function, Shape
 
@@ -116,7 +116,7 @@ def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None)
     obj, size = known(obj), arr.shape[axis]
     values = with_rank(cast(operand(values), arr.dtype), arr.ndim)
     if not isinstance(obj, slice) and np.ndim(obj) == 0:
-        values = np.moveaxis(values, 0, axis)
+        values = move_axis(values, 0, axis)
     places = len(np.insert(np.arange(size), obj, 0)) - size
     count = values.shape[axis] if places == 1 else places
     order = np.insert(np.arange(size), obj, np.arange(size, size + count))

@@ -2,6 +2,7 @@
 
 import math
 import operator
+import typing
 from collections.abc import Sequence
 from typing import Any
 
@@ -44,11 +45,11 @@ def _reshaped(a: Tensor, target: Shape, surely_shared: bool, as_numpy: Function)
     def read(base: Tensor, changed: bool) -> Tensor:
         if changed:
             require_shared_memory(base)
-        return fresh(reshape_to(base, target))
+        return typing.cast(Tensor, fresh(reshape_to(base, target)))
 
     def write(base: Tensor, contents: Tensor) -> Tensor:
         require_shared_memory(base)
-        return reshape_to(contents, base.shape)
+        return typing.cast(Tensor, reshape_to(contents, base.shape))
 
     return view(a, read, write)
 

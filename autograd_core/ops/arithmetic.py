@@ -1,12 +1,12 @@
 """Arithmetic, comparisons and the selections maximum and minimum."""
 
 import operator
-from typing import Any
 
 import numpy as np
 
 from autograd_core.graph.tensor import Tensor
 from autograd_core.ops.elementwise import Elementwise, Rule, cast, unchanged, where
+from autograd_core.typing import Array
 
 # Python's operators are ten times faster than ufuncs on NumPy's scalars.
 add = Elementwise(np.add, unchanged, unchanged, evaluate=operator.add, passes_nan=True)
@@ -55,7 +55,7 @@ spacing = Elementwise(np.spacing, None)
 floor_divide = Elementwise(np.floor_divide, None, None)
 
 
-def _power_by_base(g: Any, out: Any, x: Any, y: Any) -> Any:
+def _power_by_base(g: Array, out: Array, x: Array, y: Array) -> Array:
     if isinstance(y, int | float):
         return None if y == 0 else g if y == 1 else g * y * (x if y == 2 else x ** (y - 1))
     # x**0 is constant, but y * x**(y - 1) is 0 * inf at x = 0. Where y is itself being
@@ -65,7 +65,7 @@ def _power_by_base(g: Any, out: Any, x: Any, y: Any) -> Any:
     return g * y * x ** where(constant, 0, y - 1)
 
 
-def _power_by_exponent(g: Any, out: Any, x: Any, y: Any) -> Any:
+def _power_by_exponent(g: Array, out: Array, x: Array, y: Array) -> Array:
     x = cast(x, out.dtype)
     return g * out * np.log(where(x == 0, 1, x))
 
@@ -73,7 +73,7 @@ def _power_by_exponent(g: Any, out: Any, x: Any, y: Any) -> Any:
 power = Elementwise(np.power, _power_by_base, _power_by_exponent)
 
 
-def _tie_share(x: Any, y: Any) -> Any:
+def _tie_share(x: Array, y: Array) -> Array:
     return (1 - 0.5 * np.asarray(x == y, np.result_type(x, y)))[()]
 
 
@@ -82,7 +82,7 @@ def _tie_share(x: Any, y: Any) -> Any:
 tie_share = Elementwise(_tie_share, None, None, name="tie_share")
 
 
-def _if_larger(g: Any, out: Any, x: Any, y: Any) -> Any:
+def _if_larger(g: Array, out: Array, x: Array, y: Array) -> Array:
     if not isinstance(out, Tensor):  # no further derivative will be taken
         return where(x == y, 0.5 * g, g)
     operands = [each if type(each) in (int, float) else cast(each, out.dtype) for each in (x, y)]

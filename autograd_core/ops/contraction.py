@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 
 from autograd_core.graph.node import Node, Shape
-from autograd_core.graph.primitive import Primitive, Send
+from autograd_core.graph.primitive import Live, Primitive, Send
 from autograd_core.ops.elementwise import mask
 from autograd_core.ops.layout import permute, reduce_sum, reshape_to, with_rank
+from autograd_core.typing import Array
 
 Term = tuple[int, ...]
 Labels = tuple[Term, Term, Term]
@@ -26,7 +27,7 @@ def label_sizes(labels: Labels, a_shape: Shape, b_shape: Shape) -> dict[int, int
 
 
 @lru_cache(maxsize=1024)
-def _as_matmul(labels: Labels, a_shape: Shape, b_shape: Shape) -> Callable[[Any, Any], Any]:
+def _as_matmul(labels: Labels, a_shape: Shape, b_shape: Shape) -> Callable[[Array, Array], Array]:
     """The contraction as one (batched) matrix product between transposes and reshapes."""
     of_a, of_b, of_out = labels
     sizes = label_sizes(labels, a_shape, b_shape)
@@ -62,7 +63,7 @@ def _infer(a: Node, b: Node, labels: Labels) -> tuple[Shape, np.dtype]:
     return tuple(sizes[label] for label in labels[2]), a.dtype
 
 
-def _live_along(live: Any, of_out: Term, wanted: Term) -> Any:
+def _live_along(live: Array, of_out: Term, wanted: Term) -> Array:
     """Which elements of the operand with axes `wanted` feed any live element of the result."""
     live = with_rank(live, len(of_out))
     axes = tuple(axis for axis, label in enumerate(of_out) if label not in wanted)
@@ -73,7 +74,7 @@ def _live_along(live: Any, of_out: Term, wanted: Term) -> Any:
     return reshape_to(live, tuple(sizes.get(label, 1) for label in wanted))
 
 
-def _pullback(node: Node, g: Any, live: Any, send: Send) -> None:
+def _pullback(node: Node, g: Array, live: Live, send: Send) -> None:
     *terms, of_out = node.params["labels"]
     for position, operand in enumerate(node.inputs):
         if operand.trace is None:
@@ -94,7 +95,7 @@ def _pullback(node: Node, g: Any, live: Any, send: Send) -> None:
             send(operand, mask(reached, share), reached)
 
 
-def _batch(args: Sequence[Any], batched: Sequence[bool], labels: Labels) -> Any:
+def _batch(args: Sequence[Array], batched: Sequence[bool], labels: Labels) -> Array:
     new = max(labels[0] + labels[1], default=0) + 1
     terms = zip(labels, (*batched, True), strict=True)
     return contract(*args, labels=tuple((new, *term) if has else term for term, has in terms))

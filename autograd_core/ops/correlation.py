@@ -7,15 +7,15 @@ a is at least as long as v, they have one dtype, and their other axes broadcast.
 
 from collections.abc import Callable
 from functools import reduce
-from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from autograd_core.graph.node import Node, Shape
-from autograd_core.graph.primitive import Primitive, Send
+from autograd_core.graph.primitive import Live, Primitive, Send
 from autograd_core.ops.elementwise import align_batched, broadcast_shape, mask
 from autograd_core.ops.layout import expand, send_unbroadcast
+from autograd_core.typing import Array
 
 # Up to this length a kernel is written out as shifted slices, which compile to native code.
 _SHORT_KERNEL = 16
@@ -31,16 +31,16 @@ def _infer(a: Node, v: Node) -> tuple[Shape, np.dtype]:
     return (*broadcast_shape(a.shape[:-1], v.shape[:-1]), a.shape[-1] - v.shape[-1] + 1), a.dtype
 
 
-def _convolve(a: Any, v: Any) -> Any:
+def _convolve(a: Array, v: Array) -> Array:
     a, v = (a, v) if a.shape[-1] >= v.shape[-1] else (v, a)
     margins = [(0, 0)] * (a.ndim - 1) + [(v.shape[-1] - 1,) * 2]
     return _correlate(np.pad(a, margins), v[..., ::-1])
 
 
-def _pullback(node: Node, g: Any, live: Any, send: Send) -> None:
+def _pullback(node: Node, g: Array, live: Live, send: Send) -> None:
     a, v = node.inputs
 
-    def send_share(operand: Node, other: Any, product: Callable[[Any, Any], Any]) -> None:
+    def send_share(operand: Node, other: Array, product: Callable[[Array, Array], Array]) -> None:
         share = product(other, g)
         reached = None if live is None else product(np.ones(other.shape, bool), live)
         share = share if reached is None else mask(reached, share)
@@ -65,7 +65,7 @@ _correlate: Primitive = Primitive(
 )
 
 
-def correlate(a: Any, v: Any) -> Any:
+def correlate(a: Array, v: Array) -> Array:
     width = v.shape[-1]
     if width > _SHORT_KERNEL:
         return _correlate(a, v)

@@ -9,6 +9,7 @@ from autograd_core.graph.node import Node, Shape
 from autograd_core.graph.primitive import Key, Primitive
 from autograd_core.ops.layout import linear_pullback
 from autograd_core.ops.slicing import embed, take_slice
+from autograd_core.typing import Array
 
 Operation = Callable[[Any, Any], Any]
 
@@ -18,12 +19,12 @@ def key_along(shape: Shape, axis: int, entry: int | range) -> Key:
     return (*map(range, shape[:axis]), entry, *map(range, shape[axis + 1 :]))
 
 
-def part(x: Any, axis: int, entry: int | slice) -> Any:
+def part(x: Array, axis: int, entry: int | slice) -> Array:
     """x[..., entry, ...], with the entry at `axis`."""
     return take_slice(x, key=key_along(x.shape, axis, range(x.shape[axis])[entry]))
 
 
-def _sums_from_the_end(g: Any, node: Node) -> Any:
+def _sums_from_the_end(g: Array, node: Node) -> Array:
     axis, backwards = node.params["axis"], slice(None, None, -1)
     return part(cumsum(part(g, axis, backwards), axis=axis), axis, backwards)
 
@@ -38,11 +39,11 @@ cumsum: Primitive = Primitive(
 )
 
 
-def _pairs(operation: Operation, x: Any, axis: int) -> Any:
+def _pairs(operation: Operation, x: Array, axis: int) -> Array:
     return operation(part(x, axis, slice(0, -1, 2)), part(x, axis, slice(1, None, 2)))
 
 
-def fold(operation: Operation, x: Any, axis: int) -> Any:
+def fold(operation: Operation, x: Array, axis: int) -> Array:
     """x[0] op x[1] op ... along a non-empty axis, as a tree of neighbouring pairs.
 
     A product built this way divides by nothing, so zeros are no special case at any order.
@@ -56,7 +57,7 @@ def fold(operation: Operation, x: Any, axis: int) -> Any:
     return operation(total, part(x, axis, -1)) if size % 2 else total
 
 
-def running(operation: Operation, x: Any, axis: int) -> Any:
+def running(operation: Operation, x: Array, axis: int) -> Array:
     """Every prefix x[0] op ... op x[i] along `axis`, in O(n) work and O(log n) nodes."""
     size = x.shape[axis]
     if size < 2:

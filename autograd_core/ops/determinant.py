@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from autograd_core.graph.node import Node
-from autograd_core.graph.primitive import Send
+from autograd_core.graph.primitive import Live, Send
 from autograd_core.ops import factoring
 from autograd_core.ops.layout import expand
 from autograd_core.ops.linalg import (
@@ -18,6 +18,7 @@ from autograd_core.ops.linalg import (
     on_matrices,
     send_matrices,
 )
+from autograd_core.typing import Array, Axis
 
 
 def _products_without(s: np.ndarray, order: int) -> np.ndarray:
@@ -51,7 +52,7 @@ def _at_diagonal(s: np.ndarray, directions: list[np.ndarray]) -> np.ndarray:
     return total
 
 
-def _scales(a: np.ndarray, axis: Any) -> np.ndarray:
+def _scales(a: np.ndarray, axis: Axis) -> np.ndarray:
     return np.frexp(np.abs(a).max(axis, keepdims=True, initial=0))[1]
 
 
@@ -100,7 +101,7 @@ def _cofactors(a: np.ndarray, *directions: np.ndarray) -> np.ndarray:
     return _by_singular_values(a, directions)
 
 
-def _cofactors_pullback(node: Node, g: Any, live: Any, send: Send) -> None:
+def _cofactors_pullback(node: Node, g: Array, live: Live, send: Send) -> None:
     # Derivatives are symmetric in their directions, so g simply joins them or replaces one.
     values = [operand.value for operand in node.inputs]
     for position, operand in enumerate(node.inputs):
@@ -113,12 +114,12 @@ def _cofactors_pullback(node: Node, g: Any, live: Any, send: Send) -> None:
 cofactors = on_matrices("cofactors", _cofactors, like_first, _cofactors_pullback)
 
 
-def _send_scaled(send: Send, a: Node, gradient: Any, g: Any, live: Any) -> None:
+def _send_scaled(send: Send, a: Node, gradient: Array, g: Array, live: Live) -> None:
     live = None if live is None else expand(live, a.shape[:-2])[..., None, None]
     send_matrices(send, a, g[..., None, None] * gradient, live)
 
 
-def _det_pullback(node: Node, g: Any, live: Any, send: Send) -> None:
+def _det_pullback(node: Node, g: Array, live: Live, send: Send) -> None:
     (a,) = node.inputs
     _send_scaled(send, a, cofactors(a.value), g, live)
 
@@ -126,7 +127,7 @@ def _det_pullback(node: Node, g: Any, live: Any, send: Send) -> None:
 det = on_matrices("det", np.linalg.det, lambda a: (a.shape[:-2], a.dtype), _det_pullback)
 
 
-def _slogdet_pullback(node: Node, g: dict[int, Any], live: dict[int, Any], send: Send) -> None:
+def _slogdet_pullback(node: Node, g: dict[int, Array], live: dict[int, Live], send: Send) -> None:
     a, *factors = node.inputs
     if 1 in g:
         singular = (node.value[0] == 0)[..., None, None]

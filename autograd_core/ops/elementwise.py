@@ -14,16 +14,17 @@ import numpy as np
 
 from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.node import Node, Shape
-from autograd_core.graph.primitive import Primitive, Send
+from autograd_core.graph.primitive import Live, Primitive, Send
 from autograd_core.graph.snapshot import FLOAT64
 from autograd_core.ops.layout import reshape_to, send_unbroadcast, shape_of
+from autograd_core.typing import Array, DType, Function
 
 Rule = Callable[..., Any] | None
 
 _value_of = attrgetter("value")
 
 
-def type_of(node: Node) -> Any:
+def type_of(node: Node) -> type | np.dtype:
     """What decides a node's part in type promotion: Python's numbers adapt to arrays."""
     kind = type(node.value)
     return kind if kind is float or kind is int else node.dtype
@@ -46,11 +47,11 @@ class Elementwise(Primitive):
 
     def __init__(
         self,
-        function: Callable[..., Any],
+        function: Function,
         *rules: Rule,
         used: Sequence[Rule] = (),
         name: str | None = None,
-        evaluate: Callable[..., Any] | None = None,
+        evaluate: Function | None = None,
         **traits: bool,
     ) -> None:
         name, evaluate = name or function.__name__, evaluate or function
@@ -62,7 +63,7 @@ class Elementwise(Primitive):
         self._plain_pair: Any = len(rules) == 2 and all(rules) and not used and rules
         self._dtypes: dict[Any, np.dtype] = {}
 
-    def _infer(self, *operands: Node, **params: Any) -> tuple[Shape, np.dtype]:
+    def _infer(self, *operands: Node, **params: object) -> tuple[Shape, np.dtype]:
         shape = operands[0].shape
         key: tuple[Any, ...] = tuple(params.values()) if params else ()
         for operand in operands:
@@ -77,7 +78,7 @@ class Elementwise(Primitive):
                 dtype = self._dtypes[key] = np.asarray(self.function(*samples, **params)).dtype
         return shape, dtype
 
-    def _pull(self, node: Node, g: Any, live: Any, send: Send) -> None:
+    def _pull(self, node: Node, g: Array, live: Live, send: Send) -> None:
         operands = node.inputs
         if live is None and self._plain_pair and not node.params:
             x, y = operands
@@ -111,11 +112,11 @@ class Elementwise(Primitive):
             else:
                 send_unbroadcast(send, operand, share, reached, node.shape)
 
-    def _batch(self, args: Sequence[Any], batched: Sequence[bool], **params: Any) -> Any:
+    def _batch(self, args: Sequence[Array], batched: Sequence[bool], **params: object) -> Array:
         return self.apply(align_batched(args, batched), params)
 
 
-def align_batched(args: Sequence[Any], batched: Sequence[bool]) -> list[Any]:
+def align_batched(args: Sequence[Array], batched: Sequence[bool]) -> list[Array]:
     """Pad the batched operands' shapes, so that broadcasting keeps the batch axis in front."""
     rank = max(len(shape_of(arg)) - has for arg, has in zip(args, batched, strict=True))
     return [
@@ -126,16 +127,18 @@ def align_batched(args: Sequence[Any], batched: Sequence[bool]) -> list[Any]:
     ]
 
 
-def unchanged(g: Any, out: Any, x: Any, y: Any = None, z: Any = None, dtype: Any = None) -> Any:
+def unchanged(
+    g: Array, out: Array, x: Array, y: object = None, z: object = None, dtype: object = None
+) -> Array:
     """The rule for a slope of one."""
     return g
 
 
-def cast(value: Any, dtype: Any) -> Any:
+def cast(value: Any, dtype: DType) -> Array:
     return value if getattr(value, "dtype", None) is dtype else _cast(value, np.dtype(dtype))
 
 
-def _cast(value: Any, dtype: np.dtype) -> Any:
+def _cast(value: Array, dtype: np.dtype) -> Array:
     if dtype.kind not in "fiub":
         raise UnsupportedError(f"A Tensor holds real numbers, and cannot become {dtype}.")
     return value if hasattr(value, "dtype") and value.dtype == dtype else astype(value, dtype=dtype)
@@ -152,7 +155,7 @@ stop_gradient = Elementwise(
 )
 
 
-def _choose(condition: Any, x: Any, y: Any) -> Any:
+def _choose(condition: Array, x: Array, y: Array | int) -> Array:
     return np.where(condition, x, y)[()]
 
 

@@ -1,11 +1,9 @@
 """The largest and smallest element along axes. Ties share the slope evenly."""
 
-from typing import Any
-
 import numpy as np
 
 from autograd_core.graph.node import Node, Shape
-from autograd_core.graph.primitive import Primitive, Send
+from autograd_core.graph.primitive import Live, Primitive, Send
 from autograd_core.ops.elementwise import cast, where
 from autograd_core.ops.layout import (
     Axes,
@@ -16,6 +14,7 @@ from autograd_core.ops.layout import (
     reshape_to,
     shifted,
 )
+from autograd_core.typing import Array
 
 
 def _infer(x: Node, axes: Axes) -> tuple[Shape, np.dtype]:
@@ -24,7 +23,7 @@ def _infer(x: Node, axes: Axes) -> tuple[Shape, np.dtype]:
     return reduced_shape(x.shape, axes), x.dtype
 
 
-def _pullback(node: Node, g: Any, live: Any, send: Send) -> None:
+def _pullback(node: Node, g: Array, live: Live, send: Send) -> None:
     (x,) = node.inputs
     axes = node.params["axes"]
     kept = kept_shape(x.shape, axes)

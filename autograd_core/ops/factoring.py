@@ -8,15 +8,17 @@ pivots in place while they run, and so are given copies.
 
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
+
+from autograd_core.typing import Function
 
 _BLOCK = 48
 
 
 @cache
-def _lapack(name: str, dtype: np.dtype) -> Any:
+def _lapack(name: str, dtype: np.dtype) -> Function:
     from scipy.linalg import get_lapack_funcs
 
     return get_lapack_funcs(name, dtype=dtype)
@@ -38,8 +40,8 @@ def factorise(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.zeros(a.shape, a.dtype), pivots
 
 
-def _found(factors: Any) -> bool:
-    return factors is not None and factors.ndim == 2 and factors.size and factors[0, 0] != 0
+def _found(factors: np.ndarray | None) -> TypeGuard[np.ndarray]:
+    return factors is not None and factors.ndim == 2 and factors.size > 0 and factors[0, 0] != 0
 
 
 def _is_large(a: np.ndarray) -> bool:
@@ -77,10 +79,12 @@ def _substitute(a: np.ndarray, b: np.ndarray, lower: bool) -> np.ndarray:
     return x
 
 
-def inverse(a: np.ndarray, factors: Any = None, pivots: Any = None) -> np.ndarray:
+def inverse(
+    a: np.ndarray, factors: np.ndarray | None = None, pivots: np.ndarray | None = None
+) -> np.ndarray:
     if not _is_large(a):
         invert = _lapack("getri", a.dtype)
-        return invert(factors, pivots.copy())[0] if _found(factors) else np.linalg.inv(a)
+        return invert(factors, np.array(pivots))[0] if _found(factors) else np.linalg.inv(a)
     if _found(factors):
         half = _invert_lower(factors, np.zeros(a.shape, a.dtype))
         return half.T @ half
@@ -90,7 +94,12 @@ def inverse(a: np.ndarray, factors: Any = None, pivots: Any = None) -> np.ndarra
 
 
 def solve(
-    a: np.ndarray, b: np.ndarray, factors: Any = None, pivots: Any = None, *, transposed: bool
+    a: np.ndarray,
+    b: np.ndarray,
+    factors: np.ndarray | None = None,
+    pivots: np.ndarray | None = None,
+    *,
+    transposed: bool,
 ) -> np.ndarray:
     if a.ndim == 2 < b.ndim and b.size:
         # One factorisation serves the whole stack, as further columns.
@@ -104,11 +113,13 @@ def solve(
         if (lower := _is_lower(a)) or _is_lower(a.T):
             return _substitute(a, b, lower)
     elif _found(factors) and 0 < b.size <= _BLOCK**2:
-        return _lapack("getrs", a.dtype)(factors, pivots.copy(), b, transposed)[0]
+        return _lapack("getrs", a.dtype)(factors, np.array(pivots), b, transposed)[0]
     return np.linalg.solve(a, b)
 
 
-def slogdet(a: np.ndarray, factors: np.ndarray, pivots: np.ndarray) -> tuple[Any, Any]:
+def slogdet(
+    a: np.ndarray, factors: np.ndarray, pivots: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     if not _found(factors):
         return tuple(np.linalg.slogdet(a))
     diagonal = factors.diagonal()

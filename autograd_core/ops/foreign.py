@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.tree import flatten, unflatten
 from autograd_core.guards.tracing import retraced
 from autograd_core.ops.elementwise import broadcast_shape
+from autograd_core.typing import Array, Function
 
 
 class Call:
@@ -25,7 +25,7 @@ class Call:
     """
 
     def __init__(
-        self, function: Callable[..., Any], arguments: Any, dtype: np.dtype, elementwise: bool
+        self, function: Function, arguments: tuple[tuple, dict], dtype: np.dtype, elementwise: bool
     ) -> None:
         leaves, self.structure = flatten(arguments)
         self.function, self.dtype, self.elementwise = function, dtype, elementwise
@@ -35,7 +35,7 @@ class Call:
         self.shape: Shape | None = None
         self.batch_axes = 0
 
-    def _identity(self) -> tuple[Any, ...]:
+    def _identity(self) -> tuple[object, ...]:
         fixed = [repr(x) if isinstance(x, int | float | str) else id(x) for x in self.fixed]
         return self.function, self.structure, self.dtype, self.batch_axes, *fixed
 
@@ -45,7 +45,7 @@ class Call:
     def __hash__(self) -> int:
         return hash(self._identity()[1:])
 
-    def arguments(self, operands: Sequence[Any]) -> tuple[Any, Any]:
+    def arguments(self, operands: Sequence[Array]) -> tuple[tuple, dict]:
         """The (args, kwargs) with `operands` put back."""
         given = dict(zip(self.positions, operands, strict=True))
         return unflatten(self.structure, map(given.get, range(len(self.fixed)), self.fixed))
@@ -56,7 +56,7 @@ class Call:
         return call
 
     @retraced
-    def _once(self, operands: Sequence[Any], shape: Shape | None) -> np.ndarray:
+    def _once(self, operands: Sequence[Array], shape: Shape | None) -> np.ndarray:
         # Copies both ways: the function may write to its arguments, or reuse its result's memory.
         args, kwargs = self.arguments([np.array(operand)[()] for operand in operands])
         result = self.function(*args, **kwargs)
@@ -77,7 +77,7 @@ class Call:
             raise ValueError(f"{self.name} returned shape {result.shape}, not {shape}: {reason}.")
         return result
 
-    def evaluate(self, operands: Sequence[Any]) -> Any:
+    def evaluate(self, operands: Sequence[Array]) -> Array:
         if not self.elementwise:
             return self._once(operands, self.shape)[()]
         shape = broadcast_shape(*map(np.shape, operands))
@@ -108,11 +108,11 @@ class Call:
         return self.shape, self.dtype
 
 
-def is_operand(leaf: Any) -> bool:
+def is_operand(leaf: object) -> bool:
     return hasattr(leaf, "__array__") and not isinstance(leaf, type | str)
 
 
-def _sample(node: Node) -> Any:
+def _sample(node: Node) -> Array:
     """A value that most functions accept: within (0, 1), and positive definite if square."""
     if node.value is not None and not isinstance(node.value, Tensor):
         return node.value

@@ -8,21 +8,21 @@ range(x.shape[axis]); `checked_index` makes them so.
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from autograd_core.graph.node import Node, Shape
-from autograd_core.graph.primitive import Primitive, Send
+from autograd_core.graph.primitive import Live, Primitive, Send
 from autograd_core.ops.elementwise import Elementwise, broadcast_shape
 from autograd_core.ops.layout import expand, reshape_to, sum_to, with_batch
+from autograd_core.typing import Array
 
 
 def resized(shape: Shape, axis: int, size: int) -> Shape:
     return (*shape[:axis], size, *shape[axis + 1 :])
 
 
-def _checked_index(index: Any, size: int) -> Any:
+def _checked_index(index: Array, size: int) -> Array:
     index = np.asarray(index)
     outside = (index < -size) | (index >= size)
     if outside.any():
@@ -45,11 +45,11 @@ def _gathered_shape(x: Node, index: Node, axis: int) -> tuple[Shape, np.dtype]:
     return broadcast_shape(resized(x.shape, axis, 1), index.shape), x.dtype
 
 
-def _gather_pullback(node: Node, g: Any, live: Any, send: Send) -> None:
+def _gather_pullback(node: Node, g: Array, live: Live, send: Send) -> None:
     x, index = node.inputs
     axis = node.params["axis"]
 
-    def adjoint(values: Any) -> Any:
+    def adjoint(values: Array) -> Array:
         return sum_to(scatter_add(values, index.value, axis=axis, size=x.shape[axis]), x.shape)
 
     live = expand(np.True_, index.shape) if live is None else expand(live, node.shape)
@@ -65,7 +65,7 @@ def _scatter_add(values: np.ndarray, index: np.ndarray, axis: int, size: int) ->
     return sums.reshape(shape).astype(values.dtype, copy=False)
 
 
-def _scatter_pullback(node: Node, g: Any, live: Any, send: Send) -> None:
+def _scatter_pullback(node: Node, g: Array, live: Live, send: Send) -> None:
     values, index = node.inputs
     axis = node.params["axis"]
     if live is not None:
@@ -73,11 +73,11 @@ def _scatter_pullback(node: Node, g: Any, live: Any, send: Send) -> None:
     send(values, gather(g, index.value, axis=axis), live)
 
 
-def _leading(value: Any, batched: bool) -> Any:
+def _leading(value: Array, batched: bool) -> Array:
     return value if batched else reshape_to(value, (1, *value.shape))
 
 
-def _scatter_batch(args: Sequence[Any], batched: Sequence[bool], axis: int, size: int) -> Any:
+def _scatter_batch(args: Sequence[Array], batched: Sequence[bool], axis: int, size: int) -> Array:
     values = with_batch(args, batched)[0]
     return scatter_add(values, _leading(args[1], batched[1]), axis=axis + 1, size=size)
 

@@ -14,6 +14,7 @@ from autograd_core.graph.tensor import Tensor, handle
 from autograd_core.graph.trace import TAPE
 from autograd_core.ops.arithmetic import power
 from autograd_core.ops.elementwise import Elementwise, where
+from autograd_core.typing import Array
 
 # The identity, for zeros that may not move: its slope times g is NaN unless g is 0.
 pinned: Elementwise = Elementwise(
@@ -37,7 +38,7 @@ square_under_root = Elementwise(
 )
 
 
-def power_of_kink(x: Any, exponent: float) -> Any:
+def power_of_kink(x: object, exponent: float) -> Array | None:
     """x**exponent without the kink, if x is an absolute value or a length that it smooths out.
 
     None otherwise, and where x itself may be asked for its gradient or drawn by name.

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from autograd_core.graph.node import Node, Shape
-from autograd_core.graph.primitive import Primitive, Send
+from autograd_core.graph.primitive import Live, Primitive, Send
+from autograd_core.typing import Array, Function
 
 Axes = tuple[int, ...]
 
@@ -19,7 +20,7 @@ Axes = tuple[int, ...]
 _CHEAPER_TO_FILL = 2048
 
 
-def shape_of(value: Any) -> Shape:
+def shape_of(value: object) -> Shape:
     return getattr(value, "shape", ())
 
 
@@ -32,25 +33,25 @@ def reduced_shape(shape: Shape, axes: Axes) -> Shape:
     return tuple([size for axis, size in enumerate(shape) if axis not in axes])
 
 
-def reshape_to(value: Any, shape: Shape) -> Any:
+def reshape_to(value: Array, shape: Shape) -> Array:
     return value if getattr(value, "shape", ()) == shape else reshape(value, shape=shape)
 
 
-def expand(value: Any, shape: Shape) -> Any:
+def expand(value: Any, shape: Shape) -> Array:
     return value if getattr(value, "shape", ()) == shape else broadcast(value, shape=shape)
 
 
-def with_rank(value: Any, ndim: int) -> Any:
+def with_rank(value: Array, ndim: int) -> Array:
     """`value` with leading axes of length one, as broadcasting would add them."""
     shape = shape_of(value)
     return reshape_to(value, (1,) * (ndim - len(shape)) + shape)
 
 
-def permute(value: Any, order: Sequence[int]) -> Any:
+def permute(value: Array, order: Sequence[int]) -> Array:
     return value if list(order) == sorted(order) else transpose(value, order=tuple(order))
 
 
-def move_axis(value: Any, source: int, destination: int) -> Any:
+def move_axis(value: Array, source: int, destination: int) -> Array:
     order = [axis for axis in range(value.ndim) if axis != source]
     order.insert(destination, source)
     return permute(value, order)
@@ -64,20 +65,20 @@ def _broadcast_axes(full: Shape, shape: Shape) -> tuple[Axes, Shape]:
     return axes, kept_shape(full, axes)[max(extra, 0) :]
 
 
-def sum_to(value: Any, shape: Shape) -> Any:
+def sum_to(value: Array, shape: Shape) -> Array:
     """Undo broadcasting: sum over the axes that `shape` lacks or has with length one."""
     axes, summed_shape = _broadcast_axes(shape_of(value), shape)
     return reshape_to(reduce_sum(value, axes=axes), summed_shape) if axes else value
 
 
-def send_unbroadcast(send: Send, operand: Node, g: Any, live: Any, full: Shape) -> None:
+def send_unbroadcast(send: Send, operand: Node, g: Array, live: Live, full: Shape) -> None:
     """Send the cotangent of `operand` as it was broadcast to the shape `full`."""
     if live is not None:
         live = sum_to(live, operand.shape) if operand.inputs else None
     send(operand, sum_to(expand(g, full), operand.shape), live)
 
 
-def with_batch(args: Sequence[Any], batched: Sequence[bool]) -> list[Any]:
+def with_batch(args: Sequence[Array], batched: Sequence[bool]) -> list[Array]:
     """`args`, with the leading batch axis added to those that lack it."""
     size = args[batched.index(True)].shape[0]
     return [
@@ -90,10 +91,10 @@ def shifted(axes: Axes) -> Axes:
     return tuple([axis + 1 for axis in axes])
 
 
-def linear_pullback(adjoint: Callable[..., Any]) -> Callable[..., None]:
+def linear_pullback(adjoint: Function) -> Callable[..., None]:
     """The pullback of a primitive that rearranges one operand, from adjoint(g, node)."""
 
-    def pullback(node: Node, g: Any, live: Any, send: Send) -> None:
+    def pullback(node: Node, g: Array, live: Live, send: Send) -> None:
         operand = node.inputs[0]
         if live is not None:
             live = adjoint(expand(live, node.shape), node) if operand.inputs else None
@@ -102,7 +103,7 @@ def linear_pullback(adjoint: Callable[..., Any]) -> Callable[..., None]:
     return pullback
 
 
-def _broadcast(x: Any, shape: Shape) -> np.ndarray:
+def _broadcast(x: Array, shape: Shape) -> np.ndarray:
     x = np.asarray(x)
     if len(shape) > 2 or not shape or shape[0] * shape[-1] > _CHEAPER_TO_FILL:
         return np.broadcast_to(x, shape)
@@ -111,13 +112,13 @@ def _broadcast(x: Any, shape: Shape) -> np.ndarray:
     return filled
 
 
-def _broadcast_batch(args: Sequence[Any], batched: Any, shape: Shape) -> Any:
+def _broadcast_batch(args: Sequence[Array], batched: Sequence[bool], shape: Shape) -> Array:
     size, *own = args[0].shape
     aligned = reshape_to(args[0], (size, *[1] * (len(shape) - len(own)), *own))
     return expand(aligned, (size, *shape))
 
 
-def _sum_pullback(node: Node, g: Any, live: Any, send: Send) -> None:
+def _sum_pullback(node: Node, g: Array, live: Live, send: Send) -> None:
     operand = node.inputs[0]
     if node.shape:
         kept = kept_shape(operand.shape, node.params["axes"])

@@ -4,16 +4,15 @@ Operands are stacks of matrices of one float dtype, whose leading axes broadcast
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from autograd_core.graph.node import Node, Shape
-from autograd_core.graph.primitive import Primitive, Send
+from autograd_core.graph.primitive import Live, Primitive, Send
 from autograd_core.ops import factoring
 from autograd_core.ops.elementwise import align_batched, broadcast_shape, mask, where
 from autograd_core.ops.layout import expand, send_unbroadcast, with_rank
-from autograd_core.typing import Function
+from autograd_core.typing import Array, Function
 
 
 def on_matrices(
@@ -21,7 +20,7 @@ def on_matrices(
 ) -> Primitive:
     """A primitive on the last two axes of its operands."""
 
-    def batch(args: Sequence[Any], batched: Sequence[bool], **params: Any) -> Any:
+    def batch(args: Sequence[Array], batched: Sequence[bool], **params: object) -> Array:
         return primitive(*align_batched(args, batched), **params)
 
     primitive = Primitive(name, evaluate, infer, pullback, batch, **traits)
@@ -32,32 +31,33 @@ def like_first(a: Node, *others: Node) -> tuple[Shape, np.dtype]:
     return broadcast_shape(a.shape, *[other.shape for other in others]), a.dtype
 
 
-def live_over(live: Any, shape: Shape, axes: Any) -> Any:
+def live_over(live: Live, shape: Shape, axes: int) -> Live:
     """Whether any element along `axes` is live; the axes stay, with length one."""
     return None if live is None else np.any(with_rank(live, len(shape)), axes, keepdims=True)
 
 
-def live_matrices(*lives: Any) -> Any:
+def live_matrices(*lives: Live) -> Live:
     """Which matrices of a stack are live in any of `lives`, which have two axes for each."""
-    if any(live is None for live in lives):
-        return None
-    found = np.False_
+    found = None
     for live in lives:
-        found = found | np.any(with_rank(live, 2), (-2, -1), keepdims=True)
+        if live is None:
+            return None
+        here = np.any(with_rank(live, 2), (-2, -1), keepdims=True)
+        found = here if found is None else found | here
     return found
 
 
-def masked(live: Any, x: Any) -> Any:
+def masked(live: Live, x: Array) -> Array:
     return x if live is None else mask(live, x)
 
 
-def send_matrices(send: Send, operand: Node, share: Any, live: Any) -> None:
+def send_matrices(send: Send, operand: Node, share: Array, live: Live) -> None:
     if operand.trace is not None:
         live = None if live is None else with_rank(live, share.ndim)
         send_unbroadcast(send, operand, masked(live, share), live, share.shape)
 
 
-def nan_where(condition: Any, dtype: np.dtype) -> Any:
+def nan_where(condition: Array, dtype: np.dtype) -> Array:
     """A factor that is NaN where a derivative does not exist, and 1 elsewhere."""
     return where(condition, dtype.type(np.nan), dtype.type(1))
 
@@ -77,7 +77,7 @@ def _solve_infer(a: Node, b: Node, *factors: Node, transposed: bool) -> tuple[Sh
     return (*broadcast_shape(a.shape[:-2], b.shape[:-2]), *b.shape[-2:]), a.dtype
 
 
-def _solve_pullback(node: Node, g: Any, live: Any, send: Send) -> None:
+def _solve_pullback(node: Node, g: Array, live: Live, send: Send) -> None:
     a, b, *factors = node.inputs
     transposed = node.params["transposed"]
     columns = live_over(live, node.shape, -2)
@@ -93,10 +93,10 @@ def _solve_pullback(node: Node, g: Any, live: Any, send: Send) -> None:
 solve = on_matrices("solve", factoring.solve, _solve_infer, _solve_pullback, can_raise=True)
 
 
-def unary_pullback(rule: Callable[[Any, Any], Any]) -> Callable[..., None]:
+def unary_pullback(rule: Callable[[Array, Array], Array]) -> Callable[..., None]:
     """The pullback of a primitive from one matrix to another, from rule(g, out)."""
 
-    def pullback(node: Node, g: Any, live: Any, send: Send) -> None:
+    def pullback(node: Node, g: Array, live: Live, send: Send) -> None:
         send_matrices(send, node.inputs[0], rule(g, node.value), live_matrices(live))
 
     return pullback
@@ -111,12 +111,12 @@ inverse = on_matrices(
 )
 
 
-def _halved_lower(x: Any) -> Any:
+def _halved_lower(x: Array) -> Array:
     size = x.shape[-1]
     return x * (np.tri(size, dtype=x.dtype) - np.eye(size, dtype=x.dtype) / 2)
 
 
-def _cholesky_rule(g: Any, factor: Any) -> Any:
+def _cholesky_rule(g: Array, factor: Array) -> Array:
     inverted = inverse(factor, *factorise(factor))
     return inverted.mT @ _halved_lower(factor.mT @ g) @ inverted
 
@@ -140,7 +140,7 @@ def _qr_infer(a: Node, complete: bool) -> list[tuple[Shape, np.dtype]]:
     return [((*stack, *shape), a.dtype) for shape in shapes]
 
 
-def _qr_pullback(node: Node, g: dict[int, Any], live: dict[int, Any], send: Send) -> None:
+def _qr_pullback(node: Node, g: dict[int, Array], live: dict[int, Live], send: Send) -> None:
     (a,) = node.inputs
     q, r, _ = node.value
     rank = q.shape[-1]
@@ -164,7 +164,7 @@ def _qr_pullback(node: Node, g: dict[int, Any], live: dict[int, Any], send: Send
 qr = on_matrices("qr", _qr, _qr_infer, _qr_pullback, multiple=True)
 
 
-def _complement_pullback(node: Node, g: Any, live: Any, send: Send) -> None:
+def _complement_pullback(node: Node, g: Array, live: Live, send: Send) -> None:
     basis = node.inputs[0]
     share = -(node.value @ (g.mT @ basis.value))
     if node.shape[-1] > 1:
@@ -197,12 +197,12 @@ def _pinv_infer(a: Node, rtol: float) -> list[tuple[Shape, np.dtype]]:
     return [(transposed, a.dtype), (stack, np.dtype(np.intp)), (stack, np.dtype(bool))]
 
 
-def _chain(a: Any, b: Any, c: Any) -> Any:
+def _chain(a: Array, b: Array, c: Array) -> Array:
     """a @ b @ c for shapes (m, n), (n, m) and (m, n), through the smaller square."""
     return a @ (b @ c) if a.shape[-2] > a.shape[-1] else (a @ b) @ c
 
 
-def _pinv_pullback(node: Node, g: dict[int, Any], live: dict[int, Any], send: Send) -> None:
+def _pinv_pullback(node: Node, g: dict[int, Array], live: dict[int, Live], send: Send) -> None:
     """Golub and Pereyra's derivative, which holds while the rank stays the same."""
     (operand,) = node.inputs
     a, (p, _, truncated) = operand.value, node.value

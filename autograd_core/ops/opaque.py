@@ -1,19 +1,19 @@
 """Primitives around NumPy calls that the graph cannot see into."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from autograd_core.graph.node import Node, Shape
 from autograd_core.graph.primitive import Primitive
 from autograd_core.ops.layout import with_batch
+from autograd_core.typing import Array, Function
 
 
-def infer_by_trial(function: Callable[..., Any]) -> Callable[..., tuple[Shape, np.dtype]]:
+def infer_by_trial(function: Function) -> Callable[..., tuple[Shape, np.dtype]]:
     """Learn a result's shape and dtype from one call on ones."""
 
-    def infer(*operands: Node, **params: Any) -> tuple[Shape, np.dtype]:
+    def infer(*operands: Node, **params: object) -> tuple[Shape, np.dtype]:
         samples = [np.ones(operand.shape, operand.dtype)[()] for operand in operands]
         with np.errstate(all="ignore"):
             result = np.asarray(function(*samples, **params))
@@ -22,11 +22,11 @@ def infer_by_trial(function: Callable[..., Any]) -> Callable[..., tuple[Shape, n
     return infer
 
 
-def along_last_axis(name: str, function: Callable[..., Any], infer: Any = None) -> Primitive:
+def along_last_axis(name: str, function: Function, infer: Function | None = None) -> Primitive:
     """A primitive with integer or boolean results that treats leading axes as a batch."""
     primitive = Primitive(name, function, infer or infer_by_trial(function))
 
-    def batch(args: Sequence[Any], batched: Sequence[bool], **params: Any) -> Any:
+    def batch(args: Sequence[Array], batched: Sequence[bool], **params: object) -> Array:
         return primitive(*with_batch(args, batched), **params)
 
     primitive.batch = batch

@@ -4,13 +4,13 @@ import math
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from autograd_core.graph.node import Node, Shape
-from autograd_core.graph.primitive import Key, Primitive, Send
+from autograd_core.graph.primitive import Key, Live, Primitive, Send
 from autograd_core.ops.layout import expand, with_batch
+from autograd_core.typing import Array
 
 
 @lru_cache(maxsize=4096)
@@ -47,7 +47,7 @@ def coverage(shape: Shape, keys: tuple[Key, ...]) -> tuple[bool, bool]:
     return disjoint, disjoint and filled == math.prod(shape)
 
 
-def _embed(*pieces: Any, shape: Shape, keys: tuple[Key, ...]) -> np.ndarray:
+def _embed(*pieces: Array, shape: Shape, keys: tuple[Key, ...]) -> np.ndarray:
     out = np.zeros(shape, pieces[0].dtype)
     disjoint, _ = coverage(shape, keys)
     for piece, key in zip(pieces, keys, strict=True):
@@ -58,30 +58,32 @@ def _embed(*pieces: Any, shape: Shape, keys: tuple[Key, ...]) -> np.ndarray:
     return out
 
 
-def _send_slice(send: Send, operand: Node, g: Any, live: Any, key: Key) -> None:
+def _send_slice(send: Send, operand: Node, g: Array, live: Live, key: Key) -> None:
     if operand.trace is not None:
         live = None if live is None else take_slice(expand(live, g.shape), key=key)
         send(operand, take_slice(g, key=key), live)
 
 
-def _embed_pullback(node: Node, g: Any, live: Any, send: Send) -> None:
+def _embed_pullback(node: Node, g: Array, live: Live, send: Send) -> None:
     for piece, key in zip(node.inputs, node.params["keys"], strict=True):
         _send_slice(send, piece, g, live, key)
 
 
-def _embed_batch(args: Any, batched: Sequence[bool], shape: Shape, keys: Sequence[Key]) -> Any:
+def _embed_batch(
+    args: Sequence[Array], batched: Sequence[bool], shape: Shape, keys: Sequence[Key]
+) -> Array:
     pieces = with_batch(args, batched)
     size = pieces[0].shape[0]
     return embed(*pieces, shape=(size, *shape), keys=tuple((range(size), *key) for key in keys))
 
 
-def _overwrite(x: Any, piece: Any, key: Key) -> np.ndarray:
+def _overwrite(x: Array, piece: Array, key: Key) -> np.ndarray:
     out = np.array(x)
     out[numpy_key(key)] = piece
     return out
 
 
-def _overwrite_pullback(node: Node, g: Any, live: Any, send: Send) -> None:
+def _overwrite_pullback(node: Node, g: Array, live: Live, send: Send) -> None:
     x, piece = node.inputs
     key = node.params["key"]
     _send_slice(send, piece, g, live, key)
@@ -92,7 +94,7 @@ def _overwrite_pullback(node: Node, g: Any, live: Any, send: Send) -> None:
         send(x, overwrite(g, zeros, key=key), kept)
 
 
-def _overwrite_batch(args: Sequence[Any], batched: Sequence[bool], key: Key) -> Any:
+def _overwrite_batch(args: Sequence[Array], batched: Sequence[bool], key: Key) -> Array:
     x, piece = with_batch(args, batched)
     return overwrite(x, piece, key=(range(x.shape[0]), *key))
 

@@ -4,25 +4,26 @@ Vectors that belong to a repeated value have no derivative, and get NaN. Functio
 values alone, and of the other vectors, are not affected.
 """
 
-from typing import Any
-
 import numpy as np
 
 from autograd_core.graph.node import Node, Shape
-from autograd_core.graph.primitive import Send
+from autograd_core.graph.primitive import Live, Send
 from autograd_core.ops.elementwise import cast, where
 from autograd_core.ops.layout import expand
 from autograd_core.ops.linalg import live_matrices, live_over, masked, on_matrices, send_matrices
+from autograd_core.typing import Array
 
 
-def _reciprocal(gaps: Any, values: Any) -> Any:
+def _reciprocal(gaps: Array, values: Array) -> Array:
     """1 / gaps, or NaN where rounding in `values` would leave under a third of the digits."""
     largest = np.max(np.abs(values), axis=-1, initial=0)[..., None, None]
     resolved = np.abs(gaps) > float(np.finfo(gaps.dtype).eps) ** (2 / 3) * largest
     return where(resolved, gaps.dtype.type(1), gaps.dtype.type(np.nan)) / gaps
 
 
-def _by_values(g: Any, live: Any, values: Any, left: Any, right: Any) -> tuple[Any, Any]:
+def _by_values(
+    g: Array, live: Live, values: Array, left: Array, right: Array
+) -> tuple[Array, Live]:
     """left @ diag(g) @ right.T, in which equal values share their slope, and its live columns."""
     tied = values[..., :, None] == values[..., None, :]
     counts = np.sum(cast(tied, values.dtype), axis=-2, keepdims=True)
@@ -32,7 +33,7 @@ def _by_values(g: Any, live: Any, values: Any, left: Any, right: Any) -> tuple[A
     return (masked(live, left) * shared) @ masked(live, right).mT, live
 
 
-def _mixing(vectors: Any, g: Any, columns: Any, factors: Any) -> Any:
+def _mixing(vectors: Array, g: Array, columns: Live, factors: Array) -> Array:
     """(M - M.T) * factors with M = vectors.T @ g: how g favours turning one vector to another."""
     overlaps = vectors.mT @ g
     pairs = ~np.eye(g.shape[-1], dtype=bool)
@@ -41,7 +42,7 @@ def _mixing(vectors: Any, g: Any, columns: Any, factors: Any) -> Any:
     return where(pairs, (overlaps - overlaps.mT) * factors, 0)
 
 
-def _eigh_pullback(node: Node, g: dict[int, Any], live: dict[int, Any], send: Send) -> None:
+def _eigh_pullback(node: Node, g: dict[int, Array], live: dict[int, Live], send: Send) -> None:
     (a,) = node.inputs
     values, vectors = node.value
     if 0 in g:
@@ -79,7 +80,7 @@ def _svd_infer(a: Node, complete: bool) -> list[tuple[Shape, np.dtype]]:
     return [(a.shape[:-2] + shape, a.dtype) for shape in shapes]
 
 
-def _by_singular_vectors(g: Any, columns: Any, own: Any, s: Any, other: Any) -> Any:
+def _by_singular_vectors(g: Array, columns: Live, own: Array, s: Array, other: Array) -> Array:
     """The cotangent of own @ diag(s) @ other.T that comes from the cotangent g of `own`."""
     across, down = s[..., None, :], s[..., :, None]
     factors = _reciprocal(across - down, s) * (across / (across + down))
@@ -89,7 +90,7 @@ def _by_singular_vectors(g: Any, columns: Any, own: Any, s: Any, other: Any) -> 
     return share @ other.mT
 
 
-def _svd_pullback(node: Node, g: dict[int, Any], live: dict[int, Any], send: Send) -> None:
+def _svd_pullback(node: Node, g: dict[int, Array], live: dict[int, Live], send: Send) -> None:
     (a,) = node.inputs
     u, s, v, _ = node.value
     if 1 in g:

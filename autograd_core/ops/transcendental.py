@@ -2,11 +2,11 @@
 
 import math
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from autograd_core.ops.elementwise import Elementwise, where
+from autograd_core.typing import Array
 
 costly = partial(Elementwise, is_costly=True)
 
@@ -27,12 +27,12 @@ log2 = costly(np.log2, lambda g, out, x: g / _LN2 / x)
 log10 = costly(np.log10, lambda g, out, x: g / _LN10 / x)
 
 
-def _one_minus_square(x: Any) -> Any:
+def _one_minus_square(x: Array) -> Array:
     # The first form cancels near 1, and the slope of the second near 0.
     return where(x * x < 0.25, 1 - x * x, (1 - x) * (1 + x))
 
 
-def _over_squared_length(g: Any, numerator: Any, x: Any, y: Any) -> Any:
+def _over_squared_length(g: Array, numerator: Array | int, x: Array | int, y: Array) -> Array:
     """g * numerator / (x**2 + y**2), without squaring a huge or tiny number."""
     length = np.hypot(x, y)
     return g * (numerator / length / length)
@@ -56,7 +56,7 @@ def saturation(dtype: np.dtype) -> float:
     return 2.0 ** -(np.finfo(dtype).nmant // 4)
 
 
-def _sech_squared(x: Any, tanh_x: Any) -> Any:
+def _sech_squared(x: Array, tanh_x: Array) -> Array:
     slope = 1 - tanh_x * tanh_x
     saturated = slope < saturation(slope.dtype)
     if not np.count_nonzero(saturated):
@@ -75,7 +75,7 @@ tanh = costly(np.tanh, lambda g, out, x: g * sech_squared(x, out))
 
 
 @np.errstate(over="ignore")
-def _logistic(x: Any) -> Any:
+def _logistic(x: Array) -> Array:
     return 1 / (1 + np.exp(x * -1.0))
 
 
@@ -85,7 +85,7 @@ logistic = costly(
 )
 
 
-def _share_of_first(x: Any, y: Any) -> Any:
+def _share_of_first(x: Array, y: Array) -> Array:
     """exp(x) / (exp(x) + exp(y)), with equal infinities as a tie."""
     if any(isinstance(operand, int | float) and np.isfinite(operand) for operand in (x, y)):
         return logistic(x - y)

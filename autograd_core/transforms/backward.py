@@ -14,9 +14,10 @@ from autograd_core.transforms.careful import rechecked
 from autograd_core.transforms.recheck import doubt_about, may_hold_nan
 from autograd_core.transforms.recording import copy_out
 from autograd_core.transforms.sweep import sweep
+from autograd_core.typing import Array, ArrayLike
 
 
-def _seed(y: Tensor, cotangent: Any) -> Any:
+def _seed(y: Tensor, cotangent: ArrayLike | None) -> Array:
     if cotangent is None:
         if y.size != 1:
             raise TypeError(
@@ -44,13 +45,13 @@ def _current_ties(nodes: list[Node]) -> list[Node]:
     return TAPE.comparisons[:]
 
 
-def _as_grad(node: Node, g: Any) -> Any:
+def _as_grad(node: Node, g: Array | None) -> Array | None:
     if g is not None:
         return copy_out(expand(g, node.shape))
     return None if node.primitive.multiple else np.zeros(node.shape, node.dtype)[()]
 
 
-def backward(y: Tensor, cotangent: Any) -> None:
+def backward(y: Tensor, cotangent: ArrayLike | None) -> None:
     if trace_of(y) is not TAPE:
         trace_of(y).require_open()
         raise RuntimeError("backward() cannot be used inside a transform; nest ag.grad instead.")

@@ -1,13 +1,13 @@
 """Running the graph of one example on a whole batch."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from autograd_core.graph.naming import name
 from autograd_core.graph.node import Node
 from autograd_core.guards.tracing import untraced
 from autograd_core.ops.layout import expand
 from autograd_core.transforms.capture import Graph
+from autograd_core.typing import Array
 
 
 def batched_nodes(graph: Graph, batched: Sequence[bool]) -> set[Node]:
@@ -20,12 +20,12 @@ def batched_nodes(graph: Graph, batched: Sequence[bool]) -> set[Node]:
 
 
 @untraced
-def run_batched(graph: Graph, args: Sequence[Any], batched: Sequence[bool]) -> list[Any]:
+def run_batched(graph: Graph, args: Sequence[Array], batched: Sequence[bool]) -> list[Array]:
     """The outputs, all with a leading batch axis, for args that have one where `batched`."""
     size = args[list(batched).index(True)].shape[0]
     carrying = batched_nodes(graph, batched)
 
-    def apply(node: Node, operands: list[Any]) -> Any:
+    def apply(node: Node, operands: list[Array]) -> Array:
         flags = [operand in carrying for operand in node.inputs]
         if not any(flags):
             result = node.primitive.apply(operands, node.params)

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from functools import cached_property
 from itertools import accumulate, pairwise
+from types import TracebackType
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from autograd_core.graph.node import NO_PARAMS, Node, Shape, walk
+from autograd_core.graph.node import NO_PARAMS, Node, Params, Shape, walk
 from autograd_core.graph.primitive import CONSTANT, INPUT, RESULT, Primitive
 from autograd_core.graph.snapshot import WORTH_SHARING
 from autograd_core.graph.tensor import Tensor, handle
@@ -23,7 +24,7 @@ from autograd_core.transforms.python_numbers import (
     python_number,
     python_type,
 )
-from autograd_core.typing import Array
+from autograd_core.typing import Array, Function
 
 CAPTURING: ContextVar[bool] = ContextVar("capturing", default=False)
 # Whether the outermost capture is for the compiler, which drops unused work and tiles the rest.
@@ -49,21 +50,23 @@ class Capture(Trace):
         self._tokens = CAPTURING.set(True), COMPILING.set(self._compiling)
         return self
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: Any) -> None:
+    def __exit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
         for token in self._tokens:
             token.var.reset(token)
         super().__exit__(kind, error, traceback)
 
-    def graph_of(self, function: Callable[..., Sequence[Any]], kinds: Sequence[Kind]) -> Graph:
+    def graph_of(self, function: Callable[..., Sequence[Array]], kinds: Sequence[Kind]) -> Graph:
         tensors = [self._placeholder(*kind) for kind in kinds]
         inputs = [tensor.node for tensor in tensors]
         return Graph(inputs, [self.output(result) for result in function(*tensors)])
 
-    def _placeholder(self, shape: Shape, dtype: Any) -> Tensor:
+    def _placeholder(self, shape: Shape, dtype: np.dtype | type) -> Tensor:
         node = Node(INPUT, (), NO_PARAMS, shape, np.dtype(dtype), None, self)
         return python_number(node) if isinstance(dtype, type) else handle(node)
 
-    def record(self, primitive: Primitive, args: Sequence[Any], params: dict[str, Any]) -> Any:
+    def record(self, primitive: Primitive, args: Sequence[Array], params: Params) -> Any:
         if self.finished:
             self.require_open()
         inputs: Any = []
@@ -112,8 +115,8 @@ class Graph:
         return steps[::-1]
 
     def run(
-        self, args: Sequence[Any], apply: Callable[[Node, list[Any]], Any] | None = None
-    ) -> list[Any]:
+        self, args: Sequence[Array], apply: Callable[[Node, list[Array]], Array] | None = None
+    ) -> list[Array]:
         """The outputs for arrays or Tensors. `apply(node, operands)` replaces each operation."""
         values = {node: node.value for node in self.nodes if node.primitive is CONSTANT}
         values.update(zip(self.inputs, args, strict=True))
@@ -129,7 +132,7 @@ class Graph:
                 del values[operand]
         return [values[node] for node in self.outputs]
 
-    def closed(self) -> tuple[Graph, list[Any]]:
+    def closed(self) -> tuple[Graph, list[Array]]:
         """This graph with the arrays and Tensors that it closes over as further inputs.
 
         A primitive that holds a graph must take them as operands, or it would hide them from
@@ -180,7 +183,7 @@ def split(items: Sequence[T], *counts: int) -> list[list[T]]:
     return [list(items[start:end]) for start, end in pairwise(ends)]
 
 
-def _identity(value: Any) -> Any:
+def _identity(value: Array) -> object:
     """What is equal for two uses of one value. Each use of a small array has its own copy."""
     if isinstance(value, Tensor):
         return value.node
@@ -193,16 +196,16 @@ class OnLeaves:
 
     def __init__(
         self,
-        function: Callable[..., Any],
+        function: Function,
         structure: Structure | None,
-        leaves: Sequence[Any],
+        leaves: Sequence[Array],
         positions: Sequence[int],
     ) -> None:
         self.function, self.structure = function, structure
         self.leaves, self.positions = leaves, positions
         self.result_structure: Structure | None = None
 
-    def __call__(self, *values: Any) -> list[Any]:
+    def __call__(self, *values: Array) -> list[Array]:
         given = dict(zip(self.positions, values, strict=True))
         leaves = [given.get(position, leaf) for position, leaf in enumerate(self.leaves)]
         args, kwargs = unflatten(self.structure, leaves)
@@ -222,7 +225,7 @@ def kind_of(value: Any) -> Kind:
     return ((), kind) if (kind := python_type(value)) else (value.shape, value.dtype)
 
 
-def capture(function: Callable[..., Sequence[Any]], kinds: Sequence[Kind]) -> Graph:
+def capture(function: Callable[..., Sequence[Array]], kinds: Sequence[Kind]) -> Graph:
     """The graph of `function`, which takes and returns flat sequences of arrays."""
     with Capture() as trace:
         return trace.graph_of(function, kinds)

@@ -1,11 +1,10 @@
 """checkpoint: trade a second forward pass for the memory of the first."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.node import Node
-from autograd_core.graph.primitive import Primitive, Send
+from autograd_core.graph.primitive import Live, Primitive, Send
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.tree import flatten, unflatten
 from autograd_core.numpy_api.labelled import Axes, labelled, labels_of
@@ -21,10 +20,10 @@ from autograd_core.transforms.capture import (
 from autograd_core.transforms.faults import capture_checked, require
 from autograd_core.transforms.recording import copy_out, pull_through
 from autograd_core.transforms.wrapping import transformation
-from autograd_core.typing import Array
+from autograd_core.typing import Array, P, R
 
 
-def _pullback(node: Node, gs: dict[int, Any], lives: dict[int, Any], send: Send) -> None:
+def _pullback(node: Node, gs: dict[int, Array], lives: dict[int, Live], send: Send) -> None:
     body = node.params["body"]
     wanted = [k for k, operand in enumerate(node.inputs) if operand.trace is not None]
     values = [operand.value for operand in node.inputs]
@@ -34,7 +33,7 @@ def _pullback(node: Node, gs: dict[int, Any], lives: dict[int, Any], send: Send)
             send(node.inputs[k], *cotangent)
 
 
-def _call(body: Graph, args: Any) -> tuple[Any, ...]:
+def _call(body: Graph, args: Sequence[Array]) -> tuple[Tensor, ...]:
     body, closed_over = body.closed()
     return recompute(*args, *closed_over, body=body)
 
@@ -68,7 +67,7 @@ def _write_back(tensor: Tensor, contents: Tensor, arguments: list[Tensor]) -> No
 
 
 @transformation
-def checkpoint(fun: Callable[..., Any]) -> Callable[..., Any]:
+def checkpoint(fun: Callable[P, R]) -> Callable[P, R]:
     """f, with its intermediate values computed again in the backward pass rather than kept.
 
     f is captured from shapes, so it cannot branch on a value that is being differentiated.
@@ -78,7 +77,7 @@ def checkpoint(fun: Callable[..., Any]) -> Callable[..., Any]:
     np.float64(1.0)
     """
 
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
         leaves, structure = flatten((args, kwargs))
         traced = {k: leaf for k, leaf in enumerate(leaves) if isinstance(leaf, Tensor)}
         if not traced:
@@ -88,7 +87,7 @@ def checkpoint(fun: Callable[..., Any]) -> Callable[..., Any]:
         written: list[Tensor] = []
         labels: list[Axes] = []
 
-        def with_writes(*inputs: Tensor) -> list[Any]:
+        def with_writes(*inputs: Tensor) -> list[Array]:
             """The results, and then the new contents of the arguments that were written to."""
             before = [each.node for each in inputs]
             results = function(*map(labelled, inputs, map(labels_of, tensors)))

@@ -8,7 +8,7 @@ import numpy as np
 
 from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.node import Node
-from autograd_core.graph.primitive import Primitive, Send
+from autograd_core.graph.primitive import Live, Primitive, Send
 from autograd_core.graph.snapshot import is_differentiable
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.tree import flatten, leaves_like
@@ -20,8 +20,7 @@ from autograd_core.ops.layout import send_unbroadcast
 from autograd_core.transforms.python_numbers import PythonNumber
 from autograd_core.transforms.recording import copy_out
 from autograd_core.transforms.scan import scan
-
-Function = Callable[..., Any]
+from autograd_core.typing import Array, ArrayLike, Function
 
 
 class _Foreign(Primitive):
@@ -37,23 +36,25 @@ class _Foreign(Primitive):
             can_raise=True,
         )
 
-    def _loop_over_batch(self, args: Sequence[Any], batched: Sequence[bool], call: Call) -> Any:
-        def one(carry: None, rows: list[Any]) -> tuple[None, Any]:
+    def _loop_over_batch(self, args: Sequence[Array], batched: Sequence[bool], call: Call) -> Array:
+        def one(carry: None, rows: list[Array | None]) -> tuple[None, Array]:
             operands = [x if row is None else row for row, x in zip(rows, args, strict=True)]
             return None, self(*operands, call=call)
 
         mapped = tuple(x if has else None for x, has in zip(args, batched, strict=True))
         return scan(one, None, mapped)[1]
 
-    def _batch_elementwise(self, args: Sequence[Any], batched: Sequence[bool], call: Call) -> Any:
+    def _batch_elementwise(
+        self, args: Sequence[Array], batched: Sequence[bool], call: Call
+    ) -> Array:
         return self(*align_batched(args, batched), call=call.batched())
 
 
-def _applier(name: str, pullback: Function) -> Callable[[Call, Any], Any]:
+def _applier(name: str, pullback: Function) -> Callable[[Call, tuple[tuple, dict]], Array]:
     """What records a Call, given the (args, kwargs) that it was made from."""
     foreign = {kind: _Foreign(name, pullback, elementwise=kind) for kind in (True, False)}
 
-    def apply(call: Call, arguments: Any) -> Any:
+    def apply(call: Call, arguments: tuple[tuple, dict]) -> Array:
         leaves = flatten(arguments)[0]
         operands = [operand(leaves[position]) for position in call.positions]
         return foreign[call.elementwise](*operands, call=call)
@@ -71,14 +72,14 @@ class _Rule:
         # One function for each answer, and always the same one, so that equal calls compare equal.
         self.picking = functools.cache(lambda position: functools.partial(self._answer, position))
 
-    def _refuse(self, *_: Any) -> None:
+    def _refuse(self, *_: object) -> None:
         raise UnsupportedError(
             f"{self.title} cannot be differentiated in turn, which higher orders and forward mode "
             "need. Write it with supported NumPy functions and other primitives."
         )
 
     @retraced
-    def _answers(self, leading: Sequence[Any], args: Any, kwargs: Any) -> list[Any]:
+    def _answers(self, leading: Sequence[Array], args: tuple, kwargs: dict) -> list[Array]:
         """What the rule says of each leaf of `args`."""
         answer = self.rule(*leading, *args, **kwargs)
         structure = flatten(args)[1]
@@ -92,22 +93,22 @@ class _Rule:
             )
         return leaves_like(structure, answer, f"{self.title}'s result", spread=True)
 
-    def _required(self, answers: Sequence[Any], position: int) -> Any:
+    def _required(self, answers: Sequence[Array | None], position: int) -> Array:
         if position >= len(answers):
             raise UnsupportedError(f"Pass {self.name} by position what is being differentiated.")
-        if answers[position] is None:
+        if (answer := answers[position]) is None:
             raise UnsupportedError(
                 f"{self.title} gave None for argument {position}, which is being differentiated. "
                 "Return its derivative, or zeros if the result does not depend on it."
             )
-        return operand(answers[position])
+        return operand(answer)
 
-    def _answer(self, position: int, leading: Sequence[Any], args: Any, kwargs: Any) -> Any:
+    def _answer(self, position: int, leading: Sequence[Array], args: tuple, kwargs: dict) -> Array:
         answers = self._answers(leading, args, kwargs)
         answer = self._required(answers, position)
         return np.broadcast_to(answer, np.shape(leading[0])) if self.elementwise else answer
 
-    def _ask(self, node: Node, leading: Sequence[Any]) -> dict[int, Any]:
+    def _ask(self, node: Node, leading: Sequence[Array]) -> dict[int, Array]:
         """The rule's answer for each operand that is being differentiated."""
         call = node.params["call"]
         values = [each.value for each in node.inputs]
@@ -130,7 +131,7 @@ class _Rule:
             found[k] = self.apply_opaque(asking, arguments)
         return found
 
-    def by_slopes(self, node: Node, g: Any, live: Any, send: Send) -> None:
+    def by_slopes(self, node: Node, g: Array, live: Live, send: Send) -> None:
         for k, slope in self._ask(node, [node.value]).items():
             if slope.ndim > node.ndim or any(
                 n not in (1, m) for n, m in zip(slope.shape[::-1], node.shape[::-1], strict=False)
@@ -142,8 +143,8 @@ class _Rule:
             share = share if live is None else mask(live, share)
             send_unbroadcast(send, node.inputs[k], share, live, node.shape)
 
-    def by_vjp(self, node: Node, g: Any, live: Any, send: Send) -> None:
-        used = None if live is None else np.any(live)
+    def by_vjp(self, node: Node, g: Array, live: Live, send: Send) -> None:
+        used = None if live is None else operand(np.any(live))
         for k, share in self._ask(node, [g, node.value]).items():
             argument = node.inputs[k]
             if share.shape != argument.shape:
@@ -155,7 +156,7 @@ class _Rule:
             send(argument, share if used is None else mask(used, share), used)
 
 
-def _result_dtype(leaves: Sequence[Any]) -> np.dtype:
+def _result_dtype(leaves: Sequence[ArrayLike]) -> np.dtype:
     dtypes = [operand(x).dtype for x in leaves if is_operand(x) and type(x) is not PythonNumber]
     return np.result_type(
         *[dtype for dtype in dtypes if is_differentiable(dtype)] or [np.dtype(float)]
@@ -168,7 +169,7 @@ def primitive(
     slopes: Function | None = None,
     vjp: Function | None = None,
     shape: Function | None = None,
-) -> Any:
+) -> Function:
     """Make `fun`, which sees only plain arrays, differentiable by one of two rules.
 
     slopes(out, *args)   for an elementwise function: d out / d arg

@@ -1,7 +1,7 @@
 """Gradients, and products with the Jacobian and the Hessian."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Concatenate, TypeVar
 
 from autograd_core.graph.node import Node, walk
 from autograd_core.graph.tree import Structure, leaves_like, tree_map, unflatten
@@ -16,8 +16,9 @@ from autograd_core.transforms.recording import (
     copy_out,
 )
 from autograd_core.transforms.wrapping import transformation
+from autograd_core.typing import Argnums, Array, Function, P, Tree
 
-Function = Callable[..., Any]
+T = TypeVar("T", bound=Tree)
 
 
 def _require_scalar(recording: Recording) -> Node:
@@ -38,14 +39,16 @@ def _require_scalar(recording: Recording) -> Node:
 
 
 @transformation
-def value_and_grad(fun: Function, argnums: Any = 0, has_aux: bool = False) -> Function:
+def value_and_grad(
+    fun: Callable[P, object], argnums: Argnums = 0, has_aux: bool = False
+) -> Callable[P, tuple[Any, Any]]:
     """The function (f(x), df/dx), or ((f(x), aux), df/dx) with `has_aux`. See `grad`.
 
     >>> value_and_grad(lambda x: x**3)(2.0)
     (np.float64(8.0), np.float64(12.0))
     """
 
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> tuple[Any, Any]:
         recording = Recording(*argnums_partial(fun, argnums, args, kwargs), has_aux)
         output = _require_scalar(recording)
         pulled = recording.pull([output.dtype.type(1)])
@@ -57,7 +60,7 @@ def value_and_grad(fun: Function, argnums: Any = 0, has_aux: bool = False) -> Fu
 
 
 @transformation
-def grad(fun: Function, argnums: Any = 0, has_aux: bool = False) -> Function:
+def grad(fun: Callable[P, object], argnums: Argnums = 0, has_aux: bool = False) -> Callable[P, Any]:
     """The function df/dx of a scalar function f, where x is the argument at `argnums`.
 
     x may be a number, an array, or lists, tuples, dicts and dataclasses of them; the gradient
@@ -68,14 +71,16 @@ def grad(fun: Function, argnums: Any = 0, has_aux: bool = False) -> Function:
     """
     both = value_and_grad(fun, argnums, has_aux)
 
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> Any:
         value, gradient = both(*args, **kwargs)
         return (gradient, value[1]) if has_aux else gradient
 
     return wrapper
 
 
-def _matching(nodes: Sequence[Node], structure: Structure | None, tree: Any, what: str) -> list:
+def _matching(
+    nodes: Sequence[Node], structure: Structure | None, tree: Tree, what: str
+) -> list[Array]:
     """The leaves of `tree`, checked against the shapes of `nodes` and given their dtypes."""
     leaves = []
     for node, leaf in zip(nodes, leaves_like(structure, tree, what), strict=True):
@@ -86,7 +91,7 @@ def _matching(nodes: Sequence[Node], structure: Structure | None, tree: Any, wha
     return leaves
 
 
-def vjp(fun: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+def vjp(fun: Function, *primals: Tree, has_aux: bool = False) -> tuple[Any, ...]:
     """(f(x), pullback), where pullback(v) gives v . df/dx for each of the primals.
 
     >>> y, pullback = vjp(np.square, np.array([1.0, 2.0]))
@@ -95,7 +100,7 @@ def vjp(fun: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """
     recording = Recording(fun, primals, has_aux)
 
-    def pullback(cotangent: Any) -> Any:
+    def pullback(cotangent: Tree) -> tuple[Any, ...]:
         seeds = _matching(recording.outputs, recording.output_structure, cotangent, "The cotangent")
         return unflatten(recording.input_structure, map(copy_out, recording.pull(seeds)))
 
@@ -103,7 +108,7 @@ def vjp(fun: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
 
 
 def jvp(
-    fun: Function, primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
+    fun: Function, primals: Sequence[Tree], tangents: Sequence[Tree], has_aux: bool = False
 ) -> tuple[Any, ...]:
     """(f(x), df/dx . v), for a tuple of arguments x and a like tuple of directions v.
 
@@ -125,7 +130,7 @@ def _stops_gradient(outputs: Sequence[Node]) -> bool:
 
 
 @transformation
-def hvp(fun: Function) -> Function:
+def hvp(fun: Callable[Concatenate[T, P], object]) -> Callable[Concatenate[T, T, P], T]:
     """The function (x, v, *rest) -> H v, where H is the Hessian of f(x, *rest) in x.
 
     >>> hvp(lambda x: np.sum(x**3))(np.array([1.0, 2.0]), np.array([1.0, 0.0]))
@@ -133,7 +138,7 @@ def hvp(fun: Function) -> Function:
     """
     gradient = grad(fun)
 
-    def wrapper(x: Any, v: Any, *rest: Any, **kwargs: Any) -> Any:
+    def wrapper(x: T, v: T, *rest: P.args, **kwargs: P.kwargs) -> T:
         recording = Recording(lambda x: gradient(x, *rest, **kwargs), [x])
         seeds = _matching(recording.outputs, recording.output_structure, v, "The vector")
         # v . H is cheaper than H v, and equal to it unless a gradient was stopped.
@@ -143,7 +148,7 @@ def hvp(fun: Function) -> Function:
     return wrapper
 
 
-def stop_gradient(x: Any) -> Any:
+def stop_gradient(x: T) -> T:
     """`x`, as a constant to every derivative.
 
     >>> grad(lambda x: x * stop_gradient(x))(3.0)

@@ -17,12 +17,13 @@ from autograd_core.transforms.recording import (
     copy_out,
 )
 from autograd_core.transforms.wrapping import transformation
+from autograd_core.typing import Argnums, Array, P
 
 # Scaling by these is exact, so an elementwise function's pullback follows it to the last bit.
 _WEIGHTS = np.outer(2.0 ** np.arange(8), [1, -1]).ravel()
 
 
-def _require_diagonal(slopes: Any, diagonal: Any) -> Any:
+def _require_diagonal(slopes: Array, diagonal: Array) -> Array:
     if not np.all(diagonal):
         raise ValueError(
             "elementwise_grad needs an elementwise function, but here an element of the result "
@@ -70,7 +71,7 @@ def _weightings(output: Node) -> Iterator[np.ndarray]:
         yield _WEIGHTS[digits].astype(output.dtype)
 
 
-def _agrees(weighted: Any, slopes: Any) -> Any:
+def _agrees(weighted: Array, slopes: Array) -> Array | np.generic:
     """Whether the two are equal up to rounding, wherever both are finite."""
     weighted, slopes = stop_gradient(weighted), stop_gradient(slopes)
     precision = np.finfo(slopes.dtype)
@@ -80,7 +81,7 @@ def _agrees(weighted: Any, slopes: Any) -> Any:
 
 
 @transformation
-def elementwise_grad(fun: Callable[..., Any], argnums: Any = 0) -> Callable[..., Any]:
+def elementwise_grad(fun: Callable[P, object], argnums: Argnums = 0) -> Callable[P, Any]:
     """The function d[i] = df[i]/dx[i], for an f whose element i depends on x[i] alone.
 
     It raises ValueError for any other f, where the usual shortcut would give column sums.
@@ -89,7 +90,7 @@ def elementwise_grad(fun: Callable[..., Any], argnums: Any = 0) -> Callable[...,
     array([ 3., 12.])
     """
 
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> Any:
         function, chosen = argnums_partial(fun, argnums, args, kwargs)
         recording = Recording(function, [array_if_numbers(x) for x in chosen])
         output = _require_same_layout(recording)

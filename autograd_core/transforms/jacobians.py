@@ -24,6 +24,7 @@ from autograd_core.transforms.recording import (
     copy_out,
 )
 from autograd_core.transforms.wrapping import transformation
+from autograd_core.typing import Argnums, Array, P
 
 # The most elements that any one intermediate array of a chunk should have.
 _CHUNK_ELEMENTS = 1 << 18
@@ -31,7 +32,7 @@ _CHUNK_ELEMENTS = 1 << 18
 _FEWEST_COMPILED_ROWS = 32
 
 
-def _rows(recording: Recording) -> list[Any]:
+def _rows(recording: Recording) -> list[Array]:
     """For each input, the Jacobian with one row for each element of every output in turn."""
     outputs = recording.outputs
     if not any(node.trace and node.size for node in outputs):
@@ -50,7 +51,7 @@ def _rows(recording: Recording) -> list[Any]:
 
 
 @np.errstate(all="ignore")
-def _on_identity(recording: Recording, sparse: bool) -> list[Any]:
+def _on_identity(recording: Recording, sparse: bool) -> list[Array]:
     """The pullbacks of all the outputs' basis vectors, stacked in new arrays."""
     outputs = recording.outputs
     row = capture(
@@ -63,7 +64,7 @@ def _on_identity(recording: Recording, sparse: bool) -> list[Any]:
     chunks = math.ceil(count / max(_CHUNK_ELEMENTS // widest, fewest))
     size = math.ceil(count / chunks)
 
-    def chunk(numbers: Any) -> list[Any]:
+    def chunk(numbers: Array) -> list[Array]:
         seeds = [
             reshape_to(cast(numbers[:, None] == np.array(span), node.dtype), (size, *node.shape))
             for node, span in zip(outputs, _spans(outputs), strict=True)
@@ -83,18 +84,18 @@ def _spans(nodes: Sequence[Node]) -> list[range]:
     return [range(end - node.size, end) for node, end in zip(nodes, ends, strict=True)]
 
 
-def _part(block: Any, span: range) -> Any:
+def _part(block: Array, span: range) -> Array:
     key = (span, *map(range, block.shape[1:]))
     return block if len(span) == len(block) else take_slice(block, key=key)
 
 
-def _by_output(recording: Recording) -> list[list[Any]]:
+def _by_output(recording: Recording) -> list[list[Array]]:
     """For each output, its rows of each input's Jacobian."""
     blocks = _rows(recording)
     return [[_part(block, span) for block in blocks] for span in _spans(recording.outputs)]
 
 
-def _by_forward_mode(recording: Recording) -> list[list[Any]] | None:
+def _by_forward_mode(recording: Recording) -> list[list[Array]] | None:
     """The same, from one pass for each input element; None if a user's rule has no forward mode."""
     try:
         by_input = _by_output(recording.transposed())
@@ -104,7 +105,7 @@ def _by_forward_mode(recording: Recording) -> list[list[Any]] | None:
     return [[permute(c, (*range(1, c.ndim), 0)) for c in column] for column in columns]
 
 
-def _scalar_or_array(block: Any) -> Any:
+def _scalar_or_array(block: Array) -> Array:
     return block if block.shape else copy_out(block)
 
 
@@ -112,7 +113,7 @@ def _total(nodes: Sequence[Node]) -> int:
     return sum(node.size for node in nodes)
 
 
-def _blocks(recording: Recording) -> list[list[Any]]:
+def _blocks(recording: Recording) -> list[list[Array]]:
     """d(output)/d(input) for every pair, by whichever mode needs fewer passes."""
     inputs, outputs = recording.inputs, recording.outputs
     is_tall = _total(outputs) > _total(inputs)
@@ -128,8 +129,8 @@ def _blocks(recording: Recording) -> list[list[Any]]:
 
 @transformation
 def jacobian(
-    fun: Callable[..., Any], argnums: Any = 0, has_aux: bool = False
-) -> Callable[..., Any]:
+    fun: Callable[P, object], argnums: Argnums = 0, has_aux: bool = False
+) -> Callable[P, Any]:
     """The function J[i, j] = df[i]/dx[j], with shape f(x).shape + x.shape.
 
     For containers, each leaf of f's result is replaced by a container like x.
@@ -139,7 +140,7 @@ def jacobian(
            [3., 2.]])
     """
 
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> Any:
         recording = Recording(*argnums_partial(fun, argnums, args, kwargs), has_aux)
         rows = [by_argnums(recording, argnums, row) for row in _blocks(recording)]
         result = unflatten(recording.output_structure, rows)
@@ -149,7 +150,9 @@ def jacobian(
 
 
 @transformation
-def hessian(fun: Callable[..., Any], argnums: Any = 0, has_aux: bool = False) -> Callable[..., Any]:
+def hessian(
+    fun: Callable[P, object], argnums: Argnums = 0, has_aux: bool = False
+) -> Callable[P, Any]:
     """The function H[i, j] = d²f/dx[i]dx[j], with shape f(x).shape + x.shape + x.shape.
 
     >>> hessian(lambda x: x[0] ** 2 * x[1])(np.array([1.0, 3.0]))

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from autograd_core.graph.node import Node
-from autograd_core.graph.primitive import Primitive, Send
+from autograd_core.graph.node import Node, Shape
+from autograd_core.graph.primitive import Live, Primitive, Send
 from autograd_core.graph.snapshot import is_differentiable
 from autograd_core.ops.layout import expand, move_axis, with_batch
 from autograd_core.transforms.batching import batched_nodes, run_batched
@@ -19,13 +19,14 @@ from autograd_core.transforms.capture import (
     COMPILING,
     Graph,
     GraphPrimitive,
+    Kind,
     RunTogether,
     capture,
     split,
 )
 from autograd_core.transforms.recording import pull_through
 from autograd_core.transforms.sweep import Cotangent
-from autograd_core.typing import Array
+from autograd_core.typing import Array, Function
 
 # Elements of each value that a loop may keep for its backward pass, over all steps.
 _MOST_SAVED = 1 << 20
@@ -36,8 +37,8 @@ def _settings(node: Node) -> tuple[Graph, int, int, int, bool]:
 
 
 def run_loop(
-    body: Graph, carry: Sequence[Any], xs: Sequence[Any], length: int, reverse: bool
-) -> tuple[Any, ...]:
+    body: Graph, carry: Sequence[Array], xs: Sequence[Array], length: int, reverse: bool
+) -> tuple[Array, ...]:
     """Loop over a newly captured `body`, whose inputs are the carry and one slice of each x."""
     body, fixed = body.closed()
     counts = {"carries": len(carry), "sequences": len(xs)}
@@ -45,14 +46,14 @@ def run_loop(
 
 
 def iterate(
-    step: Any,
-    args: Sequence[Any],
+    step: Function,
+    args: Sequence[Array],
     body: Graph,
     carries: int,
     sequences: int,
     length: int,
     reverse: bool,
-) -> tuple[Any, ...]:
+) -> tuple[np.ndarray, ...]:
     """The loop's results, where `step(arrays)` computes the body."""
     carry, xs, fixed = split(args, carries, sequences)
     ys = [np.empty((length, *node.shape), node.dtype) for node in body.outputs[carries:]]
@@ -64,23 +65,23 @@ def iterate(
     return (*[np.asarray(value)[()] for value in carry], *ys)
 
 
-def _infer(*operands: Node, body: Graph, carries: int, length: int, **_: Any) -> list[Any]:
+def _infer(*operands: Node, body: Graph, carries: int, length: int, **_: object) -> list[Kind]:
     carry, ys = split(body.outputs, carries)
     return [(n.shape, n.dtype) for n in carry] + [((length, *n.shape), n.dtype) for n in ys]
 
 
-def _kinds(values: Sequence[Any], skip: int = 0) -> list[Any]:
+def _kinds(values: Sequence[Array], skip: int = 0) -> list[Kind]:
     return [(np.shape(value)[skip:], value.dtype) for value in values]
 
 
 def _batch(
-    args: Sequence[Any],
+    args: Sequence[Array],
     batched: Sequence[bool],
     body: Graph,
     carries: int,
     sequences: int,
     **order: Any,
-) -> tuple[Any, ...]:
+) -> tuple[Array, ...]:
     flags = [True] * carries + list(batched[carries:])
     carry = with_batch(args, batched)[:carries]
     _, xs, fixed = split(args, carries, sequences)
@@ -107,7 +108,7 @@ def _differentiated_inputs(node: Node) -> list[int]:
     return [k for k, has in enumerate(flags) if has and is_differentiable(body.inputs[k].dtype)]
 
 
-def _in_full(cotangent: Cotangent | None, shape: Any, dtype: Any) -> Cotangent:
+def _in_full(cotangent: Cotangent | None, shape: Shape, dtype: np.dtype) -> tuple[Array, Array]:
     """A cotangent and its mask as two arrays, which a loop can carry."""
     g, live = cotangent or (dtype.type(0), np.False_)
     return expand(g, shape), expand(np.True_ if live is None else live, shape)
@@ -129,7 +130,7 @@ def _worth_saving(body: Graph, carries: int, sequences: int, length: int) -> lis
     ]
 
 
-def _pullback(node: Node, gs: dict[int, Any], lives: dict[int, Any], send: Send) -> None:
+def _pullback(node: Node, gs: dict[int, Array], lives: dict[int, Live], send: Send) -> None:
     """Run the loop again to keep each step's carry, then step backwards through the body."""
     body, carries, sequences, length, reverse = _settings(node)
     values = [operand.value for operand in node.inputs]
@@ -144,15 +145,15 @@ def _pullback(node: Node, gs: dict[int, Any], lives: dict[int, Any], send: Send)
     stacked = [k for k in wanted if k not in carried]
     used_ys = [k for k in gs if k >= carries]
 
-    def like_input(k: int, cotangent: Cotangent | None) -> Cotangent:
+    def like_input(k: int, cotangent: Cotangent | None) -> tuple[Array, Array]:
         return _in_full(cotangent, body.inputs[k].shape, body.inputs[k].dtype)
 
-    def step_back(*leaves: Any) -> list[Any]:
+    def step_back(*leaves: Array) -> list[Array]:
         state, kept, primals, y_gs, y_lives = split(
             leaves, 2 * len(carried), len(saved), carries + sequences, len(used_ys)
         )
         incoming = dict(zip(carried, zip(state[::2], state[1::2], strict=True), strict=True))
-        seeds = {k: cotangent for k, cotangent in incoming.items() if k < carries}
+        seeds: dict[int, Cotangent] = {k: each for k, each in incoming.items() if k < carries}
         masks = iter(y_lives)
         for k, g in zip(used_ys, y_gs, strict=True):
             seeds[k] = g, None if lives[k] is None else next(masks)

@@ -19,7 +19,7 @@ from autograd_core.transforms.capture import CAPTURING, Graph, OnLeaves, classes
 from autograd_core.transforms.faults import capture_checked, holds
 from autograd_core.transforms.recording import array_if_numbers, copy_out
 from autograd_core.transforms.wrapping import transformation
-from autograd_core.typing import Array
+from autograd_core.typing import Array, P
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ def _batch_in_front(leaf: Any, axis: int) -> Any:
 
 
 @transformation
-def vmap(fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
+def vmap(fun: Callable[P, object], in_axes: Any = 0, out_axes: Any = 0) -> Callable[P, Any]:
     """The function that applies f to every slice along an axis: out[i] = f(x[i]).
 
     `in_axes` gives each argument's axis, or None for one that all slices share, and `out_axes`
@@ -44,7 +44,7 @@ def vmap(fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callab
     array([3., 4.])
     """
 
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
+    def wrapper(*args: Any, **kwargs: object) -> Any:
         by_argument = in_axes if isinstance(in_axes, tuple | list) else [in_axes] * len(args)
         if len(by_argument) != len(args):
             raise ValueError(f"{in_axes=} should have one item for each of {len(args)} arguments.")

@@ -4,8 +4,7 @@ Unlike NumPy's scalars, Python's take the precision of the array that they meet,
 values count as 0 and 1 in arithmetic.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from autograd_core.graph.primitive import Primitive
 from autograd_core.graph.tensor import Tensor
 from autograd_core.ops.arithmetic import ldexp
 from autograd_core.ops.elementwise import astype, type_of
+from autograd_core.typing import Array, Function
 
 _TYPES: dict[str, type] = {"f": float, "i": int, "b": bool}
 PYTHON_TYPES = (float, int, bool)
@@ -41,22 +41,22 @@ def python_number(node: Node) -> Tensor:
     return made
 
 
-def python_type(value: Any) -> type | None:
+def python_type(value: object) -> type | None:
     """float, int or bool, if `value` is one or stands for one."""
     if type(value) is PythonNumber:
         return _TYPES[value.dtype.kind]
     return type(value) if type(value) in PYTHON_TYPES else None
 
 
-def _counted(number: Any) -> Any:
+def _counted(number: Array) -> Array:
     is_truth = type(number) is PythonNumber and number.dtype.kind == "b"
     return astype(number, dtype=np.dtype(int)) if is_truth else number
 
 
-def _staying_python(name: str, is_arithmetic: bool) -> Callable[..., Any]:
+def _staying_python(name: str, is_arithmetic: bool) -> Function:
     inherited = getattr(Tensor, name)
 
-    def method(*operands: Any) -> Any:
+    def method(*operands: Array) -> Array:
         if not all(map(python_type, operands)):
             return inherited(*operands)
         result = inherited(*map(_counted, operands) if is_arithmetic else operands)
@@ -78,7 +78,9 @@ for _name in _ARITHMETIC + _LOGIC:
     setattr(PythonNumber, f"__{_name}__", _staying_python(f"__{_name}__", _name in _ARITHMETIC))
 
 
-def adapted(primitive: Primitive, args: Sequence[Any], nodes: Sequence[Node]) -> list[Any] | None:
+def adapted(
+    primitive: Primitive, args: Sequence[Array], nodes: Sequence[Node]
+) -> list[Array] | None:
     """`args` with their Python numbers in the others' dtype, if that is a narrower one."""
     if not primitive.elementwise:
         return None

@@ -17,6 +17,7 @@ from autograd_core.graph.node import Node
 from autograd_core.graph.primitive import Primitive, Send
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.trace import bare
+from autograd_core.ops.elementwise import Elementwise
 from autograd_core.ops.layout import expand
 from autograd_core.transforms.batching import run_batched
 from autograd_core.transforms.capture import capture, kind_of
@@ -117,3 +118,17 @@ recheck: Primitive = _Recheck(
 )
 
 _NOTABLE = {*SWITCHES, recheck}
+
+
+class NanSeenError(Exception):
+    """From a step that NumPy runs, to the program that it is part of."""
+
+
+def _nan_checked(x: np.ndarray) -> np.ndarray:
+    if np.isnan(x).any():
+        raise NanSeenError
+    return x
+
+
+# x, whose NaN is reported here because it might not show in the program's results.
+nan_checked = Elementwise(_nan_checked, name="nan_checked")

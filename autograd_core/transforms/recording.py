@@ -1,6 +1,6 @@
 """Running a function on a new trace, and the linear maps that its graph then gives."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Real
 from typing import Any
 
@@ -19,11 +19,12 @@ from autograd_core.transforms.careful import rechecked
 from autograd_core.transforms.recheck import doubt_about, may_hold_nan
 from autograd_core.transforms.stationary import zero_lengths
 from autograd_core.transforms.sweep import Cotangent, sweep
+from autograd_core.typing import Argnums, Array, ArrayLike, Function, Tree
 
 _ONE_POSITION = (int, np.integer)
 
 
-def copy_out(value: Any) -> Any:
+def copy_out(value: ArrayLike) -> Any:
     """`value` as the caller's own: a fresh array, a NumPy scalar, or an enclosing Tensor."""
     if type(value) is np.ndarray and value.ndim:
         return value.copy()
@@ -32,18 +33,18 @@ def copy_out(value: Any) -> Any:
     return value if isinstance(value, np.generic) else np.array(as_array(value), order="C")[()]
 
 
-def array_if_numbers(value: Any) -> Any:
+def array_if_numbers(value: Tree) -> Tree:
     """A list of numbers as an array, for where separate numbers would make no sense."""
     return operand(value) if isinstance(value, list) and _only_numbers(value) else value
 
 
-def _only_numbers(value: Any) -> bool:
+def _only_numbers(value: object) -> bool:
     if isinstance(value, list):
         return bool(value) and all(map(_only_numbers, value))
     return isinstance(value, Real) or (isinstance(value, Tensor) and not value.shape)
 
 
-def zeros_for(node: Node) -> Any:
+def zeros_for(node: Node) -> Array:
     return expand(node.dtype.type(0), node.shape)
 
 
@@ -53,7 +54,7 @@ class Recording:
     # Zeros that join every result, to make its derivative NaN where it would be wrong.
     guards: Sequence[Any] = ()
 
-    def __init__(self, function: Callable[..., Any], args: Sequence[Any], has_aux: bool = False):
+    def __init__(self, function: Function, args: Sequence[Tree], has_aux: bool = False):
         leaves, self.input_structure = flatten(tuple(args))
         with Trace() as trace:
             tensors = [trace.input(as_float(leaf)) for leaf in leaves]
@@ -96,8 +97,8 @@ class Recording:
         return [reached.get(node) for node in self.inputs]
 
     def pull(
-        self, cotangents: Sequence[Any], sparse: bool = False, final: bool = True
-    ) -> list[Any]:
+        self, cotangents: Sequence[Array | None], sparse: bool = False, final: bool = True
+    ) -> list[Array]:
         """v . J, from one cotangent (or None) for each output leaf.
 
         With `sparse`, the zeros of v discard their outputs, as those of a basis vector should.
@@ -123,18 +124,18 @@ class Recording:
 
 def pull_through(
     body: Graph,
-    args: Sequence[Any],
+    args: Sequence[Array],
     wanted: Sequence[int],
     seeds: Sequence[Cotangent | None],
-    saved: dict[Node, Any] | None = None,
+    saved: dict[Node, Array] | None = None,
 ) -> list[Cotangent | None]:
     """Run `body` again, and pull `seeds` back to the arguments at `wanted`, masks included.
 
     `saved` has the values of some nodes, which leaves their computation unused.
     """
 
-    def run(*values: Tensor) -> list[Any]:
-        def with_saved_value(node: Node, operands: list[Any]) -> Any:
+    def run(*values: Tensor) -> list[Array]:
+        def with_saved_value(node: Node, operands: list[Array]) -> Array:
             result = node.primitive.apply(operands, node.params)
             if not saved or node not in saved:
                 return result
@@ -151,8 +152,8 @@ def pull_through(
 
 
 def argnums_partial(
-    function: Callable[..., Any], argnums: Any, args: Sequence[Any], kwargs: dict[str, Any]
-) -> tuple[Callable[..., Any], list[Any]]:
+    function: Function, argnums: Argnums, args: Sequence[object], kwargs: dict[str, object]
+) -> tuple[Function, list[Any]]:
     """`function` as one of only the arguments at `argnums`, and those arguments."""
     chosen = [argnums] if isinstance(argnums, _ONE_POSITION) else argnums
     try:
@@ -162,7 +163,7 @@ def argnums_partial(
     if len(set(positions)) < len(positions):
         raise ValueError(f"{argnums=} names an argument twice.")
 
-    def of_chosen(*values: Any) -> Any:
+    def of_chosen(*values: object) -> Tree:
         full = list(args)
         for position, value in zip(positions, values, strict=True):
             full[position] = value
@@ -171,7 +172,7 @@ def argnums_partial(
     return of_chosen, [args[position] for position in positions]
 
 
-def by_argnums(recording: Recording, argnums: Any, leaves: Iterable[Any]) -> Any:
+def by_argnums(recording: Recording, argnums: Argnums, leaves: Iterable[Array]) -> Any:
     """One result for each input leaf, arranged like the argument or arguments at `argnums`."""
     arranged = unflatten(recording.input_structure, leaves)
     return arranged[0] if isinstance(argnums, _ONE_POSITION) else arranged

@@ -1,31 +1,35 @@
 """scan: a loop that stays one node of a captured graph, however many steps it takes."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from autograd_core.graph.errors import UnsupportedError
-from autograd_core.graph.node import Shape
 from autograd_core.graph.tree import Structure, flatten, leaves_like, unflatten
 from autograd_core.guards.observer import witness
 from autograd_core.guards.refusal import Refusal
 from autograd_core.numpy_api.operands import fresh, operand
 from autograd_core.ops.elementwise import astype, cast
 from autograd_core.ops.layout import shape_of
-from autograd_core.transforms.capture import CAPTURING, classes_in, kind_of
+from autograd_core.transforms.capture import CAPTURING, Kind, classes_in, kind_of
 from autograd_core.transforms.faults import capture_checked, require
 from autograd_core.transforms.loop import run_loop
 from autograd_core.transforms.python_numbers import PYTHON_TYPES, python_type
 from autograd_core.transforms.recording import array_if_numbers, copy_out
 from autograd_core.transforms.repeatability import same_computation
+from autograd_core.typing import Array, Function, Tree
 
-Step = Callable[[Any, Any], tuple[Any, Any]]
+Carry = TypeVar("Carry")
 
 
 def scan(
-    step: Step, init: Any, xs: Any = None, length: int | None = None, reverse: bool = False
-) -> tuple[Any, Any]:
+    step: Callable[[Any, Any], tuple[Carry, Any]],
+    init: Tree,
+    xs: Tree = None,
+    length: int | None = None,
+    reverse: bool = False,
+) -> tuple[Carry, Any]:
     """The final carry and the stacked ys of `for x in xs: carry, y = step(carry, x)`.
 
     It is that Python loop, except under `jit` and `vmap`: there one graph stands for every
@@ -52,14 +56,14 @@ def scan(
 class _FlatStep:
     """`step`, from the leaves of (carry, x) to those of (carry, y)."""
 
-    def __init__(self, step: Step, carry: Structure | None, xs: Structure | None, carries: int):
+    def __init__(self, step: Function, carry: Structure | None, xs: Structure | None, carries: int):
         self.step, self.carry_structure, self.xs_structure = step, carry, xs
         self.carries = carries
         self.classes = [*classes_in(carry), *classes_in(xs)]
         self.ys_structure: Structure | None = None
         self.has_run = False
 
-    def __call__(self, *leaves: Any) -> list[Any]:
+    def __call__(self, *leaves: Array) -> list[Array]:
         before, x = leaves[: self.carries], leaves[self.carries :]
         result = self.step(unflatten(self.carry_structure, before), unflatten(self.xs_structure, x))
         if not isinstance(result, tuple | list) or len(result) != 2:
@@ -74,14 +78,14 @@ class _FlatStep:
         return [*after, *y]
 
 
-def _own(value: Any) -> Any:
+def _own(value: Array) -> Array:
     """A copy, so that a step which writes to its carry or x changes nothing else."""
     return value if type(value) in PYTHON_TYPES else copy_out(value)
 
 
 def _python_loop(
-    step: _FlatStep, carry: list[Any], xs: Sequence[Any], length: int, reverse: bool
-) -> list[Any]:
+    step: _FlatStep, carry: list[Array], xs: Sequence[Array], length: int, reverse: bool
+) -> list[Array]:
     order = slice(None, None, -1 if reverse else 1)
     results = [_own(value) for value in carry]
     ys = []
@@ -92,14 +96,14 @@ def _python_loop(
     return [*results[: len(carry)], *map(_stacked, zip(*ys[order], strict=True))]
 
 
-def _stacked(ys: Sequence[Any]) -> Any:
+def _stacked(ys: Sequence[Array]) -> Array:
     """One y of every step. A carry that began as Python's 0.0 does not widen float32."""
     numbers = [kind() for kind in set(map(type, ys)) if kind in PYTHON_TYPES]
     dtype = np.result_type(*numbers, *{y.dtype for y in ys if type(y) not in PYTHON_TYPES})
     return np.stack([cast(y, dtype) for y in ys])
 
 
-def _without_loss(before: Any, after: Any) -> Any:
+def _without_loss(before: Array, after: Array) -> Array:
     """A new carry in a dtype that can hold the old one too: 0.5 must not start as 0."""
     old, new = _kind(before)[1], _kind(after)[1]
     if isinstance(new, type) and not isinstance(old, type):
@@ -107,14 +111,14 @@ def _without_loss(before: Any, after: Any) -> Any:
     return after if np.can_cast(old, new, "same_kind") else cast(after, old)
 
 
-def _kind(value: Any) -> tuple[Shape, Any]:
+def _kind(value: Array) -> Kind:
     return kind_of(value if python_type(value) else operand(value))
 
 
-def _purely(step: _FlatStep, leaves: Sequence[Any]) -> list[Any]:
+def _purely(step: _FlatStep, leaves: Sequence[Array]) -> list[Array]:
     """The step's results, provided that one run of it can stand for all."""
 
-    def run() -> tuple[list[Any], Refusal | None, Refusal | None]:
+    def run() -> tuple[list[Array], Refusal | None, Refusal | None]:
         results, seen = witness(lambda: step(*map(fresh, leaves)), [step.step, *step.classes])
         return list(map(fresh, results)), seen.refusal, seen.change
 
@@ -132,11 +136,11 @@ def _purely(step: _FlatStep, leaves: Sequence[Any]) -> list[Any]:
 
 
 def _captured_loop(
-    step: _FlatStep, carry: list[Any], xs: Sequence[Any], length: int, reverse: bool
-) -> list[Any]:
-    after: list[tuple[Shape, Any]] = []
+    step: _FlatStep, carry: list[Array], xs: Sequence[Array], length: int, reverse: bool
+) -> list[Array]:
+    after: list[Kind] = []
 
-    def typed_step(*leaves: Any) -> list[Any]:
+    def typed_step(*leaves: Array) -> list[Array]:
         results = step(*leaves) if step.has_run else _purely(step, leaves)
         results[: len(carry)] = map(_without_loss, leaves[: len(carry)], results)
         after[:] = map(_kind, results[: len(carry)])

@@ -7,23 +7,24 @@ from typing import Any
 import numpy as np
 
 from autograd_core.graph.node import Node, walk
-from autograd_core.graph.primitive import RESULT, Key
+from autograd_core.graph.primitive import RESULT, Key, Live
 from autograd_core.guards.tracing import untraced
 from autograd_core.ops.layout import expand
 from autograd_core.ops.slicing import coverage, embed, sliced_shape
+from autograd_core.typing import Array
 
 # A cotangent, and where it is live (None for everywhere).
-Cotangent = tuple[Any, Any]
+Cotangent = tuple[Array, Live]
 # An output, its cotangent, and where that is live.
-Seed = tuple[Node, Any, Any]
+Seed = tuple[Node, Array, Live]
 
-Visitor = Callable[[Node, Any], None]
+Visitor = Callable[[Node, Array], None]
 
 # The visitor of sweeps that have none, while a picture is recorded.
 DEFAULT_VISITOR: ContextVar[Visitor | None] = ContextVar("visitor", default=None)
 
 
-def _join_slices(node: Node, slices: list[tuple[Any, Any, Key]]) -> Cotangent:
+def _join_slices(node: Node, slices: list[tuple[Array, Live, Key]]) -> Cotangent:
     pieces, lives, keys = zip(*slices, strict=True)
     g = embed(*pieces, shape=node.shape, keys=keys)
     if not node.inputs or (all(live is None for live in lives) and coverage(node.shape, keys)[1]):
@@ -52,9 +53,9 @@ def sweep(
     sums: dict[Node, Any] = {}
     lives: dict[Node, Any] = {}
     # Slices' cotangents wait to be joined at once: reading x[i] for all i costs O(n), not O(n²).
-    slices: dict[Node, list[tuple[Any, Any, Key]]] = {}
+    slices: dict[Node, list[tuple[Array, Live, Key]]] = {}
 
-    def send(operand: Node, g: Any, live: Any, key: Any = None) -> None:
+    def send(operand: Node, g: Array, live: Live, key: Key | None = None) -> None:
         if key is not None:
             slices.setdefault(operand, []).append((g, live, key))
         elif (total := sums.get(operand)) is None:

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable
 from types import FunctionType, MethodType
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from autograd_core.typing import Function
 
-P = ParamSpec("P")
-R = TypeVar("R")
+Transform = TypeVar("Transform", bound=Function)
 
 
 class Wrapper:
@@ -61,21 +59,21 @@ class _Transformed(Wrapper, functools.partial):
         return f"<function {self.__name__}>"
 
 
-def transformation(transform: Callable[P, R]) -> Callable[P, R]:
+def transformation(transform: Transform) -> Transform:
     """Gives what `transform` returns the signature of its function, and a name such as grad(f)."""
 
     @functools.wraps(transform)
     def apply(fun: Function, *options: Any, **more: Any) -> Function:
         if not callable(fun):
             raise TypeError(f"{transform.__name__} takes a function, not {type(fun).__name__}.")
-        made = _Transformed(cast(Function, transform)(fun, *options, **more))
+        made = _Transformed(transform(fun, *options, **more))
         name = getattr(fun, "__name__", type(fun).__name__)
         made.__name__ = made.__qualname__ = f"{transform.__name__}({name})"
         made.__wrapped__, made.__doc__ = fun, None
         made._transform = functools.partial(_with_options, apply, options, more)
         return made
 
-    return cast(Callable[P, R], apply)
+    return cast(Transform, apply)
 
 
 def _with_options(transform: Function, options: tuple, more: dict, function: Function) -> Function:

@@ -134,7 +134,7 @@ def confidence_directions(posterior: Posterior, rows: Block) -> np.ndarray:
     if net.likelihood not in (BERNOULLI, CATEGORICAL):
         return np.empty((0, net.n_weights))
     block_rows = block_rows_for(net.n_outputs * sum(net.sizes))
-    slopes = sum_rows(_confidence_slopes, (net, w), rows, block_rows)
+    slopes = np.asarray(sum_rows(_confidence_slopes, (net, w), rows, block_rows))
     moves = np.stack([posterior.covariance.times(net, slope) for slope in slopes])
     values, vectors = np.linalg.eigh(moves @ slopes.T)
     values[values <= 1e-10 * values[-1]] = np.inf

@@ -11,12 +11,12 @@ from autograd_core.compiler.cpu import elementary
 from autograd_core.compiler.cpu.code import BOOL, INDEX, Value
 from autograd_core.compiler.cpu.ufunc_loops import call_ufunc, inner_loop
 from autograd_core.compiler.ir.buffers import Buffer
-from autograd_core.compiler.simplify.rechecks import nan_checked
 from autograd_core.graph.node import Node
 from autograd_core.ops.arithmetic import tie_share
 from autograd_core.ops.elementwise import Elementwise, astype, mask, where
 from autograd_core.ops.gathering import checked_index
 from autograd_core.ops.transcendental import logistic, sech_squared
+from autograd_core.transforms.recheck import nan_checked
 
 # The pointer, in every stage, to a byte that asks for the call to be run again, more carefully.
 STATUS = "%workspace"

@@ -21,8 +21,8 @@ from autograd_core.compiler.ir.tasks import NumPyCall
 from autograd_core.compiler.run.machine_code import LOCK, compile_stages
 from autograd_core.compiler.run.numpy_calls import Compile, Entry, computing
 from autograd_core.compiler.run.runtime import runtime, thread_count
-from autograd_core.compiler.simplify.rechecks import NanSeenError
 from autograd_core.transforms.capture import Graph
+from autograd_core.transforms.recheck import NanSeenError
 
 _Bases = Sequence[np.ndarray]
 _Runner = Callable[..., bool]  # of one step, on the bases

@@ -7,24 +7,10 @@ import numpy as np
 
 from autograd_core.compiler.simplify.builder import GRAPH_REWRITES, Builder, literal, rewrites
 from autograd_core.graph.node import Node
-from autograd_core.ops.elementwise import Elementwise, where
+from autograd_core.ops.elementwise import where
 from autograd_core.ops.layout import reduce_sum
-from autograd_core.transforms.recheck import recheck
+from autograd_core.transforms.recheck import nan_checked, recheck
 from autograd_core.transforms.stationary import marked, zero_slope
-
-
-class NanSeenError(Exception):
-    """From a step that NumPy runs, to the program that it is part of."""
-
-
-def _nan_checked(x: np.ndarray) -> np.ndarray:
-    if np.isnan(x).any():
-        raise NanSeenError
-    return x
-
-
-# x, whose NaN is reported here because it might not show in the program's results.
-nan_checked = Elementwise(_nan_checked, name="nan_checked")
 
 
 def _plain_results(b: Builder, node: Node, operands: list[Node]) -> list[Node]:
