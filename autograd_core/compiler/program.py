@@ -15,14 +15,13 @@ from autograd_core.compiler.plan import plan
 from autograd_core.compiler.run.blocks import in_blocks
 from autograd_core.compiler.run.numpy_calls import Entry
 from autograd_core.compiler.simplify import simplify
-from autograd_core.compiler.simplify.rechecks import NanSeenError
 from autograd_core.graph.node import Shape
 from autograd_core.guards.refusal import CompileWarning
 from autograd_core.ops.elementwise import mask
 from autograd_core.transforms.capture import Capture, Graph, with_subgraphs
 from autograd_core.transforms.careful import run_settled
 from autograd_core.transforms.loop import loop
-from autograd_core.transforms.recheck import may_hold_nan, recheck
+from autograd_core.transforms.recheck import NanSeenError, may_hold_nan, recheck
 from autograd_core.transforms.recording import copy_out
 
 # Measured seconds: to compile a program, and each array or scalar node of it.
