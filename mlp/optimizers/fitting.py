@@ -141,7 +141,7 @@ def maximum_likelihood(
     """
     x, layout = flatten(x0)
     problem = FunctionProblem(nll, layout, as_arguments(args), compile)
-    problem.check_shapes(x)
+    problem.check_shapes(x, is_likelihood=True)
 
     def attempt(stages: Sequence[Stage]) -> Fit:
         run = _solve(problem, x, layout, stages, max_iter)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import autograd_core as ag
-from mlp.optimizers.broadcasting import warn_of_broadcasting
+from mlp.optimizers import mistakes
 from mlp.optimizers.compiling import PLAIN_CALL, prepare
 from mlp.optimizers.objective import ObjectiveLike
 from mlp.optimizers.parameters import Bounds, Layout
@@ -58,7 +58,7 @@ class Problem:
         except _OUTSIDE_DOMAIN:
             return Point(x, np.nan, np.full_like(x, np.nan))
 
-    def check_shapes(self, x: np.ndarray) -> None:
+    def check_shapes(self, x: np.ndarray, is_likelihood: bool = False) -> None:
         """Warn if the function broadcasts a column against a vector by mistake."""
 
     def start(self, x: np.ndarray) -> Point:
@@ -130,7 +130,7 @@ class FunctionProblem(Problem):
         self._hvp = prepare(ag.hvp(scalar), compile)
         self._hessian = prepare(ag.hessian(scalar), compile)
 
-    def check_shapes(self, x: np.ndarray) -> None:
+    def check_shapes(self, x: np.ndarray, is_likelihood: bool = False) -> None:
         results = []
 
         def record(x: ag.Tensor) -> Any:
@@ -140,7 +140,11 @@ class FunctionProblem(Problem):
         with np.errstate(all="ignore"):
             self._plain(x, *self._args)  # its errors are in the user's own terms
             ag.vjp(record, x)
-        warn_of_broadcasting(results[0])
+        if isinstance(results[0], ag.Tensor):
+            nodes = mistakes.nodes_behind(results[0].node)
+            mean = is_likelihood and mistakes.mean_for_sum(nodes[-1])
+            if message := mistakes.column_against_vector(nodes) or mean:
+                mistakes.warn(message)
 
     def plain_value(self, x: np.ndarray) -> float:
         try:

@@ -187,6 +187,7 @@ class Run:
         point = point or self.point
         if self._examined is None or self._examined[0] is not point:
             model = self._model_to_judge(point)
+            self._settle_sizes(point, model)
             self._examined = point, model, self._judge(point, model)
         return self._examined[2]
 
@@ -225,6 +226,15 @@ class Run:
             fitting = np.clip(SUBSPACES.numbers // count, SUBSPACES.fewest, SUBSPACES.most)
             return self.local_model(point, krylov=int(fitting))
         return self.local_model(point)
+
+    def _settle_sizes(self, point: Point, model: LocalModel) -> None:
+        """Measure a parameter against itself if it is clearly not zero, however small it is."""
+        x, value, gradient = point
+        rises = (model.scale * x) ** 2  # about twice that from setting each to zero
+        matters = rises > max(abs(value), EPS * rises.max())
+        is_settled = matters & (np.abs(gradient * x) < TOLERANCES.close * rises)
+        if len(model.flat) == np.count_nonzero(model.scale):  # a subspace has no scales
+            self._typical = np.minimum(self._typical, np.where(is_settled, np.abs(x), inf))
 
     def _judge(self, point: Point, model: LocalModel) -> Verdict:
         if not len(model.curvatures):

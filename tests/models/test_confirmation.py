@@ -290,6 +290,22 @@ def test_a_peak_at_a_unix_time(fit):
     assert_allclose(far.x - [0, 1.7e9, 0], near.x, rtol=1e-4)
 
 
+@pytest.mark.parametrize("fit", FITS)
+def test_growth_over_calendar_years_has_a_tiny_amplitude(fit):
+    def residuals(p, years):
+        return p[0] * np.exp(p[1] * years) - 5 * np.exp(0.08 * X) - NOISE
+
+    near = fit(lambda p: residuals(p, 8 * X), [1, 0])
+    far = fit(lambda p: residuals(p, 8 * X + 1980), [1, 0])
+    assert far.success, far.message
+    assert_allclose(far.x * [np.exp(1980 * far.x[1]), 1], near.x, rtol=1e-5)
+
+
+def test_a_mean_for_the_sum_of_a_likelihood_is_warned_of():
+    with pytest.warns(UserWarning, match="mean over 40 rows.* 6.32 times too large"):
+        mlp.maximum_likelihood(lambda p: -np.mean(COUNTS * p - np.exp(p)), 0.0)
+
+
 KEPT = np.arange(40) % 3 > 0
 
 
@@ -382,6 +398,8 @@ COLUMN = X[:, None]
         *((fit, lambda p: p[0] + p[1] * COLUMN - Y) for fit in FITS),
         (mlp.least_squares, lambda p: (Y[:, None] - p[0] - p[1] * X).ravel()),
         (mlp.least_squares, lambda p: p[0] * X + p[1] * COLUMN**2 - Y),
+        (mlp.least_squares, lambda p: (p[0] + p[1] * X).reshape(-1, 1) - Y),
+        (mlp.minimize, lambda p: np.mean((p[0] + p[1] * COLUMN - Y) ** 2, axis=1).sum()),
         (mlp.minimize, lambda p: np.mean((COLUMN @ p[None, 1:] + p[0] - Y) ** 2)),
         (mlp.maximum_likelihood, lambda p: np.sum(np.exp(e := p[0] + p[1] * COLUMN) - COUNTS * e)),
     ],
