@@ -13,7 +13,6 @@ import numpy as np
 
 import mlp
 from benchmarks.timing import pretty, print_header, print_row, seconds_per_call
-from mlp.optimizers.epochs import Epoch
 from mlp.optimizers.rules import Sgd
 
 
@@ -55,10 +54,9 @@ def epoch():
 
 def time_epochs(net, X, t, rate=0.01):
     objective, w = mlp.Objective(net, X, t), net.init(0)
-    sweep = Epoch(lambda w, _, X, t: np.sum((net.logits(w, X) - t) ** 2) / 2, Sgd())
 
     def compiled_epoch():
-        return sweep(Sgd().start(w), (X, t), (), 1, rate)[0]["x"]
+        return objective.epoch(Sgd(), Sgd().start(w), 1, lambda n: np.full(n, rate), None)["x"]
 
     def train(epochs):
         return mlp.minimize(objective, w, "sgd", learning_rate=rate, max_iter=epochs).x

@@ -1,56 +1,110 @@
-"""One epoch of an update rule on a network's error, wherever the rows are kept."""
+"""Epochs of an update rule over minibatches, each one compiled loop, wherever the rows are kept."""
 
-from functools import lru_cache, partial
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
+import autograd_core as ag
 from mlp.data import rows
 from mlp.data.rows import Rows
+from mlp.data.types import Array
 from mlp.model import loss
+from mlp.model.loss import Coefficient
 from mlp.model.network import Network
-from mlp.optimizers.epochs import Epoch, count_batches
 from mlp.optimizers.rules import Rates, Rule, State
 
-
-def epoch(
-    net: Network,
-    data: Rows,
-    coefficients: tuple[loss.Coefficient, loss.Coefficient],
-    rule: Rule,
-    state: State,
-    batch_size: int,
-    rates: Rates,
-    random: np.random.Generator | None,
-) -> State:
-    """One pass over the rows. Data that are not in memory are shuffled a block at a time."""
-    decay, precision = coefficients
-    constants = None if decay is None else decay / len(data.X), precision
-    block_rows = len(data.X)
-    if type(data.X) is not np.ndarray:
-        block_rows = batch_size * rows.block_rows_for(batch_size * net.n_inputs)
-    for block in rows.split(data, block_rows):
-        count = len(block[0])
-        order = None if random is None else random.permutation(count)
-        plan = batch_size, rates(count_batches(count, batch_size)), order
-        state = rows.on_block(_sweep, (net, rule, state, constants, plan), block)
-    return state
+Coefficients = tuple[Coefficient, Coefficient]  # the weight decay and the noise precision
+Random = np.random.Generator | None
 
 
-def _sweep(net: Network, rule: Rule, state: State, constants: Any, plan: Any, *block: Any) -> State:
-    data = [array for array in block if array is not None]
-    return _compiled_epoch(net, rule)(state, data, constants, *plan)[0]
+@dataclass(frozen=True)
+class Epoch:
+    """Applies `rule` to the gradient of each batch's error in turn.
+
+    That error is a sum with the batch's share of the weight decay, so an epoch's terms add up to E.
+    With `averages` it is scikit-learn's: the batch's sum and the whole decay, divided by the
+    batch's weight. Rows without weight are then left out.
+    """
+
+    net: Network
+    rule: Rule
+    batch_size: int
+    averages: bool = False
+
+    def __call__(
+        self, state: State, data: Rows, coefficients: Coefficients, rates: Rates, random: Random
+    ) -> tuple[State, float]:
+        """The state after one pass, and the sum of each batch's error times its length.
+
+        `random` shuffles the rows, a block at a time if they are not in memory.
+        """
+        decay, precision = coefficients
+        if decay is not None and not self.averages:
+            decay = decay / len(data.X)
+        block_rows, total = len(data.X), 0.0
+        if type(data.X) is not np.ndarray:
+            block_rows = self.batch_size * rows.block_rows_for(self.batch_size * self.net.n_inputs)
+        for block in rows.split(data, block_rows):
+            args = state, (decay, precision), rates(-(-len(block[0]) // self.batch_size)), random
+            # On a cluster it is a copy of the generator that moves on.
+            state, error, moved = rows.on_block(self._on_block, args, block)
+            if random and moved:
+                random.bit_generator.state = moved.bit_generator.state
+            total += error
+        return state, total
+
+    def _on_block(
+        self,
+        state: State,
+        coefficients: Coefficients,
+        rates: np.ndarray,
+        random: Random,
+        X: np.ndarray,
+        t: np.ndarray,
+        sample_weight: np.ndarray | None,
+    ) -> tuple[State, float, Random]:
+        order = np.arange(len(X))
+        if self.averages and sample_weight is not None:
+            order = np.flatnonzero(sample_weight)
+        if random:
+            random.shuffle(order)
+        steps, total = _compiled_steps(self.net, self.rule, self.averages), 0.0
+        whole, rest = divmod(len(order), self.batch_size)
+        head, tail = np.split(order, [len(order) - rest])
+        parts = head.reshape(whole, self.batch_size), tail[None]
+        for batches, their_rates in zip(parts, (rates[:whole], rates[whole:][:1]), strict=True):
+            if batches.size:
+                with np.errstate(all="ignore"):
+                    data = Rows(X, t, sample_weight)
+                    state, errors = steps(state, coefficients, data, batches, their_rates)
+                    total += batches.shape[1] * float(errors.sum())
+        return state, total, random
 
 
 @lru_cache(maxsize=32)
-def _compiled_epoch(net: Network, rule: Rule) -> Epoch:
-    return Epoch(partial(_batch_error, net), rule)
+def _compiled_steps(net: Network, rule: Rule, averages: bool) -> Callable[..., tuple[State, Array]]:
+    def error(w: Array, decay: Coefficient, precision: Coefficient, batch: Rows) -> Array:
+        X, t, s = batch
+        if averages:
+            weight = len(X) if s is None else s.sum()
+            return loss.error(net, w, decay, precision, X, t, s) / weight
+        return loss.error(net, w, None if decay is None else len(X) * decay, precision, X, t, s)
 
+    @ag.jit
+    def steps(
+        state: State,
+        coefficients: Coefficients,
+        data: Rows,
+        batches: Array,
+        rates: Array,
+    ) -> tuple[State, Array]:
+        def step(state: State, rows_and_rate: tuple[np.ndarray, float]) -> tuple[State, Array]:
+            rows, rate = rows_and_rate
+            value, gradient = ag.value_and_grad(error)(state["x"], *coefficients, data.take(rows))
+            return rule.update(state, gradient, rate), value
 
-def _batch_error(
-    net: Network, w: Any, constants: tuple, X: Any, t: Any, sample_weight: Any = None
-) -> Any:
-    """The batch's error with its rows' share of the weight decay, so an epoch's terms sum to E."""
-    decay_per_row, precision = constants
-    decay = None if decay_per_row is None else len(X) * decay_per_row
-    return loss.error(net, w, decay, precision, X, t, sample_weight)
+        return ag.scan(step, state, (batches, rates))
+
+    return steps

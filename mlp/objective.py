@@ -193,8 +193,8 @@ class Objective:
         random: np.random.Generator | None,
     ) -> State:
         """The state of an update rule after one pass over the rows, shuffled by `random`."""
-        problem = self.net, self.data, self.coefficients
-        return minibatches.epoch(*problem, rule, state, batch_size, rates, random)
+        epoch = minibatches.Epoch(self.net, rule, batch_size)
+        return epoch(state, self.data, self.coefficients, rates, random)[0]
 
     def _total(self, function: ag.typing.Function, *vectors: np.ndarray) -> Any:
         """One of the compiled functions of `loss`, on all the rows."""

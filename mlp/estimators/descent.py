@@ -8,22 +8,17 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
 
-from mlp.data import rows
 from mlp.data.rows import Rows
-from mlp.data.types import Array
 from mlp.estimators.options import Options
 from mlp.evidence.expansion import LARGEST_EXACT
-from mlp.model import loss as errors
+from mlp.minibatches import Epoch
 from mlp.model.network import Network
 from mlp.objective import Objective
-from mlp.optimizers.epochs import Epoch
 from mlp.optimizers.minimizer import minimize
 from mlp.optimizers.progress import progress_bar
 from mlp.optimizers.rules import Adam, Rule, Sgd, State
@@ -75,43 +70,6 @@ def train_on_all_rows(options: Options, objective: Objective, w: np.ndarray) -> 
     return Progress({"x": result.x}, curve[1:] or curve, n_iter=result.nit)
 
 
-@lru_cache(maxsize=32)
-def _compiled_epoch(net: Network, rule: Rule) -> Epoch:
-    def loss(
-        w: Array, decay: Array, X: Array, t: Array, sample_weight: Array | None = None
-    ) -> Array:
-        total = len(X) if sample_weight is None else np.sum(sample_weight)
-        return errors.error(net, w, decay, None, X, t, sample_weight) / total
-
-    return Epoch(loss, rule)
-
-
-@dataclass(frozen=True)
-class _Sweep:
-    """What an epoch needs on any block of rows, wherever that lies."""
-
-    net: Network
-    rule: Rule
-    decay: np.ndarray
-    batch_size: int
-    shuffle: bool
-
-    def __call__(self, state: State, rate: float, seed: int, *block: Any) -> tuple[State, float]:
-        """The state after these rows, and the sum of their batches' losses, a term for each row."""
-        X, _, sample_weight = block
-        order = np.arange(len(X)) if sample_weight is None else np.flatnonzero(sample_weight)
-        if self.shuffle:
-            np.random.default_rng(seed).shuffle(order)
-        data = [np.asarray(array) for array in block if array is not None]
-        epoch = _compiled_epoch(self.net, self.rule)
-        with np.errstate(all="ignore"):
-            state, losses = epoch(state, data, self.decay, self.batch_size, rate, order)
-            lengths = np.minimum(
-                len(order) - np.arange(len(losses)) * self.batch_size, self.batch_size
-            )
-            return state, float(losses @ lengths)
-
-
 class Minibatches:
     """Epochs of Adam or of descent with momentum."""
 
@@ -128,8 +86,8 @@ class Minibatches:
         self.schedule = options.learning_rate if options.solver == "sgd" else "constant"
         self.rate = float(options.learning_rate_init)
         size = DEFAULT_BATCH if options.batch_size == "auto" else int(options.batch_size)
-        decay = penalty_of(options, objective.net)
-        self.sweep = _Sweep(objective.net, rule, decay, size, bool(options.shuffle))
+        self.decay = penalty_of(options, objective.net)
+        self.sweep = Epoch(objective.net, rule, size, averages=True)
         self._use(objective.data)
 
     def _use(self, data: Rows) -> None:
@@ -138,18 +96,14 @@ class Minibatches:
 
     def epoch(self) -> float:
         """One pass over the rows, and its mean loss."""
-        progress, rate, total = self.progress, self.rate, 0.0
+        progress, rate = self.progress, self.rate
         if self.schedule == "invscaling":
             rate /= (progress.rows_seen + 1) ** self.options.power_t
-        state, seed = progress.state, int(self.rng.integers(2**63))
-        if self.objective.is_lazy:
-            size = self.sweep.batch_size
-            batches = max(1, rows.block_rows_for(self.objective.net.n_inputs) // size)
-            for block in rows.split(self.data, batches * size):
-                state, loss = rows.on_block(self.sweep, (state, rate, seed), block)
-                total += loss
-        else:
-            state, total = self.sweep(state, rate, seed, *self.data)
+        seed = self.rng.integers(2**63)
+        random = np.random.default_rng(seed) if self.options.shuffle else None
+        state, total = self.sweep(
+            progress.state, self.data, (self.decay, None), lambda n: np.full(n, rate), random
+        )
         if not (np.isfinite(total) and np.isfinite(state["x"]).all()):
             raise ValueError("training diverged to non-finite weights; lower learning_rate_init")
         progress.state = state

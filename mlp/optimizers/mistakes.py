@@ -113,5 +113,7 @@ def _is_pairwise_model(nodes: Sequence[Node], rows: int) -> bool:
             sums.add(node)
         if node.shape == square:
             parts = [each.value.ravel() for each in node.inputs if each.size == rows]
-            pairs_a_vector_with_itself &= not parts or (len(parts) == 2 and np.allclose(*parts))
+            pairs_a_vector_with_itself &= not parts or (
+                len(parts) == 2 and np.allclose(parts[0], parts[1])
+            )
     return pairs_a_vector_with_itself

@@ -6,11 +6,11 @@ so the same code runs step by step and inside a compiled epoch.
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
-State = dict[str, Any]
+State = dict[str, np.ndarray]
 Rates = Callable[[int], np.ndarray]  # the learning rates of the next so many steps
 
 
@@ -20,7 +20,7 @@ class Rule(Hashable, Protocol):
     def start(self, x: np.ndarray) -> State:
         """The state before the first step from `x`."""
 
-    def update(self, state: State, gradient: Any, rate: Any) -> State:
+    def update(self, state: State, gradient: np.ndarray, rate: float) -> State:
         """The state after one step."""
 
 
@@ -47,7 +47,7 @@ class Sgd:
     def start(self, x: np.ndarray) -> State:
         return {"x": x, "velocity": np.zeros_like(x)} if self.momentum else {"x": x}
 
-    def update(self, state: State, gradient: Any, rate: Any) -> State:
+    def update(self, state: State, gradient: np.ndarray, rate: float) -> State:
         descent = rate * gradient
         if not self.momentum:
             return {"x": state["x"] - descent}
@@ -82,7 +82,7 @@ class Adam:
             "beta_2_power": np.ones((), x.dtype),
         }
 
-    def update(self, state: State, gradient: Any, rate: Any) -> State:
+    def update(self, state: State, gradient: np.ndarray, rate: float) -> State:
         mean = self.beta_1 * state["mean"] + (1 - self.beta_1) * gradient
         square = self.beta_2 * state["square"] + (1 - self.beta_2) * (gradient * gradient)
         beta_1_power = self.beta_1 * state["beta_1_power"]
@@ -106,7 +106,7 @@ class Averaged:
     def start(self, x: np.ndarray) -> State:
         return {**self.rule.start(x), "average": x, "count": np.zeros(())}
 
-    def update(self, state: State, gradient: Any, rate: Any) -> State:
+    def update(self, state: State, gradient: np.ndarray, rate: float) -> State:
         moved = self.rule.update(state, gradient, rate)
         count = state["count"] + 1
         average = state["average"] + (moved["x"] - state["average"]) * (1 / count)

@@ -5,7 +5,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mlp
-from mlp.optimizers.epochs import Epoch
 from mlp.optimizers.marquardt import Marquardt, damped_solver
 from mlp.optimizers.rules import Adam
 
@@ -97,13 +96,12 @@ def test_epochs_on_dask_arrays_equal_those_in_memory():
 
 
 def test_epochs_resume_from_their_state():
-    def loss(w, _, design, t):
-        return np.sum((design @ w - t) ** 2) / 2
+    def epoch(state, rows):
+        objective = mlp.Objective(LINE, X[rows], T[rows])
+        return objective.epoch(Adam(), state, 7, lambda count: np.full(count, 0.1), None)
 
-    epoch, start = Epoch(loss, Adam()), Adam().start(ZERO)
-    whole, _ = epoch(start, (DESIGN, T), (), 7, 0.1)
-    half, _ = epoch(start, (DESIGN[:7], T[:7]), (), 7, 0.1)
-    resumed, _ = epoch(half, (DESIGN[7:], T[7:]), (), 7, 0.1)
+    whole = epoch(Adam().start(ZERO), slice(None))
+    resumed = epoch(epoch(Adam().start(ZERO), slice(7)), slice(7, None))
     assert_allclose(resumed["x"], whole["x"])
 
 
