@@ -15,6 +15,7 @@ from typing import NamedTuple
 ON_ENTRY = -1  # as a line number
 _ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM")
 _STORES = ("STORE_ATTR", "STORE_SUBSCR", "STORE_SLICE", "DELETE_ATTR", "DELETE_SUBSCR")
+_TRUTHS = ("True", "False", "True_", "False_")
 # The methods by which lists, dicts, sets, deques and arrays change.
 MUTATORS = {
     *("append", "appendleft", "extend", "extendleft", "insert", "remove", "reverse", "rotate"),
@@ -80,11 +81,12 @@ class _Step(NamedTuple):
 
 
 def _steps(code: CodeType) -> list[_Step]:
-    steps = []
-    for each in dis.get_instructions(code):
+    steps, instructions = [], list(dis.get_instructions(code))
+    for k, each in enumerate(instructions):
+        if each.opname == "KW_NAMES":  # later versions load the keywords as a constant of the call
+            keywords = code.co_consts[each.arg or 0]
+            each = instructions[k + 1]._replace(opname="LOAD_CONST", argval=keywords)
         line, last_line, column, last_column = each.positions or (None,) * 4
-        if each.opname == "KW_NAMES":  # later versions load the keywords as a constant
-            each = each._replace(opname="LOAD_CONST", argval=code.co_consts[each.arg or 0])
         if each.opname not in ("EXTENDED_ARG", "PUSH_NULL", "PRECALL", "COPY", "SWAP"):
             line = line or code.co_firstlineno
             steps.append(_Step(each, (line, column or 0), (last_line or line, last_column or 0)))
@@ -161,7 +163,8 @@ def _written(steps: Sequence[_Step], index: int) -> list[tuple[Operand, str]]:
     if not _is_in_place(step):
         return []
     target = _target(_parts(steps, index), step)  # `a.b += c` may change a.b, and does change a
-    return [(target, ""), (Operand(target.variable, target.attributes[:-1]), "")]
+    owner = [(Operand(target.variable, target.attributes[:-1]), "")]
+    return [(target, "+="), *owner * bool(target.attributes or target.is_inside)]
 
 
 @lru_cache(maxsize=4096)
@@ -186,7 +189,7 @@ def mentions_by_line(code: CodeType) -> dict[int, Mentions]:
             line.attributes.add(value)
         elif name == "IS_OP" and steps[index - 1].instruction.argval is not None:
             line.compared += _operands(_parts(steps, index))
-            line.compares_truth |= type(steps[index - 1].instruction.argval) is bool
+            line.compares_truth |= str(steps[index - 1].instruction.argval) in _TRUTHS
         elif name.startswith("CALL") and "INTRINSIC" not in name:
             line.calls.append(_call(steps, index))
         elif name == "IMPORT_NAME":

@@ -12,12 +12,12 @@ from autograd_core.graph.listed import TensorList
 from autograd_core.graph.tensor import Tensor
 from autograd_core.guards.bytecode import Call, Mentions, Operand
 from autograd_core.guards.origins import Trust, is_tensor_aware, trust_of_function, trust_of_module
-from autograd_core.guards.watch import ATOMS, Watch, memory_of
+from autograd_core.guards.watch import ATOMS, CONTAINERS, Watch, memory_of
 
 # A search through local containers gives up, and assumes the worst, after this many objects.
 _MOST_SEARCHED = 200
 _ANYTHING = object()
-_INSPECTORS = (type, id, hasattr, getattr, dir, isinstance)
+_INSPECTORS = set(map(id, (type, id, hasattr, getattr, dir, isinstance)))
 
 
 class Hazards:
@@ -28,10 +28,15 @@ class Hazards:
         self._locals = frame.f_locals
         self._variables = ChainMap(self._locals, frame.f_globals, frame.f_builtins)
 
+    def writes(self) -> bool:
+        """Whether it plainly stores into watched state, be it only what is there already."""
+        line = self._mentions
+        owners = [self._resolved(target)[0] for target, method in line.written if not method]
+        is_store = any(x is not _ANYTHING and self._is_shared(x) for x in owners)
+        return is_store or bool(line.assigned & (line.globals | self._watch.cells))
+
     def may_write(self) -> bool:
         line = self._mentions
-        if line.assigned & (line.globals | self._watch.cells):
-            return True
         targets = [target for target, method in line.written if not self._is_call(target, method)]
         calls = [x for x in line.calls if x.may_write and not self._is_followed(x.function)]
         given = self._values([each for call in calls for each in call.arguments], inside=True)
@@ -131,7 +136,7 @@ class Hazards:
         value, is_exact = self._resolved(function)
         if not is_exact and function.attributes:
             owner, is_exact = self._resolved(function._replace(attributes=function.attributes[:-1]))
-            if is_exact and type(owner) in (list, dict, set) and not self._is_shared(owner):
+            if is_exact and type(owner) in CONTAINERS and not self._is_shared(owner):
                 return True
             value = getattr(type(owner), function.attributes[-1], None)
         is_python = is_exact and isinstance(value, FunctionType)
@@ -146,7 +151,9 @@ def _is_librarys_code(value: object) -> bool:
 
 
 def _is_inspector(function: object) -> bool:
-    return any(function is each for each in _INSPECTORS)
+    if callable(function) and str(getattr(function, "__module__", "")).startswith("pandas."):
+        return getattr(function, "__name__", "").startswith("is_")  # pandas sees Tensors as such
+    return id(function) in _INSPECTORS
 
 
 def is_stand_in(value: object) -> bool:

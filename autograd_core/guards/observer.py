@@ -1,12 +1,13 @@
 """Running a function line by line, as a debugger does, to learn whether it is pure.
 
-A capture must leave no trace, and nothing is ever undone. So `rehearse` stops *before* the first
-line that might have an effect, and raises Doubt. The caller then makes a plain call, which it
-owes anyway, under `witness`. If that changes nothing, it clears the next rehearsal to go on.
+A capture must leave no trace, and nothing is ever undone. So `dry_run` stops *before* the first
+line that might have an effect, and raises NeedsPlainCall. The caller then makes that call, which
+it owes anyway, through `observed_call`. If it changes nothing, it clears the next dry run to go on.
 """
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from types import CodeType, FrameType
@@ -16,18 +17,19 @@ from autograd_core.guards.bytecode import ON_ENTRY, Mentions, mentions_by_line
 from autograd_core.guards.hazards import Hazards, apparent_type, is_stand_in
 from autograd_core.guards.origins import Trust
 from autograd_core.guards.readings import Readings, shared_generator
-from autograd_core.guards.refusal import Doubt, Line, Refusal, UsesTensors
+from autograd_core.guards.refusal import Line, NeedsPlainCall, Refusal, UsesTensors
 from autograd_core.guards.tracing import set_hooks, traced
 from autograd_core.guards.watch import Watch
 
 T = TypeVar("T")
 
-# A rehearsal that fills a cache is repeated, to watch what that holds. Caches may fill each other.
-_MOST_REHEARSALS = 4
+# A dry run that fills a cache is repeated, to watch what that holds. Caches may fill each other.
+_MOST_DRY_RUNS = 4
+_HAS_EFFECT = "It changes something that outlasts the call, or draws random numbers."
 _ASKS_FOR_TYPE = "It asks for the type or identity of a value that is not yet known."
 
 
-def rehearse(
+def dry_run(
     function: Callable[[], T],
     roots: Sequence[object],
     cleared: Observer | None = None,
@@ -38,7 +40,7 @@ def rehearse(
     If the observer has a `change`, another thread made it, or a call that no line gave away, as
     in `b = np.add(a, 1, a)`. The capture then stands for this call alone.
     """
-    for _ in range(_MOST_REHEARSALS):
+    for _ in range(_MOST_DRY_RUNS):
         observer = Observer(True, cleared, tensors)
         result = observer.run(function, roots)
         if any(observer.look_for_change()) or not observer.change:
@@ -48,7 +50,7 @@ def rehearse(
     return result, observer
 
 
-def witness(function: Callable[[], T], roots: Sequence[object]) -> tuple[T, Observer]:
+def observed_call(function: Callable[[], T], roots: Sequence[object]) -> tuple[T, Observer]:
     """Make a real call. The observer's `refusal` and `change` say whether it was impure."""
     observer = Observer(False)
     result = observer.run(function, roots)
@@ -57,7 +59,7 @@ def witness(function: Callable[[], T], roots: Sequence[object]) -> tuple[T, Obse
 
 
 class _Stop(BaseException):
-    """Unwinds the rehearsal of the observer that is its argument."""
+    """Unwinds the dry run of the observer that is its argument."""
 
 
 class Observer:
@@ -68,7 +70,7 @@ class Observer:
         self.refusal: Refusal | None = None
         self.change: Refusal | None = None  # to watched state; it may only have filled a cache
         self.compares_arguments = False
-        self.is_doubtful = bool(cleared)  # whether only a plain call could vouch for it
+        self.needs_plain_call = bool(cleared)  # whether only a plain call could vouch for it
         self.stops, self._cleared, self._allows_tensors = stops, cleared, tensors
         self._handled: set[tuple[Line, type]] = set()  # the exceptions that the function caught
         # For each line that has run: its mentions, if its variables must be looked at each time.
@@ -112,33 +114,37 @@ class Observer:
             raise _Stop(self)
 
     def look_for_change(self) -> list[bool]:
-        changes = [] if self.impurity else self.watch.readings.changed() + self._shared.changed()
+        """Storing an equal value counts, since a capture would store a stand-in there."""
+        if self.impurity:
+            return []
+        changes = self.watch.readings.changed(operator.is_) + self._shared.changed()
         if changes:
-            reason = "It changes something that outlasts the call, or draws random numbers."
-            self.change = Refusal(reason, self._suspect)
+            self.change = Refusal(_HAS_EFFECT, self._suspect)
         return changes
 
     def reach(self, values: Iterable[object], line: Line | None) -> None:
         """Watch these values too, and act on all that the watch has found."""
         watch = self.watch
         watch.reach(values)
-        reason, is_doubtful = watch.refusal, watch.is_doubtful
-        watch.refusal, watch.is_doubtful = "", False
+        reason, needs_plain_call = watch.refusal, watch.needs_plain_call
+        watch.refusal, watch.needs_plain_call = "", False
         if watch.holds_tensor and not self._allows_tensors:
             self.refuse(UsesTensors("It uses Tensors, which record it.", line))
         if reason:
             self.refuse(Refusal(reason, line))
-        if reason or is_doubtful:
-            self._doubt(line)
+        if reason or needs_plain_call:
+            self._require_plain_call(line)
 
-    def _doubt(self, line: Line | None) -> None:
+    def _require_plain_call(self, line: Line | None) -> None:
         self._suspect = line or self._suspect
-        if not self.stops and not self.is_doubtful:
-            self.is_doubtful = True
+        if not self.stops and not self.needs_plain_call:
+            self.needs_plain_call = True
             self._shared.pickled(shared_generator())
             set_hooks()
         elif self.stops and (self.refusal or not self._cleared):
-            self.refusal = self.refusal or Doubt("A plain call must show that it is pure.", line)
+            self.refusal = self.refusal or NeedsPlainCall(
+                "A plain call must show that it is pure.", line
+            )
             raise _Stop(self)
 
     def enter(self, frame: FrameType) -> None:
@@ -149,7 +155,9 @@ class Observer:
             self.refuse(Refusal("It calls a closure that is held out of sight.", line))
         self.watch.codes.update(id(each) for each in code.co_consts if type(each) is CodeType)
         # A later stop would run __exit__, or a handler.
-        self.watch.is_doubtful |= code.co_name == "__enter__" or ON_ENTRY in mentions_by_line(code)
+        self.watch.needs_plain_call |= code.co_name == "__enter__" or ON_ENTRY in mentions_by_line(
+            code
+        )
         self.reach((), line)
 
     def enter_library(self, frame: FrameType, trust: Trust, caller: Line | None) -> None:
@@ -158,7 +166,7 @@ class Observer:
             for value in arguments:
                 if not isinstance(value, type):
                     self.watch.expose(value)
-            self.watch.is_doubtful |= bool(caller) and trust is not Trust.PURE
+            self.watch.needs_plain_call |= bool(caller) and trust is not Trust.PURE
             self.reach((), caller)
         elif caller and is_stand_in(arguments[1]):
             # A stand-in passes for its value, but is also iterable, hashable and so on.
@@ -182,7 +190,7 @@ class Observer:
         if not isinstance(mentions, Mentions):
             mentions = mentions_by_line(line.code).get(line.number) or Mentions()
             self.watch.see(mentions, frame.f_globals)
-            self.watch.is_doubtful |= mentions.enters_try
+            self.watch.needs_plain_call |= mentions.enters_try
             self.reach((), line)
             self._suspect = self._suspect or (line if mentions.calls else None)
         if not (mentions.calls or mentions.may_write or mentions.compared or mentions.globals):
@@ -200,10 +208,17 @@ class Observer:
             self.compares_arguments = True
             if mentions.compares_truth and hazards.stand_ins(mentions.compared):
                 self.refuse(Refusal(_ASKS_FOR_TYPE, line))
-        if mentions.may_write and (self.stops or line not in self._writes) and hazards.may_write():
+        if mentions.may_write and hazards.writes():
+            self.change = self.change or Refusal(_HAS_EFFECT, line)
+            self._cleared = None  # it might store a stand-in
+            self._require_plain_call(line)
+            set_hooks()
+        elif (
+            mentions.may_write and (self.stops or line not in self._writes) and hazards.may_write()
+        ):
             self._writes.add(line)
             self._writing = None if self.stops else frame
-            self._doubt(line)
+            self._require_plain_call(line)
         needs_looking = mentions.may_write or mentions.compared or inspections
         self._lines[key] = mentions if needs_looking else None
         return True

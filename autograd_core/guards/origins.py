@@ -22,6 +22,7 @@ class Trust(Enum):
 _LIBRARIES = {"autograd_core", "numpy", "scipy", "pandas", "sklearn", "xarray"}
 _TRUST_BY_MODULE = {
     Trust.NONE: r"scipy\.special\._ufuncs$",  # its errstate, which compiled code cannot follow
+    Trust.FOLLOWED: r"argparse$",  # its Namespace often holds a script's settings
     Trust.OWN: r"autograd_core(?!\.drawing)",
     Trust.PURE: r"numpy(?!\.(random|testing|ctypeslib|f2py|_core\.(memmap|records)"
     r"|lib\._?(npyio|format|datasource|utils)))|scipy(\.(special|linalg|constants)|$)"

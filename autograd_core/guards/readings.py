@@ -16,6 +16,7 @@ import numpy as np
 from autograd_core.graph.snapshot import same_contents, snapshot
 from autograd_core.guards.origins import is_users_own
 from autograd_core.guards.source import Scope, compiled
+from autograd_core.typing import Function
 
 _BY_VALUE = (int, float, str, bytes, range, slice, np.number, MethodType)
 # Up to this many bytes, an array is compared inline with a copy of its bytes.
@@ -52,11 +53,9 @@ def members(container: Iterable[object]) -> tuple[object, ...]:
     return tuple(container.flat if isinstance(container, np.ndarray) else container)
 
 
-def _same_members(container: Iterable[object], before: tuple[object, ...]) -> bool:
+def _same_members(container: Iterable[object], before: tuple[object, ...], same: Function) -> bool:
     now = members(container)
-    return len(now) == len(before) and (
-        all(map(operator.is_, now, before)) or same_value(now, before)
-    )
+    return len(now) == len(before) and (all(map(operator.is_, now, before)) or same(now, before))
 
 
 def remembered(cached: object) -> dict[object, object]:
@@ -128,7 +127,9 @@ class Readings:
     def contents(self, container: Iterable[object]) -> tuple[object, ...]:
         """The items of a list, dict, set, deque, cell or array of objects."""
         name, before = self.scope.name(container), members(container)
-        check = f"{self.scope.name(_same_members)}({name}, {self.scope.name(before)})"
+        check = "{}({}, {}, {})".format(
+            *map(self.scope.name, (_same_members, container, before, same_value))
+        )
         if type(container) is list and len(before) <= _INLINE_ITEMS:
             items = [still(self.scope, f"{name}[{k}]", item) for k, item in enumerate(before)]
             check = " and ".join([f"len({name}) == {len(before)}", *items])
@@ -175,9 +176,9 @@ class Readings:
         self._once.add(holds)
         return held.values()
 
-    def changed(self) -> list[bool]:
+    def changed(self, same: Function = same_value) -> list[bool]:
         """For each reading that no longer holds, whether it is more than a cache."""
-        objects = dict(self.scope.objects)
+        objects = {**self.scope.objects, self.scope.name(same_value): same}
         failed = [key for key, check in self._checks.items() if not _holds(check, objects)]
         return [key not in self._caches for key in failed]
 

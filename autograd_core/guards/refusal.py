@@ -31,7 +31,7 @@ class Refusal(BaseException):
         return f'{self.reason}\n  File "{file}", line {number}\n    {text}'.rstrip()
 
 
-class Doubt(Refusal):
+class NeedsPlainCall(Refusal):
     """Only a plain call can show whether the line is pure."""
 
 

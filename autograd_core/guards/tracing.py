@@ -105,7 +105,7 @@ def retraced(function: Callable[P, T]) -> Callable[P, T]:
 def set_hooks() -> None:
     """Set the hooks that the observers still need. The one on compiled calls is costly."""
     active = [each for each in _thread.observers if not (each.is_settled or _thread.is_paused)]
-    if any(each.is_doubtful and not each.stops for each in active):
+    if any(each.needs_plain_call and not each.stops for each in active):
         sys.setprofile(_on_compiled_call)
     elif sys.getprofile() is _on_compiled_call:
         sys.setprofile(None)

@@ -41,7 +41,7 @@ ATOMS = (
     *(np.number, np.bool_, np.datetime64, np.dtype, np.ufunc, np.finfo, np.iinfo),
     *(datetime.date, datetime.timedelta, pathlib.PurePath, dataclasses.Field),
 )
-_CONTAINERS = (list, dict, set, deque)
+CONTAINERS = (list, dict, set, deque)
 _CACHED = type(functools.cache(len))
 # These can read any attribute, though no line names it.
 _REFLECTIVE = (operator.attrgetter, operator.methodcaller)
@@ -81,11 +81,11 @@ class Watch:
         self.memories: set[int] = set()  # what owns the elements of the arrays that were reached
         self.codes: set[int] = set()  # of the functions that were reached
         self.special_names: dict[int, set[str]] = defaultdict(set)
-        self.cells: set[str] = set()  # the closed-over variables that are watched
+        self.cells: set[str] = set()  # the variables that those functions close over
         self.asks_for_absent = False
         self.holds_tensor = False
         # Found by the latest walk: something that only a plain call can vouch for, or nothing can.
-        self.is_doubtful = False
+        self.needs_plain_call = False
         self.refusal = ""
         self._attributes: set[str] = set()
         self._variables: set[str] = set()
@@ -108,14 +108,13 @@ class Watch:
         self.asks_for_absent |= mentions.enters_try or "__getattr__" in mentions.attributes
         if mentions.matches_class or "__dict__" in mentions.attributes:
             self.expose_all()
-        self.is_doubtful |= not UNTRUSTED_NAMES.isdisjoint(mentions.attributes)
+        self.needs_plain_call |= not UNTRUSTED_NAMES.isdisjoint(mentions.attributes)
         # Of sys.modules, which leads to everything, only the entries that a line spells are read.
         modules = mentions.strings if "modules" in mentions.attributes else []
         self.seen.update({id(sys.modules): sys.modules} if modules else {})
         self.mention(mentions.attributes)
         for closure in self._closures if mentions.cells else ():
             self._follow(closure[name] for name in closure.keys() & mentions.cells)
-            self.cells |= closure.keys() & mentions.cells
         self._variables |= mentions.cells
         self._follow(mentions.strings)
         builtins = namespace.get("__builtins__", {})
@@ -131,7 +130,7 @@ class Watch:
             for module in (name, name.partition(".")[0]):
                 self.readings.entry(self.readings.scope.name(sys.modules), module, sys.modules)
                 self._follow([sys.modules.get(module)])
-            self.is_doubtful |= name not in sys.modules and bool(mentions.imports)
+            self.needs_plain_call |= name not in sys.modules and bool(mentions.imports)
         self.reach(())
         has_clock = id(getattr(sys.modules.get("pandas"), "Timestamp", None)) in self.seen
         if _CLOCKS.intersection(mentions.strings) or (has_clock and _CLOCKS & mentions.attributes):
@@ -165,7 +164,7 @@ class Watch:
             self.mention({name})
         elif not self._exposes_all:
             self.expose_all()
-            self.is_doubtful = True
+            self.needs_plain_call = True
 
     def guard(self, failure: str) -> list[str]:
         return self.readings.guard(failure, self.asks_for_absent)
@@ -178,7 +177,7 @@ class Watch:
         self.readings.add(f"len({owner.table})", f"len({owner.table}) == {count}", is_cache=True)
 
     def _judge(self, trust: Trust, value: object) -> None:
-        self.is_doubtful |= trust is Trust.OBSERVED
+        self.needs_plain_call |= trust is Trust.OBSERVED
         if trust in (Trust.INTERNAL, Trust.NONE):
             self.refusal = f"`{getattr(value, '__name__', type(value).__name__)}` {UNTRUSTED}"
 
@@ -226,7 +225,7 @@ class Watch:
         self._own(function, True)
         self._closures.append(cells)
         self._follow(cells[name] for name in cells.keys() & self._variables)
-        self.cells |= cells.keys() & self._variables
+        self.cells.update(cells)
         for name in ("__code__", "__defaults__", "__kwdefaults__"):
             if held := getattr(function, name):
                 if not self._owners[id(function)].is_fixed:
@@ -242,7 +241,7 @@ class Watch:
         self._judge(trust_of_function(function), function)
         name = function.__name__
         is_method = hasattr(function, "__objclass__") or not isinstance(owner, ModuleType | None)
-        self.is_doubtful |= name in MUTATORS if is_method else bool(_WRITING.fullmatch(name))
+        self.needs_plain_call |= name in MUTATORS if is_method else bool(_WRITING.fullmatch(name))
         if name in ("vars", "dir", "setattr", "delattr", "__getattribute__"):
             self.expose_all()
 
@@ -251,7 +250,7 @@ class Watch:
         trusts = {trust_of_class(base) for base in kind.__mro__}
         native = next((base for base in kind.__mro__ if is_native(base)), None)
         if isinstance(value, ATOMS) and Trust.FOLLOWED not in trusts:
-            self.is_doubtful |= Trust.OBSERVED in trusts
+            self.needs_plain_call |= Trust.OBSERVED in trusts
             return
         if isinstance(value, functools.cached_property):
             self._follow([value.func])
@@ -272,6 +271,7 @@ class Watch:
             self._own(value, True)
             if Trust.FOLLOWED not in trusts and native is not types.SimpleNamespace:
                 self.expose(value)
+                self.needs_plain_call = True  # its methods are not followed, and may write to it
 
     def _native_state(self, value: Any, native: type) -> None:
         """What an object holds besides its attributes."""
@@ -282,9 +282,11 @@ class Watch:
                 self._follow(self.readings.contents(array))
             else:
                 self.readings.numbers(array)
-        elif isinstance(value, _CONTAINERS):
+        elif isinstance(value, CONTAINERS):
             self._follow(self.readings.contents(value))
-            self._follow([value.default_factory] if isinstance(value, defaultdict) else [])
+            if isinstance(value, defaultdict):  # to read it may be to write to it
+                self._follow([value.default_factory])
+                self.needs_plain_call = True
         elif isinstance(value, tuple):
             self._follow(value)
         elif isinstance(value, weakref.ref):
@@ -301,7 +303,7 @@ class Watch:
 
     def _pickled(self, value: object) -> None:
         """An object whose state is out of sight, such as a DataFrame or a random generator."""
-        self.is_doubtful = True
+        self.needs_plain_call = True
         try:
             self._follow(self.readings.pickled(value))
         except Exception:  # an object's own pickling may raise anything
@@ -320,8 +322,8 @@ class Watch:
         hiding = frozenset(inherited if has_own_table else ()) - known
         owner = self._owners[id(value)] = _Owner(value, table, known, hiding, is_fixed, is_followed)
         self.readings.absence(table, known, self._attributes)
-        special = {name for name in stored if name.startswith("__") and not is_instance}
-        for name in special if is_followed else ():  # Python calls these without naming them
+        # Python calls these without naming them.
+        for name in [x for x in stored if x[:2] == "__"] if is_followed and not is_instance else ():
             method = getattr(stored[name], "__func__", stored[name])
             if isinstance(method, FunctionType):
                 for each in (method, inspect.unwrap(method)):

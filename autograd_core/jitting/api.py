@@ -11,8 +11,8 @@ import warnings
 from collections.abc import Callable
 from typing import Any, Generic
 
-from autograd_core.guards.observer import witness
-from autograd_core.guards.refusal import CompileWarning, Doubt, Line, Refusal
+from autograd_core.guards.observer import observed_call
+from autograd_core.guards.refusal import CompileWarning, Line, NeedsPlainCall, Refusal
 from autograd_core.guards.tracing import collector_paused
 from autograd_core.jitting.attempts import Attempts
 from autograd_core.jitting.capturing import Captured, capture_call
@@ -82,7 +82,7 @@ class Compiled(Wrapper, Generic[P, R]):
         signature = Signature(args, kwargs)
         try:
             return break_even(self._capture(signature).graph)
-        except Doubt:
+        except NeedsPlainCall:
             return math.inf if self._attempts.latest_refusal(signature) else 0.0
         except Refusal:
             return math.inf
@@ -107,9 +107,9 @@ class Compiled(Wrapper, Generic[P, R]):
         if isinstance(outcome, Version) and (result := outcome.call(*native)) is not MISS:
             return result
         try:
-            if isinstance(outcome, Doubt):
+            if isinstance(outcome, NeedsPlainCall):
                 plain = functools.partial(self.__wrapped__, *args, **kwargs)
-                result, seen = witness(plain, signature.roots(self.__wrapped__))
+                result, seen = observed_call(plain, signature.roots(self.__wrapped__))
                 with self._lock:
                     outcome = self._attempts.observed(signature, seen, [0])
             else:
@@ -142,7 +142,7 @@ class Compiled(Wrapper, Generic[P, R]):
             version = self._compile(signature, captured)
         except Refusal as error:
             refusal = type(error)(error.reason, error.line)  # without its traceback
-            if not isinstance(refusal, Doubt):
+            if not isinstance(refusal, NeedsPlainCall):
                 self._attempts.refuse(signature, refusal)
             return refusal
         self._attempts.observed(signature, captured.observer, version.calls)

@@ -54,14 +54,14 @@ class Attempts:
         """A run that showed such a call to be pure, if all that it read is still the same."""
         seen = self._observed.get(signature.key)
         is_valid = (
-            seen and seen.is_doubtful and not (seen.impurity or seen.watch.readings.changed())
+            seen and seen.needs_plain_call and not (seen.impurity or seen.watch.readings.changed())
         )
         return seen if is_valid else None
 
     def observed(self, signature: Signature, seen: Observer, calls: list[int]) -> Refusal | None:
         """Note a plain call, or a capture whose version counts its `calls`."""
         earlier = self._observed.pop(signature.key, None)
-        if seen.is_doubtful or seen.change:
+        if seen.needs_plain_call or seen.change:
             self._observed[signature.key] = seen
             _trim(self._observed, _MOST_OBSERVED)
         # A change that is not repeated, such as filling a cache, is no obstacle.

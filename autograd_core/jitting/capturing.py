@@ -1,6 +1,5 @@
 """Capturing a function for jit: a graph that stands for it, or no trace of having tried."""
 
-import operator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ from autograd_core.graph.node import Node
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.tree import Structure, flatten
 from autograd_core.guards.hazards import apparent_type
-from autograd_core.guards.observer import Observer, rehearse
+from autograd_core.guards.observer import Observer, dry_run
 from autograd_core.guards.refusal import Refusal, UsesTensors, users_line
 from autograd_core.guards.watch import ATOMS
 from autograd_core.jitting.signature import Signature
@@ -17,6 +16,7 @@ from autograd_core.numpy_api.labelled import labels_of
 from autograd_core.transforms.capture import Graph
 from autograd_core.transforms.faults import capture_checked
 from autograd_core.transforms.python_numbers import PythonNumber, python_type
+from autograd_core.transforms.reuse import without_writes
 from autograd_core.typing import Function
 
 # Each part of the arguments is checked on every call.
@@ -57,15 +57,11 @@ def capture_call(function: Function, signature: Signature, cleared: Observer | N
     def flat(*inputs: Tensor) -> list[Tensor]:
         nonlocal leaves, structure
         args, kwargs = signature.arguments(list(map(_stand_in, inputs, signature.inputs)))
-        before = flatten((args, kwargs))
-        leaves, structure = flatten(function(*args, **kwargs))
-        after = flatten((args, kwargs))
-        if before[1] != after[1] or not all(map(operator.is_, before[0], after[0])):
-            raise Refusal("It changes a container that it is given.")
+        leaves, structure = flatten(without_writes(function, *args, **kwargs))
         return [leaf for leaf in leaves if isinstance(leaf, Tensor)]
 
     try:
-        (graph, is_checked), observer = rehearse(
+        (graph, is_checked), observer = dry_run(
             lambda: capture_checked(flat, signature.kinds, compiling=True),
             signature.roots(function),
             cleared,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -192,7 +192,11 @@ def _identity(value: Array) -> object:
 
 
 class OnLeaves:
-    """`function` as one from some leaves of its (args, kwargs) to the leaves of its result."""
+    """`function` as one from some leaves of its (args, kwargs) to the leaves of its result.
+
+    The arguments in `shared`, by index or keyword, are passed as they are rather than rebuilt, so
+    that a change to them reaches the caller.
+    """
 
     def __init__(
         self,
@@ -200,8 +204,9 @@ class OnLeaves:
         structure: Structure | None,
         leaves: Sequence[Array],
         positions: Sequence[int],
+        shared: Mapping[Any, object] = NO_PARAMS,
     ) -> None:
-        self.function, self.structure = function, structure
+        self.function, self.structure, self.shared = function, structure, shared
         self.leaves, self.positions = leaves, positions
         self.result_structure: Structure | None = None
 
@@ -209,6 +214,8 @@ class OnLeaves:
         given = dict(zip(self.positions, values, strict=True))
         leaves = [given.get(position, leaf) for position, leaf in enumerate(self.leaves)]
         args, kwargs = unflatten(self.structure, leaves)
+        args = [self.shared.get(k, arg) for k, arg in enumerate(args)]
+        kwargs = {key: self.shared.get(key, arg) for key, arg in kwargs.items()}
         results, self.result_structure = flatten(self.function(*args, **kwargs))
         return results
 

@@ -82,7 +82,12 @@ def checkpoint(fun: Callable[P, R]) -> Callable[P, R]:
         traced = {k: leaf for k, leaf in enumerate(leaves) if isinstance(leaf, Tensor)}
         if not traced:
             return fun(*args, **kwargs)
-        function = OnLeaves(fun, structure, leaves, list(traced))
+        shared = {
+            key: arg
+            for key, arg in (*enumerate(args), *kwargs.items())
+            if not any(isinstance(leaf, Tensor) for leaf in flatten(arg)[0])
+        }
+        function = OnLeaves(fun, structure, leaves, list(traced), shared)
         tensors = list(traced.values())
         written: list[Tensor] = []
         labels: list[Axes] = []

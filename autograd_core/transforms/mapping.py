@@ -10,18 +10,21 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.tree import flatten, leaves_like, unflatten
-from autograd_core.guards.observer import Observer, rehearse, witness
-from autograd_core.guards.refusal import CompileWarning, Doubt, Refusal
+from autograd_core.guards.observer import Observer, dry_run, observed_call
+from autograd_core.guards.refusal import CompileWarning, NeedsPlainCall, Refusal
 from autograd_core.numpy_api.operands import operand
 from autograd_core.ops.layout import move_axis
-from autograd_core.transforms.batching import run_batched
-from autograd_core.transforms.capture import CAPTURING, Graph, OnLeaves, classes_in
+from autograd_core.transforms.batching import batched_nodes, run_batched
+from autograd_core.transforms.capture import CAPTURING, Graph, OnLeaves, classes_in, kind_of
 from autograd_core.transforms.faults import capture_checked, holds
 from autograd_core.transforms.recording import array_if_numbers, copy_out
+from autograd_core.transforms.reuse import LatestGraph, is_plain_array
 from autograd_core.transforms.wrapping import transformation
 from autograd_core.typing import Array, P
 
 T = TypeVar("T")
+# The results with the batch in front, and whether each depends on the slice.
+Results = tuple[list[Array], list[bool]]
 
 
 def _batch_in_front(leaf: Any, axis: int) -> Any:
@@ -38,11 +41,14 @@ def vmap(fun: Callable[P, object], in_axes: Any = 0, out_axes: Any = 0) -> Calla
     `in_axes` gives each argument's axis, or None for one that all slices share, and `out_axes`
     where that axis goes in each result. Keyword arguments are mapped along axis 0. f is captured
     once, on shapes, so it cannot branch on a value. If it has effects or draws random numbers,
-    it runs for each slice instead, after a `CompileWarning`.
+    it runs for each slice instead, after a `CompileWarning`. Slices are copies. Keep the mapped
+    function for repeated calls: it reuses its graph while only its array arguments change.
 
     >>> vmap(np.dot, in_axes=(0, None))(np.eye(2), np.array([3.0, 4.0]))
     array([3., 4.])
     """
+
+    latest = LatestGraph()
 
     def wrapper(*args: Any, **kwargs: object) -> Any:
         by_argument = in_axes if isinstance(in_axes, tuple | list) else [in_axes] * len(args)
@@ -64,20 +70,34 @@ def vmap(fun: Callable[P, object], in_axes: Any = 0, out_axes: Any = 0) -> Calla
             raise ValueError("vmap needs at least one argument with an axis to map over.")
         if len(sizes) > 1:
             raise ValueError(f"vmap needs mapped axes of one length, but found {sorted(sizes)}.")
-        function = OnLeaves(fun, structure, leaves, list(mapped))
-        roots = [fun, *classes_in(structure), *[x for k, x in enumerate(leaves) if k not in mapped]]
-        results, varies = _mapped(function, list(mapped.values()), roots)
+        shared = {k: arg for k, arg in enumerate(args) if by_argument[k] is None}
+        function = OnLeaves(fun, structure, leaves, list(mapped), shared)
+        arrays = list(mapped.values())
+        results, varies = _repeated(function, arrays, latest) or _mapped(function, arrays)
         places = leaves_like(function.result_structure, out_axes, "out_axes", spread=True)
         return unflatten(function.result_structure, map(_placed, results, varies, places))
 
     return wrapper
 
 
-def _mapped(
-    function: OnLeaves, arrays: list[Array], roots: list[object]
-) -> tuple[list[Array], list[bool]]:
-    """The results with the batch in front, and whether each depends on the slice."""
+def _repeated(function: OnLeaves, arrays: list[Array], latest: LatestGraph) -> Results | None:
+    """The results from the graph of an earlier call, if that stands for this one."""
+    if CAPTURING.get():  # an enclosing capture must see the function run
+        return None
+    leaves, mapped = function.leaves, function.positions
+    shared = {k: x for k, x in enumerate(leaves) if k not in mapped and is_plain_array(x)}
+    kinds = [(x.shape[1:], x.dtype) for x in arrays] + [*map(kind_of, shared.values())]
+    on_all = OnLeaves(function.function, function.structure, leaves, [*mapped, *shared])
+    if not (kept := latest.graph_for(on_all, kinds)):
+        return None
+    function.result_structure = kept.result_structure
+    return _run(kept.graph, kept.is_checked, arrays, [*shared.values()])
+
+
+def _mapped(function: OnLeaves, arrays: list[Array]) -> Results:
     size = len(arrays[0])
+    shared = [x for k, x in enumerate(function.leaves) if k not in function.positions]
+    roots = [function.function, *classes_in(function.structure), *shared, *function.shared.values()]
     kinds = [(array.shape[1:], array.dtype) for array in arrays]
     done: list[list[Array]] = []  # the results of the slices that have had a plain call
 
@@ -99,11 +119,11 @@ def _mapped(
             f"vmap runs its function for each slice. {refusal}", CompileWarning, stacklevel=3
         )
     else:
-        if (results := _run(graph, arrays, is_checked)) is not None:
+        if found := _run(graph, is_checked, arrays, []):
             if len(done) > 1:  # the first changed something, and may differ from the graph
-                first = zip(done[0], results, strict=True)
-                results = [np.concatenate([x[None], rest[1:]]) for x, rest in first]
-            return results, [node.trace is not None for node in graph.outputs]
+                first = zip(done[0], found[0], strict=True)
+                return [np.concatenate([x[None], rest[1:]]) for x, rest in first], found[1]
+            return found
     while len(done) < size:
         next_slice()
     return [_stacked(each) for each in zip(*done, strict=True)], [True] * len(done[0])
@@ -118,26 +138,32 @@ def _stacked(results: tuple[Array, ...]) -> Array:
 def _captured(
     capture: Callable[[], T], roots: list[object], next_slice: Callable[[], None], size: int
 ) -> tuple[T, Observer]:
-    """The rehearsed capture. Plain calls on the first slices settle any doubt."""
-    with suppress(Doubt):
-        return rehearse(capture, roots)
-    seen = witness(next_slice if size else capture, roots)[1]
+    """The capture, as a dry run. Plain calls on the first slices show whether it is pure."""
+    with suppress(NeedsPlainCall):
+        return dry_run(capture, roots)
+    seen = observed_call(next_slice if size else capture, roots)[1]
     if seen.change and not seen.refusal and size > 1:  # it may only have filled a cache
-        seen = witness(next_slice, roots)[1]
+        seen = observed_call(next_slice, roots)[1]
     if seen.impurity:
         raise seen.impurity
-    return rehearse(capture, roots, seen)
+    return dry_run(capture, roots, seen)
 
 
-def _run(graph: Graph, arrays: list[Array], is_checked: bool) -> list[Array] | None:
+def _run(
+    graph: Graph, is_checked: bool, arrays: list[Array], shared: list[Array]
+) -> Results | None:
     """The graph's results; None if the plain function might raise or catch an error instead."""
+    batched = [True] * len(arrays) + [False] * len(shared)
     try:
-        results = run_batched(graph, arrays, [True] * len(arrays))
+        results = run_batched(graph, arrays + shared, batched)
     except (ArithmeticError, LookupError, np.linalg.LinAlgError):
         if CAPTURING.get() or not len(arrays[0]):
             raise
         return None
-    return results if not is_checked or holds(results.pop()) else None
+    if is_checked and not holds(results.pop()):
+        return None
+    varying = batched_nodes(graph, batched)
+    return results, [node in varying for node in graph.outputs]
 
 
 def _placed(result: Array, varies: bool, axis: int | None) -> Array:

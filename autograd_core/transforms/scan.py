@@ -7,7 +7,7 @@ import numpy as np
 
 from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.tree import Structure, flatten, leaves_like, unflatten
-from autograd_core.guards.observer import witness
+from autograd_core.guards.observer import observed_call
 from autograd_core.guards.refusal import Refusal
 from autograd_core.numpy_api.operands import fresh, operand
 from autograd_core.ops.elementwise import astype, cast
@@ -119,7 +119,7 @@ def _purely(step: _FlatStep, leaves: Sequence[Array]) -> list[Array]:
     """The step's results, provided that one run of it can stand for all."""
 
     def run() -> tuple[list[Array], Refusal | None, Refusal | None]:
-        results, seen = witness(lambda: step(*map(fresh, leaves)), [step.step, *step.classes])
+        results, seen = observed_call(lambda: step(*map(fresh, leaves)), [step.step, *step.classes])
         return list(map(fresh, results)), seen.refusal, seen.change
 
     results, refusal, change = run()
