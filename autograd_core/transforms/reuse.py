@@ -59,7 +59,8 @@ def without_writes(function: Function, /, *args: object, **kwargs: object) -> ob
 
     def contents() -> tuple[list[object], Structure | None]:
         leaves, structure = flatten((args, kwargs))
-        return [x.node if isinstance(x, Tensor) else x for x in leaves], structure
+        # `t += 1` moves a scalar's Tensor too, but would not change the caller's number.
+        return [x.node if isinstance(x, Tensor) and x.ndim else x for x in leaves], structure
 
     before, result, after = contents(), function(*args, **kwargs), contents()
     if before[1] != after[1] or not all(map(operator.is_, before[0], after[0])):

@@ -99,3 +99,14 @@ def test_vmap_may_branch_on_an_array_that_it_does_not_map():
     mapped = ag.vmap(lambda w, x: x if w[0] > 0 else -x, (None, 0))
     for sign in (1, 1, 1, -1):
         assert_allclose(mapped(sign * X, X), sign * X)
+
+
+@pytest.mark.parametrize("start", [1.0, np.float64(1)])
+def test_adding_to_a_number_is_no_write(start):
+    @ag.jit
+    def advance(t):
+        t += 1
+        return t
+
+    assert advance(start) == 2
+    assert runs_natively(advance, start)
