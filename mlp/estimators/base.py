@@ -17,12 +17,13 @@ from mlp.data.local import Block
 from mlp.data.rows import Rows, is_lazy, map_rows, paired, same_rows
 from mlp.data.types import Array, Frame, Table
 from mlp.data.validation import ReadOnlyList, read_only
+from mlp.estimators.columns import Columns, Relevance
 from mlp.estimators.descent import Minibatches, Progress, first_weights, train_on_all_rows
 from mlp.estimators.options import Options
 from mlp.estimators.preprocessor import Preprocessor
 from mlp.estimators.sampling import KeptRows, as_counts
 from mlp.estimators.scaling import ONE_CHUNK_ROWS
-from mlp.estimators.tables import Columns, check_sample_weight, check_table, is_frame
+from mlp.estimators.tables import check_sample_weight, check_table, is_frame, with_targets
 from mlp.evidence import search
 from mlp.evidence.committee import Committee, assess, input_slopes
 from mlp.evidence.posterior import Posterior
@@ -88,7 +89,7 @@ class BaseMLP(Options):
         if self.early_stopping:
             raise ValueError("partial_fit does not support early_stopping=True")
         is_first = not self.__sklearn_is_fitted__()
-        rows, _ = self._encode(X, y, sample_weight, is_first, classes)
+        rows, _ = self._encode(X, y, sample_weight, is_first, classes, in_batches=True)
         if is_first:
             self._preprocessor = self._preprocessor.for_batches()
         objective = self._objective(rows)
@@ -112,6 +113,7 @@ class BaseMLP(Options):
         sample_weight: Table | None,
         reset: bool,
         classes: Table | None = None,
+        in_batches: bool = False,
     ) -> tuple[Rows, Rows]:
         """The rows as numbers: with their weights as given, and with them as counts of rows.
 
@@ -125,12 +127,20 @@ class BaseMLP(Options):
             self.__dict__.pop("_committee", None)
             self.__dict__.pop("_stream", None)
         X, y, sample_weight = paired(X, y, sample_weight)
-        table = check_table(self, X, reset)
-        columns = Columns.of(table) if reset else self._preprocessor.columns
-        inputs, t = columns.encode(table), self._encode_targets(y, reset, classes)
-        rows = same_rows([inputs, t, check_sample_weight(sample_weight)], targets="y")
+        # The positions in X of the rows that are trained on, or None if all are.
+        self._training_rows, (X, y, sample_weight) = with_targets(X, y, sample_weight)
+        table = check_table(self, X, reset) if reset else self._table(X)
+        t, weights = self._encode_targets(y, reset, classes), check_sample_weight(sample_weight)
+        if reset:
+            n_classes = self.n_outputs_ if self._likelihood() == "categorical" else 0
+            columns = Columns.of(table, t, weights, is_frame(X), n_classes, in_batches)
+        else:
+            columns = self._preprocessor.columns
+        rows = same_rows([columns.encode(table, for_training=True), t, weights], targets="y")
         if len(rows.X) <= ONE_CHUNK_ROWS:
             rows = Rows._make(x.rechunk(-1) if is_lazy(x) else x for x in rows)
+        if not in_batches:  # A batch is too small a part of the data to say what is far off.
+            columns, rows = columns.without_mistyped(rows)
         weights = rows.sample_weight
         counted = rows if weights is None else Rows(rows.X, rows.t, as_counts(weights))
         if reset:
@@ -138,6 +148,11 @@ class BaseMLP(Options):
         else:
             self._preprocessor = self._preprocessor.continued(counted)
         return rows, counted
+
+    def _table(self, X: Table) -> Frame:
+        """X, checked against the fit's columns."""
+        columns = self._preprocessor.columns
+        return columns.select(X) if columns.matches_names(X) else check_table(self, X, reset=False)
 
     def _objective(self, rows: Rows) -> Objective:
         """The error of the network on the standardised rows."""
@@ -199,11 +214,13 @@ class BaseMLP(Options):
                 )
             return X
         is_clean = type(X) is np.ndarray and X.dtype.kind == "f" and X.shape[1:] == (width,)
-        is_named = hasattr(self, "feature_names_in_") or columns.has_categories
+        is_named = hasattr(self, "feature_names_in_")
         # An optimiser's single row cannot carry names, so it is not warned about.
-        if is_clean and (len(X) == 1 or (len(X) > 1 and not is_named)):
+        if is_clean and len(X) == 1 and (columns.is_plain or width != self.n_features_in_):
             return X
-        return columns.encode(check_table(self, X, reset=False))
+        if is_clean and len(X) > 1 and columns.is_plain and not is_named:
+            return X
+        return columns.encode(self._table(X))
 
     def _map(
         self, method: ag.typing.Function, X: Table, *args: object, uncertain: bool = False
@@ -217,7 +234,7 @@ class BaseMLP(Options):
 
     def _to_score(self, X: Table, y: Table, sample_weight: Table | None) -> Block:
         """The targets, the predictions and the weights, in memory and row for row."""
-        X, y, sample_weight = paired(X, y, sample_weight)
+        _, (X, y, sample_weight) = with_targets(*paired(X, y, sample_weight))
         columns = y, self.predict(X), check_sample_weight(sample_weight)
         return [x.compute() if is_lazy(x) else x for x in columns]
 
@@ -240,15 +257,14 @@ class BaseMLP(Options):
         return pd.DataFrame(slopes.reshape(len(slopes), -1), index=X.index, columns=labels)
 
     def _slopes(self, method: ag.typing.Function, X: Array) -> Array:
-        self._preprocessor.columns.require_finite(X)
-        return input_slopes(partial(method, self), X)
+        return input_slopes(partial(method, self), self._preprocessor.filled(X))
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_committee" in vars(self)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
 
     def _fitted(self) -> Committee:
@@ -283,13 +299,19 @@ class BaseMLP(Options):
         return assessment.posteriors[0].log_evidence - log_scale
 
     @property
-    def relevance_(self) -> np.ndarray:
-        """Each column's root-mean-square effect for one standard deviation, scaled to sum to 1."""
-        squares = self._fitted().assessment.sensitivity * np.isfinite(
-            self._preprocessor.inputs.spread
-        )
-        effects = np.sqrt(np.bincount(self._preprocessor.columns.sources, squares))
-        return read_only(effects / (effects.sum() or 1.0))
+    def relevance_(self) -> np.ndarray | Relevance:
+        """Each column's root-mean-square effect for one standard deviation, scaled to sum to 1.
+
+        For a DataFrame it is a Series, labelled by column.
+        """
+        squares = self._fitted().assessment.sensitivity * self._preprocessor.input_variances
+        return self._preprocessor.columns.relevance(squares)
+
+    @property
+    def treatments_(self) -> Frame:
+        """How each column was treated: its `kind`, its number of `inputs`, and a `note`."""
+        self._fitted()
+        return self._preprocessor.columns.treatments()
 
     @property
     def coefs_(self) -> list[np.ndarray]:

@@ -99,6 +99,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
             # A lightly penalised network saturates, where linearising it would doubt everything.
             return committee.net.likelihood.output(logits)
         covariance = committee.covariance(inputs)
+        if np.ndim(unknown := self._preprocessor.unknown_variance(committee.logits, X)):
+            covariance = covariance + np.expand_dims(unknown, 2) * np.eye(self.n_outputs_)
         if committee.net.likelihood == CATEGORICAL:
             square, variance = _pairwise_moments(logits, covariance)
             # An empirical correction: the Gaussian overstates doubt more, the more classes it has.

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
+import autograd_core as ag
 from mlp.data.rows import Rows
 from mlp.data.types import Array
 from mlp.data.validation import require_finite
+from mlp.estimators.columns import Columns
 from mlp.estimators.scaling import Scaler
-from mlp.estimators.tables import Columns
 
 _check_targets = partial(require_finite, name="y")
 
@@ -27,6 +29,7 @@ class Preprocessor:
     @classmethod
     def of(cls, columns: Columns, rows: Rows, scale_targets: bool) -> Preprocessor:
         inputs = Scaler.of(rows.X, rows.sample_weight, columns.require_finite)
+        inputs = inputs.with_indicators(columns.indicators)
         if not scale_targets:
             return cls(columns, inputs, Scaler.identity(rows.t.shape[1]))
         return cls(columns, inputs, Scaler.of(rows.t, rows.sample_weight, _check_targets))
@@ -49,9 +52,62 @@ class Preprocessor:
         return Rows(X, self.targets.apply(rows.t, _check_targets), rows.sample_weight)
 
     def scale_inputs(self, X: Array) -> Array:
-        """One block of rows to be predicted, checked and standardised."""
+        """One block of rows to be predicted, standardised. What is unknown is at its mean."""
+        return self.inputs(self.filled(X))
+
+    def filled(self, X: Array) -> Array:
+        """The rows, checked, with the training mean for each input that is unknown."""
+        if isinstance(X, ag.Tensor):
+            return X
+        is_unknown = self._unknown(X)
+        return X if is_unknown is None else np.where(is_unknown, self.inputs.centre, X)
+
+    @cached_property
+    def _unseen_levels(self) -> np.ndarray:
+        """The inputs of levels that were declared, but had no training rows."""
+        is_idle = np.isinf(self.inputs.spread) & (self.inputs.centre == 0)
+        return np.flatnonzero(self.columns.levels & is_idle)
+
+    def _unknown(self, X: np.ndarray) -> np.ndarray | None:
+        if np.isfinite(X).all() and not len(self._unseen_levels):
+            return None
         self.columns.require_finite(X)
-        return self.inputs(X)
+        is_unknown, sources = np.isnan(X), self.columns.sources
+        for index in self._unseen_levels:
+            is_unknown[np.ix_(X[:, index] == 1, sources == sources[index])] = True
+        return is_unknown
+
+    def unknown_variance(self, function: Callable[[Array], Array], X: Array) -> np.ndarray | float:
+        """How much a function of the standardised rows varies with what is unknown in each.
+
+        An unseen level may be like any of the L seen ones, and their spread understates that of
+        a new one by (L - 1) / (L + 1). A number may lie a standard deviation to either side.
+        """
+        if isinstance(X, ag.Tensor) or (is_unknown := self._unknown(X)) is None:
+            return 0.0
+        inputs, sources = np.asarray(self.scale_inputs(X)), self.columns.sources
+        is_unknown &= np.isfinite(self.inputs.spread)
+        central = np.asarray(function(inputs))
+        variance = np.zeros_like(central)
+        for index in np.flatnonzero(is_unknown.any(axis=0)):
+            rows, is_own = is_unknown[:, index], sources == sources[index]
+            if self.columns.levels[index]:
+                count = np.count_nonzero(is_own & np.isfinite(self.inputs.spread))
+                steps = [is_own * self.inputs(np.arange(len(sources)) == index)]
+                weight = (count + 1) / max(count - 1, 1) / count
+            else:
+                steps, weight = [sign * (np.arange(len(sources)) == index) for sign in (-1, 1)], 0.5
+            for step in steps:
+                moved = np.asarray(function(inputs[rows] + step))
+                variance[rows] += weight * (moved - central[rows]) ** 2
+        return variance
+
+    @property
+    def input_variances(self) -> np.ndarray:
+        """The variance of each standardised input."""
+        centre, spread = self.inputs.centre, self.inputs.spread
+        shares = np.where(self.columns.indicators, centre, 0.0)
+        return np.where(self.columns.indicators, shares * (1 - shares) / spread**2, spread < np.inf)
 
     @property
     def target_spread(self) -> np.ndarray:

@@ -122,7 +122,8 @@ class MLPRegressor(RegressorMixin, BaseMLP):
 
     def _mean_and_std(self, include_noise: bool, X: Array) -> Array:
         committee, mean, inputs = self._committee, self._mean(X), self._preprocessor.scale_inputs(X)
-        variance = committee.variance(inputs)
+        unknown = self._preprocessor.unknown_variance(committee.logits, X)
+        variance = committee.variance(inputs) + unknown
         noise: Array = committee.assessment.noise_variance
         if committee.net.likelihood == POISSON:
             variance, noise = variance * mean**2, mean

@@ -1,24 +1,25 @@
-"""Tables as users hold them, turned into rows of floats by scikit-learn's validation."""
+"""Checking the shapes of X, y and the weights, with scikit-learn's validation."""
 
 from __future__ import annotations
 
-import numbers
+import warnings
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import TypeGuard
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_array, validate_data
 
-import autograd_core as ag
+from mlp.data.local import Block
 from mlp.data.memory import require_memory
 from mlp.data.missing import require_numbers, require_unmasked
 from mlp.data.rows import is_lazy
-from mlp.data.types import Array, Frame, Table
+from mlp.data.types import Frame, Table
 from mlp.data.validation import as_rows
+from mlp.estimators.cells import spellings
 
 
 def is_frame(X: object) -> TypeGuard[Frame]:
@@ -36,159 +37,20 @@ def as_text(labels: Iterable[Hashable], what: str) -> list[str]:
     return texts
 
 
-def _spellings(label: Hashable) -> list[str]:
-    """The text of the label and of those equal to it: a merge turns 1 into 1.0."""
-    if isinstance(label, numbers.Real) and float(label).is_integer():
-        whole = int(float(label))
-        return [str(each) for each in (label, whole, float(whole), bool(whole)) if each == label]
-    return [str(label)]
-
-
 def require_names(labels: Sequence[Hashable], names: Sequence[str], table: str) -> None:
     """Raise unless the columns' labels, of any type, are the recorded names in their order."""
     for position, (label, name) in enumerate(zip(labels, names, strict=True)):
-        if name not in _spellings(label):
+        if name not in spellings(label):
             raise ValueError(
                 f"the columns of {table} must have the same names, in the same order, as in fit; "
                 f"column {position} is {label!r}, but was {name}"
             )
 
 
-@dataclass(frozen=True)
-class Columns:
-    """Each column's name and, for a `category` column, its levels as text (otherwise None).
-
-    A numeric column is one input of the network, and a category is one input for each level.
-    """
-
-    names: list[str]
-    levels: list[list[str] | None]
-    is_named: bool  # False if the names are only the positions of an array's columns
-
-    @classmethod
-    def of(cls, X: Frame) -> Columns:
-        names = as_text(getattr(X, "columns", range(X.shape[1])), "columns of X")
-        if not is_frame(X):
-            return cls(names, [None] * len(names), is_named=False)
-        levels = [
-            as_text(dtype.categories, f"levels of column {name!r}") if dtype == "category" else None
-            for name, dtype in zip(names, X.dtypes, strict=True)
-        ]
-        return cls(names, levels, is_named=True)
-
-    @property
-    def has_categories(self) -> bool:
-        return any(self.levels)
-
-    @property
-    def sources(self) -> np.ndarray:
-        """The column behind each of the network's inputs."""
-        return np.repeat(range(len(self.names)), [len(each or [0]) for each in self.levels])
-
-    @property
-    def input_names(self) -> list[str]:
-        return [
-            name + suffix
-            for name, levels in zip(self.names, self.levels, strict=True)
-            for suffix in [f"_{level}" for level in levels or ()] or [""]
-        ]
-
-    def encode(self, X: Frame) -> np.ndarray:
-        """The network's inputs. Dask stays lazy, and a memory map stays on disk."""
-        if is_frame(X) and self._is_comparable(list(X.columns)):
-            require_names(X.columns, self.names, "X")
-        if is_lazy(X) and is_frame(X):
-            meta = dict.fromkeys(range(len(self.sources)), float)
-            return X.map_partitions(self._encode_partition, meta=meta).to_dask_array()
-        if is_frame(X):
-            return self._encode_frame(X)
-        if self.has_categories:
-            raise ValueError("the model was fitted with category columns, so X must be a DataFrame")
-        return as_rows(X, "X") if is_lazy(X) else X
-
-    def _is_comparable(self, labels: list[Hashable]) -> bool:
-        """Whether the labels can contradict the names. Mere positions contradict only numbers."""
-        if not self.is_named:
-            return set(map(str, labels)) == set(self.names)
-        return labels != list(range(len(labels))) or any(map(str.isdigit, self.names))
-
-    def _encode_partition(self, frame: Frame) -> Frame:
-        return type(frame)(self._encode_frame(frame), index=frame.index)
-
-    def _encode_frame(self, frame: Frame) -> np.ndarray:
-        if len(frame) == 0:
-            return np.empty((0, len(self.sources)))
-        if not self.has_categories and all(dtype.kind in "biuf" for dtype in frame.dtypes):
-            return frame.to_numpy(dtype=float, na_value=np.nan)
-        columns = zip(self.names, self.levels, frame.items(), strict=True)
-        return np.column_stack(
-            [
-                _one_hot(column, name, levels) if levels else _numbers(column, name)
-                for name, levels, (_, column) in columns
-            ]
-        )
-
-    def require_finite(self, inputs: Array) -> None:
-        """Raise, naming the column and the fix, if encoded rows hold NaN or infinity."""
-        if isinstance(inputs, ag.Tensor) or np.isfinite(inputs).all():
-            return
-        row, index = np.argwhere(~np.isfinite(inputs))[0]
-        name = self.names[self.sources[index]]
-        if np.isnan(inputs[row, index]):
-            raise _missing(name)
-        raise ValueError(f"X contains infinity in column {name!r}; replace it, or drop those rows")
-
-
-def _missing(name: str) -> ValueError:
-    return ValueError(
-        f"X contains missing values (NaN) in column {name!r}; drop those rows with dropna(), or "
-        "fill them with fillna() or scikit-learn's SimpleImputer"
-    )
-
-
-def _text(name: object, example: object) -> ValueError:
-    return ValueError(
-        f"X contains text in column {str(name)!r} (such as {str(example)!r}); convert it to "
-        "numbers, drop it, or make it a category of a DataFrame with .astype('category')"
-    )
-
-
-def _numbers(column: Frame, name: str) -> np.ndarray:
-    if column.dtype.kind == "c":
-        raise ValueError(f"column {name!r} of X is complex; convert it to real numbers, or drop it")
-    if column.isna().any():
-        raise _missing(name)
-    if column.dtype.kind not in "biuf":
-        require_numbers(column, f"column {name!r} of X")
-        for value in column:
-            if isinstance(value, str | bytes):
-                raise _text(name, value)
-    return column.to_numpy(dtype=float)
-
-
-def _one_hot(column: Frame, name: str, levels: list[str]) -> np.ndarray:
-    if column.isna().any():
-        raise _missing(name)
-    column = column.astype("category").cat.remove_unused_categories()
-    known = set(levels)
-    present = [
-        next((text for text in _spellings(level) if text in known), str(level))
-        for level in column.cat.categories
-    ]
-    if unknown := [level for level in present if level not in known]:
-        raise ValueError(
-            f"column {name!r} of X has the category {unknown[0]!r}, which was not one of its "
-            "categories in fit; drop those rows, or fit again with it"
-        )
-    require_memory(2 * len(column) * len(levels), f"encoding column {name!r}", "fewer categories")
-    encoder = OneHotEncoder(categories=[levels], sparse_output=False)
-    return encoder.fit_transform(np.array(present, dtype=object)[:, None])[column.cat.codes]
-
-
 def check_table(estimator: BaseEstimator, X: Frame, reset: bool) -> Frame:
     """X as a DataFrame or a numeric matrix, with its columns recorded or checked.
 
-    Its values are checked for NaN later, a block at a time, wherever they lie.
+    Its values are checked later, a block at a time, wherever they lie.
     """
     if is_frame(X):
         table, described = X, _without_rows(X)
@@ -216,7 +78,7 @@ def _without_rows(frame: Frame) -> Frame:
     return make_meta(frame)
 
 
-def _as_matrix(estimator: BaseEstimator, X: Frame) -> np.ndarray:
+def _as_matrix(estimator: BaseEstimator, X: Frame) -> np.ndarray | Frame:
     if sparse.issparse(X):
         require_memory(2 * int(np.prod(X.shape)), "X as a dense matrix", "TruncatedSVD first")
         X = X.toarray()
@@ -225,9 +87,9 @@ def _as_matrix(estimator: BaseEstimator, X: Frame) -> np.ndarray:
     matrix = check_array(X, dtype=None, **options)
     if matrix.dtype.kind in "biuf":
         return X if isinstance(X, np.memmap) else matrix
-    for (_, index), value in np.ndenumerate(np.asarray(X, dtype=object)):
-        if isinstance(value, str | bytes):
-            raise _text(getattr(X, "columns", range(index + 1))[index], value)
+    cells = np.asarray(X, dtype=object)
+    if any(isinstance(cell, str) for cell in cells.flat):
+        return pd.DataFrame(cells).infer_objects()
     require_numbers(matrix, "X")
     return check_array(X, dtype=float, **options)
 
@@ -248,3 +110,58 @@ def check_sample_weight(sample_weight: Table | None) -> np.ndarray | None:
     if weights.ndim != 1:
         raise ValueError(f"sample_weight must hold one number a row; got shape {weights.shape}")
     return weights.astype(float)
+
+
+def warn(message: str) -> None:
+    """Say that some of the data are not used as they stand."""
+    warnings.warn(message, DataConversionWarning, stacklevel=2)
+
+
+def with_targets(
+    X: Table, y: Frame, sample_weight: Table | None
+) -> tuple[np.ndarray | None, Block]:
+    """The positions of the rows that have a target, or None if all do, and those rows."""
+    rows, given = _rows_with_targets(y), {"X": X, "y": y, "sample_weight": sample_weight}
+    if rows is None:
+        return None, list(given.values())
+    taken = [_take_rows(values, rows, len(y), name) for name, values in given.items()]
+    warn(f"the target is missing in {len(y) - len(rows):,} of {len(y):,} rows, which are left out")
+    return rows, taken
+
+
+def _rows_with_targets(y: Table) -> np.ndarray | None:
+    """The positions of the rows whose target is neither missing nor blank, or None for all."""
+    if is_lazy(y) or sparse.issparse(y) or np.ma.isMaskedArray(y):
+        return None
+    require_unmasked(y, "y")
+    # Among strings, NumPy would turn NaN into the label "nan".
+    values = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+    if values.ndim not in (1, 2) or not values.size:
+        return None
+    is_missing = pd.isna(values)
+    if values.dtype.kind in "OU":
+        is_missing |= np.vectorize(lambda cell: isinstance(cell, str) and not cell.strip())(values)
+    has_target = ~is_missing.reshape(len(values), -1).any(axis=1)
+    if not has_target.any():
+        raise ValueError("Input y contains NaN or a missing value in every row")
+    return None if has_target.all() else np.flatnonzero(has_target)
+
+
+def _take_rows(values: Frame | None, rows: np.ndarray, n_rows: int, name: str) -> Table | None:
+    """These rows, of `n_rows` in all."""
+    if values is None:
+        return None
+    if is_lazy(values):
+        raise ValueError("y contains missing values (NaN); drop those rows from the Dask data")
+    values = sparse.csr_array(values) if sparse.issparse(values) else values
+    length = values.shape[0] if hasattr(values, "shape") else len(values)
+    if length != n_rows:
+        raise ValueError(f"{name} has {length} rows but y has {n_rows}")
+    if hasattr(values, "iloc"):
+        taken = values.iloc[rows]
+    else:
+        taken = values[rows] if hasattr(values, "shape") else [values[row] for row in rows]
+    if name == "y" and np.asarray(taken).dtype == object:  # Missing values made it so.
+        is_pandas = hasattr(taken, "iloc")
+        return taken.astype(object).infer_objects() if is_pandas else np.array(list(taken))
+    return taken

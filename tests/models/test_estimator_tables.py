@@ -62,15 +62,17 @@ def test_categories_are_matched_by_value(table, model):
         X["colour"].cat.reorder_categories(["red", "blue", "green"]),
     ):
         assert_array_equal(model.predict(X.assign(colour=colour)), model.predict(X))
-    with pytest.raises(ValueError, match=r"'colour'.*'pink'"):
-        model.predict(X.assign(colour="pink"))
 
 
-def test_column_names_are_checked(table, model):
-    with pytest.raises(ValueError, match="same order"):
-        model.predict(table[0].iloc[:, ::-1])
-    with pytest.raises(ValueError, match="coated"):
-        model.predict(table[0].drop(columns="coated"))
+def test_columns_are_matched_by_name(table, model):
+    X, _ = table
+    other = X.iloc[:, ::-1].assign(extra="text").rename(columns={"size": " Size"})
+    assert_array_equal(model.predict(other), model.predict(X))
+    assert_allclose(model.predict(dd.from_pandas(other, 2)).compute(), model.predict(X))
+    with pytest.raises(ValueError, match="needs the column 'coated'"):
+        model.predict(X.drop(columns="coated"))
+    with pytest.raises(ValueError, match="several columns are named 'size'"):
+        model.predict(other.assign(SIZE=1.0))
 
 
 NAMES = {
@@ -91,12 +93,14 @@ def test_column_names_of_any_type_are_checked_and_saved(names, tmp_path):
     mlp.save(fitted, tmp_path / "model.npz")
     for model in (fitted, mlp.load(tmp_path / "model.npz")):
         assert_array_equal(model.predict(X), fitted.predict(X.to_numpy()))
+        assert_array_equal(model.predict(frame.iloc[:, ::-1]), model.predict(X))
+        with pytest.raises(ValueError, match="needs the column"):
+            model.predict(frame.iloc[:, [0, 2]])
         for other in (frame.iloc[:, [1, 0]], frame.iloc[:, [0, 2]]):
-            for call, *args in (model.predict, other), (model.score, X, other):
-                with pytest.raises(ValueError, match="same order"):
-                    call(*args)
-    with pytest.raises(ValueError, match="same order"):
-        fitted.fit(frame.iloc[:, [1, 0]], X)
+            with pytest.raises(ValueError, match="same order"):
+                model.score(X, other)
+    with pytest.raises(ValueError, match="needs the column"):
+        fitted.fit(frame.iloc[:, [0, 2]], X)
 
 
 def test_a_model_fitted_on_an_array_takes_any_numbered_columns():
@@ -122,8 +126,8 @@ def test_numeric_levels_are_matched_by_value(fitted_as):
             model.predict(pd.DataFrame({"site": site}, dtype=dtype)), model.predict(X)
         )
     for unknown in (1.5, 10**16 + 1):
-        with pytest.raises(ValueError, match="not one of its categories"):
-            model.predict(pd.DataFrame({"site": [unknown]}))
+        _, std = model.predict(pd.DataFrame({"site": [unknown]}), return_std=True)
+        assert std[0] > 1
 
 
 def test_labels_that_differ_only_in_type_are_refused():
@@ -131,25 +135,16 @@ def test_labels_that_differ_only_in_type_are_refused():
         regressor().fit(pd.DataFrame(np.eye(2), columns=[1, "1"]), [1, 2])
 
 
-@pytest.mark.parametrize(
-    "column, fix",
-    [
-        (["a", "b", "c"], "astype"),
-        ([1.0, np.nan, 2.0], "SimpleImputer"),
-        (pd.array([1, None, 2], dtype="Int64"), "SimpleImputer"),
-        (pd.Categorical(["a", None, "b"]), "SimpleImputer"),
-        ([1.0, np.inf, 2.0], "replace"),
-        (pd.date_range("2020", periods=3), "convert"),
-    ],
-)
+@pytest.mark.parametrize("column, fix", [([1.0, np.inf, 2.0], "replace"), ([1j, 2, 3], "convert")])
 def test_a_bad_column_is_named_with_its_fix(column, fix):
     with pytest.raises(ValueError, match=f"'odd'.*{fix}"):
         regressor().fit(pd.DataFrame({"fine": [1, 2, 3], "odd": column}), [1, 2, 3])
 
 
-def test_text_in_an_array_is_located():
-    with pytest.raises(ValueError, match="text in column '1'"):
-        regressor().fit([[1, "a"], [2, "b"]], [1, 2])
+def test_rows_of_numbers_and_text_are_a_table(table):
+    X, y = table[0][["size", "colour"]], table[1]
+    rows = X.to_numpy().tolist()
+    assert_array_equal(regressor().fit(rows, y).predict(rows), regressor().fit(X, y).predict(X))
 
 
 @pytest.mark.parametrize(
@@ -207,9 +202,9 @@ def test_dask_arrays_in_mismatched_chunks(solver, monkeypatch):
     assert_array_equal(lazy.predict(lazy_X).compute(), eager.predict(X))
 
 
-def test_nan_in_one_chunk_gives_the_error_that_it_gives_in_memory():
+def test_infinity_in_one_chunk_gives_the_error_that_it_gives_in_memory():
     X = np.ones((10, 2))
-    X[7, 1] = np.nan
+    X[7, 1] = np.inf
     for form in (X, da.from_array(X, chunks=3)):
-        with pytest.raises(ValueError, match=r"NaN\) in column '1'"):
+        with pytest.raises(ValueError, match="infinity in column '1'"):
             regressor().fit(form, np.arange(10))

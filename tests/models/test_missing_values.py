@@ -72,13 +72,29 @@ for kind in (mlp.MLPRegressor, mlp.MLPClassifier):
         }
 
 
-@pytest.mark.parametrize("use", USES.values(), ids=USES)
-@pytest.mark.parametrize("mark", MARKS.values(), ids=MARKS)
+def is_understood(mark, use):
+    """Estimators take a table's missing cells, and leave out a row without a target."""
+    if use.endswith(" y"):
+        return "masked" not in mark and "chunk" not in mark
+    return use.startswith("MLP") and use.endswith(" X") and mark in ("NA", "NaT in pandas")
+
+
+REFUSED = [(mark, use) for mark in MARKS for use in USES if not is_understood(mark, use)]
+
+
+@pytest.mark.parametrize("mark, use", REFUSED)
 def test_a_missing_value_is_an_error(mark, use):
-    with pytest.raises(ValueError, match=r"missing|NaN") as error:
-        dask.compute(use(mark))
-    if "masked" in str(error.value):
-        assert "Imputer" not in str(error.value)
+    with pytest.raises(ValueError, match=r"missing|NaN"):
+        dask.compute(USES[use](MARKS[mark]))
+
+
+@pytest.mark.parametrize("mark", ["NA", "NaT in pandas"])
+def test_an_estimator_takes_pandas_marks_as_it_takes_nan(mark):
+    fits = (
+        estimator(mlp.MLPRegressor).set_params(random_state=0).fit(table, Y).predict(table)
+        for table in (MARKS[mark](X), in_pandas(X, float))
+    )
+    np.testing.assert_allclose(*fits)
 
 
 def test_logits_refuse_a_mask_too():

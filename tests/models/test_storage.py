@@ -83,7 +83,7 @@ def test_a_cut_or_damaged_file_is_refused(model, tmp_path):
         ({"x": np.ones(3)}, "not a model"),
         ({"header": np.array([{}], dtype=object)}, "not a model"),
         ({"header": json.dumps({"format": "other", "version": 1})}, "not a model"),
-        ({"header": json.dumps({"format": "autograd-core/mlp", "version": 2})}, "newer"),
+        ({"header": json.dumps({"format": "autograd-core/mlp", "version": 3})}, "newer"),
     ],
 )
 def test_a_foreign_or_newer_file_is_refused(tmp_path, arrays, message):
@@ -131,7 +131,8 @@ def test_saving_a_version_1_model_again_loses_and_renames_nothing(path, tmp_path
         return set().union(*(leaves(item, members, (*place, key)) for key, item in items))
 
     mlp.save(mlp.load(path), tmp_path / "again.npz")
-    assert leaves(*contents(path)) <= leaves(*contents(tmp_path / "again.npz"))
+    lost = leaves(*contents(path)) - leaves(*contents(tmp_path / "again.npz"))
+    assert lost == {(("version",), 1)}
 
 
 @pytest.mark.parametrize("mode", [0o600, 0o640, 0o666, 0o400])

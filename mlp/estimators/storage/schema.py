@@ -1,4 +1,4 @@
-"""Format version 1, as docs/estimators.md describes it.
+"""The file format, as docs/estimators.md describes it.
 
 Every string here is part of the format, and stays as it is when a class or a field is renamed.
 """
@@ -13,7 +13,7 @@ from mlp.estimators.preprocessor import Preprocessor
 from mlp.estimators.regressor import MLPRegressor
 from mlp.estimators.scaling import Scaler
 from mlp.estimators.storage.archive import Entry
-from mlp.estimators.tables import Columns
+from mlp.estimators.storage.columns import describe_columns, rebuild_columns
 from mlp.evidence.committee import Assessment, Committee
 from mlp.evidence.dense import DenseCovariance
 from mlp.evidence.kernel import KernelCovariance
@@ -22,7 +22,7 @@ from mlp.evidence.posterior import Posterior
 from mlp.evidence.structure import Covariance
 from mlp.model.network import Network
 
-FORMAT, VERSION = "autograd-core/mlp", 1
+FORMAT, VERSION = "autograd-core/mlp", 2
 
 Model = MLPRegressor | MLPClassifier
 Record = Mapping[str, object]
@@ -34,7 +34,7 @@ def describe(model: Model) -> Record:
     fitted: dict[str, object] = {
         "n_features_in_": model.n_features_in_,
         "n_outputs_": model.n_outputs_,
-        "_columns": {"Columns": {"names": columns.names, "levels": columns.levels}},
+        "_columns": describe_columns(columns),
         "named_columns": columns.is_named,
         "_scaler": _describe_scaler(preprocessor.inputs),
         "_committee": _describe_committee(model._committee),
@@ -88,7 +88,9 @@ def rebuild(header: Entry) -> Model:
         likelihoods = ["bernoulli" if model._is_multilabel or net.n_outputs == 1 else "categorical"]
     fitted.require(net.likelihood.name in likelihoods, f"have a likelihood among {likelihoods}")
     inputs = _scaler(fitted["_scaler"]["Scaler"], net.n_inputs)
-    model._preprocessor = Preprocessor(_columns(fitted, width, net), inputs, targets)
+    model._preprocessor = Preprocessor(
+        rebuild_columns(fitted, width, net.n_inputs), inputs, targets
+    )
     return model
 
 
@@ -102,21 +104,6 @@ def _parameter(entry: Entry) -> object:
     if "tuple" in entry:
         return tuple(entry["tuple"].of(list))
     return entry.array(None) if isinstance(entry.value, dict) else entry.value
-
-
-def _columns(fitted: Entry, width: int, net: Network) -> Columns:
-    entry = fitted["_columns"]["Columns"]
-    names = [name.of(str) for name in entry["names"].items(width)]
-    levels = [
-        None if each.value is None else [level.of(str) for level in each.items()]
-        for each in entry["levels"].items(width)
-    ]
-    is_named = names != list(map(str, range(width)))
-    if "named_columns" in fitted:
-        is_named = fitted["named_columns"].of(bool)
-    columns = Columns(names, levels, is_named)
-    entry.require(len(columns.sources) == net.n_inputs, "give the network's number of inputs")
-    return columns
 
 
 def _describe_scaler(scaler: Scaler) -> Record:

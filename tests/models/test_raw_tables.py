@@ -1,0 +1,199 @@
+"""Tables as `read_csv` returns them: text, gaps, dates, ids and typing errors."""
+
+import os
+from pathlib import Path
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import DataConversionWarning
+
+import mlp
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+N = 400
+
+
+def linear(kind=mlp.MLPRegressor, **options):
+    return kind((), random_state=0, n_starts=1, max_iter=9, **options)
+
+
+def sample(seed):
+    """Trips, and a fare with noise 0.1 that is linear in what the columns hold."""
+    rng = np.random.default_rng(seed)
+    start = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 10**5, N), "min")
+    minutes, town = rng.integers(5, 60, N), rng.integers(0, 30, N)
+    km, weight = rng.normal(10, 2, N).round(2), rng.normal(size=N)
+    paid = rng.choice(["card", "cash", None], N)
+    weight[rng.random(N) < 0.1] = np.nan
+    X = pd.DataFrame(
+        {
+            "TripId": rng.permutation(N),
+            "km": km,
+            "weight": weight,
+            "paid": paid,
+            "town": [f"town {number}" for number in town],
+            "start": start.strftime("%d/%m/%Y %H:%M"),
+            "end": start + pd.to_timedelta(minutes, "min"),
+            "remark": [f"note {number}" for number in rng.permutation(N)],
+        }
+    )
+    hour = np.cos(2 * np.pi * (start.hour + start.minute / 60) / 24).to_numpy()
+    fare = km + np.nan_to_num(weight, nan=2) + np.sin(town) + minutes / 20 + hour
+    return X, fare + (paid == "cash") - pd.isna(paid) + rng.normal(0, 0.1, N)
+
+
+@pytest.fixture(scope="module")
+def trips():
+    return sample(0)
+
+
+@pytest.fixture(scope="module")
+def model(trips):
+    return linear().fit(*trips)
+
+
+def test_every_kind_of_column_is_learnt_from(model):
+    X, y = sample(1)
+    assert np.std(model.predict(X.drop(columns=["TripId", "remark"])) - y) < 0.14
+    kinds = ["ignored", "number", "number", "category", "category", "date", "date", "ignored"]
+    assert model.treatments_["kind"].tolist() == kinds
+    assert model.treatments_["inputs"].tolist() == [0, 1, 2, 3, 1, 5, 1, 0]
+    assert model.relevance_.idxmax() == "km"
+    assert model.relevance_["remark"] == model.relevance_[7] == 0
+
+
+def test_it_is_saved_whole(trips, model, tmp_path):
+    mlp.save(model, tmp_path / "model.npz")
+    loaded, X = mlp.load(tmp_path / "model.npz"), trips[0].assign(paid="cheque")
+    assert_array_equal(loaded.predict(X, return_std=True), model.predict(X, return_std=True))
+    assert loaded.treatments_.equals(model.treatments_)
+    assert loaded.set_params(warm_start=True).fit(*trips).score(*trips) > 0.99
+
+
+def test_dask_gives_the_same_model(trips, model):
+    X, y = trips
+    lazy = dd.from_pandas(X.assign(fare=y), npartitions=3)
+    fitted = linear().fit(lazy.drop(columns="fare"), lazy["fare"])
+    assert_allclose(fitted.predict(lazy).compute(), model.predict(X), rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "column, value, spread", [("town", "new", 0.7), ("paid", "cheque", 1.15), ("km", np.nan, 2.0)]
+)
+def test_what_is_unknown_widens_the_interval_by_its_effect(trips, model, column, value, spread):
+    _, std = model.predict(trips[0].assign(**{column: value}), return_std=True)
+    assert_allclose(std, spread, rtol=0.15)
+
+
+def test_a_declared_level_without_rows_is_unseen_until_training_meets_it():
+    kind = pd.Categorical(np.resize(list("abc"), 90), categories=list("abcd"))
+    y = kind.codes + np.random.default_rng(0).normal(0, 0.05, 90)
+    model = linear(warm_start=True).fit(pd.DataFrame({"kind": kind}), y)
+    new = pd.DataFrame({"kind": ["a", "d"]})
+    assert_allclose(model.predict(new, return_std=True)[1], [0.05, 1.15], rtol=0.2)
+    kind[::3] = "d"
+    assert model.fit(pd.DataFrame({"kind": kind}), y).predict(new, return_std=True)[1][1] < 0.1
+
+
+def test_an_unseen_level_makes_a_class_doubtful():
+    X = pd.DataFrame({"kind": np.resize(list("aab"), 90)})
+    model = linear(mlp.MLPClassifier).fit(X, X["kind"] == "a")
+    seen, unseen = model.predict_proba(pd.DataFrame({"kind": ["a", "z"]}))[:, 1]
+    assert seen > 0.95 and 0.4 < unseen < 0.8
+
+
+@pytest.mark.parametrize("n_inputs", [0, 1])
+def test_levels_without_an_effect_do_not_leak_the_target(n_inputs):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(N, n_inputs))).add_prefix("x")
+    X["group"] = [f"g{number}" for number in rng.integers(0, 150, N)]
+    _, std = linear().fit(X, rng.normal(size=N)).predict(X, return_std=True)
+    assert std.min() > 0.9
+
+
+@pytest.mark.parametrize("stray", ["?", "12..5", "n/a "])
+def test_a_stray_cell_leaves_a_column_of_numbers(trips, stray):
+    X, y = trips[0].astype({"km": str}), trips[1]
+    X.loc[7, "km"] = stray
+    with pytest.warns(DataConversionWarning, match="'km'.*row 7 is not a number"):
+        model = linear().fit(X, y)
+    blank = trips[0].assign(km=trips[0]["km"].mask(X.index == 7))
+    assert_array_equal(model.predict(blank), linear().fit(blank, y).predict(blank))
+
+
+@pytest.mark.parametrize("written", ["${:,.2f}".format, lambda x: f"{x:.2f}".replace(".", ",")])
+def test_numbers_that_are_written_for_people(written):
+    values = np.linspace(-500, 2000, 51)
+    X = pd.DataFrame({"price": map(written, values)})
+    assert_allclose(linear().fit(X, values).predict(pd.DataFrame({"price": [7.0]})), 7, atol=0.01)
+
+
+def test_numbers_that_cannot_be_read_are_not_dropped_silently(trips):
+    with pytest.warns(DataConversionWarning, match="'km'.*most cells hold numbers"):
+        linear().fit(trips[0].assign(km=trips[0]["km"].astype(str) + " km"), trips[1])
+
+
+def test_dates_that_could_be_read_two_ways_are_refused(trips, model):
+    with pytest.raises(ValueError, match=r"'day'.*01/02/2024.*dayfirst"):
+        linear().fit(pd.DataFrame({"day": ["01/02/2024", "03/04/2024"]}), [1, 2])
+    with pytest.raises(ValueError, match="12/25/2024"):
+        model.predict(trips[0].assign(start="12/25/2024"))
+    ways = "01/02/2024 15:00", "2024-02-01T15:00:00+01:00", "Feb 1, 2024 3:00 PM", "1-Feb-24 15:00"
+    assert np.ptp([model.predict(trips[0][:1].assign(start=way)) for way in ways]) == 0
+
+
+def test_letter_case_matters_only_where_the_target_shows_it():
+    kind = np.resize(["AA", "Aa", "aa", "other", "Other "], 200)
+    y = np.resize([0, 1, 2, 5, 5], 200) + np.random.default_rng(0).normal(0, 0.1, 200)
+    model = linear().fit(pd.DataFrame({"kind": kind}), y)
+    assert model.treatments_.loc["kind", "inputs"] == 4
+    found = model.predict(pd.DataFrame({"kind": ["AA", "Aa", "aa", "OTHER"]}))
+    assert_allclose(found, [0, 1, 2, 5], atol=0.05)
+
+
+@pytest.mark.parametrize("hold", [list, pd.Series, pd.Categorical])
+@pytest.mark.parametrize("gap", [np.nan, None, " "])
+def test_a_missing_label_is_no_class(hold, gap):
+    with pytest.warns(DataConversionWarning, match="missing in 10 of 30 rows"):
+        model = linear(mlp.MLPClassifier).fit([[0], [1], [2]] * 10, hold(["a", "b", gap] * 10))
+    assert model.classes_.tolist() == ["a", "b"]
+
+
+@pytest.mark.parametrize("hold", [np.array, lambda x: da.from_array(x, chunks=70)])
+def test_a_mistyped_input_distorts_neither_relevance_nor_the_fit(hold):
+    rng = np.random.default_rng(0)
+    X = rng.normal(10, 1, (200, 3))
+    y, typed = X @ [3, 1, 0] + rng.normal(0, 0.3, 200), X.copy()
+    typed[5, 1] *= 100
+    with pytest.warns(DataConversionWarning, match="'1'.*far from the others"):
+        model = linear().fit(hold(typed), y)
+    assert_allclose(model.relevance_, [0.75, 0.25, 0], atol=0.02)
+    assert_allclose(model.predict(X), linear().fit(X, y).predict(X), atol=0.03)
+
+
+def test_a_far_input_that_its_target_bears_out_is_kept():
+    x = np.append(np.arange(50.0), 5000)[:, None]
+    assert_allclose(linear().fit(x, 2 * x[:, 0]).predict(x), 2 * x[:, 0], rtol=1e-3, atol=0.01)
+
+
+def test_an_array_may_have_gaps():
+    X = np.random.default_rng(0).normal(size=(100, 2))
+    X[::4, 0] = np.nan
+    y = np.nan_to_num(X[:, 0], nan=5) + X[:, 1]
+    assert_allclose(linear().fit(X, y).predict(X), y, atol=0.01)
+
+
+TABLES = Path(os.environ.get("REFERENCE_DATA", "absent")) / "tables"
+
+
+@pytest.mark.skipif(not TABLES.is_dir(), reason="needs REFERENCE_DATA")
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.DataConversionWarning")
+@pytest.mark.parametrize("name, target", [("hitters", "Salary"), ("taxis", "fare"), ("mpg", "mpg")])
+def test_real_tables_need_no_preparation(name, target):
+    table = pd.read_csv(TABLES / f"{name}.csv")
+    model = linear().fit(table.drop(columns=target), table[target])
+    assert model.score(table, table[target]) > 0.3
