@@ -92,7 +92,7 @@ class Preprocessor:
         for index in np.flatnonzero(is_unknown.any(axis=0)):
             rows, is_own = is_unknown[:, index], sources == sources[index]
             if self.columns.levels[index]:
-                count = np.count_nonzero(is_own & np.isfinite(self.inputs.spread))
+                count = int(np.sum(is_own & np.isfinite(self.inputs.spread)))
                 steps = [is_own * self.inputs(np.arange(len(sources)) == index)]
                 weight = (count + 1) / max(count - 1, 1) / count
             else:

@@ -94,7 +94,7 @@ def test_labels_as_pandas_holds_them(model, dtype):
     X, y = clusters(300, seed=0)
     other = mlp.MLPClassifier((6,), random_state=0).fit(X, pd.Series(y, dtype=dtype))
     assert_array_equal(other.predict(X), model.predict(X))
-    with pytest.raises(ValueError, match="NaN"):
+    with pytest.warns(UserWarning, match="target is missing in 1 of 3"):
         mlp.MLPClassifier().fit(X[:3], pd.Series(["a", None, "b"], dtype=dtype))
 
 
