@@ -76,11 +76,22 @@ def searchsorted(
     return _searchsorted(a, reshape_to(v, (v.size,)), side=side).reshape(v.shape)[()]
 
 
+def _is_falling(bins: np.ndarray) -> np.ndarray:
+    before, after = bins[..., :-1], bins[..., 1:]
+    falls = np.any(after < before, axis=-1)
+    if np.any(falls & np.any(after > before, axis=-1)):
+        raise ValueError("bins must be monotonically increasing or decreasing")
+    return falls
+
+
+_falling = along_last_axis("digitize", _is_falling, lambda a: (a.shape[:-1], np.dtype(bool)))
+
+
 @implements(np.digitize)
 def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Array:
     bins, side = operand(bins), "left" if right else "right"
     falling = len(bins) - searchsorted(bins[::-1], x, side)
-    return np.where(bins[0] > bins[-1], falling, searchsorted(bins, x, side))[()]
+    return np.where(_falling(bins), falling, searchsorted(bins, x, side))[()]
 
 
 def _register_on_values(*functions: Function) -> None:

@@ -5,8 +5,9 @@ It does what pandas does or raises. `pandas_rules` says which calls make one.
 
 from __future__ import annotations
 
+import functools
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
@@ -54,6 +55,20 @@ def labels_of(data: Any) -> Axes:
         f"A {library} {type(data).__name__} has its own rules for labels or missing values, which "
         "Tensors do not follow. Call .to_numpy() on it, to work by position with NumPy's rules."
     )
+
+
+def pandas_labels(data: Any) -> Axes:
+    """The labels of a Series, a DataFrame or a Labelled, and () for anything else at all."""
+    if type(data) is Labelled:
+        return data._axes
+    is_pandas = HAS_LABELS[type(data)] and library_of(type(data)) == "pandas"
+    return tuple(getattr(data, "axes", ())) if is_pandas else ()
+
+
+def require_same_rows(leaves: Iterable[object], axes: Iterable[int]) -> None:
+    """Raise unless the leaves that have labels along these axes all have the same."""
+    found = zip(map(pandas_labels, leaves), axes, strict=False)
+    functools.reduce(matching, [labels[axis] for labels, axis in found if labels], None)
 
 
 def _require_no_missing(data: pd.Series | pd.DataFrame) -> None:

@@ -13,6 +13,7 @@ from autograd_core.graph.snapshot import is_differentiable
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.tree import flatten, leaves_like
 from autograd_core.guards.tracing import retraced
+from autograd_core.numpy_api.labelled import common_labels, labelled, pandas_labels
 from autograd_core.numpy_api.operands import operand
 from autograd_core.ops.elementwise import align_batched, cast, mask
 from autograd_core.ops.foreign import Call, is_operand
@@ -207,7 +208,10 @@ def primitive(
         call = Call(fun, (args, kwargs), _result_dtype(flatten((args, kwargs))[0]), broadcasts)
         if shape is not None:
             call.shape = tuple(shape(*args, **kwargs))
-        return apply(call, (args, kwargs))
+        result = apply(call, (args, kwargs))
+        named = tuple(arg for arg in args if elementwise and pandas_labels(arg))
+        fits = any(arg.shape == result.shape for arg in named)
+        return labelled(result, common_labels(named)) if fits else result
 
     wrapper.rule = rule  # type: ignore[attr-defined]
     return wrapper

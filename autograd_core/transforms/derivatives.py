@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, TypeVar
 
 from autograd_core.graph.node import Node, walk
-from autograd_core.graph.tree import Structure, leaves_like, tree_map, unflatten
+from autograd_core.graph.tree import flatten, leaves_like, tree_map, unflatten
+from autograd_core.numpy_api.labelled import matching, pandas_labels
 from autograd_core.numpy_api.operands import operand
 from autograd_core.ops import elementwise
 from autograd_core.ops.elementwise import cast
@@ -78,15 +79,16 @@ def grad(fun: Callable[P, object], argnums: Argnums = 0, has_aux: bool = False) 
     return wrapper
 
 
-def _matching(
-    nodes: Sequence[Node], structure: Structure | None, tree: Tree, what: str
-) -> list[Array]:
-    """The leaves of `tree`, checked against the shapes of `nodes` and given their dtypes."""
+def _matching(nodes: Sequence[Node], like: Tree, tree: Tree, what: str) -> list[Array]:
+    """The leaves of `tree`, checked against `like` and its `nodes`, and given their dtypes."""
+    models, structure = flatten(like)
     leaves = []
-    for node, leaf in zip(nodes, leaves_like(structure, tree, what), strict=True):
-        leaf = operand(leaf)
+    for node, model, given in zip(nodes, models, leaves_like(structure, tree, what), strict=True):
+        leaf = operand(given)
         if leaf.shape != node.shape:
             raise ValueError(f"{what} has shape {leaf.shape}, but should have {node.shape}.")
+        for labels in zip(pandas_labels(model), pandas_labels(given), strict=False):
+            matching(*labels)
         leaves.append(cast(leaf, node.dtype))
     return leaves
 
@@ -99,9 +101,10 @@ def vjp(fun: Function, *primals: Tree, has_aux: bool = False) -> tuple[Any, ...]
     (array([ 2., 40.]),)
     """
     recording = Recording(fun, primals, has_aux)
+    like = recording.value()  # the caller may change its own
 
     def pullback(cotangent: Tree) -> tuple[Any, ...]:
-        seeds = _matching(recording.outputs, recording.output_structure, cotangent, "The cotangent")
+        seeds = _matching(recording.outputs, like, cotangent, "The cotangent")
         return unflatten(recording.input_structure, map(copy_out, recording.pull(seeds)))
 
     return recording.value(), pullback, *([recording.aux] if has_aux else [])
@@ -118,9 +121,8 @@ def jvp(
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
         raise TypeError("jvp takes its primals and tangents as tuples: jvp(f, (x,), (v,)).")
     recording = Recording(fun, primals, has_aux)
-    seeds = _matching(recording.inputs, recording.input_structure, tangents, "The tangent")
-    pushed = map(copy_out, recording.transposed().pull(seeds))
-    tangent = unflatten(recording.output_structure, pushed)
+    seeds = _matching(recording.inputs, tuple(primals), tangents, "The tangent")
+    tangent = recording.like_result(recording.transposed().pull(seeds))
     return recording.value(), tangent, *([recording.aux] if has_aux else [])
 
 
@@ -140,7 +142,7 @@ def hvp(fun: Callable[Concatenate[T, P], object]) -> Callable[Concatenate[T, T, 
 
     def wrapper(x: T, v: T, *rest: P.args, **kwargs: P.kwargs) -> T:
         recording = Recording(lambda x: gradient(x, *rest, **kwargs), [x])
-        seeds = _matching(recording.outputs, recording.output_structure, v, "The vector")
+        seeds = _matching(recording.outputs, x, v, "The vector")
         # v . H is cheaper than H v, and equal to it unless a gradient was stopped.
         linear = recording.transposed() if _stops_gradient(recording.outputs) else recording
         return by_argnums(recording, 0, map(copy_out, linear.pull(seeds)))

@@ -26,6 +26,7 @@ from autograd_core.transforms.capture import (
 )
 from autograd_core.transforms.recording import pull_through
 from autograd_core.transforms.sweep import Cotangent
+from autograd_core.transforms.ties import SWITCHES
 from autograd_core.typing import Array, Function
 
 # Elements of each value that a loop may keep for its backward pass, over all steps.
@@ -120,6 +121,13 @@ def _worth_saving(body: Graph, carries: int, sequences: int, length: int) -> lis
     costly = {node for node in varying if node.primitive.is_costly}
     costly.update(*[node.inputs for node in costly])
     costly.update(n for n in varying if not n.primitive.elementwise and not n.primitive.moves)
+    # A kink is computed again, with what follows it, so that a further derivative sees its ties.
+    after_kinks: set[Node] = set()
+    for node in body.nodes:
+        follows = node.primitive.elementwise and not after_kinks.isdisjoint(node.inputs)
+        if follows or node.primitive in SWITCHES:
+            after_kinks.add(node)
+    costly -= after_kinks
     # Memory stays modest, or in proportion to the carries, which must be kept anyway.
     largest = max(_MOST_SAVED // max(length, 1), 4 * sum(n.size for n in body.inputs[:carries]))
     return [

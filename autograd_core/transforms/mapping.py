@@ -12,6 +12,7 @@ from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.tree import flatten, leaves_like, unflatten
 from autograd_core.guards.observer import Observer, dry_run, observed_call
 from autograd_core.guards.refusal import CompileWarning, NeedsPlainCall, Refusal
+from autograd_core.numpy_api.labelled import require_same_rows
 from autograd_core.numpy_api.operands import operand
 from autograd_core.ops.layout import move_axis
 from autograd_core.transforms.batching import batched_nodes, run_batched
@@ -65,6 +66,7 @@ def vmap(fun: Callable[P, object], in_axes: Any = 0, out_axes: Any = 0) -> Calla
             for position, (leaf, axis) in enumerate(zip(leaves, axes, strict=True))
             if axis is not None
         }
+        require_same_rows([leaves[k] for k in mapped], [axes[k] for k in mapped])
         sizes = {array.shape[0] for array in mapped.values()}
         if not sizes:
             raise ValueError("vmap needs at least one argument with an axis to map over.")

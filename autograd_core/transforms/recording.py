@@ -11,6 +11,7 @@ from autograd_core.graph.snapshot import as_array
 from autograd_core.graph.tensor import Tensor, as_float, handle
 from autograd_core.graph.trace import Trace, trace_of
 from autograd_core.graph.tree import flatten, tree_map, unflatten
+from autograd_core.numpy_api.labelled import labelled, pandas_labels
 from autograd_core.numpy_api.operands import operand
 from autograd_core.ops.elementwise import cast, identity
 from autograd_core.ops.layout import expand
@@ -48,6 +49,10 @@ def zeros_for(node: Node) -> Array:
     return expand(node.dtype.type(0), node.shape)
 
 
+def _value_of(tensor: Tensor) -> Any:
+    return labelled(copy_out(tensor.node.value), pandas_labels(tensor))
+
+
 class Recording:
     """The graph of `function(*args)`, with every leaf of `args` as an input."""
 
@@ -64,14 +69,20 @@ class Recording:
                 if not isinstance(result, tuple | list) or len(result) != 2:
                     raise TypeError("With has_aux=True the function must return (output, aux).")
                 result, aux = result
-                self.aux = tree_map(lambda x: copy_out(x.node.value) if trace.owns(x) else x, aux)
+                self.aux = tree_map(lambda x: _value_of(x) if trace.owns(x) else x, aux)
             leaves, self.output_structure = flatten(result)
+            self.output_labels = list(map(pandas_labels, leaves))
             self.outputs = [trace.output(leaf) for leaf in leaves]
         # Taken from the trace, which they refer to, so that the graph has no cycle.
         self.comparisons, trace.comparisons = trace.comparisons, []
 
     def value(self) -> Any:
-        return unflatten(self.output_structure, [copy_out(node.value) for node in self.outputs])
+        return self.like_result(node.value for node in self.outputs)
+
+    def like_result(self, leaves: Iterable[Any]) -> Any:
+        """Copies of the leaves, in the containers and with the labels of the function's result."""
+        copies = map(labelled, map(copy_out, leaves), self.output_labels)
+        return unflatten(self.output_structure, copies)
 
     def pull_live(
         self, cotangents: Sequence[Cotangent | None], final: bool = False
@@ -90,6 +101,9 @@ class Recording:
         doubt = doubt_about(nodes, self.comparisons)
         has_nan = final and any(may_hold_nan(g) for g, _ in reached.values())
         if has_nan or (reached and doubt is not np.False_):
+            if doubt is not np.False_:  # an inner recheck may read what its plain results do not
+                for node in set(self.inputs).intersection(nodes):
+                    reached.setdefault(node, (zeros_for(node), np.False_))
             plain = {node: reached[node][0] for node in self.inputs if node in reached}
             for node, g in rechecked(seeds, self.comparisons, doubt, plain).items():
                 live = reached[node][1]

@@ -9,6 +9,14 @@ from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.tree import Structure, flatten, leaves_like, unflatten
 from autograd_core.guards.observer import observed_call
 from autograd_core.guards.refusal import Refusal
+from autograd_core.numpy_api.labelled import (
+    Axes,
+    common_labels,
+    labelled,
+    pandas_labels,
+    require_same_rows,
+    unlabelled,
+)
 from autograd_core.numpy_api.operands import fresh, operand
 from autograd_core.ops.elementwise import astype, cast
 from autograd_core.ops.layout import shape_of
@@ -45,26 +53,29 @@ def scan(
     if len(lengths) != 1 or (count := lengths.pop()) is None or count < 0:
         shapes = [x.shape for x in sequences]
         raise ValueError(f"scan needs one number of steps, but {length=} and xs have {shapes=}.")
+    require_same_rows(leaves, [0] * len(leaves))
     carry, carry_structure = flatten(init)
-    flat = _FlatStep(step, carry_structure, xs_structure, len(carry))
+    flat = _FlatStep(step, carry_structure, xs_structure, list(map(pandas_labels, carry)))
     loop = _captured_loop if CAPTURING.get() or not count else _python_loop
     results = [copy_out(value) for value in loop(flat, carry, sequences, count, reverse)]
     ys = unflatten(flat.ys_structure, results[len(carry) :])
-    return unflatten(carry_structure, results[: len(carry)]), ys
+    return unflatten(carry_structure, map(labelled, results, flat.labels)), ys
 
 
 class _FlatStep:
     """`step`, from the leaves of (carry, x) to those of (carry, y)."""
 
-    def __init__(self, step: Function, carry: Structure | None, xs: Structure | None, carries: int):
+    def __init__(
+        self, step: Function, carry: Structure | None, xs: Structure | None, labels: list[Axes]
+    ) -> None:
         self.step, self.carry_structure, self.xs_structure = step, carry, xs
-        self.carries = carries
+        self.labels = labels  # of each leaf of the carry
         self.classes = [*classes_in(carry), *classes_in(xs)]
         self.ys_structure: Structure | None = None
         self.has_run = False
 
     def __call__(self, *leaves: Array) -> list[Array]:
-        before, x = leaves[: self.carries], leaves[self.carries :]
+        before, x = list(map(labelled, leaves, self.labels)), leaves[len(self.labels) :]
         result = self.step(unflatten(self.carry_structure, before), unflatten(self.xs_structure, x))
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise TypeError("scan's step must return (carry, y); y may be None.")
@@ -72,10 +83,12 @@ class _FlatStep:
         for old, new in zip(before, after, strict=True):
             if shape_of(old) != shape_of(new):
                 raise ValueError(f"scan's carry changed shape: {shape_of(old)} to {shape_of(new)}.")
+            if pandas_labels(old):
+                common_labels((old, new))
         if not self.has_run:
             self.ys_structure, self.has_run = flatten(result[1])[1], True
         y = leaves_like(self.ys_structure, result[1], "Each step's y")
-        return [*after, *y]
+        return [*map(unlabelled, after), *y]
 
 
 def _own(value: Array) -> Array:

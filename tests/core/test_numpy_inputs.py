@@ -178,3 +178,12 @@ def test_the_residuals_of_lstsq_are_not_made_up_at_a_deficient_rank():
     with pytest.raises(ValueError, match=r"one shape.*\(0,\), \(1,\)"):
         residuals(stack)
     np.testing.assert_allclose(ag.vmap(lambda a: np.linalg.lstsq(a, b)[1].sum())(stack), [9, 0])
+
+
+@pytest.mark.parametrize("transform", [ag.grad, lambda f: ag.jit(ag.grad(f))])
+def test_digitize_checks_its_bins(transform):
+    slope = transform(lambda x, bins: x * np.digitize(x, bins * np.ones_like(x)))
+    for bins, count in ([0.0, 1, 2], 2), ([2.0, 1, 0], 1), ([], 0):
+        assert slope(1.5, np.array(bins)) == count
+    with pytest.raises(ValueError, match="monotonic"):
+        slope(1.5, np.array([2.0, 0, 1]))

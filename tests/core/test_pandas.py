@@ -256,3 +256,38 @@ def test_checkpoint_keeps_labels_both_ways():
 def test_a_masked_carry_is_refused():
     with pytest.raises(ag.UnsupportedError, match="mask"):
         ag.scan(lambda carry, x: (carry * x, None), MASKED, W)
+
+
+SINE = ag.primitive(np.sin, slopes=lambda out, x: np.cos(x))
+DOUBLINGS = {
+    "aux": lambda r: ag.grad(lambda k: (k, k * r), has_aux=True)(2.0)[1],
+    "vjp": lambda r: ag.vjp(lambda k: k * r, 2.0)[0],
+    "jvp": lambda r: ag.jvp(lambda k: k * r, [1.0], [2.0])[1],
+    "carry": lambda r: ag.scan(lambda c, _: (c * 2 * c.std() / r.std(), None), r, length=1)[0],
+    "primitive": lambda r: 2 * np.arcsin(SINE(r / 9)).to_numpy() * 9 + 0 * SINE(r),
+}
+
+
+@pytest.mark.parametrize("doubled", DOUBLINGS.values(), ids=DOUBLINGS)
+def test_transforms_keep_the_labels_of_values(doubled):
+    pd.testing.assert_series_equal(doubled(CLEAN.x), 2 * CLEAN.x, check_names=False)
+    slope = ag.grad(lambda w: doubled(w * CLEAN.x).std())
+    assert_allclose([slope(1.0), *ag.vmap(slope)(np.ones(1))], 2 * CLEAN.x.std())
+
+
+@pytest.mark.parametrize(
+    "pairing",
+    [
+        ag.vmap(np.multiply),
+        lambda a, b: ag.scan(lambda total, x: (total + x[0] * x[1], None), 0.0, (a, b)),
+        lambda a, b: ag.scan(lambda carry, _: (b, None), a, length=1),
+        lambda a, b: ag.jvp(np.sin, [a], [b]),
+        lambda a, b: ag.vjp(np.sin, a)[1](b),
+        ag.hvp(lambda x: np.sum(x**3)),
+        ag.primitive(lambda a, b: a * b, slopes=lambda out, a, b: (b, a)),
+    ],
+)
+def test_transforms_never_pair_series_in_different_orders(pairing):
+    pairing(CLEAN.x, CLEAN.y)
+    with pytest.raises(ag.UnsupportedError, match="align"):
+        pairing(CLEAN.x, CLEAN.y.sort_index())

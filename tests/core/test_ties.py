@@ -124,14 +124,18 @@ def test_kinks_follow_a_python_branch():
 
 
 @pytest.mark.parametrize("transform", [ag.grad, forward, ag.hessian])
-def test_within_a_scan_and_a_checkpoint(transform):
+@pytest.mark.parametrize("name", ["softplus", "even"])
+def test_within_a_scan_and_a_checkpoint(transform, name):
     def looped(activation):
-        return lambda w: ag.scan(lambda y, x: (y * activation(w * x), None), 1.0, X)[0]
+        return lambda w: ag.scan(lambda y, x: (y * activation(w * x), None), 1.0, X + 1)[0]
 
+    kinked, smooth = map(looped, SMOOTH[name])
     w = np.float64(0)
-    want = transform(looped(sp.expit))(w)
-    assert_allclose(native(transform(looped(sigmoid)))(w), want)
-    assert_allclose(transform(ag.checkpoint(looped(sigmoid)))(w), want)
+    want = transform(smooth)(w)
+    if name == "even" or transform is ag.grad:  # the others take seconds to compile
+        assert_allclose(native(transform(kinked))(w), want)
+    assert_allclose(ag.vmap(transform(kinked))(w[None]), want)
+    assert_allclose(transform(ag.checkpoint(kinked))(w), want)
 
 
 @pytest.mark.parametrize(
