@@ -10,11 +10,12 @@ import uuid
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import cloudpickle
 import dask
 import dask.array as da
 import numpy as np
 from dask.core import get_dependencies
-from dask.utils import key_split
+from dask.task_spec import Task
 
 import autograd_core as ag
 from mlp.data.local import Block
@@ -24,15 +25,21 @@ from mlp.data.types import ArrayLike, Frame
 # order that depends on how the graph was optimised.
 _UNORDERED = re.compile("diskshuffle|shuffle-barrier")
 _GATHERING = re.compile(f"{_UNORDERED.pattern}|taskshuffle|simpleshuffle|broadcastjoin")
+# And for those whose rows depend on where the partitions begin and end.
+_BY_PARTITION = re.compile(b"(merge|sample)-[0-9a-f]{32}")
 
 
 def paired(columns: Block) -> Block:
     """The columns, cut from a single run of any shuffle that lies behind them."""
-    shuffles, *others = (_shuffles(column) for column in columns if _has_order(column))
-    if any(other != shuffles for other in others):
+    ordered = list(filter(_has_order, columns))
+    shuffles, *others = map(_shuffles, ordered)
+    # An array has been optimised already, so its files can no longer be left apart.
+    fixed = [] if all(map(_is_frame, ordered)) else ordered
+    groupings = {_file_groups(x.optimize() if _is_frame(x) else x) for x in fixed}
+    if any(other != shuffles for other in others) or len(groupings) > 1:
         raise ValueError(
             "the inputs, targets and weights cannot be paired: Dask gives the rows of a merge, "
-            "sort or shuffle in another order each time, and these do not share one. Pass them all "
+            "sample, sort or shuffle in no fixed order, and these do not share one. Pass them all "
             "as columns of one Dask DataFrame, or persist() it before taking arrays from it"
         )
     if not shuffles and len({x.optimize().npartitions for x in columns if _is_frame(x)}) < 2:
@@ -49,9 +56,7 @@ def with_index(
     result: Any, method: ag.typing.Function, others: Mapping[str, object], X: Frame
 ) -> Any:
     """The lazy `method(X, **others)`, as Series or DataFrames if X's rows have no fixed order."""
-    tasks = " ".join({key_split(key) for key in X.__dask_graph__()})
-    follows_files = "parquet" in tasks and ("merge" in tasks or "sample" in tasks)
-    if not (follows_files or _shuffles(X)):
+    if not (_file_groups(X) or _shuffles(X)):
         return result
     function = functools.partial(method, **others)
     if isinstance(result, da.Array):
@@ -107,6 +112,25 @@ def _frozen(frame: Frame) -> Frame:
 def _shuffles(x: Any) -> set[str]:
     """The name of each shuffle that x has yet to run. A persisted one gathers nothing more."""
     graph = dict(x.__dask_graph__()) if dask.is_dask_collection(x) else {}
-    names = {key: key[0] if isinstance(key, tuple) else str(key) for key in graph}
+    names = {key: _name(key) for key in graph}
     gathering = (key for key, name in names.items() if _GATHERING.search(name))
     return {names[key] for key in gathering if len(get_dependencies(graph, key)) > 1}
+
+
+def _file_groups(x: Any) -> frozenset[int]:
+    """In how many groups of Parquet files each sample or merge behind x is made."""
+    graph = dict(x.__dask_graph__()) if dask.is_dask_collection(x) else {}
+    if not any("parquet" in _name(key) for key in graph):
+        return frozenset()
+    tasks: dict[str, list[object]] = {}
+    for key, task in graph.items():
+        if isinstance(task, Task):
+            tasks.setdefault(_name(key), []).append(task)
+    # A fused task's name may leave out some of its parts, but its pickle has them all.
+    return frozenset(
+        len(each) for each in tasks.values() if _BY_PARTITION.search(cloudpickle.dumps(each[0]))
+    )
+
+
+def _name(key: object) -> str:
+    return key[0] if isinstance(key, tuple) else str(key)

@@ -99,6 +99,13 @@ def test_rows_that_follow_the_grouping_of_files(tmp_path, move):
     frame = move(dd.read_parquet(tmp_path))
     X = frame[["x", "key", "weight"]]
     assert_allclose(*dask.compute(linear().fit(X, frame.y).predict(X), frame.y), atol=0.3)
+    for data in (X.values, frame.y.values), (X, frame.y.values), (X, frame.y.compute()):
+        try:
+            assert mlp.Objective(mlp.Network([3, 1]), *data)([2, 0, 0, 0]) < 1
+        except ValueError as error:
+            assert "cannot be paired" in str(error)
+    both = frame[["x", "y"]].values
+    assert mlp.Objective(NET, both[:, 0], both[:, 1])([2, 0]) < 1
 
 
 def test_a_seed_gives_the_same_fit_each_time():
