@@ -103,7 +103,7 @@ class Recording:
         if has_nan or (reached and doubt is not np.False_):
             if doubt is not np.False_:  # an inner recheck may read what its plain results do not
                 for node in set(self.inputs).intersection(nodes):
-                    reached.setdefault(node, (zeros_for(node), np.False_))
+                    reached.setdefault(node, (zeros_for(node), np.array(False)))
             plain = {node: reached[node][0] for node in self.inputs if node in reached}
             for node, g in rechecked(seeds, self.comparisons, doubt, plain).items():
                 live = reached[node][1]

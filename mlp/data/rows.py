@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import itertools
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
@@ -98,10 +99,22 @@ def blocks(arrays: Block, block_rows: int) -> Iterator[Block]:
 def paired(*columns: object) -> Block:
     """The same data, with row n of each still belonging together if Dask has shuffled them."""
     if not any(map(is_lazy, columns)):
+        _require_one_order(columns)
         return columns
     from mlp.data import shuffles
 
     return shuffles.paired(columns)
+
+
+def _require_one_order(columns: Block) -> None:
+    """Raise for pandas objects that hold the same rows in different orders."""
+    indexes = [x.index for x in columns if hasattr(type(x), "iloc")]
+    for first, other in itertools.pairwise(indexes):
+        if len(first) == len(other) and not first.equals(other) and set(first) == set(other):
+            raise ValueError(
+                "the inputs, targets and weights have the same index in different orders; align "
+                "them, as in y.loc[X.index], or call .to_numpy() to pair them by position"
+            )
 
 
 def same_rows(arrays: Block, targets: str) -> Rows:

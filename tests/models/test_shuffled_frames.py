@@ -133,3 +133,13 @@ def test_on_a_cluster():
         check_fit(frame)
         with pytest.raises(ValueError, match="cannot be paired"):
             linear().fit(frame[["x"]].values, frame.y.values)
+
+
+def test_pandas_rows_in_another_order_are_refused():
+    X, y = TABLE[["x"]], TABLE.y
+    for data in (X, y.sort_values()), (X, y, TABLE.weight[::-1]):
+        with pytest.raises(ValueError, match="different orders"):
+            linear().fit(*data)
+    with pytest.raises(ValueError, match="different orders"):
+        mlp.Objective(NET, X, y[::-1])
+    assert mlp.Objective(NET, X[50:], y[50:].reset_index(drop=True))([2, 0]) < 1
