@@ -24,8 +24,8 @@ class Hazards:
     """The line at which `frame` has stopped, with the values that its variables have now."""
 
     def __init__(self, watch: Watch, frame: FrameType, mentions: Mentions) -> None:
-        self._watch, self._frame, self._mentions = watch, frame, mentions
-        self._locals = frame.f_locals
+        self._watch, self._mentions, self._locals = watch, mentions, frame.f_locals
+        self._knows_tensors = is_tensor_aware(frame.f_globals.get("__name__"))
         self._variables = ChainMap(self._locals, frame.f_globals, frame.f_builtins)
 
     def writes(self) -> bool:
@@ -60,26 +60,20 @@ class Hazards:
             return False
         deep = len(call.arguments) > 1 and call.literal is None and function is not isinstance
         subjects = call.arguments if deep else call.arguments[:1]
-        found = (
-            []
-            if is_tensor_aware(self._frame.f_globals.get("__name__"))
-            else self.stand_ins(subjects)
-        )
+        found = self.stand_ins(subjects)
         if function in (hasattr, getattr) and isinstance(name := call.literal, str):
             return any(hasattr(x, name) != hasattr(apparent_type(x), name) for x in found)
         return bool(found)
 
     def stand_ins(self, operands: list[Operand]) -> list[object]:
-        values = list(self._values(operands))
+        values = list(self._values([] if self._knows_tensors else operands))
         if any(value is _ANYTHING for value in values):
             values = list(self._inside(self._locals.values()))
         return [x for x in values if x is _ANYTHING or is_stand_in(x)]
 
     def compares_arguments(self) -> bool:
         """Whether `is` may meet an argument, whose identity a capture does not keep."""
-        if is_tensor_aware(self._frame.f_globals.get("__name__")):
-            return False
-        values = self._values(self._mentions.compared)
+        values = self._values([] if self._knows_tensors else self._mentions.compared)
         return any(not isinstance(x, ATOMS) and id(x) not in self._watch.seen for x in values)
 
     def _resolved(self, operand: Operand) -> tuple[object, bool]:
@@ -107,11 +101,8 @@ class Hazards:
             yield (value := waiting.pop())
             is_shared = id(value) in self._watch.seen and type(value) is not tuple
             if not is_shared and not isinstance(value, Tensor | type | ModuleType):
-                parts = (
-                    value.__closure__ or ()
-                    if isinstance(value, FunctionType)
-                    else gc.get_referents(value)
-                )
+                holder = value.__closure__ if isinstance(value, FunctionType) else value
+                parts = gc.get_referents(holder)
                 new = {id(x): x for x in parts if id(x) not in found and x is not type(value)}
                 found |= new
                 waiting += new.values()

@@ -81,10 +81,6 @@ class Observer:
         self._writing: FrameType | None = None
 
     @property
-    def is_settled(self) -> bool:
-        return not self.stops and bool(self.impurity)
-
-    @property
     def impurity(self) -> Refusal | None:
         return self.refusal or self.change
 

@@ -127,9 +127,8 @@ class Readings:
     def contents(self, container: Iterable[object]) -> tuple[object, ...]:
         """The items of a list, dict, set, deque, cell or array of objects."""
         name, before = self.scope.name(container), members(container)
-        check = "{}({}, {}, {})".format(
-            *map(self.scope.name, (_same_members, container, before, same_value))
-        )
+        given = ", ".join(map(self.scope.name, (container, before, same_value)))
+        check = f"{self.scope.name(_same_members)}({given})"
         if type(container) is list and len(before) <= _INLINE_ITEMS:
             items = [still(self.scope, f"{name}[{k}]", item) for k, item in enumerate(before)]
             check = " and ".join([f"len({name}) == {len(before)}", *items])

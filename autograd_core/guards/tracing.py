@@ -97,6 +97,17 @@ def untraced(function: Callable[P, T]) -> Callable[P, T]:
     return _switching(True, function)
 
 
+def call_untraced(function: Callable[..., T], *args: object) -> T:
+    """A cheaper `untraced`, for short work that never calls the user's code."""
+    if sys.gettrace() is not _on_call:
+        return function(*args)
+    try:
+        sys.settrace(None)
+        return function(*args)
+    finally:
+        sys.settrace(_on_call)
+
+
 def retraced(function: Callable[P, T]) -> Callable[P, T]:
     """Marks where such work calls the user's code again."""
     return _switching(False, function)
@@ -104,7 +115,8 @@ def retraced(function: Callable[P, T]) -> Callable[P, T]:
 
 def set_hooks() -> None:
     """Set the hooks that the observers still need. The one on compiled calls is costly."""
-    active = [each for each in _thread.observers if not (each.is_settled or _thread.is_paused)]
+    observers = () if _thread.is_paused else _thread.observers
+    active = [each for each in observers if each.stops or not each.impurity]
     if any(each.needs_plain_call and not each.stops for each in active):
         sys.setprofile(_on_compiled_call)
     elif sys.getprofile() is _on_compiled_call:

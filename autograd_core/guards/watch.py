@@ -42,6 +42,7 @@ ATOMS = (
     *(datetime.date, datetime.timedelta, pathlib.PurePath, dataclasses.Field),
 )
 CONTAINERS = (list, dict, set, deque)
+_BUFFERS = (bytearray, memoryview, np.void)
 _CACHED = type(functools.cache(len))
 # These can read any attribute, though no line names it.
 _REFLECTIVE = (operator.attrgetter, operator.methodcaller)
@@ -293,10 +294,7 @@ class Watch:
             self._follow([value()])
         elif isinstance(value, Iterator | types.FrameType):
             self._judge(Trust.NONE, value)
-        elif (
-            isinstance(value, bytearray | memoryview | np.void)
-            or trust_of_class(native) is not Trust.PURE
-        ):
+        elif isinstance(value, _BUFFERS) or trust_of_class(native) is not Trust.PURE:
             self._pickled(value)
         elif native is not types.SimpleNamespace and not isinstance(value, ATOMS):
             self._follow(gc.get_referents(value))  # a partial, property and so on

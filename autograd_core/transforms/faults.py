@@ -20,6 +20,7 @@ from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.node import Node, walk
 from autograd_core.graph.primitive import RESULT, Primitive
 from autograd_core.graph.tensor import Tensor, handle
+from autograd_core.guards.tracing import call_untraced
 from autograd_core.transforms.capture import Capture, Graph, Kind
 from autograd_core.transforms.python_numbers import PythonNumber, python_type
 from autograd_core.transforms.sweep import sweep
@@ -27,6 +28,7 @@ from autograd_core.typing import Array
 
 _SWEEP = inspect.unwrap(sweep).__code__
 # The operators that raise on Python's own numbers.
+_WITHOUT_USERS_CODE = {Tensor, PythonNumber, np.ndarray, np.float64, float, int}
 _POWERS = {"power", "square", "sqrt", "reciprocal"}
 _DIVISIONS = {"divide", "floor_divide", "remainder", "fmod"}
 
@@ -57,6 +59,11 @@ class CheckedCapture(Capture):
         self._is_checking = False
 
     def record(self, primitive: Primitive, args: Sequence[Any], params: dict[str, Any]) -> Any:
+        if params or not _WITHOUT_USERS_CODE.issuperset(map(type, args)):
+            return self._record(primitive, args, params)
+        return call_untraced(self._record, primitive, args, params)  # in half the time
+
+    def _record(self, primitive: Primitive, args: Sequence[Any], params: dict[str, Any]) -> Any:
         result = Capture.record(self, primitive, args, params)
         is_quiet = ERROR_STATE.get(None) is self._quiet_state and warnings.filters is self._filters
         is_plain = type(args[0]) is not PythonNumber and type(args[-1]) is not PythonNumber
