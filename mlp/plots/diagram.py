@@ -69,7 +69,7 @@ def network(
     lines = [*_layer_edges(net, units), *_skip_edges(net, units)]
     bottom = min(-top, *(edge.curve[:, 1].min() for edge in lines))
 
-    size = min(2.3 * len(units), 12.0), max(2.2 + 0.42 * (top - bottom), 4.0)
+    size = min(1.4 * len(units), 12.0), max(1.6 + 0.42 * (top - bottom), 3.5)
     ax = style.axes(ax, size)
     colour = style.GRADIENT if edges == "gradient" else style.VALUE
     ax.set(xlim=(-0.3, len(units) - 0.7), ylim=(bottom - 0.6, top + 1.6))
@@ -81,6 +81,7 @@ def network(
         _add_key(ax, values, colour, "∂E/∂w" if edges == "gradient" else "w")
     ax.set_xticks(range(len(units)), _captions(net), fontsize="small")
     ax.set_yticks([])
+    ax.set_label(f"A network of {', '.join(_captions(net))}, joined by {net.n_weights} weights")
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     return ax

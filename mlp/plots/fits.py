@@ -51,12 +51,8 @@ def fit(
     low, high = padded(observed, CURVE_MARGIN) if limits is None else limits
     x = np.linspace(low, high, CURVE_POINTS)
     grid = fitted.rows({varied: x}, at)
-    if fitted.classes:
-        k = index_of(output, fitted.classes, "output")
-        t, name = fitted.t[:, 0] == k, f"probability of {fitted.classes[k]}"
-    else:
-        k = fitted.output_index(output)
-        t, name = fitted.t[:, k], fitted.outputs[k]
+    k = fitted.output_index(output)
+    t, name = fitted.target(k)
     y = fitted.predict(grid)[:, k]
 
     ax = style.axes(ax)
@@ -72,6 +68,8 @@ def fit(
         lines = ax.plot(x, fitted.hidden(grid), "--", color=style.GRADIENT, linewidth=1, alpha=0.75)
         lines[0].set_label("hidden units")
     ax.set(xlim=x[[0, -1]], xlabel=style.literal(fitted.inputs[varied]), ylabel=style.literal(name))
+    lowest, highest = style.number(np.min(y)), style.number(np.max(y))
+    ax.set_label(f"A curve fitted to the data, with values from {lowest} to {highest}")
     ax.locator_params(nbins=6)
     if legend:
         style.add_legend_on_top(ax)
@@ -145,6 +143,7 @@ def predictions(
     ax.scatter(y[~outside], t[~outside], 12, style.INK, linewidths=0, zorder=3)
     name = style.literal(fitted.outputs[k])
     ax.set(xlabel=f"predicted {name}", ylabel=f"observed {name}")
+    ax.set_label(f"{len(t)} rows, which lie on the diagonal where they are predicted exactly")
     ax.locator_params(nbins=6)
     if fitted.noise is not None:
         style.add_legend_on_top(ax)
@@ -176,33 +175,40 @@ def decision_regions(
     points = np.stack([fitted.column(0), fitted.column(1)])
     across, up = (np.linspace(*padded(values, PLANE_MARGIN), GRID_POINTS) for values in points)
     p = fitted.predict(fitted.rows(dict(enumerate(map(np.ravel, np.meshgrid(across, up))))))
-    labels, classes = fitted.t[:, 0], fitted.classes
-    if classes is None:
-        k = fitted.output_index(output)
-        p, labels = np.stack([1 - p[:, k], p[:, k]], axis=1), np.round(fitted.t[:, k])
-        classes = [f"{fitted.outputs[k]} = {value}" for value in (0, 1)]
-    p = p.reshape(GRID_POINTS, GRID_POINTS, -1)
+    label = fitted.output_index(output)
+    p, labels = (
+        fitted.by_class(p, label).reshape(GRID_POINTS, GRID_POINTS, -1),
+        fitted.labels(label),
+    )
+    classes = fitted.classes or [f"{fitted.outputs[label]} = {value}" for value in (0, 1)]
 
     ax = style.axes(ax, (4.8, 4.2))
     extent = across[0], across[-1], up[0], up[-1]
     ax.imshow(_tints(p), extent=extent, origin="lower", aspect="auto", interpolation="bilinear")
     for k, name in enumerate(classes):
-        lead = p[..., k] - np.max(np.delete(p, k, axis=-1), axis=-1, initial=0.0)
-        if lead.min() < 0 < lead.max():
-            ax.contour(across, up, lead, levels=[0], colors=style.INK, linewidths=0.8)
+        margin = lead(p, k)
+        if margin.min() < 0 < margin.max():
+            ax.contour(across, up, margin, levels=[0], colors=style.INK, linewidths=0.8)
         x1, x2 = points[:, labels == k]
         dots = ax.scatter(x1, x2, 22, style.colour(k), marker=style.marker(k))
         dots.set(edgecolor="white", linewidth=0.4, label=style.literal(name))
     ax.set(xlabel=style.literal(fitted.inputs[0]), ylabel=style.literal(fitted.inputs[1]))
+    right = np.argmax(fitted.by_class(fitted.predict(fitted.X), label), axis=1) == labels
+    ax.set_label(f"Decision regions, with {np.sum(right)} of {len(right)} points in their own")
     ax.locator_params(nbins=6)
     if legend:
         style.add_legend_on_top(ax, row_height=0.09)
     return ax
 
 
+def lead(p: np.ndarray, k: int) -> np.ndarray:
+    """How much likelier class k is than any other. It is positive in that class's region."""
+    return p[..., k] - np.max(np.delete(p, k, axis=-1), axis=-1, initial=0.0)
+
+
 def _tints(p: np.ndarray) -> np.ndarray:
     """The winner's colour, fading to white as its lead over the runner-up shrinks."""
     colours = np.array([to_rgb(style.colour(k)) for k in range(p.shape[-1])])
     best_two = np.sort(p, axis=-1)[..., -2:]
-    lead = np.ptp(best_two, axis=-1, keepdims=True)
-    return 1 - TINT * lead * (1 - colours[np.argmax(p, axis=-1)])
+    margin = np.ptp(best_two, axis=-1, keepdims=True)
+    return 1 - TINT * margin * (1 - colours[np.argmax(p, axis=-1)])

@@ -36,6 +36,7 @@ def hessian(
     ticks = [*-decades, 0, *decades]
     ax.figure.colorbar(image, cax=ax.inset_axes((1.04, 0, 0.04, 1)), ticks=ticks, label=label)
     _mark_layers(ax, E.net)
+    ax.set_label(f"A heat map of the {len(matrix)} × {len(matrix)} entries of {label}")
     return ax
 
 
@@ -80,7 +81,7 @@ def spectrum(
     else:
         raise TypeError("pass an Objective and its weights, as (E, w), or a Quadratic alone")
     values = np.linalg.eigvalsh(matrix)[::-1]
-    rounding = len(values) * np.finfo(float).eps * (np.max(np.abs(values)) or 1.0)
+    rounding = rounding_of(values)
     rank, sizes = np.arange(1, len(values) + 1), np.maximum(np.abs(values), rounding)
 
     ax = style.axes(ax)
@@ -95,5 +96,11 @@ def spectrum(
     style.count_along_x(ax)
     ax.set(yscale="log", xlabel="rank", ylabel="size of eigenvalue, |λ|")
     ax.grid(axis="y", color=style.DATA)
+    ax.set_label(f"Eigenvalues from {style.number(values[0])} to {style.number(values[-1])}")
     style.add_legend(ax)
     return ax
+
+
+def rounding_of(eigenvalues: np.ndarray) -> float:
+    """The size below which an eigenvalue cannot be told from zero."""
+    return float(len(eigenvalues) * np.finfo(float).eps * (np.max(np.abs(eigenvalues)) or 1.0))

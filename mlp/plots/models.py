@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, cast
 
 import numpy as np
 
@@ -26,6 +26,7 @@ class Estimator(Protocol):
 
 
 Weights: TypeAlias = ArrayLike | Result | Posterior
+Run: TypeAlias = Result | Estimator | ArrayLike
 # Gives an array of shape (N, ...) for N rows.
 RowFunction: TypeAlias = Callable[[Table], np.ndarray]
 
@@ -46,7 +47,21 @@ class Fitted:
     hidden: RowFunction | None = None  # (N, M) outputs of the last hidden layer
 
     def output_index(self, output: int | str) -> int:
-        return index_of(output, self.outputs, "output")
+        return index_of(output, self.classes or self.outputs, "output")
+
+    def target(self, k: int) -> tuple[np.ndarray, str]:
+        """What output k should give for each row, and its name."""
+        if self.classes:
+            return (self.t[:, 0] == k).astype(float), f"probability of {self.classes[k]}"
+        return self.t[:, k], self.outputs[k]
+
+    def labels(self, k: int) -> np.ndarray:
+        """Each row's class number. Label k of a multi-label model has the two classes 0 and 1."""
+        return np.round(self.t[:, 0 if self.classes else k]).astype(int)
+
+    def by_class(self, outputs: np.ndarray, k: int) -> np.ndarray:
+        """The probabilities of those classes, a column for each."""
+        return outputs if self.classes else np.stack([1 - outputs[:, k], outputs[:, k]], axis=1)
 
     def column(self, j: int) -> np.ndarray:
         """The sample's values of one input, which must be numeric."""
@@ -98,6 +113,17 @@ def point_of(w: Weights | Table) -> np.ndarray:
     return point
 
 
+def path_of(run: Run, n_parameters: int, name: str) -> np.ndarray:
+    """The points of a run, one in each row, up to the first that is not finite."""
+    given = run.history.path if isinstance(run, Result) else run
+    if given is None or hasattr(given, "predict"):
+        raise ValueError(f"{name} holds no path; call mlp.minimize with keep_path=True")
+    path = as_floats(cast(ArrayLike, given), name)
+    if path.ndim != 2 or path.shape[1] != n_parameters:
+        raise ValueError(f"a path must have shape (steps, {n_parameters}); got {path.shape}")
+    return path[np.logical_and.accumulate(np.isfinite(path).all(axis=1))]
+
+
 def require_objective(E: object) -> None:
     if not isinstance(E, Objective):
         raise TypeError(f"E must be an mlp.Objective; got {type(E).__name__}")
@@ -118,12 +144,12 @@ def numbered(letter: str, count: int) -> list[str]:
     return [letter + str(n + 1).translate(subscripts) * (count > 1) for n in range(count)]
 
 
-def _sample(n_rows: int) -> np.ndarray:
-    return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, MOST_POINTS), replace=False))
+def sample(n_rows: int, most: int = MOST_POINTS) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False))
 
 
 def _from_objective(E: Objective, given: Weights | Table) -> Fitted:
-    net, rows = E.net, _sample(E.n_rows)
+    net, rows = E.net, sample(E.n_rows)
     w = as_vector(point_of(given), "w", net.n_weights)
     X, t = (np.asarray(array[rows], dtype=float) for array in (E.X, E.t))
     # A user's likelihood may have further outputs, such as a variance, that have no target.
@@ -145,7 +171,7 @@ def _from_objective(E: Objective, given: Weights | Table) -> Fitted:
 def _from_estimator(model: Any, X: Any, y: Any) -> Fitted:
     if len(X) != len(y):
         raise ValueError(f"X has {len(X)} rows but y has {len(y)}")
-    rows = _sample(len(X))
+    rows = sample(len(X))
     X, y = (each.iloc[rows] if _is_pandas(each) else np.asarray(each)[rows] for each in (X, y))
     model.predict(X)  # The estimator's own checks say best what is wrong with X.
     t = _columns(y)

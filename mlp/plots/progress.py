@@ -12,13 +12,12 @@ from mlp.model.network import Network
 from mlp.objective import Objective
 from mlp.optimizers.result import Result
 from mlp.plots import style
-from mlp.plots.models import Estimator, Weights, point_of, require_objective
+from mlp.plots.models import Run, Weights, point_of, require_objective
 
 QUANTITIES = {"value": "error", "gradient_norm": "gradient norm"}
 # Enough to tell the curves apart without hiding them.
 MARKERS_PER_CURVE = 12
 
-Run: TypeAlias = Result | Estimator | ArrayLike
 Runs: TypeAlias = Run | Sequence[Result] | Mapping[str, Run]
 
 
@@ -62,7 +61,8 @@ def training(
     shown = np.concatenate([line.get_ydata() for line in ax.lines])
     ax.set_yscale("log" if np.any(shown > 0) and not np.any(shown < 0) else "linear")
     style.count_along_x(ax)
-    ax.set_xlabel("iteration")
+    ends = ", ".join(style.number(np.asarray(line.get_ydata())[-1]) for line in ax.lines)
+    ax.set(xlabel="iteration", label=f"Training curves, which end at {ends}")
     ax.set_ylabel(QUANTITIES[quantity] if floor is None else "error above the minimum")
     if any(name for name, _ in curves):
         style.add_legend(ax)
@@ -75,7 +75,7 @@ def _curve(run: Run, quantity: str) -> np.ndarray:
     if quantity != "value":
         raise ValueError("only a result of mlp.minimize records the gradient norm")
     values = as_floats(cast(ArrayLike, getattr(run, "loss_curve_", run)), "a run")
-    if values.ndim != 1:
+    if values.ndim != 1 or not len(values):
         raise ValueError(f"a run must hold one value for each iteration; got shape {values.shape}")
     return values
 
@@ -102,6 +102,8 @@ def gradient_sizes(E: Objective, w: Weights, *, ax: Axes | None = None, label: s
         ax.set_yscale("log")
     style.count_along_x(ax)
     ax.set(xlabel="layer of weights, from inputs to outputs", ylabel="RMS of ∂E/∂w")
+    ends = (map(style.number, np.asarray(line.get_ydata())[[0, -1]]) for line in ax.lines)
+    ax.set_label("The gradient's size by layer, " + "; ".join(f"from {a} to {b}" for a, b in ends))
     if label:
         style.add_legend(ax, loc="lower right" if sizes[-1] >= sizes[0] else "best")
     return ax

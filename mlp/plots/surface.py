@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, cast
+from typing import Literal, TypeAlias
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import BoundaryNorm, LinearSegmentedColormap
+from matplotlib.contour import ContourSet
 from matplotlib.patches import Rectangle
 
 import autograd_core as ag
@@ -14,16 +15,17 @@ from mlp.curvature.quadratic import Quadratic
 from mlp.data.types import ArrayLike
 from mlp.data.validation import as_floats
 from mlp.objective import Objective
-from mlp.optimizers.result import Result
 from mlp.plots import style
-from mlp.plots.models import Weights, numbered, point_of
-from mlp.plots.progress import Run, Runs, named_runs
+from mlp.plots.models import Weights, numbered, path_of, point_of
+from mlp.plots.progress import Runs, named_runs
 
 # Along each side: smooth contours for some thousands of calls of the function.
 GRID_POINTS = 81
 # The shares of the picture's area that lie below each contour.
 AREAS = np.linspace(0.1, 0.95, 8) ** 2
 SHADES = LinearSegmentedColormap.from_list("shades", ["white", "#C9D3DD"])
+# Levels closer than this share of their size could not be told apart by three digits.
+CLOSE_LEVELS = 0.01
 # The picture is this many times as wide as the paths in it.
 WINDOW = 1.4
 # The longer eigenvector's arrow, as a share of the way to the edge, and the least share of that
@@ -79,7 +81,7 @@ def contours(
     if w.ndim != 1 or len(w) < 2:
         raise ValueError(f"w must be a vector of two or more parameters; got shape {w.shape}")
     plane = _choose_plane(f, w, directions)
-    tracks = [(name, _path(run, len(w))) for name, run in named_runs(paths)]
+    tracks = [(name, path_of(run, len(w), "paths")) for name, run in named_runs(paths)]
 
     def on_plane(c: np.ndarray) -> ArrayLike:
         return f(plane.point(c))
@@ -95,11 +97,13 @@ def contours(
         heights = np.ma.masked_invalid(np.apply_along_axis(on_plane, -1, grid))
     levels = np.unique(np.quantile(heights.compressed(), AREAS))
 
-    ax = style.axes(ax, (5.0, 5.2))
+    ax = style.axes(ax, (5.6, 4.8))
     x, y = grid[..., 0], grid[..., 1]
     if len(levels) > 1:
         norm = BoundaryNorm(levels, SHADES.N, extend="both")
-        ax.contourf(x, y, heights, levels, cmap=SHADES, norm=norm, extend="both")
+        shading = ax.contourf(x, y, heights, levels, cmap=SHADES, norm=norm, extend="both")
+        if legend:
+            _add_key(ax, shading, levels)
     _draw_lines(ax, grid, heights, levels, "error" if quadratic else "", style.GREY, "solid")
     if quadratic:
         colour = style.INK if tracks else style.VALUE
@@ -113,7 +117,9 @@ def contours(
     ax.plot(*centre, "o", color=style.INK, markerfacecolor=style.PARAMETER, zorder=5)
     ax.set(xlim=(low[0], high[0]), xlabel=plane.names[0])
     ax.set(ylim=(low[1], high[1]), ylabel=plane.names[1])
-    ax.locator_params(nbins=5)
+    lowest, highest = style.number(heights.min()), style.number(heights.max())
+    ax.set_label(f"Contours of the error, which runs from {lowest} to {highest}")
+    ax.locator_params(nbins=4)
     if np.isclose(*(high - low)):
         ax.set_aspect("equal")  # so that right angles look right
     if legend:
@@ -151,16 +157,6 @@ def _eigenplane(w: np.ndarray, values: np.ndarray, vectors: np.ndarray) -> Plane
     return Plane(w, signs[:, None] * vectors, names)
 
 
-def _path(run: Run, n_parameters: int) -> np.ndarray:
-    path = run.history.path if isinstance(run, Result) else run
-    if path is None:
-        raise ValueError("a result in paths has no path; call minimize with keep_path=True")
-    path = as_floats(cast(ArrayLike, path), "paths")
-    if path.ndim != 2 or path.shape[1] != n_parameters:
-        raise ValueError(f"a path must have shape (steps, {n_parameters}); got {path.shape}")
-    return path[np.isfinite(path).all(axis=1)]
-
-
 def _below_start(f: ScalarFunction, path: np.ndarray) -> np.ndarray:
     """The points no higher than the start; a diverging path must not shrink the rest to a dot."""
     with np.errstate(all="ignore"):
@@ -181,6 +177,18 @@ def _window(
     if radius.shape not in ((), (2,)) or not np.all((radius > 0) & (radius < np.inf)):
         raise ValueError(f"span must be one or two positive numbers; got {span!r}")
     return centre - radius, centre + radius
+
+
+def _add_key(ax: Axes, shading: ContourSet, levels: np.ndarray) -> None:
+    """A bar of the shades, with the height of each contour."""
+    # Near a minimum the levels differ only in their last digits, so those are what is shown.
+    base = levels[0] if np.min(np.diff(levels)) < CLOSE_LEVELS * np.max(np.abs(levels)) else 0.0
+    sign = "−" if base > 0 else "+"
+    label = f"error {sign} {abs(base):.6g}" if base else "error"
+    cax = ax.inset_axes((1.03, 0, 0.04, 1))
+    bar = ax.figure.colorbar(shading, cax=cax, drawedges=True, label=label)
+    bar.set_ticks(list(levels), labels=[style.number(level - base) for level in levels])
+    bar.ax.tick_params(labelsize="small")
 
 
 def _draw_lines(

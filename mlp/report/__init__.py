@@ -14,7 +14,7 @@ Args = TypeVarTuple("Args")
 def build(seed: int) -> tuple[str, str]:
     """Fit the examples. Return a summary for the terminal, and the page."""
     # With disable=None the bar shows on a terminal only.
-    with tqdm(total=len(examples.CURVES) + 5, disable=None, leave=False, unit="step") as bar:
+    with tqdm(total=len(examples.CURVES) + 6, disable=None, leave=False, unit="step") as bar:
 
         def step(description: str, function: Callable[[*Args], T], *args: *Args) -> T:
             bar.set_description(description)
@@ -26,6 +26,7 @@ def build(seed: int) -> tuple[str, str]:
         table = step("fitting the table", examples.fit_table, seed)
         body = [
             step("drawing the fits", sections.fits, curves),
+            step("drawing the replay", sections.learning, curves[0]),
             step("drawing the graphs", sections.backpropagation, curves[0]),
             step("drawing the Hessian", sections.curvature, curves[0]),
             step("drawing error bars", sections.error_bars, table),

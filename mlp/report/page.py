@@ -1,14 +1,14 @@
 """HTML for the report. Everything is inline, so the page needs no other file."""
 
-import base64
-import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
 from importlib.resources import files
 from string import Template
 from typing import NamedTuple
 
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
+
+from mlp.plots import panels
 
 
 class Scores(NamedTuple):
@@ -48,11 +48,12 @@ def folded(summary: str, html: str) -> str:
     return f"<details>{element('summary', summary)}{html}</details>"
 
 
-def picture(figure: Figure, description: str, caption: str) -> str:
-    svg = io.BytesIO()
-    figure.savefig(svg, format="svg", metadata={"Date": None})
-    source = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
-    return captioned(f'<img alt="{escape(description)}" src="{source}">', caption)
+def pictures(titled: Mapping[str, Axes], caption: str) -> str:
+    return captioned(panels(*titled.values(), titles=titled).html(), caption)
+
+
+def paragraph(text: str) -> str:
+    return element("p", text)
 
 
 def document(sections: Sequence[str]) -> str:

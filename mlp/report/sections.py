@@ -3,20 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
-from matplotlib.figure import Figure
 
 import autograd_core as ag
 import mlp
 from mlp import plots
-from mlp.report.examples import POINTS, STARTS, Curve, Table
-from mlp.report.page import Scores, captioned, element, folded, picture, section
-
-WIDTH_INCHES = 10.0
-
-
-def _panels(rows: int, columns: int, height: float) -> tuple[Figure, np.ndarray]:
-    figure = Figure((WIDTH_INCHES, height), layout="constrained")
-    return figure, figure.subplots(rows, columns).flatten()
+from mlp.plots.web import new_axes
+from mlp.report.examples import POINTS, STARTS, WEIGHT_DECAY, Curve, Table
+from mlp.report.page import Scores, captioned, folded, paragraph, pictures, section
 
 
 def curve_scores(curves: Sequence[Curve]) -> Scores:
@@ -35,64 +28,87 @@ def table_scores(table: Table) -> Scores:
 
 
 def fits(curves: Sequence[Curve]) -> str:
-    figure, axes = _panels(2, 2, height=6.2)
-    for ax, curve in zip(axes, curves, strict=True):
-        plots.fit(curve.E, curve.result, ax=ax, bands=False, legend=curve is curves[0])
-        ax.set_title(curve.name)
-    caption = "Each fit is a weighted sum of the three dashed hidden units, plus a constant."
     return section(
-        "Three tanh units", curve_scores(curves).html(), picture(figure, "The four fits", caption)
+        "Three tanh units",
+        paragraph(
+            "The network y(x) = c + Σ vⱼ tanh(wⱼ x + bⱼ) has three hidden units and ten weights. "
+            f"It was fitted to {POINTS} points of each of four functions, by minimising the error "
+            f"E: half the sum of the squared misses, plus a weight decay of {WEIGHT_DECAY:g} that "
+            "keeps the weights finite. RMSE is the root of the mean squared miss, so it is the "
+            "size of a typical miss, in the target's own units."
+        ),
+        curve_scores(curves).html(),
+        pictures(
+            {c.name: plots.fit(c.E, c.result, bands=False, ax=new_axes()) for c in curves},
+            "Each fit is a weighted sum of the three dashed hidden units, plus a constant.",
+        ),
+    )
+
+
+def learning(curve: Curve) -> str:
+    return section(
+        "Watch it learn",
+        paragraph(
+            f"This is the run that fitted {curve.name}, from its random start. Press Play, or "
+            "drag the slider: all five pictures show the same iteration."
+        ),
+        plots.replay(curve.E, curve.result).html(),
     )
 
 
 def backpropagation(curve: Curve) -> str:
-    start = curve.start
-    drawing = ag.draw(curve.E, start)
-    figure, (left, right) = _panels(1, 2, height=4.0)
-    plots.network(curve.E, start, ax=left, edges="gradient").set_title("Gradient at the start")
-    plots.network(curve.E, curve.result, ax=right).set_title("Weights at the end")
+    E, start = curve.E, curve.start
+    drawing = ag.draw(E, start)
     return section(
         "Backpropagation",
-        element("p", f"This is the graph of the error on {curve.name}, at the starting weights."),
+        paragraph(
+            "Training needs the gradient: the error's slope in each weight. Backpropagation finds "
+            "it by applying the chain rule backwards through the graph of the computation. This "
+            f"is the graph of the error on {curve.name}, at the starting weights."
+        ),
         captioned(drawing.html(), "Values are blue, gradients orange and parameters yellow."),
         folded("Step through the forward and backward passes", drawing.steps().html()),
-        picture(figure, "The network's units and weights", "The same network, unit by unit."),
+        pictures(
+            {
+                "Gradient at the start": plots.network(E, start, edges="gradient", ax=new_axes()),
+                "Weights at the end": plots.network(E, curve.result, ax=new_axes()),
+            },
+            "The same network, unit by unit.",
+        ),
     )
 
 
 def curvature(curve: Curve) -> str:
     E, w, start = curve.E, curve.result.x, curve.start
     q = E.quadratic(w)
-    matrices, (left, right) = _panels(1, 2, height=3.8)
-    plots.hessian(E, w, ax=left).set_title("Hessian")
-    plots.spectrum(q, ax=right).set_title("Spectrum")
-
     rate = 1 / np.max(np.abs(E.quadratic(start).eigenvalues), initial=q.eigenvalues[-1])
     runs = {
         "Levenberg-Marquardt": mlp.minimize(E, start, "lm", max_iter=200),
         "L-BFGS": mlp.minimize(E, start, "lbfgs", max_iter=200),
         "steepest descent": mlp.minimize(E, start, "gd", max_iter=200, learning_rate=rate),
     }
-    surface, (left, right) = _panels(1, 2, height=4.6)
-    plots.contours(E, w, ax=left)
-    plots.training(runs, ax=right)
     return section(
         "Curvature",
-        element(
-            "p",
-            f"Where the fit to {curve.name} ends, the exact Hessian has eigenvalues from "
-            f"{q.eigenvalues[0]:.2g} to {q.eigenvalues[-1]:.3g}. Verdict: {q.kind}.",
+        paragraph(
+            "The Hessian holds the error's second derivatives. Each of its eigenvalues is the "
+            "curvature in one direction, and at a minimum none is negative. Where the fit to "
+            f"{curve.name} ends, they run from {q.eigenvalues[0]:.2g} to {q.eigenvalues[-1]:.3g}. "
+            f"Verdict: {q.kind}."
         ),
-        picture(
-            matrices,
-            "The Hessian and its spectrum",
+        pictures(
+            {
+                "Hessian": plots.hessian(E, w, ax=new_axes()),
+                "Its eigenvalues": plots.spectrum(q, ax=new_axes()),
+            },
             "The data fix a few combinations of weights tightly, and leave others almost free.",
         ),
-        picture(
-            surface,
-            "Error contours and training curves",
-            "Left: the error and its quadratic approximation along the two stiffest directions. "
-            "Right: three methods from the same start.",
+        pictures(
+            {
+                "The error near the fit": plots.contours(E, w, ax=new_axes()),
+                "Three methods from one start": plots.training(runs, ax=new_axes()),
+            },
+            "The contours cut the error along its two most curved directions. Such unequal "
+            "curvatures slow steepest descent, and the other two methods correct for them.",
         ),
     )
 
@@ -102,25 +118,29 @@ def error_bars(table: Table) -> str:
     strongest = int(np.argmax(model.relevance_))
     low, high = np.min(X[:, strongest]), np.max(X[:, strongest])
     limits = low - (high - low) / 2, high + (high - low) / 2
-    figure, (left, right) = _panels(1, 2, height=4.0)
-    plots.predictions(model, *table.test, ax=left)
-    left.set(xlabel="predicted progression", ylabel="observed progression")
-    plots.fit(model, X, y, ax=right, column=strongest, limits=limits)
-    right.set(xlabel=table.columns[strongest], ylabel="progression")
+    tested = plots.predictions(model, *table.test, ax=new_axes())
+    tested.set(xlabel="predicted progression", ylabel="observed progression")
+    varied = plots.fit(model, X, y, column=strongest, limits=limits, ax=new_axes())
+    varied.set(xlabel=table.columns[strongest], ylabel="progression")
     return section(
         "A real table, with error bars",
-        element(
-            "p",
-            "Ten measurements of each patient predict how far diabetes progresses in a year "
-            "(Efron, Hastie, Johnstone and Tibshirani, 2004). With nothing tuned, the evidence "
-            f"puts the noise at {model.noise_std_:.1f} and uses, in effect, "
-            f"{model.effective_parameters_:.0f} of the {model.network_.n_weights} weights.",
+        paragraph(
+            "MLPRegressor, with its defaults, was fitted to predict how far diabetes progresses in "
+            "a year from ten measurements of a patient (Efron, Hastie, Johnstone and Tibshirani, "
+            f"2004). It learnt from {len(X)} patients, and is tested on {len(table.test[0])} "
+            "others, beside a linear model and a constant."
+        ),
+        paragraph(
+            "The evidence is the probability of the training data, averaged over all the weights "
+            "that the network might have had. It penalises needless complexity, so the weight "
+            "decay and the noise can be set by maximising it, with no rows held out. Here it puts "
+            f"the noise at {model.noise_std_:.1f} and uses, in effect, "
+            f"{model.effective_parameters_:.0f} of the {model.network_.n_weights} weights."
         ),
         table_scores(table).html(),
-        picture(
-            figure,
-            "Predictions with error bars",
-            "Left: the test rows. Right: the most relevant input, with the others at their "
-            "medians. The doubt about the curve grows away from the data.",
+        pictures(
+            {"The test rows": tested, "The most relevant input": varied},
+            "One input varies while the others stay at their medians. The doubt about the curve "
+            "grows away from the data, which the ticks mark.",
         ),
     )

@@ -24,7 +24,9 @@ def results():
     net = mlp.Network([2, 3, 3, 3, 3, 3, 1])
     lesson = ag.draw(network().E, wrt="theta_5")
     deep = ag.draw(mlp.Objective(net, X, X[:, 0]), net.init(seed=0))
-    return [lesson.steps(), lesson, ag.explain(*weight_decay()), deep]
+    line = mlp.Objective(mlp.Network([1, 1]), X[:, 0], X[:, 1])
+    replay = mlp.plots.replay(line, [[0, 0], [1, 0], [1, 1]])
+    return [lesson.steps(), lesson, ag.explain(*weight_decay()), deep, replay]
 
 
 @pytest.fixture(scope="module")
@@ -35,16 +37,17 @@ def opened(browser, tmp_path_factory):
     with jupyterlab(folder) as address:
         for name in "cloned", "trusted":
             write_notebook(folder / f"{name}.ipynb", results(), is_trusted=name == "trusted")
-            page = browser.new_page(viewport={"width": WIDTH, "height": 3000})
+            page = browser.new_page(viewport={"width": WIDTH, "height": 4000})
             page.goto(address(f"{name}.ipynb"), timeout=120_000)
             page.locator("mjx-container").wait_for(timeout=120_000)
             outputs[name] = page.locator(".jp-OutputArea-output")
+            outputs[name].get_by_text("Iteration 2 of 2").wait_for(timeout=120_000)
         yield outputs
 
 
 @pytest.mark.parametrize("name", ["cloned", "trusted"])
 def test_pictures_fit_the_cell_and_stay_legible(opened, name):
-    _, lesson, _, deep = opened[name].all()
+    _, lesson, _, deep, _ = opened[name].all()
     for output in lesson, deep:
         text, cut_off = output.get_by_role("img").evaluate(MEASURES)
         assert 11 <= text <= 16.1 and cut_off < 1
@@ -65,6 +68,21 @@ def test_a_cloned_notebook_typesets_the_direct_term(opened):
     formula = opened["cloned"].locator("mjx-container")
     assert formula.locator("mjx-msub mjx-mtext").count() == 1
     assert formula.locator("mjx-merror").count() == 0
+
+
+def test_a_cloned_notebook_shows_a_replays_last_frame(opened):
+    replay = opened["cloned"].last
+    assert "Iteration 2 of 2" in replay.inner_text() and "{" not in replay.inner_text()
+    widths = replay.get_by_role("img").evaluate_all("all => all.map(each => each.naturalWidth)")
+    assert len(widths) == 4 and min(widths) > 200
+
+
+def test_a_replay_obeys_the_keyboard(opened):
+    replay = opened["trusted"].last
+    replay.get_by_role("slider").click()
+    for key, iteration in {"Home": 0, "ArrowUp": 1, "ArrowRight": 2, "ArrowDown": 1}.items():
+        replay.page.keyboard.press(key)
+        assert f"Iteration {iteration} of 2" in replay.inner_text()
 
 
 def test_the_slider_obeys_the_keyboard(opened):

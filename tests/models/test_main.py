@@ -1,13 +1,11 @@
 """`python -m mlp`, run as a user runs it."""
 
-import base64
 import contextlib
 import os
 import re
 import subprocess
 import sys
 from html.parser import HTMLParser
-from xml.etree import ElementTree
 
 import pytest
 
@@ -69,11 +67,27 @@ def test_writes_one_page_that_needs_no_other_file(job):
     tags = Tags(path.read_text(encoding="utf-8")).found
     targets = [v for _, given in tags for key, v in given.items() if key.endswith(("src", "href"))]
     assert all(target.startswith(("data:", "#")) for target in targets)
-    images = {given["alt"]: given["src"] for tag, given in tags if tag == "img"}
-    assert {"The four fits", "The Hessian and its spectrum"} <= set(images)
-    for source in images.values():
-        assert ElementTree.fromstring(base64.b64decode(source.split(",")[1])).tag.endswith("svg")
-    assert "svg" in [tag for tag, _ in tags]  # the backpropagation graph
+    descriptions = [given["alt"] for tag, given in tags if tag == "img"]
+    for start in "sin(pi x). A curve", "A computation graph", "Curvatures", "The test":
+        assert any(description.startswith(start) for description in descriptions)
+    assert min(map(len, descriptions)) > 40 and path.stat().st_size < 1_000_000
+
+
+def test_the_page_says_what_was_fitted_and_explains_its_terms(job):
+    page = job[2][0].read_text(encoding="utf-8")
+    assert "was fitted to" in page and "RMSE is the" in page and "The evidence is the" in page
+
+
+@pytest.mark.parametrize("width", [375, 390, 1366])
+def test_the_page_fits_the_screen_and_its_labels_can_be_read(job, browser, width):
+    page = browser.new_page(viewport={"width": width, "height": 700})
+    page.goto(job[2][0].as_uri())
+    page.get_by_text("Step through").click()
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+    # A plot's smallest text is 11 px high when the image has its own width.
+    scales = "images => images.map(image => image.width / image.getAttribute('width'))"
+    assert 11 * min(page.locator("img[width]").evaluate_all(scales)) >= 9
+    assert page.locator(".mlp-replay [role=img]").first.bounding_box()["width"] >= 160
 
 
 def test_options_choose_the_path_and_the_seed(tmp_path, monkeypatch):

@@ -79,6 +79,29 @@ def test_nothing_is_clipped_and_no_glyph_is_missing(name):
     assert page.contains(*drawn.min) and page.contains(*drawn.max)
 
 
+@pytest.mark.parametrize("name", PICTURES)
+def test_every_plot_says_what_it_shows(name):
+    assert len(PICTURES[name]().get_label()) > 20
+
+
+def test_panels_are_images_whose_text_alternative_keeps_names_as_typed():
+    shown = plots.panels(plots.training({"<b>$1$": [3, 2]}), titles=['"A"'])
+    assert not plt.get_fignums() and shown.html().count("<img") == 1
+    assert 'alt="&quot;A&quot;. Training curves, which end at 2.' in shown.html()
+    assert "Key: &lt;b&gt;$1$." in shown.html()
+    with pytest.raises(ValueError, match="figure of its own"):
+        plots.panels(*plt.subplots(1, 2)[1])
+
+
+@pytest.mark.parametrize("floor", [0, 1000])
+def test_the_key_gives_the_height_of_each_contour(floor):
+    ax = plots.contours(lambda w: floor + w @ w, [0, 0], quadratic=False)
+    (key,) = ax.child_axes
+    base = float(key.get_ylabel().removeprefix("error").replace("−", "") or 0)
+    heights = np.array([float(label.get_text()) for label in key.get_yticklabels()])
+    assert base + heights == pytest.approx(contour_lines(ax)[0].levels, abs=0.01)
+
+
 def test_fit_shows_the_data_the_output_and_the_hidden_units():
     ax = plots.fit(CURVE, W)
     curve, *units = ax.lines
