@@ -90,6 +90,17 @@ class Objective:
         )
         return other
 
+    def reweighted(self, sample_weight: np.ndarray) -> Objective:
+        """The same rows with other weights, which are not checked: N floats, held as X is."""
+        data = self.data._replace(sample_weight=sample_weight)
+        if self.is_lazy:
+            from mlp.data import cluster
+
+            data = Rows(*cluster.place(data))
+        other, total = copy.copy(self), float(np.sum(data.sample_weight))
+        vars(other).update(data._asdict(), data=data, total_weight=total)
+        return other.replace()
+
     def _set_coefficients(self, decay: ArrayLike, precision: ArrayLike) -> None:
         decay = as_coefficient(decay, "weight_decay", self.net.n_weights, "weight")
         precision = as_coefficient(precision, "noise_precision", self.net.n_outputs, "output")

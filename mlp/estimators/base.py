@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Self
 
@@ -18,15 +19,24 @@ from mlp.data.rows import Rows, is_lazy, map_rows, paired, same_rows
 from mlp.data.types import Array, Frame, Table
 from mlp.data.validation import ReadOnlyList, read_only
 from mlp.estimators.columns import Columns, Relevance
-from mlp.estimators.descent import Minibatches, Progress, first_weights, train_on_all_rows
+from mlp.estimators.descent import (
+    Minibatches,
+    Progress,
+    first_weights,
+    train_on_all_rows,
+    warn_unconverged,
+)
 from mlp.estimators.options import Options
 from mlp.estimators.preprocessor import Preprocessor
 from mlp.estimators.sampling import KeptRows, as_counts
 from mlp.estimators.scaling import ONE_CHUNK_ROWS
 from mlp.estimators.tables import check_sample_weight, check_table, is_frame, with_targets
 from mlp.evidence import search
-from mlp.evidence.committee import Committee, assess, input_slopes
+from mlp.evidence.committee import Committee, input_slopes
+from mlp.evidence.policy import POLICY
 from mlp.evidence.posterior import Posterior
+from mlp.evidence.suspects import isolated_targets, weights_without
+from mlp.evidence.training import train
 from mlp.model.network import Network
 from mlp.objective import Objective
 from mlp.optimizers.progress import progress_bar
@@ -67,8 +77,9 @@ class BaseMLP(Options):
         self._check_parameters()
         resumes = self.warm_start and self.__sklearn_is_fitted__()
         rng = self._generator()
-        rows, counted = self._encode(X, y, sample_weight, reset=not resumes)
-        if self.solver in ("auto", "lm") and self.alpha == "auto":
+        by_evidence = self.solver in ("auto", "lm") and self.alpha == "auto"
+        rows, counted = self._encode(X, y, sample_weight, not resumes, by_evidence=by_evidence)
+        if by_evidence:
             self._fit_by_evidence(self._objective(counted), rng, resumes)
             return self
         objective = self._objective(rows)
@@ -114,6 +125,7 @@ class BaseMLP(Options):
         reset: bool,
         classes: Table | None = None,
         in_batches: bool = False,
+        by_evidence: bool = False,
     ) -> tuple[Rows, Rows]:
         """The rows as numbers: with their weights as given, and with them as counts of rows.
 
@@ -144,7 +156,12 @@ class BaseMLP(Options):
         weights = rows.sample_weight
         counted = rows if weights is None else Rows(rows.X, rows.t, as_counts(weights))
         if reset:
-            self._preprocessor = Preprocessor.of(columns, counted, self._likelihood() == "gaussian")
+            is_gaussian = self._likelihood() == "gaussian"
+            typical = counted
+            # One mistyped target must not set the scale of all the others.
+            if is_gaussian and by_evidence and len(isolated := isolated_targets(counted)):
+                typical = counted._replace(sample_weight=weights_without(counted, isolated))
+            self._preprocessor = Preprocessor.of(columns, typical, is_gaussian)
         else:
             self._preprocessor = self._preprocessor.continued(counted)
         return rows, counted
@@ -174,20 +191,22 @@ class BaseMLP(Options):
                 if self.verbose:
                     print(trial)
 
-            if resumes:
-                posterior = self._committee.assessment.posteriors[0]
-                members = search.warm_start(objective, posterior, self.max_iter, report)
-            else:
-                n_starts = None if self.n_starts == "auto" else self.n_starts
-                members = search.search(objective, rng, n_starts, self.max_iter, report)
-        shares = np.array([share for share, _ in members])
-        posteriors = [trial.posterior for _, trial in members]
-        weights = np.stack([posterior.weights for posterior in posteriors])
-        assessment = assess(objective, posteriors, shares)
-        self._committee = Committee(objective.net, weights, shares, assessment, by_evidence=True)
-        best = members[0][1]
+            n_starts = None if self.n_starts == "auto" else self.n_starts
+            max_iter = self.max_iter or POLICY.max_iter
+            # A column's levels share one decay, and so are shrunk together.
+            columns = self._preprocessor.columns
+            groups = np.cumsum(~columns.levels | (np.diff(columns.sources, prepend=-1) > 0)) - 1
+            settings = search.Settings(rng, n_starts, max_iter, report, groups)
+            posterior = self._committee.assessment.posteriors[0] if resumes else None
+            self._committee, best = train(objective, settings, posterior)
+        assessment = self._committee.assessment
+        if self._training_rows is not None and assessment.suspects is not None:
+            suspects = np.asarray(self._training_rows)[assessment.suspects]
+            self._committee.source = replace(assessment, suspects=suspects)
         curve = [-value for value in best.curve]
-        self._progress = Progress({"x": weights[0]}, curve, n_iter=best.steps)
+        self._progress = Progress({"x": best.posterior.weights}, curve, n_iter=best.steps)
+        if best.is_cut_short:
+            warn_unconverged(max_iter)
 
     def _keep_weights(
         self, objective: Objective, progress: Progress, kept: KeptRows, rng: np.random.Generator
@@ -296,7 +315,20 @@ class BaseMLP(Options):
         """log p(y | X) for the best start, in the targets' own units."""
         assessment, spread = self._fitted().assessment, self._preprocessor.target_spread
         log_scale = assessment.rows * float(np.sum(np.log(spread[spread > 0])))
-        return assessment.posteriors[0].log_evidence - log_scale
+        log_weights = self.n_outputs_ * assessment.log_weights / 2
+        return assessment.posteriors[0].log_evidence + log_weights - log_scale
+
+    @property
+    def suspect_rows_(self) -> np.ndarray:
+        """The positions of training rows whose targets the others make implausible, worst first.
+
+        They index the rows as given to `fit`: `X.iloc[model.suspect_rows_]`.
+        """
+        committee = self._fitted()
+        suspects = committee.assessment.suspects if committee.by_evidence else None
+        if suspects is None:
+            raise AttributeError("suspect_rows_ needs a fit with the default solver and alpha")
+        return read_only(suspects)
 
     @property
     def relevance_(self) -> np.ndarray | Relevance:

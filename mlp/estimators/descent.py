@@ -51,7 +51,7 @@ def first_weights(net: Network, rng: np.random.Generator) -> np.ndarray:
     return np.concatenate(bounds) * rng.uniform(-1, 1, net.n_weights)
 
 
-def _warn_unconverged(max_iter: int) -> None:
+def warn_unconverged(max_iter: int) -> None:
     message = f"Maximum iterations ({max_iter}) reached and the optimization hasn't converged yet."
     warnings.warn(message, ConvergenceWarning, stacklevel=2)
 
@@ -65,7 +65,7 @@ def train_on_all_rows(options: Options, objective: Objective, w: np.ndarray) -> 
     penalised = objective.replace(weight_decay=penalty_of(options, objective.net))
     result = minimize(penalised, w, method, max_iter=max_iter, tol=options.tol * total)
     if result.status == "max_iter":
-        _warn_unconverged(max_iter)
+        warn_unconverged(max_iter)
     curve = (result.history.value / total).tolist()
     return Progress({"x": result.x}, curve[1:] or curve, n_iter=result.nit)
 
@@ -136,7 +136,7 @@ class Minibatches:
                             break
                         self.rate, stalled = self.rate / 5, 0
                 else:
-                    _warn_unconverged(max_iter)
+                    warn_unconverged(max_iter)
             except KeyboardInterrupt:
                 warnings.warn("Training interrupted by user.", stacklevel=2)
         if held_out:

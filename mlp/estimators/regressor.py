@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import KW_ONLY, dataclass
+from numbers import Real
 from typing import Literal, Self, overload
 
 import numpy as np
+from scipy import special
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from mlp.data.rows import Rows, keeps_index
+from mlp.data.rows import Rows, is_lazy, keeps_index, map_rows, paired, same_rows
 from mlp.data.types import Array, Frame, Table
-from mlp.data.validation import read_only
+from mlp.data.validation import read_only, require_finite
 from mlp.estimators.base import BaseMLP, has_partial_fit
 from mlp.estimators.sklearn_bases import RegressorMixin
 from mlp.estimators.tables import as_numbers, as_text, is_frame, require_names
+from mlp.evidence.noise import relative_variances, uncertain_counts
 from mlp.model.likelihoods import POISSON
 from mlp.model.network import Network
 
@@ -80,6 +84,44 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         both = self._map(MLPRegressor._mean_and_std, X, include_noise, uncertain=True)
         return self._shaped(both[:, 0]), self._shaped(both[:, 1])
 
+    @keeps_index
+    def predict_interval(self, X: Table, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
+        """The bounds (low, high) that hold a new observation with probability `level`.
+
+        They are its quantiles at (1 ∓ level) / 2, so skewed noise puts them unevenly about the
+        mean. Each is shaped as y was, and lazy on Dask. Except for counts, they are differentiable.
+
+        >>> rng = np.random.default_rng(0)
+        >>> x = rng.uniform(0, 1, (1000, 1))
+        >>> model = MLPRegressor((), random_state=0).fit(x, x[:, 0] + rng.exponential(1, 1000))
+        >>> np.round(model.predict_interval([[0.5]], level=0.8), 1)  # truly 0.6 and 2.8
+        array([[0.6],
+               [2.8]])
+        """
+        if not (isinstance(level, Real) and 0 < level < 1):
+            raise ValueError(f"level must be a probability between 0 and 1, as 0.95; got {level!r}")
+        both = self._map(MLPRegressor._interval, X, float(level), uncertain=True)
+        return self._shaped(both[:, 0]), self._shaped(both[:, 1])
+
+    @keeps_index
+    def log_density(self, X: Table, y: Table) -> np.ndarray:
+        """log p(y | x) for each row, in y's units and summed over the outputs.
+
+        Its mean on new rows is the test log-likelihood. For counts it is a log probability.
+
+        >>> X = np.linspace(0, 1, 50)[:, None]
+        >>> model = MLPRegressor((), random_state=0).fit(X, X[:, 0] + 0.1 * np.sin(99 * X[:, 0]))
+        >>> likely, unlikely = model.log_density([[0.5], [0.5]], [0.5, 2.0])
+        >>> bool(likely > 0 > unlikely)
+        True
+        """
+        X, y = paired(X, y)
+        inputs = self._inputs(X)
+        rows = same_rows([inputs, self._encode_targets(y, False, None), None], targets="y")
+        model = copy.copy(self) if is_lazy(rows.X) else self
+        block_rows = self._committee.rows_for_covariance()
+        return map_rows(MLPRegressor._log_density, [model], rows[:2], block_rows)
+
     def score(self, X: Table, y: Table, sample_weight: Table | None = None) -> float:
         """R² of the predictions."""
         self._require_output_names(y)
@@ -114,24 +156,55 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         return outputs[:, 0] if self._output_names is None else outputs
 
     def _mean(self, X: Array) -> Array:
-        committee = self._committee
-        outputs = committee.net.likelihood.output(
-            committee.logits(self._preprocessor.scale_inputs(X))
-        )
+        logits = self._committee.logits(self._preprocessor.scale_inputs(X))
+        return self._unscaled(self._committee.net.likelihood.output(logits))
+
+    def _moments(self, X: Array) -> tuple[Array, Array, Array]:
+        """The mean, its variance and the noise's variance, in standardised units."""
+        committee, inputs = self._committee, self._preprocessor.scale_inputs(X)
+        mean = committee.net.likelihood.output(committee.logits(inputs))
+        unknown = self._preprocessor.unknown_variance(committee.logits, X)
+        variance, assessment = committee.variance(inputs) + unknown, committee.assessment
+        if committee.net.likelihood == POISSON:
+            return mean, variance * mean**2, mean
+        relative = relative_variances(assessment.noise, inputs, mean)
+        return mean, variance, assessment.noise_variance * relative
+
+    def _unscaled(self, outputs: Array) -> Array:
         return outputs * self._preprocessor.target_spread + self._preprocessor.targets.centre
 
     def _mean_and_std(self, include_noise: bool, X: Array) -> Array:
-        committee, mean, inputs = self._committee, self._mean(X), self._preprocessor.scale_inputs(X)
-        unknown = self._preprocessor.unknown_variance(committee.logits, X)
-        variance = committee.variance(inputs) + unknown
-        noise: Array = committee.assessment.noise_variance
-        if committee.net.likelihood == POISSON:
-            variance, noise = variance * mean**2, mean
-        std = (
-            np.sqrt(variance + noise if include_noise else variance)
-            * self._preprocessor.target_spread
-        )
-        return np.stack([mean, std], axis=1)
+        mean, variance, noise = self._moments(X)
+        std = np.sqrt(variance + noise if include_noise else variance)
+        return np.stack([self._unscaled(mean), std * self._preprocessor.target_spread], axis=1)
+
+    def _interval(self, level: float, X: Array) -> Array:
+        mean, variance, noise = self._moments(X)
+        tail = (1 - level) / 2
+        if self._committee.net.likelihood == POISSON:
+            counts = uncertain_counts(mean, variance)
+            return np.stack([counts.ppf(tail), counts.isf(tail)], axis=1)
+        shapes = [each.shape for each in self._committee.assessment.noise]
+        z = special.ndtri(tail) * np.array([1, -1])
+        steps = np.column_stack([shape.quantile(z) for shape in shapes])
+        return self._unscaled(mean[:, None] + np.sqrt(variance + noise)[:, None] * steps)
+
+    def _log_density(self, X: Array, y: Array) -> Array:
+        require_finite(y, "y")
+        mean, variance, noise = self._moments(X)
+        if self._committee.net.likelihood == POISSON:
+            return np.sum(uncertain_counts(mean, variance).logpmf(y), axis=1)
+        residuals, total = y - self._unscaled(mean), np.zeros(())
+        spreads = self._preprocessor.target_spread
+        for k, (own, spread) in enumerate(
+            zip(self._committee.assessment.noise, spreads, strict=True)
+        ):
+            if spread == 0:  # A constant target has a probability, and no density.
+                total = total + np.where(residuals[:, k] == 0, 0.0, -np.inf)
+                continue
+            error = own.shape.error(residuals[:, k] / spread, variance[:, k] + noise[:, k])
+            total = total - error - np.log(spread)
+        return total
 
     def _likelihood(self) -> str:
         return "poisson" if self.loss == "poisson" else "gaussian"

@@ -13,6 +13,7 @@ from mlp.data.local import Block
 from mlp.data.rows import Rows, block_rows_for, sum_rows
 from mlp.data.types import Array
 from mlp.evidence.expansion import Expansion, normalised, resolve_structure
+from mlp.evidence.noise import Noise
 from mlp.evidence.posterior import Posterior, variances
 from mlp.evidence.procedure import reestimate_decay, reestimate_precision, weight_groups
 from mlp.model import loss
@@ -35,6 +36,9 @@ class Assessment:
     noise_variance: np.ndarray  # for each output
     sensitivity: np.ndarray  # the mean of (∂a/∂x)² for each input, summed over the outputs
     confidence: np.ndarray  # (K, P), of the best member; see `confidence_directions`
+    noise: list[Noise]  # for each output, relative to `noise_variance`
+    suspects: np.ndarray | None = None  # the positions of implausible rows, if they were sought
+    log_weights: float = 0.0  # Σ log of the factors by which the noise weighted the rows
 
 
 @dataclass
@@ -112,7 +116,6 @@ def _covariance_along(net: Network, w: Array, directions: Array, X: Array) -> Ar
     return changes @ np.swapaxes(changes, 1, 2)
 
 
-@ag.jit
 def _confidence_slopes(net: Network, w: Array, X: Array, sample_weight: Array | None) -> Array:
     def confidence(w: Array) -> Array:
         a = net.logits(w, X)
@@ -164,21 +167,30 @@ def _pooled_errors(
     return np.sum(loss.error_terms(net, a, None, *targets), axis=0)
 
 
+def pooled_noise(
+    objective: Objective, posteriors: list[Posterior], shares: np.ndarray
+) -> np.ndarray:
+    """The committee's own squared error over N - γ, which is less than a member's."""
+    net = objective.net
+    if net.likelihood != GAUSSIAN:
+        return np.zeros(net.n_outputs)
+    committee = net, np.stack([each.weights for each in posteriors]), shares
+    error = sum_rows(_pooled_errors, committee, objective.data, block_rows_for(sum(net.sizes)))
+    determined = shares @ [each.determined_by_output for each in posteriors]
+    return 2 * error / np.maximum(objective.total_weight - determined, 1e-6)
+
+
 def assess(objective: Objective, posteriors: list[Posterior], shares: np.ndarray) -> Assessment:
-    """The committee's noise is its own squared error over N - γ, which is less than a member's."""
+    """With Gaussian noise that is the same everywhere."""
     net = objective.net
     committee = net, np.stack([each.weights for each in posteriors]), shares
-    noise_variance = np.zeros(net.n_outputs)
-    if net.likelihood == GAUSSIAN:
-        error = sum_rows(_pooled_errors, committee, objective.data, block_rows_for(sum(net.sizes)))
-        determined = shares @ [each.determined_by_output for each in posteriors]
-        noise_variance = 2 * error / np.maximum(objective.total_weight - determined, 1e-6)
     X, _, weights = objective.data.take(slice(None, None, -(-objective.n_rows // SUMMARY_ROWS)))
     rows = X, weights
     block_rows = block_rows_for(net.n_outputs * sum(net.sizes))
     sensitivity = np.asarray(sum_rows(_squared_slopes, committee, rows, block_rows))
     confidence = confidence_directions(posteriors[0], rows)
-    return Assessment(posteriors, objective.total_weight, noise_variance, sensitivity, confidence)
+    variance, noise = pooled_noise(objective, posteriors, shares), [Noise()] * net.n_outputs
+    return Assessment(posteriors, objective.total_weight, variance, sensitivity, confidence, noise)
 
 
 def assess_afterwards(net: Network, w: np.ndarray, rows: Rows) -> Assessment:

@@ -4,7 +4,9 @@ With G = R'R, where R has a row for each output of each data row, Woodbury's ide
 A⁻¹ = α⁻¹ - α⁻¹ R' C⁻¹ R α⁻¹ with C = I + R α⁻¹ R'. R is held as each layer's two factors.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -22,6 +24,7 @@ from mlp.evidence.structure import (
     gram,
     inverse_root,
     layer_factors,
+    lower_factor,
 )
 from mlp.model.loss import Coefficient
 from mlp.model.network import Network
@@ -40,10 +43,8 @@ class KernelCovariance:
     root: np.ndarray
 
     def times(self, net: Network, v: np.ndarray) -> np.ndarray:
-        layers = list(zip(self.inputs, self.slopes, self.decays, by_layer(net, v), strict=True))
-        along_rows = sum(np.sum((u / decay) @ part * g, axis=1) for u, g, decay, part in layers)
-        pull = (self.root @ (along_rows @ self.root))[:, None]
-        return flatten([(part - u.T @ (pull * g)) / decay[:, None] for u, g, decay, part in layers])
+        factors = self.inputs, self.slopes, self.decays
+        return _woodbury(net, factors, lambda rows: self.root @ (rows @ self.root), v)
 
     def of_logits(self, net: Network, w: np.ndarray, X: Array) -> Array:
         shape = len(X), net.n_outputs, len(self.root)
@@ -58,6 +59,19 @@ class KernelCovariance:
 
     def floats_per_row(self, net: Network) -> int:
         return factor_floats(net) + 4 * net.n_outputs * len(self.root)
+
+
+def _woodbury(
+    net: Network,
+    factors: Sequence[list[np.ndarray]],
+    solve: Callable[[np.ndarray], np.ndarray],
+    v: np.ndarray,
+) -> np.ndarray:
+    """A⁻¹ v, from each layer's inputs, slopes and decays, and a function that applies C⁻¹."""
+    layers = list(zip(*factors, by_layer(net, v), strict=True))
+    along_rows = np.sum([np.sum((u / α) @ part * g, axis=1) for u, g, α, part in layers], axis=0)
+    pull = solve(along_rows)[:, None]
+    return flatten([(part - u.T @ (pull * g)) / α[:, None] for u, g, α, part in layers])
 
 
 @ag.jit
@@ -78,27 +92,42 @@ class KernelCurvature:
         self.slopes = [(roots @ g).reshape(-1, g.shape[2]) for g in slopes]
         self.alike = [g @ g.T for g in self.slopes]
 
-    def _covariance(self, scale: float, decay: np.ndarray) -> KernelCovariance:
-        decays = decay_by_input(self.net, decay)
+    def _matrix(self, scale: float, decays: list[np.ndarray]) -> np.ndarray:
+        """C."""
         matrix = np.eye(len(self.inputs[0]))
-        for u, alike, their_decay in zip(self.inputs, self.alike, decays, strict=True):
-            matrix += (u * (scale / their_decay)) @ u.T * alike
-        slopes = [np.sqrt(scale) * g for g in self.slopes]
-        return KernelCovariance(self.inputs, slopes, decays, inverse_root(matrix))
+        for u, alike, decay in zip(self.inputs, self.alike, decays, strict=True):
+            term = (u * (scale / decay)) @ u.T
+            term *= alike
+            matrix += term
+        return matrix
 
     def solver(self, objective: Objective, w: np.ndarray, gradient: np.ndarray) -> Solver:
-        decay = np.asarray(objective.weight_decay)
-        return lambda damping: self._covariance(1.0, decay + damping).times(self.net, -gradient)
+        from scipy.linalg import cho_solve
+
+        def solve(damping: float) -> np.ndarray:
+            decays = decay_by_input(self.net, np.asarray(objective.weight_decay) + damping)
+            factor = lower_factor(self._matrix(1.0, decays)), True
+            inverse = partial(cho_solve, factor, check_finite=False)
+            return _woodbury(self.net, (self.inputs, self.slopes, decays), inverse, -gradient)
+
+        return solve
 
     def invert(self, scale: float, decay: np.ndarray) -> Inverse:
-        covariance = self._covariance(scale, decay)
-        inverse = covariance.root @ covariance.root.T
+        from scipy.linalg.lapack import dlauum
+
+        decays = decay_by_input(self.net, decay)
+        slopes = [np.sqrt(scale) * g for g in self.slopes]
+        root = inverse_root(self._matrix(scale, decays))
+        covariance = KernelCovariance(self.inputs, slopes, decays, root)
+        # One triangle of C⁻¹, which counts twice in a quadratic form, but for its diagonal.
+        half = dlauum(root.T, lower=True)[0].T
+        by_output = np.sum(1 - np.diagonal(half).reshape(-1, self.net.n_outputs), axis=0)
+        half.flat[:: len(half) + 1] /= 2
         determined = []
         for u, alike, their_decay, (_, fan_out) in zip(
-            self.inputs, self.alike, covariance.decays, self.net.shapes, strict=True
+            self.inputs, self.alike, decays, self.net.shapes, strict=True
         ):
-            by_input = scale * np.sum(u * ((inverse * alike) @ u), axis=0) / their_decay
+            by_input = 2 * scale * np.sum(u * ((half * alike) @ u), axis=0) / their_decay
             determined.append(np.repeat(np.maximum(by_input, 0) / fan_out, fan_out))
-        by_output = np.sum(1 - np.diagonal(inverse).reshape(-1, self.net.n_outputs), axis=0)
         log_ratio = -2 * np.sum(np.log(np.diagonal(covariance.root)))
         return Inverse(covariance, log_ratio, flatten(determined), by_output)

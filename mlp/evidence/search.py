@@ -1,4 +1,4 @@
-"""The default training: a few starts, from nearly linear to wiggly, judged by their evidence."""
+"""The default search: a few starts, from nearly linear to wiggly, judged by their evidence."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,6 +18,17 @@ from mlp.objective import Objective
 Callback = Callable[["Trial"], None]  # called after every re-estimate
 
 
+@dataclass(frozen=True)
+class Settings:
+    """What the estimator asks of a search."""
+
+    rng: np.random.Generator
+    n_starts: int | None
+    max_iter: int
+    callback: Callback
+    input_groups: np.ndarray  # a label for each input; those of one label share a decay
+
+
 @dataclass
 class Trial:
     """One start's progress. `curve` is the log evidence for each row, at every re-estimate."""
@@ -27,6 +38,7 @@ class Trial:
     curve: list[float]
     steps: int
     evidence: float  # of `posterior`, for each row
+    is_cut_short: bool = False  # by `max_iter`, while the evidence was still rising
 
     def __str__(self) -> str:
         return (
@@ -35,18 +47,39 @@ class Trial:
         )
 
 
+@dataclass(frozen=True)
+class Members:
+    """The trials that predict together, best first."""
+
+    trials: list[Trial]
+    shares: np.ndarray
+    gain: float  # see `nonlinear_gain`
+
+    @property
+    def posteriors(self) -> list[Posterior]:
+        return [trial.posterior for trial in self.trials]
+
+    @property
+    def weights(self) -> np.ndarray:
+        return np.stack([posterior.weights for posterior in self.posteriors])
+
+
 class Ascent:
     """A trial that can be taken further."""
 
     def __init__(
-        self, objective: Objective, w: np.ndarray, start: Start, warm_up: int, callback: Callback
+        self, objective: Objective, w: np.ndarray, start: Start, warm_up: int, settings: Settings
     ) -> None:
-        net, self.rows, self.callback = objective.net, objective.total_weight, callback
+        net, self.rows, self.settings = objective.net, objective.total_weight, settings
         structure = cheapest_structure(net, objective.n_rows)
         self.cost = step_cost(net, objective.n_rows, structure)
-        groups = weight_groups(net, start.groups)
-        self.threshold = threshold = input_threshold(objective) if start.groups == "inputs" else 1.0
-        thresholds = np.where(groups < net.n_inputs, threshold, 1.0)
+        groups, thresholds = weight_groups(net, start.groups), np.ones(net.n_weights)
+        self.threshold = 1.0
+        if start.groups == "inputs":
+            incoming, labels = net.positions[0][:-1], settings.input_groups
+            self.threshold = thresholds[incoming] = input_threshold(len(set(labels)), self.rows)
+            groups[incoming] = -1 - labels[:, None]
+            groups = weight_groups(net, groups)
         # Where units are linear only the product of the layers matters. Re-estimating every decay
         # would shift its scale from layer to layer without end, and regularise too little.
         self.held = np.zeros(net.n_weights, dtype=bool)
@@ -57,11 +90,12 @@ class Ascent:
         first = next(self.posteriors)
         evidence = self._evidence(first)
         self.trial = Trial(start, first, [evidence], warm_up, evidence)
-        callback(self.trial)
+        settings.callback(self.trial)
 
     def advance(self, at_least: int, at_most: float) -> None:
         """Take `at_least` steps in all, then go on while the evidence rises, keeping its best."""
-        trial = self.trial
+        trial, max_iter = self.trial, self.settings.max_iter
+        at_least, at_most = min(at_least, max_iter), min(at_most, max_iter)
         while trial.steps + STEPS_PER_ESTIMATE <= at_least or (
             trial.steps + STEPS_PER_ESTIMATE <= at_most and self._is_rising()
         ):
@@ -70,11 +104,13 @@ class Ascent:
             trial.steps += STEPS_PER_ESTIMATE
             if trial.steps <= at_least or trial.curve[-1] > trial.evidence:
                 trial.posterior, trial.evidence = posterior, trial.curve[-1]
-            self.callback(trial)
+            self.settings.callback(trial)
+        trial.is_cut_short = trial.steps + STEPS_PER_ESTIMATE > max_iter and self._is_rising()
 
     def _evidence(self, posterior: Posterior) -> float:
         """The log evidence for each row, less a penalty for each input above the threshold."""
         by_input = np.sum(posterior.determined[posterior.net.positions[0][:-1]], axis=1)
+        by_input = np.bincount(self.settings.input_groups, by_input)
         penalty = (self.threshold - 1) / 2 * np.sum(np.minimum(by_input / POLICY.active_input, 1))
         # A re-estimated decay would cost γ / 2, and a held one should cost no more.
         excess = posterior.weight_decay * posterior.weights**2 - posterior.determined
@@ -88,14 +124,13 @@ class Ascent:
         return not earlier or max(recent) - max(earlier) > least_gain
 
 
-def input_threshold(objective: Objective) -> float:
+def input_threshold(inputs: int, rows: float) -> float:
     """How clearly an input must matter to keep a weak prior of its own.
 
     Among many inputs and few rows, some fit the noise by chance, and a prior for each would let
     the evidence pick them out. The best of D useless inputs reaches about 2 log D.
     """
-    inputs = objective.net.n_inputs
-    scarcity = POLICY.rows_per_input * (inputs - 1) / objective.total_weight
+    scarcity = POLICY.rows_per_input * (inputs - 1) / rows
     return 1 + min(scarcity, 2 * np.log(inputs))
 
 
@@ -129,31 +164,28 @@ def choose_starts(net: Network, cost: float, n_starts: int | None) -> list[Start
     return [*STARTS, *again * n_starts][:n_starts]
 
 
-def run_starts(
-    net: Network,
-    rows: Rows,
-    rng: np.random.Generator,
-    n_starts: int | None,
-    max_iter: int,
-    callback: Callback,
-) -> list[Trial]:
+def run_starts(rows: Rows, net: Network, settings: Settings) -> Members:
     """Every start, on rows in memory."""
     objective = Objective(net, rows.X, rows.t, sample_weight=rows.sample_weight)
-    cost = step_cost(net, objective.n_rows, cheapest_structure(net, objective.n_rows))
+    cost = cost_of_step(objective)
     trials, best = [], None
     # Short steps gain little from threads, and wait long for them on a busy machine.
     with ag.one_blas_thread(only_scipy=cost >= POLICY.threaded_step_flops):
-        for start in choose_starts(net, cost, n_starts):
-            warm_up = min(start.warm_up, max_iter)
-            ascent = Ascent(*initialise(objective, start, rng), start, warm_up, callback)
-            further = 0 if start is LINEAR else POLICY.each_start_flops / cost
-            ascent.advance(min(start.steps, max_iter), min(further, max_iter))
+        for start in choose_starts(net, cost, settings.n_starts):
+            warm_up = min(start.warm_up, settings.max_iter)
+            ascent = Ascent(*initialise(objective, start, settings.rng), start, warm_up, settings)
+            ascent.advance(start.steps, 0 if start is LINEAR else POLICY.each_start_flops / cost)
             trials.append(ascent.trial)
             if best is None or ascent.trial.evidence > best.trial.evidence:
                 best = ascent
         assert best is not None
-        best.advance(0, min(best.trial.steps + POLICY.best_start_flops / cost, max_iter))
-    return trials
+        best.advance(0, best.trial.steps + POLICY.best_start_flops / cost)
+    return combine(trials, nonlinear_gain(trials))
+
+
+def cost_of_step(objective: Objective) -> float:
+    net, n_rows = objective.net, objective.n_rows
+    return step_cost(net, n_rows, cheapest_structure(net, n_rows))
 
 
 def resume(
@@ -162,26 +194,22 @@ def resume(
     start: Start,
     steps: int,
     most: float,
-    callback: Callback,
+    settings: Settings,
 ) -> Trial:
     """Go on from a posterior, on other rows."""
     decay = np.minimum(posterior.weight_decay, POLICY.resumed_decay)
     is_gaussian = objective.net.likelihood == GAUSSIAN
     precision = posterior.noise_precision if is_gaussian else None
     objective = objective.replace(weight_decay=decay, noise_precision=precision)
-    with ag.one_blas_thread(only_scipy=True):
-        ascent = Ascent(objective, posterior.weights, start, 1, callback)
+    with ag.one_blas_thread(only_scipy=cost_of_step(objective) >= POLICY.threaded_step_flops):
+        ascent = Ascent(objective, posterior.weights, start, 1, settings)
         ascent.advance(steps, most)
     return ascent.trial
 
 
-def warm_start(
-    objective: Objective, posterior: Posterior, max_iter: int | None, callback: Callback
-) -> list[tuple[float, Trial]]:
+def warm_start(objective: Objective, posterior: Posterior, settings: Settings) -> Members:
     """Further steps from a fitted posterior, as a committee of one."""
-    max_iter = max_iter or POLICY.max_iter
-    steps = min(WARM.steps, max_iter)
-    return [(1.0, resume(objective, posterior, WARM, steps, max_iter, callback))]
+    return combine([resume(objective, posterior, WARM, WARM.steps, np.inf, settings)], 0.0)
 
 
 def nonlinear_gain(trials: list[Trial]) -> float:
@@ -193,7 +221,7 @@ def nonlinear_gain(trials: list[Trial]) -> float:
     return max(best - linear[0], 0.0) if linear else 0.0
 
 
-def combine(trials: list[Trial], gain: float) -> list[tuple[float, Trial]]:
+def combine(trials: list[Trial], gain: float) -> Members:
     """The trials worth keeping, best first, with shares ∝ exp(log evidence for each row / spread).
 
     The Laplace evidence undercounts flexible networks, whose many equivalent minima it ignores.
@@ -207,42 +235,34 @@ def combine(trials: list[Trial], gain: float) -> list[tuple[float, Trial]]:
     ]
     spread = POLICY.spread + np.where(is_freer, min(gain, POLICY.extra_spread), 0.0)
     shares = np.exp(-shortfall / spread)
-    shares[shares < POLICY.smallest_share] = 0.0
-    shares /= shares.sum()
-    return [(share, trial) for share, trial in zip(shares, trials, strict=True) if share]
+    kept = np.flatnonzero(shares >= POLICY.smallest_share)
+    return Members([trials[i] for i in kept], shares[kept] / shares[kept].sum(), gain)
 
 
-def search(
-    objective: Objective,
-    rng: np.random.Generator,
-    n_starts: int | None,
-    max_iter: int | None,
-    callback: Callback,
-) -> list[tuple[float, Trial]]:
-    """Compare the starts on a sample of the rows, and finish the good ones on all of them."""
-    net, n_rows, max_iter = objective.net, objective.n_rows, max_iter or POLICY.max_iter
-    cost = step_cost(net, n_rows, cheapest_structure(net, n_rows))
-    count = int(np.clip(n_rows * POLICY.step_flops / cost, POLICY.fewest_rows, POLICY.most_rows))
-    count = n_rows if n_rows <= POLICY.least_saving * count else count
-    rows = objective.data.sample(count, rng)
-    if objective.is_lazy:
-        import dask
+def choose_sample(objective: Objective, rng: np.random.Generator) -> np.ndarray:
+    """The positions of the rows on which the starts are compared."""
+    n_rows = objective.n_rows
+    affordable = n_rows * POLICY.step_flops / cost_of_step(objective)
+    count = int(np.clip(affordable, POLICY.fewest_rows, POLICY.most_rows))
+    if n_rows <= POLICY.least_saving * count:
+        return np.arange(n_rows)
+    return np.sort(rng.choice(n_rows, count, replace=False))
 
-        # One task, so that the sample stays on a worker and its steps wait for no scheduler.
-        task = dask.delayed(run_starts)(net, rows, rng, n_starts, max_iter, lambda trial: None)
-        trials = task.compute()
-    else:
-        trials = run_starts(net, rows, rng, n_starts, max_iter, callback)
-    gain = nonlinear_gain(trials)
-    members = combine(trials, gain)
-    if count == n_rows:
-        return members
 
+def finish(
+    objective: Objective, members: Members, settings: Settings, same_rows: bool = False
+) -> Members:
+    """Take the good starts further: on all the rows, or on the same rows with other weights."""
+    cost = cost_of_step(objective)
     affordable = POLICY.finish_flops / cost
-    steps = min(int(np.clip(affordable, POLICY.fewest_finish_steps, POLICY.finish_steps)), max_iter)
+    most_steps = POLICY.fewest_finish_steps if same_rows else POLICY.finish_steps
+    steps = int(np.clip(affordable, POLICY.fewest_finish_steps, most_steps))
     finished: list[Trial] = []
-    for _, trial in members[: max(1, int(affordable / steps))]:
-        most = 0 if finished else min(steps + POLICY.best_start_flops / cost, max_iter)
-        finished.append(resume(objective, trial.posterior, trial.start, steps, most, callback))
-        finished[-1].steps += trial.steps
-    return combine(finished, gain)
+    for trial in members.trials[: max(1, int(affordable / steps))]:
+        most = 0 if finished or same_rows else steps + POLICY.best_start_flops / cost
+        later = resume(objective, trial.posterior, trial.start, steps, most, settings)
+        later.steps += trial.steps
+        later.curve[:0] = trial.curve
+        later.is_cut_short = trial.is_cut_short if same_rows else later.is_cut_short
+        finished.append(later)
+    return combine(finished, members.gain)

@@ -92,15 +92,20 @@ def share_among_outputs(net: Network, determined: np.ndarray) -> np.ndarray:
     return determined.sum() * (own / own.sum())
 
 
-def inverse_root(matrix: np.ndarray) -> np.ndarray:
-    """The upper triangular R with R R' = matrix⁻¹. The positive definite matrix is overwritten."""
+def lower_factor(matrix: np.ndarray) -> np.ndarray:
+    """The lower triangular L with L L' = matrix. The positive definite matrix is overwritten."""
     from scipy.linalg import cholesky
-    from scipy.linalg.lapack import dtrtri
 
     # Data without noise leave A singular to within rounding; this much always outweighs that.
     matrix.flat[:: len(matrix) + 1] *= 1 + len(matrix) * np.finfo(float).eps
-    factor = cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
-    return dtrtri(factor, lower=True, overwrite_c=True)[0].T
+    return cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+
+
+def inverse_root(matrix: np.ndarray) -> np.ndarray:
+    """The upper triangular R with R R' = matrix⁻¹. The positive definite matrix is overwritten."""
+    from scipy.linalg.lapack import dtrtri
+
+    return dtrtri(lower_factor(matrix), lower=True, overwrite_c=True)[0].T
 
 
 def gram(factors: Array) -> Array:

@@ -113,7 +113,6 @@ def penalty_expansion(w: Array, decay: Array | float) -> tuple[Array, Array, Arr
     return *ag.value_and_grad(penalty)(w, decay), ag.hvp(penalty)(w, np.ones(w.shape), decay)
 
 
-@ag.jit
 def output_errors(net: Network, w: Array, X: Array, t: Array, sample_weight: Array | None) -> Array:
     """Σ_n s_n error(a_nk, t_nk) for each output k."""
     return np.sum(error_terms(net, net.logits(w, X), None, t, sample_weight), axis=0)

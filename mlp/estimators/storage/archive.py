@@ -148,3 +148,8 @@ class Entry:
         array = self.array(*shape)
         self.require(array.dtype.kind == "f" and not np.isnan(array).any(), "hold real numbers")
         return array.astype(float, copy=False)
+
+    def indices(self) -> np.ndarray:
+        array = self.array(None)
+        self.require(array.dtype.kind == "i" and np.all(array >= 0), "hold positions")
+        return array

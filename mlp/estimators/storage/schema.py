@@ -4,6 +4,7 @@ Every string here is part of the format, and stays as it is when a class or a fi
 """
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,8 +19,10 @@ from mlp.evidence.committee import Assessment, Committee
 from mlp.evidence.dense import DenseCovariance
 from mlp.evidence.kernel import KernelCovariance
 from mlp.evidence.kronecker import KroneckerCovariance
+from mlp.evidence.noise import Noise, Steps
 from mlp.evidence.posterior import Posterior
 from mlp.evidence.structure import Covariance
+from mlp.model.johnson import Johnson
 from mlp.model.network import Network
 
 FORMAT, VERSION = "autograd-core/mlp", 2
@@ -159,6 +162,9 @@ def _describe_committee(committee: Committee) -> Record:
         "noise_variance": assessment.noise_variance,
         "sensitivity": assessment.sensitivity,
         "confidence": assessment.confidence,
+        "noise": list(map(_describe_noise, assessment.noise)),
+        "suspects": assessment.suspects,
+        "log_weights": assessment.log_weights,
     }
     fields = {
         "net": _describe_network(committee.net),
@@ -183,8 +189,41 @@ def _committee(entry: Entry) -> Committee:
         noise_variance=source["noise_variance"].floats(net.n_outputs),
         sensitivity=source["sensitivity"].floats(net.n_inputs),
         confidence=source["confidence"].floats(None, net.n_weights),
+        noise=[Noise()] * net.n_outputs,
     )
+    if "noise" in source:
+        assessment = replace(
+            assessment,
+            noise=[_noise(each["Noise"], net) for each in source["noise"].items(net.n_outputs)],
+            suspects=None if source["suspects"].value is None else source["suspects"].indices(),
+            log_weights=source["log_weights"].number(),
+        )
     return Committee(net, weights, shares, assessment, entry["by_evidence"].of(bool))
+
+
+def _describe_noise(noise: Noise) -> Record:
+    fields = {
+        "tail": noise.shape.tail,
+        "skew": noise.shape.skew,
+        "columns": noise.steps.columns,
+        "centres": noise.steps.centres,
+        "widths": noise.steps.widths,
+        "heights": noise.heights,
+        "offset": noise.offset,
+    }
+    return {"Noise": fields}
+
+
+def _noise(entry: Entry, net: Network) -> Noise:
+    columns = entry["columns"].indices()
+    entry["columns"].require(np.all(columns <= net.n_inputs), "be inputs, or the mean")
+    centres, widths, heights = (
+        entry[key].floats(len(columns)) for key in ("centres", "widths", "heights")
+    )
+    entry["widths"].require(np.all(widths > 0), "be positive")
+    shape = Johnson(entry["tail"].number(), entry["skew"].number())
+    entry["tail"].require(entry["tail"].number() >= 0, "not be negative")
+    return Noise(shape, Steps(columns, centres, widths), heights, entry["offset"].number())
 
 
 def _describe_posterior(posterior: Posterior) -> Record:

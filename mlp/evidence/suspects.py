@@ -1,0 +1,58 @@
+"""Training rows whose targets the other rows make implausible."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import special
+
+from mlp.data.rows import Rows
+
+# Clean data have a suspect row in about this part of all fits.
+FALSE_ALARMS = 0.01
+# A few targets are isolated if they are this many times as far from the median as any other.
+GAP = 3.0
+SAMPLE_ROWS = 20_000  # in which the gap is sought
+
+
+def most_mistakes(n_rows: int) -> int:
+    """More implausible rows than this are no mistakes but a tail, which belongs in the mean."""
+    return min(n_rows // 10, max(3, n_rows // 100))
+
+
+def implausible(log_tail: np.ndarray, n_rows: float) -> np.ndarray:
+    """The positions whose log tail probability is too low for any of so many rows, lowest first."""
+    order = np.argsort(log_tail, kind="stable")
+    return order[log_tail[order] < np.log(FALSE_ALARMS / n_rows)]
+
+
+def log_normal_tails(z: np.ndarray) -> np.ndarray:
+    """log P(|Z| > |z|) for each row's furthest output, allowing for the number of outputs."""
+    return np.log(2 * z.shape[1]) + special.log_ndtr(-np.abs(z).max(axis=1))
+
+
+def isolated_targets(rows: Rows) -> np.ndarray:
+    """The positions of a few targets that lie far from all the others, whatever the inputs.
+
+    A network would bend to meet them, so they stay out until a first fit can judge them.
+    """
+    every = slice(None, None, -(-len(rows.t) // SAMPLE_ROWS))
+    t = np.asarray(rows.t[every], dtype=float)
+    if rows.sample_weight is not None:
+        t = t[np.asarray(rows.sample_weight[every]) > 0]
+    if not (most_mistakes(len(t)) and np.isfinite(t).all()):
+        return np.empty(0, dtype=int)
+    centre = np.median(t, axis=0)
+    furthest = np.sort(np.abs(t - centre), axis=0)[::-1][: most_mistakes(len(t)) + 1]
+    is_gap = (furthest[:-1] / GAP > furthest[1:]) & (furthest[1:] > 0)
+    ordinary = np.min(np.where(is_gap, furthest[1:], furthest[0]), axis=0)
+    fence = np.where(ordinary > 0, ordinary, np.inf)
+    return np.asarray(np.flatnonzero((abs(rows.t - centre) / GAP > fence).any(axis=1)))
+
+
+def weights_without(rows: Rows, positions: Sequence[int] | np.ndarray = ()) -> np.ndarray:
+    """The rows' weights, with 0 at these positions."""
+    _, t, weights = rows
+    weights = np.ones_like(t[:, 0], dtype=float) if weights is None else weights.copy()
+    if len(positions):
+        weights[positions] = 0.0
+    return weights
