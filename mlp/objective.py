@@ -96,8 +96,9 @@ class Objective:
         if self.is_lazy:
             from mlp.data import cluster
 
-            data = Rows(*cluster.place(data))
-        other, total = copy.copy(self), float(np.sum(data.sample_weight))
+            X, t, sample_weight = cluster.place(data)
+            data = Rows(X, t, sample_weight)
+        other, total = copy.copy(self), float(np.sum(sample_weight))
         vars(other).update(data._asdict(), data=data, total_weight=total)
         return other.replace()
 

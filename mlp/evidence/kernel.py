@@ -89,7 +89,7 @@ class KernelCurvature:
         values, vectors = np.linalg.eigh(curvature)
         roots = gram(vectors * np.abs(values[:, None]) ** 0.25)
         self.inputs = [np.repeat(u, net.n_outputs, axis=0) for u in inputs]
-        self.slopes = [(roots @ g).reshape(-1, g.shape[2]) for g in slopes]
+        self.slopes = [np.asarray(roots @ g).reshape(-1, g.shape[2]) for g in slopes]
         self.alike = [g @ g.T for g in self.slopes]
 
     def _matrix(self, scale: float, decays: list[np.ndarray]) -> np.ndarray:

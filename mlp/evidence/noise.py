@@ -135,7 +135,8 @@ def _fit_size(rows: Residuals) -> tuple[Noise, np.ndarray]:
     features = np.asarray(steps(rows.X, rows.mean) @ basis)
     w, varying = _fit_log_size(features, groups, square, rows.counts)
     unit = np.log(typical) / 2
-    if rows.counts @ (size_error(constant, square) - size_error(varying, square)) < LEAST_GAIN:
+    gain = rows.counts @ (size_error(constant, square) - size_error(varying, square))
+    if gain < LEAST_GAIN + np.log(rows.X.shape[1]):  # The more columns, the more chances.
         return Noise(), np.full(len(square), unit + np.median(constant))
     return Noise(steps=steps, heights=basis @ w[:-1], offset=unit + w[-1]), unit + varying
 
@@ -148,11 +149,13 @@ def _choose_steps(rows: Residuals, square: np.ndarray) -> Steps:
     is_large = square > np.median(square)
     candidates = []
     for column, (values, own) in enumerate(zip(inputs.T, edges, strict=True)):
-        own = np.unique(own)
+        own = np.unique(own.round(6))  # Inputs are standardised, and closer ones are the same.
         centres, widths = (own[1:] + own[:-1]) / 2, np.diff(own) / 2
         if len(centres):
             units = np.tanh((values[:, None] - centres) / widths)
-            signal = np.max(np.abs((is_large - is_large.mean()) @ units) / units.std(axis=0))
+            signal = np.max(
+                np.abs((is_large - is_large.mean()) @ units) / (units.std(axis=0) + 1e-12)
+            )
             steps = np.full(len(centres), column), centres, widths
             candidates.append((signal if column else np.inf, steps))
     candidates.sort(key=lambda each: -each[0])

@@ -145,8 +145,12 @@ def _review_in_memory(
     variance: np.ndarray,
     n_rows: int,
 ) -> Review:
-    mean, doubt, leverage = leave_one_out(members.posteriors, members.shares, rows)
-    residuals, noise, variance = rows.t - mean, [], variance.copy()
+    held_out, doubt, leverage = leave_one_out(members.posteriors, members.shares, rows)
+    # Among equal inputs, the leave-one-out mean would give the residual away.
+    mean = np.asarray(
+        pooled_logits(members.posteriors[0].net, members.weights, members.shares, rows.X)
+    )
+    residuals, noise, variance = rows.t - held_out, [], variance.copy()
     for k, columns in enumerate(zip(mean.T, residuals.T, doubt.T, leverage.T, strict=True)):
         own, variance[k] = fit_noise(Residuals(rows.X, *columns, counts * is_sampled), variance[k])
         noise.append(own)
