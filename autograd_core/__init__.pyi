@@ -11,6 +11,7 @@ from .graph.tensor import Tensor
 from .guards.refusal import CompileWarning
 from .jitting.api import jit
 from .numpy_api.softmax import log_softmax, logsumexp, softmax
+from .sparsity.api import sparse_hessian, sparse_jacobian
 from .transforms.checkpoint import checkpoint
 from .transforms.custom import primitive
 from .transforms.derivatives import grad, hvp, jvp, stop_gradient, value_and_grad, vjp
@@ -44,6 +45,8 @@ __all__ = [
     "primitive",
     "scan",
     "softmax",
+    "sparse_hessian",
+    "sparse_jacobian",
     "stop_gradient",
     "tree",
     "typing",

@@ -64,6 +64,8 @@ class Primitive:
     moves: bool = False
     # It combines the elements along params["axes"].
     reduces: bool = False
+    # It works on each matrix of a stack by itself.
+    on_matrices: bool = False
     # It is elementwise, yet slower to compute again than to read back from memory.
     is_costly: bool = False
     # It raises for some values, and so is never dead code.

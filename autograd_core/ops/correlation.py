@@ -34,7 +34,7 @@ def _infer(a: Node, v: Node) -> tuple[Shape, np.dtype]:
 def _convolve(a: Array, v: Array) -> Array:
     a, v = (a, v) if a.shape[-1] >= v.shape[-1] else (v, a)
     margins = [(0, 0)] * (a.ndim - 1) + [(v.shape[-1] - 1,) * 2]
-    return _correlate(np.pad(a, margins), v[..., ::-1])
+    return sliding_products(np.pad(a, margins), v[..., ::-1])
 
 
 def _pullback(node: Node, g: Array, live: Live, send: Send) -> None:
@@ -53,21 +53,21 @@ def _pullback(node: Node, g: Array, live: Live, send: Send) -> None:
     if a.trace is not None:
         send_share(a, v.value, _convolve)
     if v.trace is not None:
-        send_share(v, signal, _correlate)
+        send_share(v, signal, sliding_products)
 
 
-_correlate: Primitive = Primitive(
+sliding_products: Primitive = Primitive(
     "correlate",
     _evaluate,
     _infer,
     _pullback,
-    batch=lambda args, batched: _correlate(*align_batched(args, batched)),
+    batch=lambda args, batched: sliding_products(*align_batched(args, batched)),
 )
 
 
 def correlate(a: Array, v: Array) -> Array:
     width = v.shape[-1]
     if width > _SHORT_KERNEL:
-        return _correlate(a, v)
+        return sliding_products(a, v)
     count = a.shape[-1] - width + 1
     return reduce(np.add, [a[..., k : k + count] * v[..., k : k + 1] for k in range(width)])

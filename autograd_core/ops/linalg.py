@@ -23,7 +23,7 @@ def on_matrices(
     def batch(args: Sequence[Array], batched: Sequence[bool], **params: object) -> Array:
         return primitive(*align_batched(args, batched), **params)
 
-    primitive = Primitive(name, evaluate, infer, pullback, batch, **traits)
+    primitive = Primitive(name, evaluate, infer, pullback, batch, on_matrices=True, **traits)
     return primitive
 
 

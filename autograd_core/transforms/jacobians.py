@@ -40,40 +40,51 @@ def _rows(recording: Recording) -> list[Array]:
     if _total(outputs) == 1:
         gradients = recording.pull([expand(node.dtype.type(1), node.shape) for node in outputs])
         return [copy_out(reshape_to(g, (1, *g.shape))) for g in gradients]
+    return summed_rows(recording, np.arange(_total(outputs)))
+
+
+def summed_rows(recording: Recording, groups: np.ndarray) -> list[Array]:
+    """For each input, the sum of the Jacobian's rows in each group, and perhaps some padding.
+
+    `groups` numbers the group of every element of every output in turn; -1 is for none.
+    """
     # One infinite slope would spread NaN through the zeros of every other row's seed. Masks
     # prevent that, at a cost which plain arrays need pay only once a NaN has appeared.
-    if not any(isinstance(node.value, Tensor) for node in outputs):
-        blocks = _on_identity(recording, sparse=False)
+    if not any(isinstance(node.value, Tensor) for node in recording.outputs):
+        blocks = _on_groups(recording, groups, sparse=False)
         if not any(np.isnan(block.max(initial=0)) for block in blocks):
             return blocks
         del blocks
-    return _on_identity(recording, sparse=True)
+    return _on_groups(recording, groups, sparse=True)
 
 
 @np.errstate(all="ignore")
-def _on_identity(recording: Recording, sparse: bool) -> list[Array]:
-    """The pullbacks of all the outputs' basis vectors, stacked in new arrays."""
+def _on_groups(recording: Recording, groups: np.ndarray, sparse: bool) -> list[Array]:
+    """The pullbacks of the groups' indicator vectors, stacked in new arrays."""
     outputs = recording.outputs
     row = capture(
         lambda *seeds: recording.pull(seeds, sparse, final=sparse), [kind_of(n) for n in outputs]
     )
     batched = [node for node in row.nodes if node.trace is not None]
     widest = max(node.size for node in (*outputs, *batched, *row.outputs))
-    count = _total(outputs)
+    count = int(groups.max()) + 1
     fewest = _FEWEST_COMPILED_ROWS if COMPILING.get() else 1
     chunks = math.ceil(count / max(_CHUNK_ELEMENTS // widest, fewest))
     size = math.ceil(count / chunks)
 
     def chunk(numbers: Array) -> list[Array]:
         seeds = [
-            reshape_to(cast(numbers[:, None] == np.array(span), node.dtype), (size, *node.shape))
+            reshape_to(
+                cast(numbers[:, None] == groups[span.start : span.stop], node.dtype),
+                (size, *node.shape),
+            )
             for node, span in zip(outputs, _spans(outputs), strict=True)
         ]
         return run_batched(row, seeds, [True] * len(seeds))
 
     if chunks == 1:
-        return [copy_out(block) for block in chunk(np.arange(count))]
-    numbers = np.arange(chunks * size).reshape(chunks, size)
+        return [copy_out(block) for block in chunk(np.arange(count, dtype=groups.dtype))]
+    numbers = np.arange(chunks * size, dtype=groups.dtype).reshape(chunks, size)
     blocks = run_loop(capture(chunk, [((size,), numbers.dtype)]), [], [numbers], chunks, False)
     return [reshape_to(block, (chunks * size, *block.shape[2:])) for block in blocks]
 

@@ -1,0 +1,1 @@
+"""Sparse Jacobians and Hessians: the pattern of a graph, its colouring, and the products."""
