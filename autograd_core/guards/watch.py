@@ -272,7 +272,8 @@ class Watch:
             self._own(value, True)
             if Trust.FOLLOWED not in trusts and native is not types.SimpleNamespace:
                 self.expose(value)
-                self.needs_plain_call = True  # its methods are not followed, and may write to it
+                # A container's methods, which are not followed, may write to it.
+                self.needs_plain_call |= hasattr(kind, "__setitem__")
 
     def _native_state(self, value: Any, native: type) -> None:
         """What an object holds besides its attributes."""
