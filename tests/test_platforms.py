@@ -2,12 +2,16 @@
 
 import os
 import platform
+import runpy
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+
+ROOT = Path(__file__).parents[1]
 
 MAIN_JOB = """
 import runpy, sys, numpy as np, autograd_core as ag, mlp
@@ -36,7 +40,7 @@ runpy.run_module("mlp", run_name="__main__")
 def run(script, folder, **variables):
     """The output of a new Python, whose terminal knows only ASCII."""
     (folder / "script.py").write_text(script, encoding="utf-8")
-    variables |= {"PYTHONPATH": str(Path(__file__).parents[1]), "PYTHONIOENCODING": "ascii"}
+    variables |= {"PYTHONPATH": str(ROOT), "PYTHONIOENCODING": "ascii"}
     done = subprocess.run(
         [sys.executable, "-W", "always::UserWarning", "script.py"],
         cwd=folder,
@@ -68,3 +72,34 @@ def test_the_main_job_without_llvmlite_or_graphviz(tmp_path):
     assert "slope: NumPy" in output
     assert output.count("Warning: ") == output.count("needs llvmlite") == 1
     assert "install graphviz" in (tmp_path / "report ∂.html").read_text(encoding="utf-8")
+
+
+GLIBC_2_17 = "linux_x86_64 manylinux_2_17_x86_64"
+GLIBC_2_28 = f"{GLIBC_2_17} manylinux_2_28_x86_64"
+
+
+@pytest.mark.parametrize(
+    "system, machine, tags, python, wanted",
+    [
+        ("linux", "x86_64", GLIBC_2_28, "3.11", "llvmlite>=0.45 pygraphviz>=2"),
+        ("linux", "x86_64", GLIBC_2_28, "3.14t", "llvmlite>=0.45"),
+        ("linux", "x86_64", GLIBC_2_17, "3.11", "llvmlite<0.50,>=0.45"),
+        ("linux", "x86_64", "musllinux_1_2_x86_64", "3.11", ""),
+        ("linux", "aarch64", "manylinux_2_28_aarch64", "3.11", "llvmlite>=0.45 pygraphviz>=2"),
+        ("linux", "ppc64le", "manylinux_2_28_ppc64le", "3.11", ""),
+        ("win32", "AMD64", "win_amd64", "3.11", "llvmlite>=0.45 pygraphviz>=2"),
+        ("win32", "ARM64", "win_arm64", "3.13", ""),
+        ("darwin", "arm64", "macosx_14_0_arm64", "3.14", "llvmlite>=0.45 pygraphviz>=2"),
+        ("darwin", "x86_64", "macosx_14_0_x86_64", "3.13", "llvmlite==0.45.* pygraphviz>=2"),
+        ("darwin", "x86_64", "macosx_14_0_x86_64", "3.14", "pygraphviz>=2"),
+    ],
+)
+def test_only_what_has_a_wheel_is_asked_for(system, machine, tags, python, wanted, monkeypatch):
+    pytest.importorskip("setuptools")
+    with_wheels = runpy.run_path(str(ROOT / "setup.py"))["with_wheels"]
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", system)
+        asked = map(Requirement, with_wheels(set(tags.split()), python.endswith("t")))
+    where = {"sys_platform": system, "platform_machine": machine, "python_version": python[:4]}
+    found = [f"{x.name}{x.specifier}" for x in asked if not x.marker or x.marker.evaluate(where)]
+    assert found == wanted.split()

@@ -30,7 +30,7 @@ TARGETS["wide"] = Wide(*target.host())
 
 @contextlib.contextmanager
 def targeting(name, tuning=None):
-    if name in ("avx2", "baseline") and platform.machine() != "x86_64":
+    if name in ("avx2", "baseline") and platform.machine() not in ("x86_64", "AMD64"):
         pytest.skip("needs an x86-64 processor")
     if name == "avx2" and not target.host().has("avx2"):
         pytest.skip("needs AVX2")

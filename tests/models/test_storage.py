@@ -1,6 +1,7 @@
 """Saving and loading."""
 
 import json
+import os
 import tracemalloc
 import zipfile
 from pathlib import Path
@@ -135,6 +136,17 @@ def test_saving_a_version_1_model_again_loses_and_renames_nothing(path, tmp_path
     assert lost == {(("version",), 1)}
 
 
+@pytest.mark.skipif(os.name != "nt", reason="elsewhere a read-only file can be replaced")
+def test_windows_leaves_a_read_only_file_and_nothing_else(model, tmp_path):
+    target = tmp_path / "model.npz"
+    target.write_bytes(b"old")
+    target.chmod(0o400)
+    with pytest.raises(PermissionError):
+        mlp.save(model, target)
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no modes, and links need a privilege")
 @pytest.mark.parametrize("mode", [0o600, 0o640, 0o666, 0o400])
 def test_saving_keeps_the_mode_and_follows_links(model, tmp_path, mode):
     (tmp_path / "models").mkdir()
