@@ -9,7 +9,7 @@ from functools import cache
 from importlib import import_module
 from pathlib import Path
 
-from threadpoolctl import LibController, ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController, register
 
 # A library's file, with a thread's id if the library keeps a setting for each thread.
 _Setting = tuple[str, int | None]
@@ -17,6 +17,27 @@ _Setting = tuple[str, int | None]
 _holders: Counter[_Setting] = Counter()  # how many blocks are limiting it
 _original: dict[_Setting, int] = {}  # its threads before the first of them
 _lock = threading.RLock()  # a signal handler may enter a block too
+
+
+class _NumPysOnWindows(LibController):
+    """The OpenBLAS in NumPy 2.6's Windows wheel, whose name threadpoolctl 3.8 does not know."""
+
+    user_api, internal_api = "blas", "openblas"
+    filename_prefixes = ("scipy_openblas_64",)
+    check_symbols = ("scipy_openblas_get_num_threads64_",)
+
+    def get_num_threads(self) -> int:
+        return self.dynlib.scipy_openblas_get_num_threads64_()
+
+    def set_num_threads(self, num_threads: int) -> None:
+        self.dynlib.scipy_openblas_set_num_threads64_(num_threads)
+
+    def get_version(self) -> None:
+        return None
+
+
+if sys.platform == "win32":
+    register(_NumPysOnWindows)
 
 
 def _is_per_thread(library: LibController) -> bool:

@@ -136,12 +136,12 @@ def test_saving_a_version_1_model_again_loses_and_renames_nothing(path, tmp_path
     assert lost == {(("version",), 1)}
 
 
-@pytest.mark.skipif(os.name != "nt", reason="elsewhere a read-only file can be replaced")
-def test_windows_leaves_a_read_only_file_and_nothing_else(model, tmp_path):
+@pytest.mark.skipif(os.name != "nt", reason="elsewhere an open file can be replaced")
+def test_windows_leaves_a_file_in_use_and_nothing_else(model, tmp_path):
     target = tmp_path / "model.npz"
     target.write_bytes(b"old")
     target.chmod(0o400)
-    with pytest.raises(PermissionError):
+    with target.open("rb"), pytest.raises(PermissionError):
         mlp.save(model, target)
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
 
