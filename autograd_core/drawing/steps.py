@@ -113,6 +113,7 @@ class Steps:
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the page to a file."""
         Path(path).write_text(self.page(), encoding="utf-8")
 
     def _repr_html_(self) -> str:
