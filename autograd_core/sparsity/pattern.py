@@ -220,9 +220,8 @@ def _contracted(node: Node, operands: Sequence[Operand]) -> list[Pattern]:
         else:
             # One axis runs over the constant's non-zeros, and the others over the remaining labels.
             free = [label for label in term if label not in terms[1 - k]]
-            entries, *grid = np.indices(
-                (np.count_nonzero(other), *[sizes[label] for label in free]), sparse=True
-            )
+            lengths = [int(np.count_nonzero(other)), *[sizes[label] for label in free]]
+            entries, *grid = np.ix_(*map(np.arange, lengths))
             at = dict(zip(free, grid, strict=True))
             for label, places in zip(terms[1 - k], np.argwhere(other).T, strict=True):
                 at[label] = places[entries]
