@@ -1,6 +1,6 @@
 """Epochs of an update rule over minibatches, each one compiled loop, wherever the rows are kept."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -9,7 +9,7 @@ import numpy as np
 import autograd_core as ag
 from mlp.data import rows
 from mlp.data.rows import Rows
-from mlp.data.types import Array
+from mlp.data.types import Array, Block
 from mlp.model import loss
 from mlp.model.loss import Coefficient
 from mlp.model.network import Network
@@ -38,15 +38,20 @@ class Epoch:
     ) -> tuple[State, float]:
         """The state after one pass, and the sum of each batch's error times its length.
 
-        `random` shuffles the rows, a block at a time if they are not in memory.
+        `random` shuffles the rows, a block at a time if they are on Dask.
         """
         decay, precision = coefficients
         if decay is not None and not self.averages:
             decay = decay / len(data.X)
-        block_rows, total = len(data.X), 0.0
-        if type(data.X) is not np.ndarray:
-            block_rows = self.batch_size * rows.block_rows_for(self.batch_size * self.net.n_inputs)
-        for block in rows.split(data, block_rows):
+        block_rows = self.batch_size * rows.block_rows_for(self.batch_size * self.net.n_inputs)
+        blocks: Iterable[Block] = [data]
+        if rows.is_lazy(data.X):
+            blocks = rows.split(data, block_rows)
+        elif type(data.X) is not np.ndarray:  # a memory map: only each block's rows are read
+            order, random = self._order(len(data.X), data.sample_weight, random), None
+            blocks = map(data.take, np.split(order, range(block_rows, len(order), block_rows)))
+        total = 0.0
+        for block in blocks:
             args = state, (decay, precision), rates(-(-len(block[0]) // self.batch_size)), random
             # On a cluster it is a copy of the generator that moves on.
             state, error, moved = rows.on_block(self._on_block, args, block)
@@ -54,6 +59,14 @@ class Epoch:
                 random.bit_generator.state = moved.bit_generator.state
             total += error
         return state, total
+
+    def _order(self, count: int, sample_weight: np.ndarray | None, random: Random) -> np.ndarray:
+        order = np.arange(count)
+        if self.averages and sample_weight is not None:
+            order = np.flatnonzero(sample_weight)
+        if random:
+            random.shuffle(order)
+        return order
 
     def _on_block(
         self,
@@ -65,11 +78,7 @@ class Epoch:
         t: np.ndarray,
         sample_weight: np.ndarray | None,
     ) -> tuple[State, float, Random]:
-        order = np.arange(len(X))
-        if self.averages and sample_weight is not None:
-            order = np.flatnonzero(sample_weight)
-        if random:
-            random.shuffle(order)
+        order = self._order(len(X), sample_weight, random)
         steps, total = _compiled_steps(self.net, self.rule, self.averages), 0.0
         whole, rest = divmod(len(order), self.batch_size)
         head, tail = np.split(order, [len(order) - rest])
