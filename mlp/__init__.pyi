@@ -3,6 +3,7 @@
 from . import plots
 from .curvature.quadratic import Quadratic
 from .estimators import MLPClassifier, MLPRegressor
+from .estimators.design import optimize_inputs
 from .estimators.storage import load, save
 from .evidence import Posterior, laplace, maximize_evidence
 from .model.likelihoods import Likelihood
@@ -30,6 +31,7 @@ __all__ = [
     "maximum_likelihood",
     "minimize",
     "multistart",
+    "optimize_inputs",
     "plots",
     "save",
 ]

@@ -63,17 +63,17 @@ class Preprocessor:
         return X if is_unknown is None else np.where(is_unknown, self.inputs.centre, X)
 
     @cached_property
-    def _unseen_levels(self) -> np.ndarray:
+    def unseen_levels(self) -> np.ndarray:
         """The inputs of levels that were declared, but had no training rows."""
         is_idle = np.isinf(self.inputs.spread) & (self.inputs.centre == 0)
         return np.flatnonzero(self.columns.levels & is_idle)
 
     def _unknown(self, X: np.ndarray) -> np.ndarray | None:
-        if np.isfinite(X).all() and not len(self._unseen_levels):
+        if np.isfinite(X).all() and not len(self.unseen_levels):
             return None
         self.columns.require_finite(X)
         is_unknown, sources = np.isnan(X), self.columns.sources
-        for index in self._unseen_levels:
+        for index in self.unseen_levels:
             is_unknown[np.ix_(X[:, index] == 1, sources == sources[index])] = True
         return is_unknown
 
