@@ -8,8 +8,9 @@ import numpy as np
 
 import autograd_core as ag
 from mlp.data import rows
+from mlp.data.local import Block
 from mlp.data.rows import Rows
-from mlp.data.types import Array, Block
+from mlp.data.types import Array
 from mlp.model import loss
 from mlp.model.loss import Coefficient
 from mlp.model.network import Network
