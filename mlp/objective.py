@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -229,7 +229,7 @@ class Objective:
             return value, gradient, matrix
         penalty, slope, diagonal = loss.penalty_expansion(w, decay)
         matrix[np.diag_indices(len(w))] += diagonal
-        return value + penalty, gradient + slope, matrix
+        return value + cast(float, penalty), gradient + slope, matrix
 
     def _vector(self, x: ArrayLike, name: str = "w") -> np.ndarray:
         return as_vector(x, name, self.net.n_weights)

@@ -64,6 +64,17 @@ class Compiled(Wrapper, Generic[P, R]):
         result = self._latest(args, kwargs)
         return self._dispatch(args, kwargs) if result is MISS else result
 
+    def if_compiled(self, /, *args: P.args, **kwargs: P.kwargs) -> R | None:
+        """The result, if there is already code for this call. Otherwise None, and nothing runs."""
+        result = self._latest(args, kwargs)
+        if result is MISS and (result := self._try_versions(args, kwargs)) is MISS:
+            return None
+        return result
+
+    def quietly(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """A call that gives no `CompileWarning` if it runs uncompiled."""
+        return self._dispatch(args, kwargs, warns=False)
+
     def report(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
         """For these arguments: what runs natively, what falls back to NumPy, and why."""
         signature = Signature(args, kwargs)
@@ -87,7 +98,7 @@ class Compiled(Wrapper, Generic[P, R]):
         except Refusal:
             return math.inf
 
-    def _dispatch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _dispatch(self, args: tuple[Any, ...], kwargs: dict[str, Any], warns: bool = True) -> Any:
         """A call that the latest version does not fit."""
         if CAPTURING.get():
             return self.__wrapped__(*args, **kwargs)
@@ -103,7 +114,7 @@ class Compiled(Wrapper, Generic[P, R]):
         with self._lock:
             outcome = self._decide(signature) if compilations == self._compilations else None
         if outcome is None:  # another thread has compiled meanwhile, perhaps for a call like this
-            return self._dispatch(args, kwargs)
+            return self._dispatch(args, kwargs, warns)
         if isinstance(outcome, Version) and (result := outcome.call(*native)) is not MISS:
             return result
         try:
@@ -117,7 +128,7 @@ class Compiled(Wrapper, Generic[P, R]):
         except Exception:  # the function's own fault, which may be mended by the next call
             self._attempts.forgive(signature)
             raise
-        if type(outcome) is Refusal:
+        if warns and type(outcome) is Refusal:
             self._warn(outcome)
         return result
 

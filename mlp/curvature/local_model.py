@@ -11,12 +11,47 @@ from typing import NamedTuple
 import numpy as np
 
 EPS = float(np.finfo(float).eps)
-# Below this share of the stiffest, a curvature may be that of a valley beside a line of minima.
-WEAK = 1e-6
-# Each weak direction costs a product with the Hessian. A network may have hundreds, all truly flat.
-_MOST_RESOLVED = 64
-# Below this ratio of curvatures, rounding in a direction itself leaves fewer than two digits.
-LEAST_CURVATURE = 1e-29
+
+
+class Resolution(NamedTuple):
+    """What can be told from rounding. Curvatures are shares of the stiffest."""
+
+    # A sum's rounding error, as a share of its terms.
+    rounding: float = 8 * EPS
+    # A weaker curvature may be that of a valley beside a line of minima.
+    weak: float = 1e-6
+    # Each weak direction costs a product with the Hessian. A network may have hundreds, all flat.
+    most_resolved: int = 64
+    # Below this, rounding in a direction itself leaves its curvature fewer than two digits.
+    least_curvature: float = 1e-29
+    # A Krylov vector with a smaller new share than this has exhausted its subspace.
+    exhausted: float = 1e-12
+
+
+RESOLUTION = Resolution()
+TINY = 1e-300  # keeps a divisor off zero
+
+
+class Stationarity(NamedTuple):
+    """The Newton step that may be left at a stationary point, as a share of each parameter's size.
+
+    It is within `close`; or within `near`, and changes the value by under the share `gain`.
+    """
+
+    close: float
+    near: float
+    gain: float
+
+    def holds(self, step: "Step", size: np.ndarray, value: float) -> bool:
+        distance = reach(step.move, size)
+        return distance <= self.close or (
+            distance <= self.near and step.gain <= self.gain * abs(value)
+        )
+
+
+def reach(move: np.ndarray, size: np.ndarray) -> float:
+    """The largest change to any parameter, as a share of its size."""
+    return np.max(np.abs(move) / size)
 
 
 class Step(NamedTuple):
@@ -56,7 +91,13 @@ class LocalModel:
     @property
     def weak(self) -> np.ndarray:
         """Which directions curve up too little to be sure that the function rises along them."""
-        return self.curvatures <= WEAK * self.stiffest
+        return self.curvatures <= RESOLUTION.weak * self.stiffest
+
+    def among(self, free: np.ndarray) -> "LocalModel":
+        """This model of the `free` parameters, as one of all that leaves the others in place."""
+        directions, scale = np.zeros((len(free), len(self.slopes))), np.zeros(len(free))
+        directions[free], scale[free] = self.directions, self.scale
+        return replace(self, directions=directions, scale=scale)
 
     def _step(self, u: np.ndarray, damped_curvatures: np.ndarray) -> Step:
         gain = -float(u @ (self.slopes + self.curvatures * u / 2))
@@ -72,18 +113,18 @@ class LocalModel:
         # The terms that cancel in a gradient are about as large as H x, or as sqrt(H f).
         stretch = self.stretch
         terms = self.stiffest * np.abs(self.directions.T) @ (self.scale**2 * np.abs(x))
-        soft = np.abs(self.curvatures) <= WEAK * self.stiffest * stretch**2
+        soft = np.abs(self.curvatures) <= RESOLUTION.weak * self.stiffest * stretch**2
         terms = terms / stretch + soft * stretch * np.sqrt(self.stiffest) * np.sqrt(abs(value))
-        slopes = np.where(np.abs(self.slopes) > 8 * EPS * terms, self.slopes, 0.0)
+        slopes = np.where(np.abs(self.slopes) > RESOLUTION.rounding * terms, self.slopes, 0.0)
         curvatures = np.maximum(np.abs(self.curvatures), self.resolution * self.stiffest)
-        u = -slopes / np.maximum(curvatures, 1e-100 * np.abs(slopes).max() + 1e-300)
+        u = -slopes / np.maximum(curvatures, TINY ** (1 / 3) * np.abs(slopes).max() + TINY)
         return Step(
             self.directions @ u, -float(slopes @ u) / 2, float(np.linalg.norm(u)), curvatures
         )
 
     def bounded_step(self, radius: float) -> Step:
         """The model's lowest point within `radius` (Moré and Sorensen, 1983)."""
-        floor = max(self.resolution * self.stiffest, 1e-300)
+        floor = max(self.resolution * self.stiffest, TINY)
         lowest = self.curvatures[0]
         bends_down = lowest < -floor
         curvatures = np.maximum(self.curvatures - (lowest if bends_down else 0), floor)
@@ -119,7 +160,7 @@ def balance(hessian: np.ndarray, scale: np.ndarray) -> np.ndarray:
 def from_hessian(hessian: np.ndarray, gradient: np.ndarray, scale: np.ndarray) -> LocalModel:
     curvatures, vectors = np.linalg.eigh(hessian / scale / scale[:, None])
     directions = vectors / scale[:, None]
-    return LocalModel(curvatures, directions, gradient @ directions, scale, 8 * EPS)
+    return LocalModel(curvatures, directions, gradient @ directions, scale, RESOLUTION.rounding)
 
 
 def resolved(
@@ -135,8 +176,8 @@ def resolved(
     a Jacobian would. `is_real(direction, curvature)` tells such a valley from a flat one.
     """
     curvatures, directions = model.curvatures.copy(), model.directions.copy()
-    weak = np.abs(curvatures) <= WEAK * model.stiffest
-    if not 0 < weak.sum() <= _MOST_RESOLVED or weak.all():
+    weak = np.abs(curvatures) <= RESOLUTION.weak * model.stiffest
+    if not 0 < weak.sum() <= RESOLUTION.most_resolved or weak.all():
         return model
     unsettled = weak.copy()
     while unsettled.any():
@@ -151,12 +192,12 @@ def resolved(
             found,
             (basis - settled @ parts) @ rotation,
         )
-        if (largest := np.abs(found).max()) <= LEAST_CURVATURE * model.stiffest:
+        if (largest := np.abs(found).max()) <= RESOLUTION.least_curvature * model.stiffest:
             break
-        unsettled &= np.abs(curvatures) <= WEAK * largest
+        unsettled &= np.abs(curvatures) <= RESOLUTION.weak * largest
     for index in sorted(np.flatnonzero(weak), key=lambda index: -abs(curvatures[index])):
         ratio = abs(curvatures[index]) / model.stiffest
-        if ratio > LEAST_CURVATURE and is_real(directions[:, index], curvatures[index]):
+        if ratio > RESOLUTION.least_curvature and is_real(directions[:, index], curvatures[index]):
             directions[:, index] /= ratio**0.5
             curvatures[index] /= ratio
     order = np.argsort(curvatures)
@@ -171,7 +212,9 @@ def from_jacobian(jacobian: np.ndarray, residuals: np.ndarray, scale: np.ndarray
     left, singular, right = np.linalg.svd(jacobian / scale, full_matrices=False)
     slopes = singular * (residuals @ left)
     directions = right.T / scale[:, None]
-    return LocalModel(singular[::-1] ** 2, directions[:, ::-1], slopes[::-1], scale, (8 * EPS) ** 2)
+    return LocalModel(
+        singular[::-1] ** 2, directions[:, ::-1], slopes[::-1], scale, RESOLUTION.rounding**2
+    )
 
 
 def from_products(
@@ -195,7 +238,7 @@ def from_products(
     candidate = gradient
     for index in range(dimension):
         vector = new_part(candidate, basis[:index])
-        exhausted = np.linalg.norm(vector) <= 1e-12 * np.linalg.norm(candidate)
+        exhausted = np.linalg.norm(vector) <= RESOLUTION.exhausted * np.linalg.norm(candidate)
         if exhausted or index == 3 * dimension // 4:
             vector = new_part(random.standard_normal(size), basis[:index])
         basis[index] = vector / np.linalg.norm(vector)
@@ -203,4 +246,6 @@ def from_products(
         projected[index, : index + 1] = basis[: index + 1] @ candidate
     curvatures, vectors = np.linalg.eigh(projected)
     directions = basis.T @ vectors
-    return LocalModel(curvatures, directions, gradient @ directions, np.ones(size), 8 * EPS)
+    return LocalModel(
+        curvatures, directions, gradient @ directions, np.ones(size), RESOLUTION.rounding
+    )

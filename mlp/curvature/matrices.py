@@ -2,23 +2,26 @@
 
 Pushing an identity matrix through a network multiplies mostly zeros. These graphs ask the core
 only for derivatives that are not zero by construction, and leave the sums over rows to BLAS.
-Throughout, `rows` is (X, t, sample_weight) and `precision` is as in `mlp.model.loss`.
+Throughout, s weighs the rows, and `precision` is as in `mlp.model.loss`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 import autograd_core as ag
 from mlp.curvature import layer_blocks
+from mlp.curvature.layer_blocks import Weights
 from mlp.data.memory import require_memory
-from mlp.data.rows import BLOCK_FLOATS, block_rows_for, sum_rows
+from mlp.data.rows import BLOCK_FLOATS, Rows, block_rows_for, sum_rows
+from mlp.data.types import Array
 from mlp.model import loss as errors
 from mlp.model.likelihoods import LIKELIHOODS
+from mlp.model.loss import Coefficient
 from mlp.model.network import Network, logit_jacobian
 
 # The running total, one block's share, its intermediates, and the result or its eigenvectors.
@@ -26,8 +29,8 @@ MATRICES_HELD = 7
 
 
 def expansion(
-    net: Network, w: Any, precision: Any, rows: Sequence[Any], exact: bool
-) -> tuple[Any, Any, Any]:
+    net: Network, w: Array, precision: Coefficient, rows: Rows, exact: bool
+) -> tuple[float, np.ndarray, np.ndarray]:
     """The data's error, its gradient, and its Hessian (`exact`) or Gauss-Newton matrix."""
     entries = net.n_weights**2
     require_memory(
@@ -35,20 +38,23 @@ def expansion(
         f"working with a dense {net.n_weights:,} x {net.n_weights:,} matrix",
         "E.operator(w), a SciPy LinearOperator, or E.extreme_eigenpairs(w) or E.hvp(w, v)",
     )
-    args = net, w, precision, exact
+    sums: Callable[..., tuple]
     if _suits_jacobian(net, exact):
-        block_rows = block_rows_for(2 * net.n_dense, entries)
-        value, gradient, matrix, *residual = sum_rows(_by_jacobian, args, rows, block_rows)
-        if residual:
-            _add_residual(net, matrix, *residual)
-        return value, gradient, matrix
-    if net.n_dense**2 > max(2 * entries, BLOCK_FLOATS):
-        return sum_rows(_by_columns, args, rows, block_rows_for(sum(net.sizes)))
-    block_rows = block_rows_for(layer_blocks.floats_per_row(net), entries)
-    return sum_rows(_by_layers, args, rows, block_rows)
+        sums, block_rows = _by_jacobian, block_rows_for(2 * net.n_dense, entries)
+    elif net.n_dense**2 > max(2 * entries, BLOCK_FLOATS):
+        sums, block_rows = _by_columns, block_rows_for(sum(net.sizes))
+    else:
+        sums, block_rows = _by_layers, block_rows_for(layer_blocks.floats_per_row(net), entries)
+    total = cast(tuple, sum_rows(sums, (net, w, precision, exact), rows, block_rows))
+    value, gradient, matrix, *residual = total
+    if residual:
+        _add_residual(net, matrix, *residual)
+    return value, gradient, matrix
 
 
-def output_curvature(net: Network, a: Any, precision: Any, t: Any, sample_weight: Any) -> Any:
+def output_curvature(
+    net: Network, a: Array, precision: Coefficient, t: Array, sample_weight: Weights
+) -> Array:
     """∂²E/∂a_nk ∂a_nl, of shape (N, K, K)."""
     return errors.for_each_row(partial(errors.output_hessian, net, precision), a, t, sample_weight)
 
@@ -62,25 +68,28 @@ def _suits_jacobian(net: Network, exact: bool) -> bool:
 
 
 @ag.jit
-def _by_jacobian(net: Network, w: Any, precision: Any, exact: bool, *rows: Any) -> Any:
+def _by_jacobian(
+    net: Network, w: Array, precision: Coefficient, exact: bool, X: Array, t: Array, s: Weights
+) -> tuple[Array, ...]:
     """G = R'R with R_n = sqrt(∂²E/∂a_n²) ∂a_n/∂w, and if need be the rest of H, compressed."""
-    X, *targets = rows
-    curvature = output_curvature(net, net.logits(w, X), precision, *targets)[:, 0]
+    curvature = output_curvature(net, net.logits(w, X), precision, t, s)[:, 0]
     root = np.sqrt(np.abs(curvature)) * logit_jacobian(net, w, X)[:, 0]
     matrix = np.einsum("ni,nj->ij", root, root)
-    sums = *errors.value_and_grad(net, w, None, precision, *rows), matrix
+    sums = *errors.value_and_grad(net, w, None, precision, X, t, s), matrix
     if exact and len(net.shapes) > 1:
-        return *sums, _compressed_residual(net, w, precision, *rows)
+        return *sums, _compressed_residual(net, w, precision, X, t, s)
     return sums
 
 
-def _compressed_residual(net: Network, w: Any, precision: Any, X: Any, *targets: Any) -> Any:
+def _compressed_residual(
+    net: Network, w: Array, precision: Coefficient, X: Array, t: Array, s: Weights
+) -> Array:
     """H - G = Σ_n ∂E/∂a_n ∂²a_n/∂w² for one hidden layer of separate units, in D + 1 rows.
 
     It joins only weights of the same unit, and never two outgoing ones. So one product with a
     vector, which seeds an input's weights into all the units, gives a row for each unit at once.
     """
-    slopes = ag.grad(errors.output_error, argnums=1)(net, net.logits(w, X), precision, *targets)
+    slopes = ag.grad(errors.output_error, argnums=1)(net, net.logits(w, X), precision, t, s)
     product = ag.hvp(lambda w: np.sum(slopes * net.logits(w, X)))
     incoming = net.positions[0]
     seeds = np.zeros((len(incoming), net.n_weights))
@@ -88,7 +97,7 @@ def _compressed_residual(net: Network, w: Any, precision: Any, X: Any, *targets:
     return ag.vmap(lambda seed: product(w, seed))(seeds)
 
 
-def _add_residual(net: Network, matrix: Any, compressed: Any) -> None:
+def _add_residual(net: Network, matrix: np.ndarray, compressed: np.ndarray) -> None:
     """Add each entry of `_compressed_residual` to its two places in the matrix."""
     incoming, outgoing = net.positions[0], net.positions[1][: net.sizes[1]].T
     # Axes: the seeded input, another weight of the same unit, the unit.
@@ -103,13 +112,17 @@ def _add_residual(net: Network, matrix: Any, compressed: Any) -> None:
 
 
 @ag.jit
-def _by_layers(net: Network, w: Any, precision: Any, exact: bool, *rows: Any) -> Any:
-    matrix = layer_blocks.curvature_matrix(net, w, precision, exact, *rows)
-    return *errors.value_and_grad(net, w, None, precision, *rows), matrix
+def _by_layers(
+    net: Network, w: Array, precision: Coefficient, exact: bool, X: Array, t: Array, s: Weights
+) -> tuple[Array, ...]:
+    matrix = layer_blocks.curvature_matrix(net, w, precision, exact, X, t, s)
+    return *errors.value_and_grad(net, w, None, precision, X, t, s), matrix
 
 
-def _by_columns(net: Network, w: Any, precision: Any, exact: bool, *rows: Any) -> Any:
+def _by_columns(
+    net: Network, w: Array, precision: Coefficient, exact: bool, X: Array, t: Array, s: Weights
+) -> tuple[Array, ...]:
     """A product with a vector for each weight, where masks leave few of a large network's."""
     product = errors.hvp if exact else errors.gauss_newton_vp
-    matrix = np.stack([product(net, w, unit, None, precision, *rows) for unit in np.eye(len(w))])
-    return *errors.value_and_grad(net, w, None, precision, *rows), 0.5 * (matrix + matrix.T)
+    matrix = np.stack([product(net, w, unit, None, precision, X, t, s) for unit in np.eye(len(w))])
+    return *errors.value_and_grad(net, w, None, precision, X, t, s), 0.5 * (matrix + matrix.T)

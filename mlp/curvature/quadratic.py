@@ -6,27 +6,27 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy
 
-from mlp.curvature.local_model import EPS, LocalModel, from_hessian
+from mlp.curvature.local_model import EPS, TINY, LocalModel, Stationarity, from_hessian
+from mlp.data.types import ArrayLike
 from mlp.data.validation import as_floats, read_only, require_finite
 
 if TYPE_CHECKING:
     from scipy.sparse.linalg import LinearOperator
 
-# A point is stationary if a Newton step would change E by no more than this share of E, or than
-# moving each weight by this share of itself could. Neither depends on the units of E or of w.
-VALUE_TOLERANCE = 1e-8
-WEIGHT_TOLERANCE = 1e-8
+# The optimisers' test, for a point that any method may have found: eight digits of the weights, or
+# eight of the value however far the step goes.
+STATIONARY = Stationarity(close=1e-8, near=np.inf, gain=1e-8)
 
 LANCZOS_VECTORS = 60
 LANCZOS_TOLERANCE = 1e-9
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, init=False, eq=False, repr=False)
 class Quadratic:
     """q(w) = value + gradient' d + d' hessian d / 2, with d = w - point.
 
@@ -35,26 +35,24 @@ class Quadratic:
     ('minimum', 6.0, array([1. , 0.5]))
     """
 
-    point: Any
-    value: Any
-    gradient: Any
-    hessian: Any
+    point: np.ndarray
+    value: float
+    gradient: np.ndarray
+    hessian: np.ndarray
 
-    def __post_init__(self) -> None:
-        n = np.size(self.point)
-        for name, shape in {
-            "point": (n,),
-            "value": (),
-            "gradient": (n,),
-            "hessian": (n, n),
-        }.items():
-            array = np.array(as_floats(getattr(self, name), name))
+    def __init__(
+        self, point: ArrayLike, value: float, gradient: ArrayLike, hessian: ArrayLike
+    ) -> None:
+        n = np.size(point)
+        given = {"point": point, "value": value, "gradient": gradient, "hessian": hessian}
+        for name, shape in zip(given, [(n,), (), (n,), (n, n)], strict=True):
+            array = np.array(as_floats(given[name], name))
             if array.shape != shape:
                 raise ValueError(f"{name} must have shape {shape}; got {array.shape}")
             require_finite(array, f"the quadratic's {name}")
             object.__setattr__(self, name, read_only(array)[()])
 
-    def __call__(self, w: Any) -> Any:
+    def __call__(self, w: ArrayLike) -> np.ndarray:
         """The approximation at w, or at each row of w."""
         w = as_floats(w, "w")
         if w.shape[-1:] != self.point.shape:
@@ -102,7 +100,8 @@ class Quadratic:
         At a degenerate point some eigenvalue cannot be told from zero and the rest agree in sign,
         so that second derivatives do not decide.
         """
-        if not self._is_stationary():
+        step = self._model.remaining_step(self.point, self.value)
+        if not STATIONARY.holds(step, np.abs(self.point).max(keepdims=True) + TINY, self.value):
             return "not stationary"
         zero = self._indistinct_curvature()
         rises, falls = self.eigenvalues > zero, self.eigenvalues < -zero
@@ -114,11 +113,6 @@ class Quadratic:
     def _rounding(self) -> float:
         """The size of the eigenvalues' rounding errors."""
         return self._model.resolution * self._model.stiffest
-
-    def _is_stationary(self) -> bool:
-        change = self._model.remaining_step(self.point, self.value).gain
-        nudge = WEIGHT_TOLERANCE * np.abs(self.point)
-        return change <= VALUE_TOLERANCE * abs(self.value) + nudge @ np.abs(self.hessian) @ nudge
 
     def _indistinct_curvature(self) -> float:
         """Beside a curved valley of minima, the flat direction's eigenvalue is about |g| / |w|."""
@@ -135,10 +129,10 @@ class Quadratic:
         )
 
 
-def symmetric_operator(product: Callable[[np.ndarray], Any], size: int) -> LinearOperator:
+def symmetric_operator(product: Callable[[np.ndarray], np.ndarray], size: int) -> LinearOperator:
     """The symmetric matrix that has this product with vectors."""
 
-    def matvec(v: np.ndarray) -> Any:
+    def matvec(v: np.ndarray) -> np.ndarray:
         return product(np.ravel(v))
 
     return scipy.sparse.linalg.LinearOperator((size, size), matvec, rmatvec=matvec, dtype=float)

@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlp.curvature.local_model import EPS, LocalModel
-from mlp.optimizers.parameters import Bounds
+from mlp.curvature.local_model import EPS, LocalModel, reach
+from mlp.optimizers.bounds import Bounds
 from mlp.optimizers.problem import Point, Problem
 from mlp.optimizers.verdict import Verdict
 
@@ -53,6 +53,8 @@ class Probes(NamedTuple):
     trial_rises: tuple[float, ...] = (1e-3, 1e-1, 1e-5, 10.0)
     # A change that survives so many halvings of its interval is a jump.
     halvings: int = 36
+    # Sums in float32 differ by their order in about the sixth digit.
+    single_precision: float = 1e-5
 
 
 PROBES = Probes()
@@ -155,8 +157,7 @@ class Confirmation:
         pairs += [(x + step, self._value(step)) for step in (move, -move)]
         for where, used in pairs:
             plain = self.problem.plain_value(where) if np.isfinite(used) else used
-            # Sums in float32 differ by their order in about the sixth digit.
-            allowed = PROBES.agreement * self._first_rise + 1e-5 * abs(used)
+            allowed = PROBES.agreement * self._first_rise + PROBES.single_precision * abs(used)
             if np.isfinite(used) and not abs(plain - used) <= allowed:
                 raise _Unconfirmed(
                     f"Called with plain NumPy values the function gives {plain:.7g}, but under "
@@ -200,7 +201,7 @@ class Confirmation:
             if predicted > PROBES.chance * noise:
                 fits = _is_near(bent, predicted)
                 # Far beyond the parameters' own size, one side may fit by chance.
-                is_local = t * self._reach(line.move) <= 1
+                is_local = t * reach(line.move, self.size) <= 1
                 is_parabola |= bool(fits.all() or (is_local and (fits.any() or _is_steady(bends))))
             measured = np.array([(rises[0] - rises[1]) / (2 * t), rises.sum() / t**2])
             history.append(measured)
@@ -223,7 +224,7 @@ class Confirmation:
     def _is_within_noise(self) -> bool:
         """Whether the minimum is close, and noise in the value is what keeps a method from it."""
         step = self.model.remaining_step(self.point.x, self.point.value)
-        is_close = self._reach(step.move) <= PROBES.reach
+        is_close = reach(step.move, self.size) <= PROBES.reach
         if self.error_rise is not None:
             is_close = step.gain <= PROBES.agreement**2 * self.error_rise
         noise = PROBES.chance * self._noise
@@ -251,7 +252,7 @@ class Confirmation:
         """Whether the function rises on one side only, as far out on an asymptote."""
         if line.curvature == 0:
             return False
-        unit = line.move / self._reach(line.move)
+        unit = line.move / reach(line.move, self.size)
 
         def rises(side: np.ndarray) -> bool | None:
             for t in np.geomspace(PROBES.reach, 2, PROBES.most_steps):
@@ -314,18 +315,18 @@ class Confirmation:
         without_errors = self.error_rise is None
         most = PROBES.most_lines_without_errors if without_errors else PROBES.most_lines
         for line in self._combine(np.eye(len(self.model.flat))[:, self.model.flat], most):
-            yield line._replace(curvature=0.0).times(PROBES.reach / self._reach(line.move))
+            yield line._replace(curvature=0.0).times(PROBES.reach / reach(line.move, self.size))
         for line in self._combine(self._unit_rises, most):
             length = self._first_rise**0.5
             if without_errors:
-                length = min(length, PROBES.reach / self._reach(line.move))
+                length = min(length, PROBES.reach / reach(line.move, self.size))
             yield line.times(max(length, (PROBES.first_rise * self._noise) ** 0.5))
         x, _, gradient = self.point
         if len(self.model.flat) < np.sum(free := self.model.scale > 0):  # it spans a subspace
             move = free * self.size * np.random.default_rng(0).choice([-1, 1], len(x))
             move /= np.linalg.norm(move)
             line = Line(move, gradient @ move, self.problem.hvp(x, move) @ move, 1 / free.sum())
-            yield line.times(PROBES.reach / self._reach(move))
+            yield line.times(PROBES.reach / reach(move, self.size))
 
     def _combine(self, columns: np.ndarray, most: int) -> Iterator[Line]:
         """The first of these combinations of the model's directions alone, the rest in groups."""
@@ -362,9 +363,6 @@ class Confirmation:
         lengths[:curved] = np.minimum(lengths[:curved], self._natural_rise**0.5)
         weights = np.random.default_rng(0).uniform(0.5, 1, len(lengths))
         return moves @ (lengths * weights) / max(len(lengths), 1) ** 0.5
-
-    def _reach(self, move: np.ndarray) -> float:
-        return np.max(np.abs(move) / self.size)
 
     @cached_property
     def _natural_rise(self) -> float:

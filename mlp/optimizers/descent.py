@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from mlp.curvature.local_model import EPS
+from mlp.curvature.local_model import EPS, TINY
 from mlp.optimizers.problem import ObjectiveProblem
 from mlp.optimizers.rules import Adam, Averaged, Rates, Rule, Sgd
 from mlp.optimizers.run import Run
 
 LearningRate = float | Callable[[int], float]
+Seed = int | np.random.Generator | None
 
 
 def steepest_descent(run: Run, learning_rate: LearningRate | None = None, **options: Any) -> None:
@@ -29,7 +30,7 @@ def sequential_descent(
     batch_size: int | None = 1,
     momentum: float = 0.0,
     nesterov: bool = False,
-    seed: Any = None,
+    seed: Seed = None,
     shuffle: bool | None = None,
     **options: Any,
 ) -> None:
@@ -47,7 +48,7 @@ def adam(
     beta_1: float = 0.9,
     beta_2: float = 0.999,
     epsilon: float = 1e-8,
-    seed: Any = None,
+    seed: Seed = None,
     shuffle: bool = True,
     **options: Any,
 ) -> None:
@@ -62,7 +63,7 @@ def _descend(
     learning_rate: LearningRate,
     batch_size: int | None,
     shuffle: bool,
-    seed: Any,
+    seed: Seed,
     schedule: str = "constant",
     average: bool = False,
 ) -> None:
@@ -99,7 +100,7 @@ def _rates(learning_rate: LearningRate, schedule: str) -> Rates:
 
 def _backtrack(run: Run) -> None:
     """Halve the rate until the value falls by enough (Armijo, 1966); then try twice that."""
-    rate = np.abs(run.size).max() / max(np.abs(run.point.gradient).max(), 1e-300)
+    rate = np.abs(run.size).max() / max(np.abs(run.point.gradient).max(), TINY)
     while True:
         x, value, gradient = run.point
         expected_fall = rate * gradient @ gradient

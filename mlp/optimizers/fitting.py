@@ -11,8 +11,15 @@ import numpy as np
 from mlp.curvature.local_model import LocalModel, from_jacobian
 from mlp.optimizers.marquardt import marquardt_on_residuals
 from mlp.optimizers.methods import FINISH, Stage, automatic_stages, check_count, follow_stages
-from mlp.optimizers.parameters import Layout, flatten
-from mlp.optimizers.problem import FunctionProblem, Problem, SquaresProblem, as_arguments
+from mlp.optimizers.parameters import Layout, flatten, list_some
+from mlp.optimizers.problem import (
+    HalfSquares,
+    LikelihoodProblem,
+    Problem,
+    Scalar,
+    SquaresProblem,
+    flat_function,
+)
 from mlp.optimizers.progress import progress_bar
 from mlp.optimizers.result import Result
 from mlp.optimizers.run import Run
@@ -89,9 +96,8 @@ def least_squares(
     """
     x, layout = flatten(x0)
     # SciPy's least_squares, unlike its minimize, unpacks a list of arguments.
-    args = tuple(args) if isinstance(args, list) else as_arguments(args)
-    problem = SquaresProblem(residuals, layout, args, compile)
-    problem.check_shapes(x)
+    flat = flat_function(residuals, layout, tuple(args) if isinstance(args, list) else args)
+    problem = SquaresProblem(HalfSquares(flat), x, compile)
 
     def attempt(relative: bool) -> Fit:
         lm = Stage("lm", partial(marquardt_on_residuals, relative=relative), most=max_iter // 2)
@@ -140,8 +146,7 @@ def maximum_likelihood(
     (4.0, 1.0)
     """
     x, layout = flatten(x0)
-    problem = FunctionProblem(nll, layout, as_arguments(args), compile)
-    problem.check_shapes(x, is_likelihood=True)
+    problem = LikelihoodProblem(Scalar(flat_function(nll, layout, args)), x, compile)
 
     def attempt(stages: Sequence[Stage]) -> Fit:
         run = _solve(problem, x, layout, stages, max_iter)
@@ -202,14 +207,14 @@ def _with_errors(
     cov = variance * (kept / model.curvatures[~flat]) @ kept.T
     shares = np.linalg.norm(model.scale[:, None] * model.directions[:, flat], axis=1)
     undetermined = np.flatnonzero(shares > _UNDETERMINED_SHARE)
-    labels, message = tuple(layout.labels()), result.message
+    labels, message = layout.labels, result.message
     if not result.success:
         cov[:] = np.nan
         message += " There are no standard errors away from a minimum."
     elif len(undetermined):
         cov[undetermined, :] = cov[:, undetermined] = np.nan
         cov[undetermined, undetermined] = np.inf
-        names = _list_some([labels[index] for index in undetermined])
+        names = list_some([labels[index] for index in undetermined])
         message += f" The curvature is singular: the data do not determine {names}."
         message += " If an input has a large offset, as times have, subtract it."
     elif np.isnan(variance):
@@ -222,8 +227,3 @@ def _with_errors(
         labels=labels,
         **extras,
     )
-
-
-def _list_some(names: Sequence[str], most: int = 8) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more

@@ -5,10 +5,15 @@ from contextlib import suppress
 import numpy as np
 
 import autograd_core as ag
+from mlp.curvature.local_model import TINY
 from mlp.optimizers.run import Run
 from mlp.optimizers.tolerances import STOPPING
 
 _NO_LIMIT = 2**31 - 1
+# A trial that rises by so many times its expected fall is too high to interpolate.
+_TOO_HIGH = 1e6
+# Trials in one line search. Each halves a step that is too long, so this spans twelve decades.
+_MOST_TRIALS = 40
 
 
 class _Restart(Exception):
@@ -32,7 +37,7 @@ def _descend(run: Run, unit: np.ndarray) -> None:
     from scipy import optimize
 
     steepness = np.abs(run.free_gradient(run.point) * unit).max()
-    if not steepness > 1e-300:
+    if not steepness > TINY:
         return
     gradient_unit = unit / steepness
     latest = run.point
@@ -44,7 +49,7 @@ def _descend(run: Run, unit: np.ndarray) -> None:
         latest = here if np.array_equal(x, here.x) else run.problem.point(x)
         _, value, gradient = latest
         expected_fall = abs(here.gradient @ (x - here.x))
-        if not latest.is_finite or value > here.value + 1e6 * expected_fall + abs(here.value):
+        if not latest.is_finite or value > here.value + _TOO_HIGH * expected_fall + abs(here.value):
             # The line search cannot interpolate such a value. Show it a hill, and it backs off.
             value, gradient = here.value + expected_fall, -3 * here.gradient
         return value / steepness, gradient * gradient_unit
@@ -58,7 +63,13 @@ def _descend(run: Run, unit: np.ndarray) -> None:
 
     bounds = run.bounds and optimize.Bounds(run.bounds.lower / unit, run.bounds.upper / unit)
     # The run decides when to stop.
-    options = {"ftol": 0, "gtol": 0, "maxiter": _NO_LIMIT, "maxfun": _NO_LIMIT, "maxls": 40}
+    options = {
+        "ftol": 0,
+        "gtol": 0,
+        "maxiter": _NO_LIMIT,
+        "maxfun": _NO_LIMIT,
+        "maxls": _MOST_TRIALS,
+    }
     with suppress(_Restart):
         optimize.minimize(
             evaluate,

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from mlp.optimizers.descent import adam, sequential_descent, steepest_descent
 from mlp.optimizers.lbfgs import lbfgs
 from mlp.optimizers.marquardt import levenberg_marquardt
 from mlp.optimizers.newton import newton, polish
+from mlp.optimizers.problem import Point
 from mlp.optimizers.run import Run
 from mlp.optimizers.trust_region import balanced_trust_newton, trust_newton
 
@@ -84,12 +85,12 @@ def follow_stages(run: Run, stages: Sequence[Stage]) -> None:
             return
 
 
-def _resume(run: Run, point: Any, steps: Callable[[Run], None]) -> None:
+def _resume(run: Run, point: Point, steps: Callable[[Run], None]) -> None:
     run.advance(point)
     steps(run)
 
 
-def check_options(method: str, options: dict[str, Any]) -> None:
+def check_options(method: str, options: dict[str, object]) -> None:
     """Raise an error that names the method or option at fault, if there is one."""
     if method != "auto" and method not in METHODS:
         raise ValueError(f"unknown method {method!r}; choose auto, {', '.join(METHODS)}")
@@ -107,6 +108,6 @@ def check_options(method: str, options: dict[str, Any]) -> None:
     check_count("batch_size", options.get("batch_size", 1), least=1)
 
 
-def check_count(name: str, count: Any, least: int) -> None:
+def check_count(name: str, count: object, least: int) -> None:
     if not isinstance(count, Integral) or isinstance(count, bool | np.bool_) or int(count) < least:
         raise ValueError(f"{name} must be an integer of at least {least}; got {count!r}")

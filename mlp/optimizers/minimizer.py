@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from functools import partial
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
+from autograd_core.typing import Function, Tree
+from mlp.optimizers.bounds import BoundsLike, read_bounds
 from mlp.optimizers.methods import (
     FINISH,
     METHODS,
@@ -16,13 +17,14 @@ from mlp.optimizers.methods import (
     follow_stages,
 )
 from mlp.optimizers.objective import ObjectiveLike
-from mlp.optimizers.parameters import Layout, flatten, read_bounds
+from mlp.optimizers.parameters import Layout, flatten
 from mlp.optimizers.problem import (
     FirstOrderProblem,
     FunctionProblem,
     ObjectiveProblem,
     Problem,
-    as_arguments,
+    Scalar,
+    flat_function,
 )
 from mlp.optimizers.progress import progress_bar
 from mlp.optimizers.result import Result
@@ -33,26 +35,26 @@ _LM_WEIGHTS, _LM_PRODUCTS = 2000, 5e10
 
 
 def minimize(
-    f: Callable[..., Any],
-    x0: Any,
+    f: Function,
+    x0: Tree,
     method: str = "auto",
-    args: Any = (),
-    bounds: Any = None,
+    args: object = (),
+    bounds: BoundsLike | None = None,
     max_iter: int | None = None,
     tol: float | None = None,
     learning_rate: float | Callable[[int], float] | None = None,
     batch_size: int | None = None,
     seed: int | np.random.Generator | None = None,
-    callback: Callable[[Any], Any] | None = None,
+    callback: Callable[..., object] | None = None,
     *,
     keep_path: bool = False,
     compile: bool | None = None,
-    **options: Any,
+    **options: object,
 ) -> Result:
     """A local minimum of an `Objective`, or of any scalar NumPy function `f(x, *args)`.
 
     Args:
-        x0: The start: a number, an array, or a dict of them. The result's `x` has the same form.
+        x0: The start: a number, an array, or any tree of them. The result's `x` has its form.
         method: "lm", "lbfgs", "trust-newton", "newton", "gd", "sgd" or "adam". "auto" takes "lm"
             for an `Objective` of moderate size and "lbfgs" otherwise, and goes on with
             "trust-newton" if that stops short of a minimum.
@@ -83,18 +85,18 @@ def minimize(
         raise TypeError(f"callback must be a function; got {type(callback).__name__}")
 
     x, layout = flatten(x0)
+    limits = None if bounds is None else read_bounds(bounds, layout)
+    x = x if limits is None else limits.clip(x)
     if isinstance(f, ObjectiveLike):
-        problem = _objective_problem(f, layout, as_arguments(args), compile)
+        problem = _objective_problem(f, layout, args, compile)
     elif batch_size is not None:
         raise ValueError("batch_size needs an Objective: a plain function has no rows")
     else:
         kind = FunctionProblem if method in ("lm", "newton", "trust-newton") else FirstOrderProblem
-        problem = kind(f, layout, as_arguments(args), compile)
+        problem = kind(Scalar(flat_function(f, layout, args)), x, compile)
     name = _choose_method(f, bounds) if method == "auto" else method
     max_iter = METHODS[name].max_iter if max_iter is None else max_iter
     check_count("max_iter", max_iter, least=0)
-    limits = None if bounds is None else read_bounds(bounds, layout)
-    problem.check_shapes(x if limits is None else limits.clip(x))
     steps = partial(METHODS[name].steps, **options)
 
     # Overflow at a trial point is routine, and divergence is reported in the result.
@@ -121,14 +123,14 @@ def minimize(
 
 
 def _objective_problem(
-    f: ObjectiveLike, layout: Layout, args: tuple, compile: bool | None
+    f: ObjectiveLike, layout: Layout, args: object, compile: bool | None
 ) -> Problem:
-    if args:
+    if not isinstance(args, tuple) or args:
         raise ValueError("an Objective holds its own data and does not use args")
     if compile is False:
         raise ValueError("an Objective is always compiled and does not use compile=False")
-    if layout != Layout(None, ((f.net.n_weights,),)):
-        given = f"shape {layout.shapes[0]}" if layout.keys is None else "a dict"
+    if not layout.is_vector or layout.size != f.net.n_weights:
+        given = f"shape {layout.shapes[0]}" if layout.structure is None else "a container"
         raise ValueError(
             f"x0 must be a weight vector of length {f.net.n_weights}, as from net.init(); "
             f"got {given}"
@@ -136,7 +138,7 @@ def _objective_problem(
     return ObjectiveProblem(f)
 
 
-def _choose_method(f: Any, bounds: Any) -> str:
+def _choose_method(f: Function, bounds: BoundsLike | None) -> str:
     if bounds is not None or not isinstance(f, ObjectiveLike):
         return "lbfgs"
     weights = f.net.n_weights

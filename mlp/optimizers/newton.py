@@ -4,14 +4,14 @@ import numpy as np
 
 from mlp.curvature.local_model import EPS
 from mlp.optimizers.run import Run
-from mlp.optimizers.tolerances import STOPPING, SUBSPACES
+from mlp.optimizers.tolerances import STATIONARY, STOPPING, SUBSPACES
 
 
 def newton(run: Run) -> None:
     """x <- x - H^-1 g with no safeguard, so it is drawn to saddles and maxima too."""
     while True:
         step = run.local_model(run.point).newton_step()
-        tiny = np.all(np.abs(step.move) <= 1e-12 * np.abs(run.point.x))
+        tiny = np.all(np.abs(step.move) <= STATIONARY.close**2 * np.abs(run.point.x))
         if tiny or (abs(step.gain) <= EPS**1.5 * abs(run.point.value) and step.gain != 0):
             return
         run.advance(run.problem.point(run.point.x + step.move))
@@ -30,7 +30,7 @@ def polish(run: Run) -> None:
         + STOPPING.polish_rise * abs(point.value)
         + STOPPING.settled_value * abs(run.first.value)
     )
-    for _ in range(20):
+    for _ in range(STOPPING.polish_steps):
         step = run.local_model(point).remaining_step(point.x, point.value)
         if not 0 < step.gain < gain:
             break

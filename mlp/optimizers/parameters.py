@@ -1,114 +1,125 @@
-"""The user's parameters (a number, an array or a dict of them) and bounds, as flat vectors."""
+"""The user's parameters, in any tree that `grad` takes, as one flat vector."""
 
+import itertools
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterator, Mapping
+from functools import cached_property, lru_cache
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 
+import autograd_core as ag
+from autograd_core.typing import Array, Shape, Tree
 
-def _real_array(values: Any, name: str) -> np.ndarray:
-    try:
-        if np.iscomplexobj(values):
-            raise TypeError("it is complex, so give its real and imaginary parts separately")
-        return np.array(values, dtype=float)
-    except (TypeError, ValueError) as error:
-        message = f"{name} must be a number, an array of numbers, or a dict of them: {error}"
-        raise TypeError(message) from error
+_NUMBERS = {float, int, np.float64}
 
 
-@dataclass(frozen=True)
 class Layout:
-    """Where each parameter lies in the flat vector. `keys` is None for a single array."""
+    """Where each parameter lies in the flat vector. `names` replace the labels of its entries."""
 
-    keys: tuple[Any, ...] | None
-    shapes: tuple[tuple[int, ...], ...]
+    def __init__(
+        self,
+        structure: ag.tree.Structure | None,
+        shapes: tuple[Shape, ...],
+        names: tuple[str, ...] = (),
+    ) -> None:
+        self.structure, self.shapes, self._names = structure, shapes, names
+        self.size = sum(map(math.prod, shapes))
+        self.is_vector = structure is None and len(shapes[0]) == 1
+        self._unravel = ag.tree.ravel(ag.tree.unflatten(structure, map(np.zeros, shapes)))[1]
 
-    def restore(self, flat: Any) -> Any:
+    def restore(self, flat: Array) -> Any:
         """`flat` in the form that the user gave."""
-        parts, start = [], 0
-        for shape in self.shapes:
-            stop = start + math.prod(shape)
-            if shape == flat.shape:
-                parts.append(flat)
-            else:
-                parts.append(flat[start:stop].reshape(shape) if shape else flat[start])
-            start = stop
-        return parts[0] if self.keys is None else dict(zip(self.keys, parts, strict=True))
+        return flat if self.is_vector else self._unravel(flat)
 
-    def labels(self) -> list[str]:
-        """A name for each entry of the flat vector, such as "x[2]" or "rate"."""
-        return [
-            f"{key}{list(index) if index else ''}"
-            for key, shape in zip(self.keys or ("x",), self.shapes, strict=True)
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        """A name for each entry of the flat vector, such as "x[2]", "rate" or "peak.width"."""
+        return self._names or tuple(
+            f"{path}{list(index) if index else ''}"
+            for path, shape in zip(_paths(self.structure, ""), self.shapes, strict=True)
             for index in np.ndindex(shape)
-        ]
-
-
-def flatten(x0: Any) -> tuple[np.ndarray, Layout]:
-    """A checked float64 copy of the starting point as one vector, and the way back."""
-    if isinstance(x0, Mapping):
-        keys, arrays = tuple(x0), [_real_array(x0[key], f"x0[{key!r}]") for key in x0]
-    else:
-        keys, arrays = None, [_real_array(x0, "x0")]
-    if not any(array.size for array in arrays):
-        raise ValueError("x0 is empty: there is nothing to optimise")
-    flat = np.concatenate([array.ravel() for array in arrays])
-    layout = Layout(keys, tuple(array.shape for array in arrays))
-    if not np.isfinite(flat).all():
-        first = int(np.argmin(np.isfinite(flat)))
-        raise ValueError(
-            f"x0 must be finite (no NaN), but {layout.labels()[first]} is {flat[first]}"
         )
+
+    def positions(self, key: Hashable, role: str) -> list[int]:
+        """The entries that a label, the name of an array or container, or a position refers to."""
+        is_key = self.structure is not None and key in self.structure.keys
+        if isinstance(key, Integral) and not (is_key or isinstance(key, bool)):
+            found = list(range(self.size)[int(key) :][:1]) if int(key) >= -self.size else []
+        else:
+            starts = f"{key}[", f"{key}."
+            found = [k for k, x in enumerate(self.labels) if x == str(key) or x.startswith(starts)]
+        if not found:
+            raise ValueError(
+                f"{role} names {key!r}, but the parameters are {list_some(self.labels)}"
+            )
+        return found
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return layout_of, (self.structure, self.shapes, self._names)
+
+
+# Compiled code is kept for as long as it is given the same object.
+layout_of = lru_cache(maxsize=256)(Layout)
+
+
+def _paths(structure: ag.tree.Structure | None, path: str) -> Iterator[str]:
+    if structure is None:
+        yield path or "x"
+        return
+    keys = structure.keys or getattr(structure.kind, "_fields", ())
+    for index, child in enumerate(structure.children):
+        step = f"{path}.{keys[index]}" if keys else f"{path or 'x'}[{index}]"
+        yield from _paths(child, step if path or not keys else step[1:])
+
+
+def list_some(names: tuple[str, ...] | list[str], most: int = 8) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(itertools.islice(names, most)) + more
+
+
+def flatten(x0: Tree, name: str = "x0") -> tuple[np.ndarray, Layout]:
+    """A checked float64 copy of the starting point as one vector, and the way back.
+
+    >>> flatten({"level": 1, "peak": {"at": [2, 3]}})[1].labels
+    ('level', 'peak.at[0]', 'peak.at[1]')
+    """
+    leaves, structure = ag.tree.flatten(_with_arrays(x0))
+    arrays = [real_array(leaf, name) for leaf in leaves]
+    flat = np.concatenate(arrays, axis=None) if arrays else np.zeros(0)
+    if not len(flat):
+        raise ValueError(f"{name} is empty: there is nothing to optimise")
+    layout = layout_of(structure, tuple([array.shape for array in arrays]))
+    if not (finite := np.isfinite(flat)).all():
+        first = int(np.argmin(finite))
+        label = layout.labels[first]
+        raise ValueError(f"{name} must be finite (no NaN), but {label} is {flat[first]}")
     return flat, layout
 
 
-class Bounds(NamedTuple):
-    lower: np.ndarray
-    upper: np.ndarray
-
-    def clip(self, x: np.ndarray) -> np.ndarray:
-        return np.clip(x, self.lower, self.upper)
-
-    def free(self, x: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-        """Which parameters are not pressed against a bound."""
-        margin = 1e-12 * np.abs(x)
-        pressed_down = (x <= self.lower + margin) & (gradient > 0)
-        pressed_up = (x >= self.upper - margin) & (gradient < 0)
-        return ~(pressed_down | pressed_up) & (self.lower < self.upper)
-
-
-def read_bounds(bounds: Any, layout: Layout) -> Bounds:
-    """Bounds from (low, high) pairs, one pair for all, a dict of those, or SciPy's `Bounds`."""
-    sizes = [math.prod(shape) for shape in layout.shapes]
-    if isinstance(bounds, Mapping):
-        keys = layout.keys or ()
-        if unknown := [key for key in bounds if key not in keys]:
-            raise ValueError(f"bounds names {unknown}, which x0 does not have")
-        given = [bounds.get(key, (None, None)) for key in keys]
-        pairs = np.concatenate([_pairs(*part) for part in zip(given, sizes, strict=True)])
-    else:
-        pairs = _pairs(bounds, sum(sizes))
-    lower, upper = pairs.T
-    wrong = ~((lower <= upper) & (lower < np.inf) & (upper > -np.inf))
-    if wrong.any():
-        first = int(np.argmax(wrong))
-        raise ValueError(
-            f"bounds must have low <= high, but {layout.labels()[first]} has "
-            f"({lower[first]}, {upper[first]})"
-        )
-    return Bounds(lower, upper)
+def _with_arrays(tree: Tree) -> Tree:
+    """Lists and tuples of numbers stand for arrays, as they do in SciPy."""
+    if isinstance(tree, Mapping):
+        return {key: _with_arrays(value) for key, value in tree.items()}
+    if type(tree) is not list and type(tree) is not tuple:
+        return tree
+    if _NUMBERS.issuperset(map(type, tree)):
+        return np.array(tree, dtype=float)
+    items = [_with_arrays(item) for item in tree]
+    if all(np.isscalar(item) or getattr(item, "shape", None) == () for item in items):
+        return np.array(items)
+    is_table = all(type(row) in (list, tuple) for row in tree) and all(
+        isinstance(row, np.ndarray) and row.shape == getattr(items[0], "shape", ()) for row in items
+    )
+    return np.array(items) if is_table else type(tree)(items)
 
 
-def _pairs(bounds: Any, size: int) -> np.ndarray:
-    if hasattr(bounds, "lb"):
-        bounds = np.column_stack([np.ravel(bounds.lb), np.ravel(bounds.ub)]).squeeze()
-    pairs = np.array(bounds if isinstance(bounds, np.ndarray) else list(bounds), dtype=object)
-    if pairs.shape != (2,) and (pairs.shape[-1:] != (2,) or pairs.size != 2 * size):
-        raise ValueError(
-            f"bounds must be one (low, high) pair, or one for each of the {size} parameters, "
-            f"but has shape {pairs.shape}"
-        )
-    pairs = np.where(np.equal(pairs, np.array(None)), [-np.inf, np.inf], pairs)
-    return np.broadcast_to(_real_array(pairs, "bounds").reshape(-1, 2), (size, 2))
+def real_array(values: object, name: str) -> np.ndarray:
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind == "c":
+            raise TypeError("it is complex, so give its real and imaginary parts separately")
+        return array.astype(float, copy=False)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must be real numbers: {error}") from error

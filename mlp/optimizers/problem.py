@@ -1,21 +1,26 @@
 """What the methods ask of the thing they minimise, always as a function of one flat vector."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 import autograd_core as ag
+from autograd_core.typing import Array, Function
 from mlp.optimizers import mistakes
-from mlp.optimizers.compiling import PLAIN_CALL, prepare
+from mlp.optimizers.bounds import Bounds
+from mlp.optimizers.compiling import COSTS, Program, Runner
 from mlp.optimizers.objective import ObjectiveLike
-from mlp.optimizers.parameters import Bounds, Layout
+from mlp.optimizers.parameters import Layout
 
 # A trial point outside a function's domain may raise these in place of returning NaN.
-_OUTSIDE_DOMAIN = (ArithmeticError, np.linalg.LinAlgError)
+OUTSIDE_DOMAIN = (ArithmeticError, np.linalg.LinAlgError)
 # Above this many parameters, differentiating in all directions at once takes too much memory.
 _BATCHED_HESSIAN_LIMIT = 24
+# Differences of gradients step by this share of the parameters, about the cube root of rounding.
+# Parameters at zero are taken to have the second size.
+_DIFFERENCE_STEP, _LEAST_SIZE = 1e-6, 1e-3
 
 
 class Point(NamedTuple):
@@ -35,7 +40,7 @@ class Problem:
         """The value at a trial point; NaN outside the function's domain."""
         try:
             return float(self._value(x))
-        except _OUTSIDE_DOMAIN:
+        except OUTSIDE_DOMAIN:
             return np.nan
 
     def probe(self, x: np.ndarray, bounds: Bounds | None) -> float:
@@ -55,11 +60,8 @@ class Problem:
         """The value and gradient at a trial point; NaN outside the function's domain."""
         try:
             return self._point(x)
-        except _OUTSIDE_DOMAIN:
+        except OUTSIDE_DOMAIN:
             return Point(x, np.nan, np.full_like(x, np.nan))
-
-    def check_shapes(self, x: np.ndarray, is_likelihood: bool = False) -> None:
-        """Warn if the function broadcasts a column against a vector by mistake."""
 
     def start(self, x: np.ndarray) -> Point:
         """The value and gradient at the starting point, which must be finite."""
@@ -82,7 +84,7 @@ class Problem:
     def gauss_newton(self, x: np.ndarray) -> np.ndarray:
         return self.hessian(x)
 
-    def _value(self, x: np.ndarray) -> Any:
+    def _value(self, x: np.ndarray) -> float:
         raise NotImplementedError
 
     def _point(self, x: np.ndarray) -> Point:
@@ -104,7 +106,7 @@ class ObjectiveProblem(Problem):
     def gauss_newton(self, x: np.ndarray) -> np.ndarray:
         return self.objective.gauss_newton(x)
 
-    def _value(self, x: np.ndarray) -> Any:
+    def _value(self, x: np.ndarray) -> float:
         return self.objective(x)
 
     def _point(self, x: np.ndarray) -> Point:
@@ -112,63 +114,107 @@ class ObjectiveProblem(Problem):
         return Point(x, float(value), np.asarray(gradient, dtype=float))
 
 
+class OfVector(Protocol):
+    def __call__(self, x: Array, /) -> Array: ...
+
+
+# The next three wrap a function. As named tuples they are trees, whose data `jit` takes as inputs.
+
+
+class Flat(NamedTuple):
+    """The user's `function(x, *args)`, taking x as a flat vector."""
+
+    function: Function
+    layout: Layout
+    args: tuple[object, ...]
+
+    def __call__(self, x: Array) -> Array:
+        return self.function(self.layout.restore(x), *self.args)
+
+
+class Scalar(NamedTuple):
+    function: OfVector
+
+    def __call__(self, x: Array) -> Array:
+        value = self.function(x)
+        shape = getattr(value, "shape", ())
+        if value is None or isinstance(value, tuple | list | dict) or any(n != 1 for n in shape):
+            got = f"an array of shape {shape}" if shape else f"a {type(value).__name__}"
+            raise ValueError(
+                f"the function must return a scalar, but returned {got}: sum it, or use "
+                "least_squares for a vector of residuals. The gradient is found automatically."
+            )
+        return value.reshape(()) if shape else value
+
+
+class HalfSquares(NamedTuple):
+    function: OfVector
+
+    def residuals(self, x: Array) -> Array:
+        return as_vector(self.function(x))
+
+    def __call__(self, x: Array) -> Array:
+        residuals = self.residuals(x)
+        return np.sum(residuals * residuals) / 2
+
+
+_VALUE = Program(lambda f, x: f(x), COSTS.plain_call, COSTS.plain_call)
+_GRADIENT = Program(lambda f, x: ag.value_and_grad(f)(x), foreseen=5)
+_PRODUCT = Program(lambda f, x, v: ag.hvp(f)(x, v), gradients=3)
+_HESSIAN = Program(lambda f, x: ag.hessian(f)(x), gradients=6)
+_RESIDUALS = Program(lambda f, x: f.residuals(x), COSTS.plain_call, COSTS.plain_call)
+_JACOBIAN = Program(lambda f, x: ag.jacobian(f.residuals)(x), gradients=4, foreseen=3)
+
+
 class FunctionProblem(Problem):
-    """A user's `function(x, *args)`, differentiated by the core."""
+    """A scalar `function` of the flat vector, differentiated by the core, to be started at `x`."""
 
-    def __init__(
-        self, function: Callable[..., Any], layout: Layout, args: tuple, compile: bool | None
-    ) -> None:
-        if not callable(function):
-            raise TypeError(f"expected a function to minimise; got {type(function).__name__}")
+    def __init__(self, function: OfVector, x: np.ndarray, compile: bool | None) -> None:
+        self.function, self._x = function, x
+        self.runner = Runner(function, compile, self._survey)
 
-        def scalar(x: Any, *args: Any) -> Any:
-            return _as_scalar(function(layout.restore(x), *args))
+    def _survey(self) -> tuple[Sequence[mistakes.Node], str | None]:
+        nodes: list[mistakes.Node] = []
 
-        self._args, self._plain = args, _on_arrays(scalar, compile=False)
-        self._scalar = _on_arrays(scalar, compile)
-        self._value_and_grad = prepare(ag.value_and_grad(scalar), compile)
-        self._hvp = prepare(ag.hvp(scalar), compile)
-        self._hessian = prepare(ag.hessian(scalar), compile)
-
-    def check_shapes(self, x: np.ndarray, is_likelihood: bool = False) -> None:
-        results = []
-
-        def record(x: ag.Tensor) -> Any:
-            results.append(self._plain(x, *self._args))
-            return results[0]
+        def record(x: Array) -> Array:
+            if isinstance(result := self.function(x), ag.Tensor):
+                nodes.extend(mistakes.nodes_behind(result.node))
+            return result
 
         with np.errstate(all="ignore"):
-            self._plain(x, *self._args)  # its errors are in the user's own terms
-            ag.vjp(record, x)
-        if isinstance(results[0], ag.Tensor):
-            nodes = mistakes.nodes_behind(results[0].node)
-            mean = is_likelihood and mistakes.mean_for_sum(nodes[-1])
-            if message := mistakes.column_against_vector(nodes) or mean:
-                mistakes.warn(message)
+            on_arrays(self.function, self._x)  # its errors are in the user's own terms
+            ag.vjp(record, self._x)
+        return nodes, self._mistake(nodes) if nodes else None
+
+    def _mistake(self, nodes: Sequence[mistakes.Node]) -> str | None:
+        return mistakes.column_against_vector(nodes)
 
     def plain_value(self, x: np.ndarray) -> float:
         try:
-            return float(_numbers(self._plain(x, *self._args)))
-        except _OUTSIDE_DOMAIN:
+            return float(on_arrays(self.function, x))
+        except OUTSIDE_DOMAIN:
             return np.nan
 
     def hvp(self, x: np.ndarray, direction: np.ndarray) -> np.ndarray:
-        return _numbers(self._hvp(x, direction, *self._args))
+        return numbers(self.runner.run(_PRODUCT, x, direction))
 
     def hessian(self, x: np.ndarray) -> np.ndarray:
         if len(x) <= _BATCHED_HESSIAN_LIMIT:
-            return _numbers(self._hessian(x, *self._args))
+            return numbers(self.runner.run(_HESSIAN, x))
         return self._hessian_by_columns(x)
 
     def _hessian_by_columns(self, x: np.ndarray) -> np.ndarray:
         return np.array([self.hvp(x, direction) for direction in np.eye(len(x))])
 
-    def _value(self, x: np.ndarray) -> Any:
-        return _numbers(self._scalar(x, *self._args))
+    def _value(self, x: np.ndarray) -> float:
+        return float(self._evaluate(_VALUE, x))
+
+    def _evaluate(self, program: Program, x: np.ndarray) -> np.ndarray:
+        return on_arrays(lambda x: self.runner.run(program, x), x)
 
     def _point(self, x: np.ndarray) -> Point:
-        value, gradient = self._value_and_grad(x, *self._args)
-        return Point(x, float(_numbers(value)), _numbers(gradient))
+        value, gradient = self.runner.run(_GRADIENT, x)
+        return Point(x, float(numbers(value)), numbers(gradient))
 
 
 class FirstOrderProblem(FunctionProblem):
@@ -182,7 +228,7 @@ class FirstOrderProblem(FunctionProblem):
         try:
             return super().hvp(x, direction)
         except TypeError:
-            step = 1e-6 * (1e-3 + np.abs(x) @ np.abs(direction)) * direction
+            step = _DIFFERENCE_STEP * (_LEAST_SIZE + np.abs(x) @ np.abs(direction)) * direction
             change = self.point(x + step).gradient - self.point(x - step).gradient
             return change / (2 * np.linalg.norm(step))
 
@@ -194,40 +240,27 @@ class FirstOrderProblem(FunctionProblem):
 
 
 class SquaresProblem(FunctionProblem):
-    """Half the sum of squares of a user's `residuals(x, *args)`."""
+    """The `HalfSquares` of a function's residuals."""
 
-    def __init__(
-        self, residuals: Callable[..., Any], layout: Layout, args: tuple, compile: bool | None
-    ) -> None:
-        def vector(x: Any, *args: Any) -> Any:
-            return _as_vector(residuals(layout.restore(x), *args))
-
-        def half_sum_of_squares(x: Any, *args: Any) -> Any:
-            errors = _as_vector(residuals(x, *args))
-            return np.sum(errors * errors) / 2
-
-        super().__init__(half_sum_of_squares, layout, args, compile)
-        self._residuals = _on_arrays(vector, compile)
-        self._jacobian = prepare(ag.jacobian(vector), compile)
-        self._linearised: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
+    _linearised: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
 
     def residuals(self, x: np.ndarray) -> np.ndarray:
-        return np.asarray(_numbers(self._residuals(x, *self._args)), dtype=float)
+        return np.asarray(self._evaluate(_RESIDUALS, x), dtype=float)
 
     def trial_residuals(self, x: np.ndarray) -> np.ndarray:
         """The residuals at a trial point; NaN outside the function's domain."""
         try:
             return self.residuals(x)
-        except _OUTSIDE_DOMAIN:
+        except OUTSIDE_DOMAIN:
             return np.array(np.nan)
 
     def linearise(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The residuals and their Jacobian. The latest pair is kept, as it is asked for twice."""
         if self._linearised is None or not np.array_equal(self._linearised[0], x):
-            self._linearised = x, self.residuals(x), _numbers(self._jacobian(x, *self._args))
+            self._linearised = x, self.residuals(x), numbers(self.runner.run(_JACOBIAN, x))
         return self._linearised[1:]
 
-    def _value(self, x: np.ndarray) -> Any:
+    def _value(self, x: np.ndarray) -> float:
         residuals = self.residuals(x)
         return residuals @ residuals / 2
 
@@ -236,43 +269,34 @@ class SquaresProblem(FunctionProblem):
         return Point(x, float(residuals @ residuals) / 2, residuals @ jacobian)
 
 
-def as_arguments(args: Any) -> tuple:
-    """As in SciPy, anything but a tuple is one argument."""
-    return args if isinstance(args, tuple) else (args,)
+class LikelihoodProblem(FunctionProblem):
+    def _mistake(self, nodes: Sequence[mistakes.Node]) -> str | None:
+        return super()._mistake(nodes) or mistakes.mean_for_sum(nodes[-1])
 
 
-def _numbers(result: Any) -> Any:
+def flat_function(function: Function, layout: Layout, args: object) -> Flat:
+    """As in SciPy, `args` that are not a tuple are one argument."""
+    if not callable(function):
+        raise TypeError(f"expected a function to minimise; got {type(function).__name__}")
+    return Flat(function, layout, args if isinstance(args, tuple) else (args,))
+
+
+def numbers(result: Array) -> np.ndarray:
     """A function that closes over a Tensor returns one."""
     return result.value if isinstance(result, ag.Tensor) else result
 
 
-def _on_arrays(function: Callable[..., Any], compile: bool | None) -> Callable[..., Any]:
-    """`function`, taking an array even if it was written for Tensors only."""
-    prepared = prepare(function, compile, PLAIN_CALL)
-
-    def call(x: Any, *args: Any) -> Any:
-        try:
-            return prepared(x.copy(), *args)  # it may write into its argument
-        except (AttributeError, TypeError):
-            with suppress(AttributeError, TypeError):
-                return ag.vjp(lambda x: function(x, *args), x)[0]
-            raise
-
-    return call
+def on_arrays(function: OfVector, x: np.ndarray) -> np.ndarray:
+    """`function(x)`, even if it was written for Tensors only."""
+    try:
+        return numbers(function(x.copy()))  # it may write into its argument
+    except (AttributeError, TypeError):
+        with suppress(AttributeError, TypeError):
+            return numbers(ag.vjp(function, x)[0])
+        raise
 
 
-def _as_scalar(value: Any) -> Any:
-    shape = getattr(value, "shape", ())
-    if value is None or isinstance(value, tuple | list | dict) or any(n != 1 for n in shape):
-        got = f"an array of shape {shape}" if shape else f"a {type(value).__name__}"
-        raise ValueError(
-            f"the function must return a scalar, but returned {got}: "
-            "sum it, or use least_squares for a vector of residuals"
-        )
-    return value.reshape(()) if shape else value
-
-
-def _as_vector(residuals: Any) -> Any:
+def as_vector(residuals: Array | Sequence[Array]) -> Array:
     if isinstance(residuals, tuple | list) and residuals:
         residuals = np.concatenate([np.ravel(part) for part in residuals])
     if residuals is None or (vector := np.ravel(residuals)).size == 0:

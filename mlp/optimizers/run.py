@@ -5,10 +5,8 @@ A method is a function of a `Run`. It reads `run.point`, reports each new point 
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from math import inf
-from typing import Any
 
 import numpy as np
 
@@ -21,11 +19,13 @@ from mlp.curvature.local_model import (
     from_products,
     resolved,
 )
+from mlp.optimizers.bounds import Bounds
 from mlp.optimizers.confirmation import Confirmation, Line, is_shown
-from mlp.optimizers.parameters import Bounds, Layout
+from mlp.optimizers.parameters import Layout
 from mlp.optimizers.problem import Point, Problem
+from mlp.optimizers.progress import Bar
 from mlp.optimizers.result import History, Result
-from mlp.optimizers.tolerances import STOPPING, SUBSPACES, TOLERANCES
+from mlp.optimizers.tolerances import STATIONARY, STOPPING, SUBSPACES, TOLERANCES
 from mlp.optimizers.verdict import Candidate, Verdict
 
 MESSAGES = {
@@ -60,12 +60,12 @@ class Run:
         problem: Problem,
         x0: np.ndarray,
         layout: Layout,
-        bar: Any,
+        bar: Bar,
         *,
         max_iter: int,
         tol: float | None = None,
         bounds: Bounds | None = None,
-        callback: Callable[[Any], Any] | None = None,
+        callback: Callable[..., object] | None = None,
         keep_path: bool = False,
     ) -> None:
         self.problem, self.bounds = problem, bounds
@@ -103,11 +103,14 @@ class Run:
     def clip(self, x: np.ndarray) -> np.ndarray:
         return x if self.bounds is None else self.bounds.clip(x)
 
-    def free_gradient(self, point: Point) -> np.ndarray:
-        """The gradient, less its parts that only press against a bound."""
+    def free(self, point: Point) -> np.ndarray:
+        """Which parameters no bound holds."""
         if self.bounds is None:
-            return point.gradient
-        return np.where(self.bounds.free(point.x, point.gradient), point.gradient, 0.0)
+            return np.ones(len(point.x), bool)
+        return self.bounds.free(point.x, point.gradient)
+
+    def free_gradient(self, point: Point) -> np.ndarray:
+        return point.gradient if self.bounds is None else point.gradient * self.free(point)
 
     def follow(self, name: str, method: Callable[["Run"], None], most: float = inf) -> Verdict:
         """Let `method` go on from here, for at `most` so many steps, and say how it ended."""
@@ -140,7 +143,7 @@ class Run:
             verdict = self.examine()
             if verdict.status != "stalled":
                 raise Stop(verdict)
-            self._next_examination = self.nit + self.nit // 2 + 5
+            self._next_examination = self.nit + self.nit // 2 + STOPPING.least_wait
         self._stop_if_finished()
         if self.nit >= self._hand_over_at:
             raise Stop(Verdict("stalled"))
@@ -154,10 +157,10 @@ class Run:
         dimension of a subspace to keep to.
         """
         x, _, gradient = point
-        free = np.ones(len(x), bool) if self.bounds is None else self.bounds.free(x, gradient)
+        free = self.free(point)
 
         def spread(part: np.ndarray) -> np.ndarray:
-            whole = np.zeros((len(x), *part.shape[1:]))
+            whole = np.zeros(len(x))
             whole[free] = part
             return whole
 
@@ -180,7 +183,7 @@ class Run:
             model = from_hessian(hessian, gradient[free], units)
             if scale is None:
                 model = resolved(model, hvp, gradient[free], is_real)
-        return replace(model, directions=spread(model.directions), scale=spread(model.scale))
+        return model.among(free)
 
     def examine(self, point: Point | None = None) -> Verdict:
         """Whether `point`, by default the current one, is a minimum."""
@@ -232,7 +235,7 @@ class Run:
         x, value, gradient = point
         rises = (model.scale * x) ** 2  # about twice that from setting each to zero
         matters = rises > max(abs(value), EPS * rises.max())
-        is_settled = matters & (np.abs(gradient * x) < TOLERANCES.close * rises)
+        is_settled = matters & (np.abs(gradient * x) < STATIONARY.close * rises)
         if len(model.flat) == np.count_nonzero(model.scale):  # a subspace has no scales
             self._typical = np.minimum(self._typical, np.where(is_settled, np.abs(x), inf))
 
@@ -260,12 +263,10 @@ class Run:
             return
         if not self.model.weak.any():  # then even a slope near rounding points the right way
             remaining = self.model.newton_step().move
-        if np.any(np.abs(remaining) > TOLERANCES.negligible_gain * np.abs(self.point.x)):
+        if np.any(np.abs(remaining) > STATIONARY.gain * np.abs(self.point.x)):
             point = self.problem.point(self.clip(self.point.x + remaining))
-            if (
-                point.is_finite
-                and point.value
-                <= self.point.value + TOLERANCES.negligible_gain * abs(self.point.value)
+            if point.is_finite and point.value <= self.point.value + STATIONARY.gain * abs(
+                self.point.value
             ):
                 self.point = point
 

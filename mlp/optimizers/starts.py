@@ -1,21 +1,25 @@
 """Training from several starts, and counting the different minima that they reach."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from autograd_core.typing import Function, Tree
 from mlp.optimizers.methods import METHODS, check_count
 from mlp.optimizers.minimizer import minimize
 from mlp.optimizers.objective import ObjectiveLike
 from mlp.optimizers.parameters import flatten
 from mlp.optimizers.progress import progress_bar
 from mlp.optimizers.result import Result
+from mlp.optimizers.tolerances import STATIONARY, STOPPING
 
-# Converged runs lie within a thousandth of the parameters' size from their minimum.
-_SAME_POINT = 2e-3
+# Each of two converged runs may lie `near` their minimum, as a share of the parameters' size.
+_SAME_POINT = 2 * STATIONARY.near
+# The size of a parameter that ends at zero, as a share of its starts'.
+_SIZE_AT_ZERO = 1e-2
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,7 +36,7 @@ class BestOfStarts(Result):
 
 
 def multistart(
-    f: Callable[..., Any], starts: int | Iterable[Any] = 10, seed: int | None = 0, **options: Any
+    f: Function, starts: int | Iterable[Tree] = 10, seed: int | None = 0, **options: Any
 ) -> BestOfStarts:
     """Run `minimize(f, x0, **options)` from several starts and keep the best.
 
@@ -48,7 +52,7 @@ def multistart(
         check_count("starts", starts, least=1)
         if not isinstance(f, ObjectiveLike):
             raise ValueError("starts must list the starting points, unless f is an Objective")
-        points = [f.net.init(random) for _ in range(starts)]
+        points: list[Tree] = [f.net.init(random) for _ in range(starts)]
     elif not (points := list(starts)):  # type: ignore[arg-type]
         raise ValueError("starts is empty")
     method = METHODS.get(options.get("method", "auto"))
@@ -70,7 +74,7 @@ def multistart(
     ranked = sorted(runs, key=lambda run: run.fun)
     minima = _distinct_minima(f, [run for run in ranked if run.success], points)
     best = ranked[0]
-    if minima and minima[0].fun <= best.fun + 1e-10 * abs(best.fun):
+    if minima and minima[0].fun <= best.fun + 10 * STATIONARY.gain * abs(best.fun):
         best = minima[0]  # an unconverged run that is lower by rounding alone is no better
     converged = sum(run.success for run in runs)
     message = (
@@ -81,14 +85,20 @@ def multistart(
     return BestOfStarts(**fields, n_minima=len(minima), minima=minima, runs=tuple(runs))
 
 
-def _distinct_minima(f: Any, converged: list[Result], starts: list[Any]) -> tuple[Result, ...]:
+def _distinct_minima(
+    f: Function, converged: list[Result], starts: list[Tree]
+) -> tuple[Result, ...]:
     canonical = f.net.canonical if isinstance(f, ObjectiveLike) else lambda x: flatten(x)[0]
     # A minimum at zero is measured against the starts.
-    least_size = 1e-2 * np.minimum(np.max([np.abs(flatten(x0)[0]) for x0 in starts], axis=0), 1)
+    least_size = _SIZE_AT_ZERO * np.minimum(
+        np.max([np.abs(flatten(x0)[0]) for x0 in starts], axis=0), 1
+    )
     found: list[tuple[Result, np.ndarray]] = []
     for run in converged:
         x = canonical(run.x)
-        reach = _SAME_POINT * np.maximum(np.abs(x), np.maximum(least_size, 1e-3 * least_size.max()))
+        reach = _SAME_POINT * np.maximum(
+            np.abs(x), np.maximum(least_size, STOPPING.least_size * least_size.max())
+        )
         if not any(np.all(np.abs(x - other) <= reach) for _, other in found):
             found.append((run, x))
     return tuple(run for run, _ in found)

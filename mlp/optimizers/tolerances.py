@@ -8,16 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mlp.curvature.local_model import Stationarity
+
+# Six digits of the parameters; or three of them, and eleven of the value.
+STATIONARY = Stationarity(close=1e-6, near=1e-3, gain=1e-11)
+
 
 class Tolerances(NamedTuple):
     """The test for a minimum."""
 
-    # The Newton step that may be left, as a share of size: always; or if it gains next to nothing.
-    close: float = 1e-6
-    near: float = 1e-3
-    # Shares of the value: a gain that is next to nothing, and one that rounding in a sum hides.
-    negligible_gain: float = 1e-11
+    # The share of the value that rounding in a sum hides.
     hidden_gain: float = 1e-13
+    # The shares of a short Newton step at which the function is asked whether it still falls.
+    step_fractions: tuple[float, ...] = (1.0, 0.1, 0.01)
     # With `tol`, a saddle is clear if it curves down by this share of the stiffest curvature.
     clear_saddle: float = 1e-2
     # Descent that makes the slope so many times steeper has met a pole.
@@ -62,6 +65,9 @@ class Stopping(NamedTuple):
     climb_height: float = 10.0
     # Steps by gradients alone may raise the value by this share, which is rounding in a long sum.
     polish_rise: float = 1e-7
+    polish_steps: int = 20  # Newton's method doubles its digits, or in a quartic gains a bit
+    # After an examination that fails, so many steps and half of those so far pass before the next.
+    least_wait: int = 5
 
 
 class Subspaces(NamedTuple):

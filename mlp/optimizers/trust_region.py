@@ -1,6 +1,7 @@
 """Trust regions: step to the lowest point of a local model, as far as it has proved reliable."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,8 +10,21 @@ from mlp.optimizers.problem import Point
 from mlp.optimizers.run import Run
 from mlp.optimizers.tolerances import STOPPING, SUBSPACES
 
-# Shares of the predicted gain that make a step acceptable, fair and good.
-_ACCEPTABLE, _FAIR, _GOOD = 1e-4, 0.25, 0.75
+
+class Tuning(NamedTuple):
+    # Shares of the predicted gain that make a step acceptable, fair and good (Nocedal and Wright).
+    acceptable: float = 1e-4
+    fair: float = 0.25
+    good: float = 0.75
+    # A step of this share of the radius is on the boundary.
+    boundary: float = 0.9
+    # A first region too small to show any gain grows by this factor.
+    widening: float = 1e3
+    # A step that owes less than this share of its gain to resolved curvatures is rounding error.
+    resolved: float = 0.01
+
+
+TUNING = Tuning()
 
 
 def trust_region(run: Run, model_at: Callable[[Point], LocalModel]) -> None:
@@ -21,24 +35,24 @@ def trust_region(run: Run, model_at: Callable[[Point], LocalModel]) -> None:
     while True:
         x, value, _ = run.point
         step = model.bounded_step(radius)
-        on_boundary = step.length >= 0.9 * radius
+        on_boundary = step.length >= TUNING.boundary * radius
         if not step.gain > EPS * abs(value) or np.array_equal(x + step.move, x):
             if ever_rejected or not on_boundary or radius > STOPPING.huge:
                 return
-            radius *= 1e3  # the region was too small to show any gain
+            radius *= TUNING.widening
             continue
-        if not on_boundary and model.newton_step().gain < step.gain / 100:
+        if not on_boundary and model.newton_step().gain < TUNING.resolved * step.gain:
             return  # what is left lies along curvatures that this model cannot resolve
 
         trial = run.clip(x + step.move)
         agreement = (value - run.problem.value(trial)) / step.gain
-        point = run.problem.point(trial) if agreement > _ACCEPTABLE else None
+        point = run.problem.point(trial) if agreement > TUNING.acceptable else None
         if point is None or not point.is_finite or point.value >= value:
             radius, ever_rejected = step.length / 4, True
             continue
-        if agreement < _FAIR:
+        if agreement < TUNING.fair:
             radius = step.length / 2
-        elif agreement > _GOOD:
+        elif agreement > TUNING.good:
             radius = max(radius, 2 * step.length)
         run.advance(point)
         model = model_at(point)

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlp.curvature.local_model import EPS, LocalModel
-from mlp.optimizers.parameters import Bounds
+from mlp.curvature.local_model import EPS, RESOLUTION, LocalModel, reach
+from mlp.optimizers.bounds import Bounds
 from mlp.optimizers.problem import Point, Problem
-from mlp.optimizers.tolerances import TOLERANCES
+from mlp.optimizers.tolerances import STATIONARY, TOLERANCES
 
 
 class Verdict(NamedTuple):
@@ -42,28 +42,27 @@ class Candidate:
         """Whether the point is a minimum, and if not, what it is."""
         x, value, _ = self.point
         step = self.model.remaining_step(x, value)
-        distance = self._reach(step.move)
+        distance = reach(step.move, self.size)
         fallen = max(self.start.value - value, 0.0)
-        negligible = TOLERANCES.negligible_gain * abs(value)
-        if distance <= TOLERANCES.close:
+        negligible = STATIONARY.gain * abs(value)
+        if not STATIONARY.holds(step, self.size, value):
+            is_hidden = step.gain <= TOLERANCES.hidden_gain * max(abs(value), fallen)
+            return Verdict(
+                "levelled off" if is_hidden and distance > STATIONARY.near else "stalled"
+            )
+        if distance <= STATIONARY.close:
             if self._is_at_a_pole():
                 return Verdict("stalled")
             # Close by the parameters' sizes is not close if a large offset makes up those sizes.
             negligible += min(self._rounding(), EPS * fallen)
-            for fraction in (1.0, 0.1, 0.01) if step.gain > negligible else ():
+            for fraction in TOLERANCES.step_fractions if step.gain > negligible else ():
                 if self.value_at(trial := x + fraction * step.move) < value - negligible:
                     return Verdict("stalled", lower=trial)
-        elif distance > TOLERANCES.near and step.gain <= TOLERANCES.hidden_gain * max(
-            abs(value), fallen
-        ):
-            return Verdict("levelled off")
-        elif not (distance <= TOLERANCES.near and step.gain <= negligible):
-            return Verdict("stalled")
 
         if (lower := self._lower_point(allowance=2 * step.gain)) is not None:
             return Verdict("saddle", lower=lower)
         if self.model.stiffest == 0 and fallen == 0:
-            nearby = (x + TOLERANCES.near * self.size, x - TOLERANCES.near * self.size)
+            nearby = (x + STATIONARY.near * self.size, x - STATIONARY.near * self.size)
             if all(self.value_at(trial) == value for trial in nearby):
                 return Verdict("flat")
         return Verdict("converged", remaining=step.move)
@@ -90,8 +89,8 @@ class Candidate:
 
         hessian = LinearOperator((len(x), len(x)), product, dtype=float)
         move = cg(hessian, -gradient * free, rtol=EPS**0.75, maxiter=most_products)[0]
-        clearly = value - TOLERANCES.negligible_gain * abs(value) - self._uncertainty()
-        is_far = TOLERANCES.near < self._reach(move) < np.inf
+        clearly = value - STATIONARY.gain * abs(value) - self._uncertainty()
+        is_far = STATIONARY.near < reach(move, self.size) < np.inf
         return x + move if is_far and self.value_at(x + move) < clearly else None
 
     def _is_at_a_pole(self) -> bool:
@@ -104,16 +103,12 @@ class Candidate:
             * (at_start + abs(self.start.value) + abs(self.point.value))
         )
 
-    def _reach(self, move: np.ndarray) -> float:
-        """The largest change to any parameter, as a fraction of its size."""
-        return float(np.max(np.abs(move) / self.size))
-
     def _rounding(self) -> float:
         """About how much of the value is rounding error, if large terms cancel in it."""
         span = np.minimum(
             self.size, 1 + TOLERANCES.rounding_span * np.abs(self.point.x - self.start.x)
         )
-        lengths = self.model.scale * (EPS**0.5 * span + 8 * EPS * self.size)
+        lengths = self.model.scale * (EPS**0.5 * span + RESOLUTION.rounding * self.size)
         return self.model.stiffest * float(lengths @ lengths)
 
     def _uncertainty(self) -> float:
@@ -141,7 +136,8 @@ class Candidate:
         """Whether the parameters have run along a valley whose slope is lost in rounding."""
         before = max(np.abs(since.x).max(), TOLERANCES.drift_magnitude)
         farthest = np.abs(self.point.x[self.model.scale > 0]).max()
-        return bool(farthest > TOLERANCES.drift_factor * before and self.model.weak.any())
+        is_valley = self.model.weak.any() or self.model.stretch.max() ** -2 <= RESOLUTION.weak
+        return bool(farthest > TOLERANCES.drift_factor * before and is_valley)
 
     def is_on_an_asymptote(self) -> bool:
         """Whether the value climbs on one side only, as far out on an asymptote.
@@ -180,5 +176,5 @@ class Candidate:
             # A product such as x y z is flat along every axis, and falls only between them.
             random = np.random.default_rng(0)
             mixtures = random.standard_normal((TOLERANCES.probed_directions, len(weak))) @ weak
-            lines += [(mixture / self._reach(mixture), np.inf) for mixture in mixtures]
+            lines += [(mixture / reach(mixture, self.size), np.inf) for mixture in mixtures]
         return lines

@@ -219,7 +219,7 @@ def _draw_eigenvectors(ax: Axes, q: Quadratic, radius: np.ndarray) -> None:
     pen = {"arrowstyle": "-|>", "color": style.INK, "shrinkA": 0, "shrinkB": 0, "linewidth": 1.4}
     for value, arrow in zip(q.eigenvalues, arrows, strict=True):
         tip, onward = q.point + arrow, arrow / radius / np.linalg.norm(arrow / radius)
-        ax.annotate("", tip, q.point, arrowprops=pen)
+        ax.annotate("", tip, tuple(q.point), arrowprops=pen)
         ax.annotate(
             f"λ = {style.number(value)}",
             tip,

@@ -1,6 +1,8 @@
 """`minimize` on plain functions: the answers, the options, and the errors."""
 
 import warnings
+from collections import namedtuple
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import autograd_core as ag
 import mlp
+from tests.models.compiled import fresh, native_calls
 from tests.models.hard_problems import PROBLEMS
 
 SAFEGUARDED = ["auto", "lbfgs", "trust-newton", "lm"]
@@ -156,14 +159,32 @@ def test_a_function_that_branches_is_not_warned_about():
 
 
 @pytest.mark.parametrize(("steps", "compiled"), [(3, False), (3000, True)])
-def test_only_a_long_run_is_compiled(monkeypatch, steps, compiled):
-    native_calls = []
-    kind = type(ag.jit(bowl))
-    call = kind.__call__
-    monkeypatch.setattr(kind, "__call__", lambda *args: native_calls.append(1) or call(*args))
-    result = mlp.minimize(bowl, [0, 0], "gd", learning_rate=1e-3, max_iter=steps)
+def test_only_a_long_run_is_compiled(steps, compiled):
+    result = mlp.minimize(f := fresh(bowl), [0, 0], "gd", learning_rate=1e-3, max_iter=steps)
     assert_allclose(result.x, [2, -1] * (1 - np.array([0.998, 0.994]) ** steps))
-    assert (len(native_calls) > steps / 2) == compiled
+    assert (native_calls(f) > steps / 2) == compiled
+
+
+Peak = namedtuple("Peak", "at width")
+
+
+@dataclass
+class Model:
+    peak: Peak
+    levels: list
+
+
+@pytest.mark.parametrize("compile", [False, True])
+def test_any_tree_that_grad_takes(compile):
+    def f(p):
+        model, (row, number) = p["model"], p["more"]
+        parts = [*model.peak, *model.levels[0], model.levels[1], *row, number]
+        return sum((part - k) ** 2 for k, part in enumerate(parts))
+
+    start = {"model": Model(Peak(0, 0), [np.zeros(2), 0.0]), "more": [[0, 0], 0], "none": None}
+    x = mlp.minimize(f, start, bounds={"model.peak.width": (2, 3)}, compile=compile).x
+    assert (type(x["model"].peak), x["none"]) == (Peak, None)
+    assert_allclose(ag.tree.ravel(x)[0], [0, 2, 2, 3, 4, 5, 6, 7], atol=1e-7)
 
 
 @pytest.mark.parametrize(
@@ -206,7 +227,6 @@ def test_an_unused_or_wrong_option_is_named(method, option):
         ({"x0": []}, ValueError, "empty"),
         ({"x0": [1j, 0]}, TypeError, "complex"),
         ({"x0": ["a", "b"]}, TypeError, "x0 must be"),
-        ({"x0": [[1, 2], [3]]}, TypeError, "x0 must be"),
         ({"f": 3}, TypeError, "function"),
         ({"f": lambda x: x}, ValueError, r"scalar.*\(2,\)"),
         ({"f": lambda x: None}, ValueError, "scalar"),
