@@ -72,12 +72,12 @@ class Run:
         self.max_iter, self.tol = max_iter, tol
         self._layout, self._bar, self._callback = layout, bar, callback
         self.first = self.best = self.point = problem.start(self.clip(x0))
-        self._last_real_fall = self.first
         # A parameter that ends at zero is measured against where it began, or against 1.
         magnitude = np.minimum(np.abs(self.first.x), 1.0)
         self._typical = np.maximum(magnitude, STOPPING.least_size * magnitude.max())
         self._typical[magnitude == 0] = magnitude.max() or 1.0
         self._values: list[float] = []
+        self._magnitudes: list[float] = []
         self._gradient_norms: list[float] = []
         self._path: list[np.ndarray] | None = [] if keep_path else None
         self._record(self.first)
@@ -137,7 +137,7 @@ class Run:
         self._bar.update()
         if self._callback is not None:
             self._call_back()
-        if point.x @ point.x > STOPPING.huge**2 > self.first.x @ self.first.x:
+        if self._magnitudes[-1] > STOPPING.huge > self._magnitudes[0]:
             raise Stop(Verdict("unbounded" if point is self.best else "diverged"))
         if self.tol is None and self.nit >= self._next_examination and self._settled(previous):
             verdict = self.examine()
@@ -254,7 +254,9 @@ class Run:
             )
             if lower is not None:
                 return Verdict("stalled", lower=lower)
-        endless = candidate.has_drifted(self._last_real_fall) or candidate.is_on_an_asymptote()
+        endless = (
+            candidate.has_drifted(self._values, self._magnitudes) or candidate.is_on_an_asymptote()
+        )
         return Verdict("levelled off") if endless else verdict
 
     def refine(self) -> None:
@@ -304,8 +306,7 @@ class Run:
         self.point = point
         if point.value <= self.best.value:
             self.best = point
-        if self._last_real_fall.value - point.value > TOLERANCES.real_fall * abs(point.value):
-            self._last_real_fall = point
+        self._magnitudes.append(np.abs(point.x).max())
         gradient = self.free_gradient(point)
         self._gradient_norms.append(float(gradient @ gradient) ** 0.5)
         self._values.append(point.value)
@@ -360,7 +361,5 @@ class Run:
         return bool(still_growing or late.min() > STOPPING.climb_height * abs(self.first.value) > 0)
 
     def _runs_away(self) -> bool:
-        grown = np.abs(self.point.x).max() > STOPPING.runaway_growth * max(
-            np.abs(self.first.x).max(), 1.0
-        )
+        grown = self._magnitudes[-1] > STOPPING.runaway_growth * max(self._magnitudes[0], 1.0)
         return bool(grown and self.point.value < min(0.0, self.first.value))

@@ -33,8 +33,8 @@ class Tolerances(NamedTuple):
     # one size, and the least that the function climbs on the other side.
     asymptote_curvature: float = 1e3
     asymptote_climb: float = 1e6
-    # Parameters drift to infinity if they grow by this factor, and past this magnitude, after the
-    # last step that lowered the value by this share.
+    # Parameters drift to infinity if they grow by this factor, and past this magnitude, once the
+    # value is within this share of its last.
     drift_factor: float = 3.0
     drift_magnitude: float = 100.0
     real_fall: float = 1e-5

@@ -132,12 +132,12 @@ class Candidate:
                     return lower
         return None
 
-    def has_drifted(self, since: Point) -> bool:
-        """Whether the parameters have run along a valley whose slope is lost in rounding."""
-        before = max(np.abs(since.x).max(), TOLERANCES.drift_magnitude)
+    def has_drifted(self, values: list[float], magnitudes: list[float]) -> bool:
+        """Whether the parameters, whose history this is, have run far along a level valley."""
+        level = self.point.value + TOLERANCES.real_fall * abs(self.point.value)
+        before = max(magnitudes[np.argmax(np.array(values) <= level)], TOLERANCES.drift_magnitude)
         farthest = np.abs(self.point.x[self.model.scale > 0]).max()
-        is_valley = self.model.weak.any() or self.model.stretch.max() ** -2 <= RESOLUTION.weak
-        return bool(farthest > TOLERANCES.drift_factor * before and is_valley)
+        return bool(farthest > TOLERANCES.drift_factor * before and self.model.weak.any())
 
     def is_on_an_asymptote(self) -> bool:
         """Whether the value climbs on one side only, as far out on an asymptote.
