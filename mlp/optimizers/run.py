@@ -25,7 +25,7 @@ from mlp.optimizers.parameters import Layout
 from mlp.optimizers.problem import Point, Problem
 from mlp.optimizers.progress import Bar
 from mlp.optimizers.result import History, Result
-from mlp.optimizers.tolerances import STATIONARY, STOPPING, SUBSPACES, TOLERANCES
+from mlp.optimizers.tolerances import STATIONARY, STOPPING, SUBSPACES
 from mlp.optimizers.verdict import Candidate, Verdict
 
 MESSAGES = {
