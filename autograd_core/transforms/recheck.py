@@ -132,3 +132,13 @@ def _nan_checked(x: np.ndarray) -> np.ndarray:
 
 # x, whose NaN is reported here because it might not show in the program's results.
 nan_checked = Elementwise(_nan_checked, name="nan_checked")
+
+
+def _required(condition: np.ndarray) -> np.ndarray:
+    if not np.all(condition):
+        raise NanSeenError
+    return condition
+
+
+# A condition without which compiled code cannot vouch for its results, and NumPy runs the call.
+required = Elementwise(_required, name="required")

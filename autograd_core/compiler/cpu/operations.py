@@ -16,7 +16,7 @@ from autograd_core.ops.arithmetic import tie_share
 from autograd_core.ops.elementwise import Elementwise, astype, mask, where
 from autograd_core.ops.gathering import checked_index
 from autograd_core.ops.transcendental import logistic, sech_squared
-from autograd_core.transforms.recheck import nan_checked
+from autograd_core.transforms.recheck import nan_checked, required
 
 # The pointer, in every stage, to a byte that asks for the call to be run again, more carefully.
 STATUS = "%workspace"
@@ -91,6 +91,11 @@ def _nan_checked(x: Value) -> Value:
     return x
 
 
+def _required(condition: Value) -> Value:
+    _rerun_if(~condition)
+    return condition.constant(True)
+
+
 def check_for_nan(x: Value, buffer: Buffer) -> None:
     """Call this for every value stored."""
     if buffer.checks_nan:
@@ -154,6 +159,7 @@ FORMS: dict[object, Form] = {
     mask.function: Form(lambda live, x: live.select(x, 0), "fiub"),
     tie_share.function: Form(lambda x, y: x.equals(y).select(x.constant(0.5), 1), "f"),
     nan_checked.function: Form(_nan_checked, "f", 1),
+    required.function: Form(_required, "b", 1),
     checked_index.function: Form(_checked_index, "iu", 1),
 }
 

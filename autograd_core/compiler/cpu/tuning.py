@@ -11,6 +11,7 @@ class Tuning(NamedTuple):
     searched_pieces: int = 64  # of a concatenation, to find a slice; the search is linear
     padded_share: float = 0.5  # sparser pieces are cheaper added into zeros than read padded
     padded_pieces: int = 32  # each is read at every element, inside its window or not
+    unrolled_matrix_rows: int = 8  # beyond these, LAPACK is about as fast and compiles at once
 
     # Lowering
     fused_nodes: int = 400  # LLVM's time grows faster than the length of a loop's body

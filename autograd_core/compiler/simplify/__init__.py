@@ -1,7 +1,12 @@
 """The first pass, from a captured graph to an equal and simpler one."""
 
 from autograd_core.compiler.cpu.tuning import Tuning
-from autograd_core.compiler.simplify import rechecks, rewrites, scans  # noqa: F401  (they register)
+from autograd_core.compiler.simplify import (  # noqa: F401  (they register)
+    matrices,
+    rechecks,
+    rewrites,
+    scans,
+)
 from autograd_core.compiler.simplify.builder import Builder
 from autograd_core.compiler.simplify.masks import needless_masks
 from autograd_core.graph.node import Node

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from functools import cache
+from contextlib import suppress
+from functools import cache, lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -15,10 +17,13 @@ from autograd_core.graph.snapshot import without_repeats
 from autograd_core.graph.trace import NO_PARAMS
 from autograd_core.ops.elementwise import Elementwise, astype, broadcast_shape, mask, type_of, where
 from autograd_core.ops.layout import broadcast, reshape
-from autograd_core.transforms.capture import Graph
+from autograd_core.transforms.capture import Graph, Kind, capture
+from autograd_core.transforms.recheck import NanSeenError
+from autograd_core.typing import Array, Function
 
-# rewrite(builder, shape, *operands, **params) gives an equal, simpler node, or None.
-Rewrite = Callable[..., "Node | None"]
+# rewrite(builder, shape, *operands, **params) gives an equal, simpler node, or None. For a
+# primitive with several results, it gives a list of them.
+Rewrite = Callable[..., Any]
 REWRITES: dict[Primitive, list[Rewrite]] = {}
 # For a primitive that holds a graph: rewrite(builder, node, operands) gives its results.
 Results = Sequence[Node] | Mapping[int, Node]
@@ -49,6 +54,15 @@ def _loop_dtypes(ufunc: np.ufunc, *types: np.dtype | tuple[type]) -> tuple[np.dt
     """What NumPy converts the operands to. Python's number types come boxed in tuples."""
     unboxed = [kind[0] if isinstance(kind, tuple) else kind for kind in types]
     return ufunc.resolve_dtypes((*unboxed, None))[:-1]
+
+
+@lru_cache(maxsize=64)
+def _graph_of(function: Function, kinds: tuple[Kind, ...], **params: Hashable) -> Graph:
+    def listing(*args: Array) -> list[Array]:
+        results = function(*args, **params)
+        return results if isinstance(results, list) else [results]
+
+    return capture(listing, kinds)
 
 
 class Builder:
@@ -125,9 +139,10 @@ class Builder:
                 break
         else:
             if np.prod(shape) <= max(x.size for x in operands):
-                with np.errstate(all="ignore"):
+                # An error is left for the call that meets it.
+                with np.errstate(all="ignore"), suppress(NanSeenError):
                     value = primitive.evaluate(*[x.value for x in operands], **params)
-                return self.constant(value, dtype)
+                    return self.constant(value, dtype)
         for rewrite in REWRITES.get(primitive, ()):
             simpler = rewrite(self, shape, *operands, **params)
             if simpler is not None:
@@ -150,6 +165,18 @@ class Builder:
 
     def results(self, bundle: Node, kinds: Sequence[tuple[Shape, np.dtype]]) -> list[Node]:
         return [self.intern(RESULT, (bundle,), {"index": k}, *kind) for k, kind in enumerate(kinds)]
+
+    def _several(self, node: Node, operands: Nodes) -> list[Node]:
+        kinds = node.primitive.infer(*node.inputs, **node.params)
+        for rewrite in REWRITES.get(node.primitive, ()):
+            if simpler := rewrite(self, (), *operands, **node.params):
+                return [self.cast(x, dtype) for x, (_, dtype) in zip(simpler, kinds, strict=True)]
+        return self.results(self.intern(node.primitive, operands, node.params), kinds)
+
+    def inline(self, function: Function, *operands: Node, **params: Hashable) -> list[Node]:
+        """The results of NumPy code, which gives an array or a list of them."""
+        kinds = tuple([(x.shape, x.dtype) for x in operands])
+        return self.copy(_graph_of(function, kinds, **params), operands)
 
     def _with_casts(self, node: Node, operands: list[Node]) -> list[Node]:
         """An elementwise node's operands in the dtypes that NumPy computes with."""
@@ -191,8 +218,7 @@ class Builder:
             if primitive in GRAPH_REWRITES:
                 results[node] = GRAPH_REWRITES[primitive](self, node, operands)
             elif primitive.multiple:
-                bundle = self.intern(primitive, tuple(operands), node.params)
-                results[node] = self.results(bundle, primitive.infer(*node.inputs, **node.params))
+                results[node] = self._several(node, tuple(operands))
             elif primitive is mask and node in self.omitted:
                 new[node] = self.expand(self.cast(operands[1], node.dtype), node.shape)
             else:

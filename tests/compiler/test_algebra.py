@@ -1,0 +1,100 @@
+"""Linear algebra in native code, against LAPACK through NumPy."""
+
+import numpy as np
+import pytest
+
+import autograd_core as ag
+from tests.compiler.native import assert_compiles_right, program_for
+
+la = np.linalg
+
+
+def gram(a):
+    return a @ a.mT + np.eye(a.shape[-1], dtype=a.dtype)
+
+
+def everything(a, b):
+    factor = la.cholesky(gram(a))
+    solved = la.solve(a, b), la.solve(a, b[..., :1]), la.solve(factor, b), la.solve(factor.mT, b)
+    return *solved, la.inv(a), factor, la.det(a), *la.slogdet(a)
+
+
+def with_slopes(a, b):
+    def total(a, b):
+        return sum(np.sum(np.sin(x)) for x in everything(a, b))
+
+    return everything(a, b), ag.grad(total, (0, 1))(a, b)
+
+
+def assert_native(program):
+    assert "NumPy" not in program.report()
+
+
+@pytest.mark.parametrize(
+    ("stack", "size"), [((), 1), ((), 2), ((), 4), ((37,), 3), ((2, 3), 2), ((900,), 2)]
+)
+def test_values_and_slopes(stack, size):
+    rng = np.random.default_rng(size)
+    a, b = rng.normal(size=(*stack, size, size)), rng.normal(size=(size, 3))
+    assert_native(assert_compiles_right(with_slopes, a, b, rtol=1e-7))
+
+
+def test_single_precision():
+    a = np.random.default_rng(0).normal(size=(3, 3)).astype(np.float32)
+    assert_native(assert_compiles_right(everything, a, a, rtol=1e-4))
+
+
+def test_pivots_in_any_units():
+    units = np.array([1e-9, 1, 1e9])
+    a = np.array([[1e-20, 1, 2], [3, 0, 1], [1, 5, 0]]) * units * units[:, None]
+    program = program_for(la.solve, a, units)
+    run = program.executable.entry(lambda *args: pytest.fail("left native code"))
+    np.testing.assert_allclose(run(a, (a / units).sum(1))[0], 1 / units, rtol=1e-12)
+
+
+SINGULAR = [np.zeros((2, 2)), np.ones((3, 3)), np.array([[1.0, 2], [2, 4]])]
+
+
+@pytest.mark.parametrize("a", SINGULAR)
+@pytest.mark.parametrize(
+    "f", [lambda a: la.solve(a, a[0])[0], lambda a: la.inv(a)[0, 0], lambda a: la.cholesky(a)[0, 0]]
+)
+def test_singular_matrices_raise(f, a):
+    compiled, regular = ag.jit(f), a + np.eye(len(a))
+    assert compiled(regular) == pytest.approx(f(regular))
+    with pytest.raises(la.LinAlgError):
+        compiled(a)
+    assert compiled(regular) == pytest.approx(f(regular))
+
+
+@pytest.mark.parametrize("size", [2, 3, 4])
+def test_the_determinant_has_exact_derivatives_at_every_rank(size):
+    rng = np.random.default_rng(size)
+    left, right, v = rng.integers(-3, 4, (3, size, size)).astype(float)
+    stack = np.stack([left[:, :rank] @ right[:rank] for rank in range(size + 1)])
+
+    def derivatives(a):
+        slope = ag.grad(lambda a: np.sum(la.det(a)))
+        return la.det(a), slope(a), ag.grad(lambda a: np.sum(slope(a) * v))(a)
+
+    run = program_for(derivatives, stack).executable.entry(lambda *args: pytest.fail("reran"))
+    for got, want in zip(run(stack), derivatives(stack), strict=True):
+        np.testing.assert_allclose(got, want, atol=1e-9)
+
+
+@pytest.mark.parametrize("diagonal", [[1e200, 1e200, 1e-200], [1, 0, 2], [1, np.nan, 2]])
+def test_extreme_determinants(diagonal):
+    assert_compiles_right(lambda a: (la.det(a), la.slogdet(a)), np.diag(np.array(diagonal, float)))
+
+
+def test_inside_a_scan():
+    def filtered(a, ys):
+        def step(cov, y):
+            cov = a @ cov @ a.T + np.eye(3)
+            return la.inv(cov), y @ la.solve(cov, y) + la.slogdet(cov)[1]
+
+        return np.sum(ag.scan(step, np.eye(3), ys)[1])
+
+    rng = np.random.default_rng(0)
+    a, ys = rng.normal(size=(3, 3)), rng.normal(size=(20, 3))
+    assert_native(assert_compiles_right(ag.value_and_grad(filtered), a, ys))
