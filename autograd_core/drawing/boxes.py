@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any
 
 import numpy as np
 
@@ -49,7 +48,7 @@ class Box:
     inside: list[Box] = field(default_factory=list, repr=False)
 
     @property
-    def value(self) -> Any:
+    def value(self) -> np.ndarray:
         return plain(self.node.value)
 
 
@@ -105,8 +104,8 @@ class _Folding:
 
     def _merge_data(self) -> None:
         """Each use of an array records a constant of its own, but all get one box."""
-        first: dict[Any, Node] = {}
-        fingerprints: dict[int, Any] = {}
+        first: dict[Hashable, Node] = {}
+        fingerprints: dict[int, int] = {}
         for node in self.nodes:
             if node.trace is None and node in self.shown:
                 if id(node.value) not in fingerprints:

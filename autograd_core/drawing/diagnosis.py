@@ -11,12 +11,14 @@ from autograd_core.drawing.formulas import numeral
 from autograd_core.drawing.idioms import operation
 from autograd_core.drawing.picture import Drawing
 from autograd_core.drawing.subject import Subject, plain, subject_of
+from autograd_core.drawing.types import Target
 from autograd_core.drawing.typography import abridged, described, number, symbol
 from autograd_core.graph.node import Node
 from autograd_core.graph.primitive import RESULT
+from autograd_core.typing import Argnums
 
 
-def find_nan(target: Any, *args: Any, argnums: Any = None) -> "Diagnosis | None":
+def find_nan(target: Target, *args: object, argnums: Argnums | None = None) -> "Diagnosis | None":
     """Name the operation that made the result or a gradient NaN or infinite; None if none is.
 
     `target` is a Tensor, or a function to call on `args` as `draw` does. Source lines are noted
@@ -43,8 +45,8 @@ class Diagnosis:
 
     def __init__(self, subject: Subject, fault: Fault) -> None:
         self._subject, self._fault = subject, fault
-        culprit = fault.culprit
-        self._node = culprit.inputs[0] if culprit.primitive is RESULT else culprit
+        operation = fault.operation
+        self._node = operation.inputs[0] if operation.primitive is RESULT else operation
         self.phase = fault.phase
         self.operation = self._node.primitive.name
         self.operands = tuple(np.array(plain(x.value))[()] for x in self._node.inputs)
@@ -56,8 +58,8 @@ class Diagnosis:
             self.line = linecache.getline(self.filename, self.lineno).strip() or None
 
     def _source(self) -> tuple[str | None, int | None]:
-        """The culprit's line; for an input, the first line that used it."""
-        provenance, node = self._subject.provenance, self._fault.culprit
+        """The operation's line; for an input, the first line that used it."""
+        provenance, node = self._subject.provenance, self._fault.operation
         if not node.inputs:
             node = next((user for user in self._subject.nodes if node in user.inputs), node)
         while node in provenance.rule_of:

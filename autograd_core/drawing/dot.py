@@ -7,11 +7,11 @@ from collections import defaultdict
 import graphviz
 
 from autograd_core.drawing.boxes import Box, Kind
-from autograd_core.drawing.scene import Edge, Line, Run, Scene, text_of
+from autograd_core.drawing.scene import Edge, Line, Scene, Span, text_of
 from autograd_core.drawing.typography import number, printable
 
 # Blue and burnt orange stay apart under every common colour blindness.
-INKS = {
+TEXT_COLOURS = {
     "name": "#000000",
     "text": "#000000",
     "note": "#555555",
@@ -46,9 +46,11 @@ def _escaped(text: str) -> str:
     return html.escape(printable(text)).replace("\\", "\\\\")
 
 
-def _span(run: Run) -> str:
-    text = f"<b>{_escaped(run.text)}</b>" if run.role in ("name", "fault") else _escaped(run.text)
-    return f'<font color="{INKS[run.role]}">{text}</font>'
+def _span(span: Span) -> str:
+    text = (
+        f"<b>{_escaped(span.text)}</b>" if span.role in ("name", "fault") else _escaped(span.text)
+    )
+    return f'<font color="{TEXT_COLOURS[span.role]}">{text}</font>'
 
 
 def _label(lines: list[Line], gap_below: int = 0) -> str:
@@ -65,29 +67,29 @@ def _box_style(scene: Scene, box: Box) -> dict[str, str]:
     elif (name := str(scene.subject.name(box.node) or "")).isidentifier():
         style["tooltip"] = name[:_LONGEST_TOOLTIP]  # theta_5, where the box says θ₅
     if box in scene.on_path:
-        style |= {"color": INKS["gradient"], "penwidth": "2.2"}
+        style |= {"color": TEXT_COLOURS["gradient"], "penwidth": "2.2"}
     if box is scene.marked:
-        style |= {"color": INKS["fault"], "fillcolor": "#FFE3EE", "peripheries": "2"}
+        style |= {"color": TEXT_COLOURS["fault"], "fillcolor": "#FFE3EE", "peripheries": "2"}
     return style
 
 
 def _edge_style(edge: Edge, is_straight: bool) -> dict[str, str]:
     style = {"weight": "100"} if is_straight else {}
     if edge.is_on_path:
-        style |= {"color": INKS["gradient"], "penwidth": "2.2" if is_straight else "1.6"}
+        style |= {"color": TEXT_COLOURS["gradient"], "penwidth": "2.2" if is_straight else "1.6"}
     if edge.slope is not None:
         style["label"] = f"<<b> {number(edge.slope)} </b>>"
     return style
 
 
-def _spine_in_the_middle(scene: Scene, spine: list[Box]) -> list[Box]:
+def _main_line_in_the_middle(scene: Scene, main_line: list[Box]) -> list[Box]:
     """The order in which to stack the boxes: a layer's inputs go between its parameters."""
     boxes = list(scene.boxes)
-    siblings = [box for box in boxes if len(spine) > 1 and (box, spine[1]) in scene.edges]
-    if len(siblings) > 2 and spine[0] in siblings and spine[0].kind is Kind.DATA:
-        boxes.remove(spine[0])
-        siblings.remove(spine[0])
-        boxes.insert(boxes.index(siblings[len(siblings) // 2]), spine[0])
+    siblings = [box for box in boxes if len(main_line) > 1 and (box, main_line[1]) in scene.edges]
+    if len(siblings) > 2 and main_line[0] in siblings and main_line[0].kind is Kind.DATA:
+        boxes.remove(main_line[0])
+        siblings.remove(main_line[0])
+        boxes.insert(boxes.index(siblings[len(siblings) // 2]), main_line[0])
     return boxes
 
 
@@ -129,15 +131,20 @@ def digraph(scene: Scene, title: str | None) -> graphviz.Digraph:
             "height": "0.3",
             **font,
         },
-        edge_attr={"color": "#888888", "arrowsize": "0.7", "fontcolor": INKS["gradient"], **font},
+        edge_attr={
+            "color": "#888888",
+            "arrowsize": "0.7",
+            "fontcolor": TEXT_COLOURS["gradient"],
+            **font,
+        },
     )
     if heading := scene.heading(title):
         graph.graph_attr["label"] = _label(heading, gap_below=10)
     names = {box: f"n{position}" for position, box in enumerate(scene.boxes)}
-    spine = scene.spine()
-    straight = set(itertools.pairwise(spine))
-    for box in _spine_in_the_middle(scene, spine):
-        group = {"group": "spine"} if box in spine else {}
+    main_line = scene.main_line()
+    straight = set(itertools.pairwise(main_line))
+    for box in _main_line_in_the_middle(scene, main_line):
+        group = {"group": "main_line"} if box in main_line else {}
         graph.node(names[box], _label(scene.lines(box)), **_box_style(scene, box), **group)
     for (source, box), edge in scene.edges.items():
         graph.edge(names[source], names[box], **_edge_style(edge, (source, box) in straight))

@@ -10,9 +10,10 @@ import numpy as np
 
 from autograd_core.drawing.boxes import MAX_BOXES, Box, fold
 from autograd_core.drawing.formulas import PRODUCT
-from autograd_core.drawing.paths import Path, Routes
+from autograd_core.drawing.paths import Path, Paths
 from autograd_core.drawing.slopes import has_indirect_path, slope_formula
 from autograd_core.drawing.subject import Subject, subject_of
+from autograd_core.drawing.types import Target, Variable
 from autograd_core.drawing.typography import (
     abridged,
     derivative,
@@ -44,7 +45,11 @@ _LATEX_DIRECT = r"\left({}\right)_{{\text{{direct}}}}"
 
 
 def explain(
-    y: Any, *args: Any, wrt: Any = None, detail: str = "auto", max_paths: int = MAX_PATHS
+    y: Target,
+    *args: Any,
+    wrt: Variable | None = None,
+    detail: str = "auto",
+    max_paths: int = MAX_PATHS,
 ) -> "Explanation":
     """The chain rule for dy/dx: the sum, over paths from x to y, of the product of local slopes.
 
@@ -90,18 +95,23 @@ class Explanation:
     remainder   the sum of the paths that are not listed
     """
 
-    def __init__(self, subject: Subject, boxes: dict[Node, Box], wrt: Any, max_paths: int) -> None:
+    def __init__(
+        self, subject: Subject, boxes: dict[Node, Box], wrt: Variable, max_paths: int
+    ) -> None:
         targets = subject.find(wrt)
         end = boxes[subject.outputs[0]]
-        self.routes = Routes(boxes, [boxes[node] for node in targets], end)
-        self.chains = list(itertools.islice(self.routes.largest_first(), max_paths))
-        self.paths = [self.routes.path(chain) for chain in self.chains]
-        self.n_paths = self.routes.count
+        self.all_paths = Paths(boxes, [boxes[node] for node in targets], end)
+        self.chains = list(itertools.islice(self.all_paths.largest_first(), max_paths))
+        self.paths = [self.all_paths.path(chain) for chain in self.chains]
+        self.n_paths = self.all_paths.count
         self._y = end.label if end.node.size == 1 else f"sum({end.label})"
-        self._x = boxes[targets[0]].label if targets else symbol(wrt.name or "x")
+        if isinstance(wrt, str) or targets:
+            self._x = boxes[targets[0]].label
+            gradients = [subject.gradient(node) for node in targets]
+        else:  # a Tensor that the result does not depend on
+            self._x, gradients = symbol(wrt.name or "x"), [np.zeros(wrt.shape, wrt.dtype)]
         names = {subject.title, *filter(None, map(subject.name, boxes))}
         self._plain_names = {symbol(name) for name in names if not is_symbol(name)}
-        gradients = [subject.gradient(node) for node in targets] or [np.zeros(wrt.shape, wrt.dtype)]
         with np.errstate(all="ignore"):
             self.total = np.sum(gradients, axis=0)
             self.remainder = np.zeros_like(self.total)[()]
@@ -120,15 +130,17 @@ class Explanation:
         """A path's slopes in symbols, if they all have a short formula."""
         if len(chain) > _MOST_FACTORS + 1 or any(box.node.size != 1 for box in chain):
             return None
-        formulas = [slope_formula(*edge, self.routes.boxes) for edge in itertools.pairwise(chain)]
+        formulas = [
+            slope_formula(*edge, self.all_paths.boxes) for edge in itertools.pairwise(chain)
+        ]
         written = [formula.at(PRODUCT) for formula in formulas if formula]
         return written if len(written) == len(formulas) else None
 
     def _is_direct(self, box: Box, source: Box) -> bool:
         """Whether the slope along this arrow must be told from the derivative of the same name."""
-        is_whole_path = box is self.routes.end and not self.routes.slopes[source]
+        is_whole_path = box is self.all_paths.end and not self.all_paths.slopes[source]
         return self.n_paths > 1 and (
-            is_whole_path or has_indirect_path(box, source, self.routes.boxes)
+            is_whole_path or has_indirect_path(box, source, self.all_paths.boxes)
         )
 
     def _by_name(self, chain: list[Box], notation: _Notation, most: int) -> list[str]:
@@ -218,7 +230,8 @@ class Explanation:
 
 
 def _factors(path: Path) -> list[str]:
-    return [*map(number, path.slopes[:1]), *map(factor, path.slopes[1:])]
+    slopes = [slope for slope in path.slopes if slope is not None]
+    return [*map(number, slopes[:1]), *map(factor, slopes[1:])]
 
 
 def _sum_lines(terms: list[str], one_line: bool, indent: str = "") -> list[str]:

@@ -7,29 +7,30 @@ results and follows only the values that carried it there.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from autograd_core.drawing.slopes import copy_of, relay
+from autograd_core.drawing.slopes import copy_of, identity_of
 from autograd_core.drawing.subject import Subject, cotangents, plain
+from autograd_core.drawing.types import Mask
 from autograd_core.graph.node import Node, walk
 from autograd_core.graph.primitive import RESULT
 from autograd_core.ops.layout import expand, sum_to
+from autograd_core.typing import Array, ArrayLike
 
 
 @dataclass(frozen=True)
 class Fault:
-    """In `phase`, the operation `culprit` first gave `value`, bad at `index`. `marked` is drawn.
+    """In `phase`, `operation` first gave `value`, bad at `index`. `marked` is drawn.
 
-    In the backward phase, `value` is the gradient that the culprit's rule gave an operand;
+    In the backward phase, `value` is the gradient that the operation's rule gave an operand;
     `is_sum` says that instead finite shares of its own gradient overflowed as they were added.
     """
 
     phase: str
-    culprit: Node
+    operation: Node
     marked: Node
-    value: Any
+    value: np.ndarray
     index: tuple[int, ...]
     is_sum: bool = False
 
@@ -38,7 +39,7 @@ class Fault:
         return "NaN" if np.isnan(np.asarray(self.value)[self.index]) else "infinity"
 
 
-def is_finite(value: Any) -> bool:
+def is_finite(value: ArrayLike | tuple[Array, ...]) -> bool:
     if isinstance(value, float):
         return math.isfinite(value)
     if isinstance(value, tuple):
@@ -47,9 +48,9 @@ def is_finite(value: Any) -> bool:
 
 
 def first_fault(subject: Subject) -> Fault | None:
-    """What spoiled the results, or else the variables' gradients; None if all are finite."""
-    if spoiled := {node: _bad(node) for node in subject.outputs if not is_finite(node.value)}:
-        return _in_values(subject, spoiled)
+    """The origin of a bad result, or else of a variable's bad gradient; None if all are finite."""
+    if bad_values := {node: _bad(node) for node in subject.outputs if not is_finite(node.value)}:
+        return _in_values(subject, bad_values)
     if subject.is_derivative:
         return None
     leaves = [
@@ -58,16 +59,16 @@ def first_fault(subject: Subject) -> Fault | None:
     return _in_gradients(subject, leaves) if leaves else None
 
 
-def _bad(node: Node) -> Any:
+def _bad(node: Node) -> Mask:
     return np.True_ if node.primitive.multiple else ~np.isfinite(plain(node.value))
 
 
-def _first(bad: Any) -> tuple[int, ...]:
+def _first(bad: Mask) -> tuple[int, ...]:
     return tuple(map(int, np.unravel_index(np.argmax(bad), np.shape(bad))))
 
 
-def _to_blame(node: Node, blamed: Any) -> Iterator[tuple[Node, Any]]:
-    """Each operand, with its bad elements that went into the `blamed` ones of `node`."""
+def _bad_operands(node: Node, harmful: Mask) -> Iterator[tuple[Node, Mask]]:
+    """Each operand, with its bad elements that went into the `harmful` ones of `node`."""
     selections = getattr(node.primitive, "used", None) or [None] * len(node.inputs)
     for operand, used in zip(node.inputs, selections, strict=True):
         if is_finite(operand.value):
@@ -75,33 +76,33 @@ def _to_blame(node: Node, blamed: Any) -> Iterator[tuple[Node, Any]]:
         bad = _bad(operand)
         if node.primitive.elementwise and (node.shape or used):
             chosen = used(*[plain(x.value) for x in (node, *node.inputs)]) if used else True
-            bad = sum_to(expand(bad & blamed & chosen, node.shape), operand.shape)
+            bad = plain(sum_to(expand(bad & harmful & chosen, node.shape), operand.shape))
         if bad.any():
             yield operand, bad
 
 
-def _in_values(subject: Subject, blamed: dict[Node, Any]) -> Fault:
-    """The origin of the bad elements that `blamed` marks in each of its nodes."""
+def _in_values(subject: Subject, harmful: dict[Node, Mask]) -> Fault:
+    """The origin of the bad elements that `harmful` marks in each of its nodes."""
     for node in reversed(subject.nodes):
-        if node in blamed:
-            for operand, bad in _to_blame(node, blamed[node]):
-                blamed[operand] = blamed[operand] | bad if operand in blamed else bad
-    node = min(blamed, key=lambda node: node.serial)
+        if node in harmful:
+            for operand, bad in _bad_operands(node, harmful[node]):
+                harmful[operand] = harmful[operand] | bad if operand in harmful else bad
+    node = min(harmful, key=lambda node: node.serial)
     if node.primitive.multiple:
-        node = next(result for result in blamed if node in result.inputs)
-    found = plain(node.value), _first(blamed[node])
+        node = next(result for result in harmful if node in result.inputs)
+    found = plain(node.value), _first(harmful[node])
     if node in subject.provenance.rule_of:
         return Fault("backward", subject.provenance.rule_of[node], node, *found)
     return Fault("forward" if node.inputs else "input", node, node, *found)
 
 
-def _shares(subject: Subject) -> dict[Node, list[tuple[Node, Any]]]:
+def _shares(subject: Subject) -> dict[Node, list[tuple[Node, Array]]]:
     """For each operation, its operands with the gradient that its rule sends to each."""
     copies: dict[Node, Node] = {}
     for node in subject.nodes:
         operands = [copies[operand] for operand in node.inputs]
-        relayed = [x if x.trace is None or x.primitive.multiple else relay(x) for x in operands]
-        copies[node] = copy_of(node, relayed)
+        edges = [x if x.trace is None or x.primitive.multiple else identity_of(x) for x in operands]
+        copies[node] = copy_of(node, edges)
     outputs = [copies[node] for node in subject.outputs]
     sent = cotangents(outputs, walk(outputs))
     return {
@@ -116,32 +117,32 @@ def _shares(subject: Subject) -> dict[Node, list[tuple[Node, Any]]]:
 
 def _in_gradients(subject: Subject, leaves: list[Node]) -> Fault:
     # Each node through which a variable got a bad gradient, and what it sent that way.
-    carriers = {leaf: subject.cotangents[leaf] for leaf in leaves}
+    sent_by = {leaf: subject.cotangents[leaf] for leaf in leaves}
     for node, shares in _shares(subject).items():
         for operand, share in shares:
-            if operand in carriers and not is_finite(share):
-                carriers[node] = share
-        from_bundle = node.primitive is RESULT and node.inputs[0] in carriers
-        if from_bundle and not is_finite(subject.cotangents.get(node, 0)):
-            carriers[node] = subject.cotangents[node]
-    node = max(carriers, key=lambda node: node.serial)
-    value = plain(carriers[node])
+            if operand in sent_by and not is_finite(share):
+                sent_by[node] = share
+        from_tuple = node.primitive is RESULT and node.inputs[0] in sent_by
+        if from_tuple and not is_finite(subject.cotangents.get(node, 0)):
+            sent_by[node] = subject.cotangents[node]
+    node = max(sent_by, key=lambda node: node.serial)
+    value = plain(sent_by[node])
     is_sum = not is_finite(subject.cotangents.get(node, 0))
     if is_sum:
         value = subject.gradient(node)
     elif node.primitive.multiple:
         node = next(result for result in subject.nodes if node in result.inputs)
-    # An overflow can vanish from the result, as in 1 / (1 + exp(1000)), and still spoil a slope.
-    elif spoiled := _spoiling_the_slope(node, ~np.isfinite(value)):
-        return _in_values(subject, spoiled)
+    # An overflow can vanish from the result, as in 1 / (1 + exp(1000)), and still make a slope NaN.
+    elif bad_values := _behind_bad_slope(node, ~np.isfinite(value)):
+        return _in_values(subject, bad_values)
     return Fault("backward", node, node, value, _first(~np.isfinite(value)), is_sum)
 
 
-def _spoiling_the_slope(node: Node, bad: Any) -> dict[Node, Any]:
+def _behind_bad_slope(node: Node, bad: Mask) -> dict[Node, Mask]:
     """The bad values of `node` or its operands, where its rule gave a `bad` gradient."""
     if not node.primitive.elementwise or bad.shape != node.shape:
         bad = np.True_
-    spoiled = dict(_to_blame(node, bad))
+    bad_values = dict(_bad_operands(node, bad))
     if (own := _bad(node) & bad).any():
-        spoiled[node] = own
-    return spoiled
+        bad_values[node] = own
+    return bad_values

@@ -2,7 +2,7 @@
 
 import string
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from autograd_core.drawing.subject import plain
 from autograd_core.drawing.typography import abridged, number, superscript
 from autograd_core.graph.node import Node, Shape
 from autograd_core.ops.slicing import coverage
+from autograd_core.typing import ArrayLike
 
 # From loosest to tightest. A quotient, like a matrix product, is set apart within a product.
 SUM, NEGATED, QUOTIENT, PRODUCT, POWER, ATOM = range(6)
@@ -34,7 +35,7 @@ def named(label: str) -> Formula:
     return Formula(label, QUOTIENT if label.startswith("∂") else ATOM)
 
 
-def numeral(value: Any) -> Formula:
+def numeral(value: ArrayLike) -> Formula:
     """A number in full if it is short enough to have been typed, such as 0.9999; else rounded."""
     value = float(np.asarray(value).item())
     is_typed = float(f"{value:.{_TYPED_DIGITS}g}") == value
@@ -211,7 +212,7 @@ def spelling_of(node: Node) -> Spelling:
     return _SPELLINGS.get(node.primitive.name, _by_name)
 
 
-def is_number(node: Node, value: Any) -> bool:
+def is_number(node: Node, value: float) -> bool:
     """Whether `node` is the literal `value`."""
     is_literal = node.trace is None and not node.shape and not node.name
     return is_literal and bool(plain(node.value) == value)

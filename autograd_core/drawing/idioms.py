@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -22,8 +22,10 @@ from autograd_core.drawing.subject import plain
 from autograd_core.graph.node import Node
 from autograd_core.graph.trace import Trace
 from autograd_core.numpy_api.softmax import log_softmax, logsumexp, softmax
+from autograd_core.typing import Function
 
 IsShown = Callable[[Node], bool]
+Pattern: TypeAlias = tuple["Pattern", ...] | str | float | None
 
 
 class Operation(NamedTuple):
@@ -40,7 +42,7 @@ class _Match:
     """Compares a node with a pattern, and keeps the nodes that its letters stood for.
 
     A pattern is (primitive's name, *operands' patterns), a literal number, None for any constant,
-    or a letter for anything. Reshapes are looked through. No match swallows a node that `is_shown`.
+    or a letter for anything. Reshapes are looked through. No match contains a node that `is_shown`.
     """
 
     def __init__(self, root: Node, is_shown: IsShown) -> None:
@@ -48,7 +50,7 @@ class _Match:
         self.letters: dict[str, Node] = {}
         self.reduction: Node | None = None
 
-    def fits(self, node: Node, pattern: Any) -> bool:
+    def fits(self, node: Node, pattern: Pattern) -> bool:
         if pattern is None:
             return node.trace is None
         if isinstance(pattern, str):
@@ -64,7 +66,7 @@ class _Match:
         return node.primitive.name == pattern[0] and all(map(self.fits, node.inputs, pattern[1:]))
 
 
-def _pattern_of(node: Node) -> Any:
+def _pattern_of(node: Node) -> Pattern:
     if node.trace is None:
         return None if node.shape else node.value
     if node.primitive.name == "reshape":
@@ -72,7 +74,7 @@ def _pattern_of(node: Node) -> Any:
     return (node.primitive.name, *map(_pattern_of, node.inputs)) if node.inputs else "x"
 
 
-def _recorded(function: Callable[..., Any]) -> tuple[str, Any]:
+def _recorded(function: Function) -> tuple[str, Pattern]:
     """The name and the pattern of one of the core's functions, however it is composed."""
     with Trace() as trace:
         result = function(trace.input(np.eye(2)), axis=0)
@@ -87,7 +89,7 @@ _LOGISTIC_SLOPE = (
 )
 
 # Functions of the pattern's letter x.
-_FUNCTIONS: list[tuple[str, tuple[Any, ...]]] = [
+_FUNCTIONS: list[tuple[str, Pattern]] = [
     _recorded(softmax),
     _recorded(log_softmax),
     _recorded(logsumexp),
@@ -98,8 +100,8 @@ _FUNCTIONS: list[tuple[str, tuple[Any, ...]]] = [
 ]
 
 
-def _matched(node: Node, pattern: tuple[Any, ...], is_shown: IsShown) -> _Match | None:
-    if node.primitive.name != pattern[0]:
+def _matched(node: Node, pattern: Pattern, is_shown: IsShown) -> _Match | None:
+    if not isinstance(pattern, tuple) or node.primitive.name != pattern[0]:
         return None
     match = _Match(node, is_shown)
     return match if match.fits(node, pattern) else None

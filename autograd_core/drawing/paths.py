@@ -5,7 +5,6 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -27,7 +26,7 @@ class Path:
 
     names: tuple[str, ...]
     slopes: tuple[float | None, ...]
-    product: Any
+    product: np.ndarray
 
 
 def _log_size(slope: float | None) -> float:
@@ -38,7 +37,7 @@ def _log_size(slope: float | None) -> float:
     return math.log(abs(slope)) if slope else _LOG_ZERO
 
 
-class Routes:
+class Paths:
     """The part of a folded graph through which `starts` affect `end`.
 
     slopes[box][source] is the local slope on each of its edges.
@@ -84,7 +83,8 @@ class Routes:
             return
         ties = itertools.count()
         # (how far it falls short of the best, a tie-break, a path, how much of it, the next box)
-        candidates: list[Any] = [(0.0, next(ties), [], 0, self.end)]
+        candidates: list[tuple[float, int, list[Box], int, Box]]
+        candidates = [(0.0, next(ties), [], 0, self.end)]
         while candidates:
             shortfall, _, earlier, length, box = heapq.heappop(candidates)
             path = [*earlier[:length], box]
@@ -108,7 +108,7 @@ class Routes:
             product = self._pulled_along(edges)
         return Path(tuple(box.label for box in boxes), slopes, product)
 
-    def _pulled_along(self, edges: list[tuple[Box, Box]]) -> Any:
+    def _pulled_along(self, edges: list[tuple[Box, Box]]) -> np.ndarray:
         cotangent = unit(self.end)
         for box, source in edges:
             shares = pull(box, self.boxes, cotangent)

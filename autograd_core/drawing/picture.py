@@ -4,7 +4,6 @@ import contextlib
 import os
 from html import escape
 from pathlib import Path
-from typing import Any
 
 from autograd_core.drawing.boxes import MAX_BOXES
 from autograd_core.drawing.dot import digraph
@@ -13,18 +12,20 @@ from autograd_core.drawing.scene import Scene
 from autograd_core.drawing.steps import Steps
 from autograd_core.drawing.subject import Subject, subject_of
 from autograd_core.drawing.svg import image, tidied
+from autograd_core.drawing.types import Target, Variable
+from autograd_core.typing import Argnums
 
 _PNG_DPI = 144
 
 
 def draw(
-    target: Any,
-    *args: Any,
-    wrt: Any = None,
+    target: Target,
+    *args: object,
+    wrt: Variable | None = None,
     detail: str = "auto",
     max_nodes: int = MAX_BOXES,
     title: str | None = None,
-    argnums: Any = None,
+    argnums: Argnums | None = None,
 ) -> "Drawing":
     """Draw the graph behind a Tensor y, or behind `y = target(*args)`, with each dy/d(node).
 
@@ -54,7 +55,7 @@ class Drawing:
     def __init__(
         self,
         subject: Subject,
-        wrt: Any = None,
+        wrt: Variable | None = None,
         detail: str = "auto",
         max_nodes: int = MAX_BOXES,
         title: str | None = None,

@@ -4,13 +4,14 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterable
 from graphlib import TopologicalSorter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from autograd_core.drawing.boxes import Box, Kind, distinct, fold
 from autograd_core.drawing.collapse import FEWEST_BOXES, collapse
 from autograd_core.drawing.explanation import Explanation
 from autograd_core.drawing.faults import first_fault, is_finite
 from autograd_core.drawing.subject import Subject
+from autograd_core.drawing.types import Variable
 from autograd_core.drawing.typography import (
     derivative,
     dimensions,
@@ -25,18 +26,18 @@ _PATHS_IN_TITLE = 3
 _HEADING_LETTERS, _MOST_TITLE_LINES = 96, 12
 
 
-class Run(NamedTuple):
+class Span(NamedTuple):
     """A piece of a line. Its role is "name", "text", "note", "value", "gradient" or "fault"."""
 
     role: str
     text: str
 
 
-Line = list[Run]
+Line = list[Span]
 
 
 def text_of(line: Line) -> str:
-    return "".join(run.text for run in line)
+    return "".join(span.text for span in line)
 
 
 def _wrapped(texts: Iterable[str]) -> list[str]:
@@ -71,7 +72,7 @@ def _contents(boxes: list[Box]) -> list[str]:
 class Scene:
     """The `boxes` to show, sources first, and the `edges` between them as (source, box)."""
 
-    def __init__(self, subject: Subject, wrt: Any, detail: str, max_nodes: int) -> None:
+    def __init__(self, subject: Subject, wrt: Variable | None, detail: str, max_nodes: int) -> None:
         if max_nodes < FEWEST_BOXES:
             raise ValueError(f"max_nodes must be at least {FEWEST_BOXES}, not {max_nodes}.")
         is_single = len(subject.outputs) == 1
@@ -101,7 +102,7 @@ class Scene:
         hidden = self._detach_flat_parameters(set(keep + self.results))
         every = [box for box in every if box not in hidden]
         self._shown = collapse(every, self.results, keep, max_nodes)
-        self._slopes = self.explanation.routes.slopes if self.explanation else {}
+        self._slopes = self.explanation.all_paths.slopes if self.explanation else {}
         self.on_path = {self._shown[box] for box in self._slopes}
         self.edges = self._edges()
         self.boxes = self._in_order()
@@ -145,7 +146,7 @@ class Scene:
             sorter.add(box, source)
         return list(sorter.static_order())
 
-    def spine(self) -> list[Box]:
+    def main_line(self) -> list[Box]:
         """The boxes to set in one straight line: the largest path, or else the longest chain."""
         if self.explanation and self.explanation.n_paths in range(1, _PATHS_IN_TITLE + 1):
             chain = self.explanation.chains[0]
@@ -176,34 +177,34 @@ class Scene:
         if box.kind is Kind.SUMMARY:
             return self._summary(box.inside)
         shape = box.node.shape
-        lines = [[Run("name", box.label)]]
+        lines = [[Span("name", box.label)]]
         if box.formula:
-            lines[0].append(Run("text", f" = {box.formula.text}"))
+            lines[0].append(Span("text", f" = {box.formula.text}"))
         if shape:
-            lines.append([Run("note", dimensions(shape))])
-        value = Run("value", magnitude(box.value))
+            lines.append([Span("note", dimensions(shape))])
+        value = Span("value", magnitude(box.value))
         if not shape and not box.formula:
-            lines[0] += [Run("text", " = "), value]
+            lines[0] += [Span("text", " = "), value]
         elif box.kind is not Kind.DATA or box.node.size == 1 or not is_finite(box.value):
             lines.append([value])
         if self.shows_gradient(box):
             heading = "grad" if shape else f"{self.gradient_name(box)} ="
             gradient = magnitude(self.subject.gradient(box.node))
-            lines.append([Run("gradient", f"{heading} {gradient}")])
+            lines.append([Span("gradient", f"{heading} {gradient}")])
         if self.fault and box is self.marked:
             is_slope = self.fault.phase == "backward" and box.kind is not Kind.BACKWARD
             place = "here, going backward" if is_slope else "here"
-            lines.append([Run("fault", f"{self.fault.kind} starts {place}")])
+            lines.append([Span("fault", f"{self.fault.kind} starts {place}")])
         return lines
 
     def _summary(self, inside: list[Box]) -> list[Line]:
-        lines = [[Run("name", text)] for text in _contents(inside)]
+        lines = [[Span("name", text)] for text in _contents(inside)]
         names = _operations(inside)
         commonest = [f"{count:,} {name}" for name, count in names.most_common(3)]
-        lines += [[Run("note", text)] for text in commonest + ["…"] * (len(names) > 3)]
+        lines += [[Span("note", text)] for text in commonest + ["…"] * (len(names) > 3)]
         gradients = [self.subject.gradient(box.node) for box in inside if self.shows_gradient(box)]
         if sizes := [rms(g) if g.shape else abs(g) for g in gradients if is_finite(g)]:
-            lines.append([Run("gradient", f"|grad| {number(min(sizes))} to {number(max(sizes))}")])
+            lines.append([Span("gradient", f"|grad| {number(min(sizes))} to {number(max(sizes))}")])
         return lines
 
     def heading(self, title: str | None) -> list[Line]:
@@ -211,16 +212,16 @@ class Scene:
         titles = _wrapped(str(title or "").splitlines())
         if len(titles) > _MOST_TITLE_LINES:
             titles[_MOST_TITLE_LINES - 1 :] = ["…"]
-        lines = [[Run("text", text)] for text in titles]
+        lines = [[Span("text", text)] for text in titles]
         if self.explanation:
-            lines += [[Run("gradient", text)] for text in _wrapped(self.explanation.headline())]
+            lines += [[Span("gradient", text)] for text in _wrapped(self.explanation.headline())]
         if self.has_gradients and self.results[0].node.size != 1:
-            lines.append([Run("note", f"Gradients are those of {self._differentiated}.")])
+            lines.append([Span("note", f"Gradients are those of {self._differentiated}.")])
         if any(box.kind is Kind.BACKWARD for box in self.boxes):
-            lines.append([Run("note", "Orange boxes are the backward pass.")])
+            lines.append([Span("note", "Orange boxes are the backward pass.")])
         if left_out := [box for summary in self.boxes for box in summary.inside]:
             note = f"{', '.join(_contents(left_out))} left out, in dashed boxes."
-            lines.append([Run("note", f"{note} Raise max_nodes to see more.")])
+            lines.append([Span("note", f"{note} Raise max_nodes to see more.")])
         return lines
 
     def description(self, title: str | None) -> str:

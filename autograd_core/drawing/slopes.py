@@ -1,4 +1,4 @@
-"""The local slopes of a box: its derivative by each source, with the other sources held still.
+"""The local slopes of a box: its derivative by each source, with the other sources held fixed.
 
 They come from the core's own sweep, over a copy of the box's operations that ends at its sources.
 """
@@ -28,7 +28,7 @@ def copy_of(node: Node, inputs: list[Node]) -> Node:
     )
 
 
-def relay(node: Node) -> Node:
+def identity_of(node: Node) -> Node:
     """A node with the value of `node`, which passes a cotangent on to it unchanged."""
     return Node(identity, (node,), {}, node.shape, node.dtype, node.value, node.trace)
 
@@ -53,7 +53,7 @@ def pull(box: Box, boxes: dict[Node, Box], cotangent: Cotangent) -> dict[Box, Co
         if node.trace is not None:
             leaves[node] = Node(INPUT, (), {}, node.shape, node.dtype, node.value, node.trace)
             # Rules do not trouble to tell a leaf which of its elements are live.
-            copies[node] = relay(leaves[node]) if node.shape else leaves[node]
+            copies[node] = identity_of(leaves[node]) if node.shape else leaves[node]
     for node in inside:
         copies[node] = copy_of(node, [copies.get(operand, operand) for operand in node.inputs])
     reached = sweep([(copies[box.node], *cotangent)], lambda node, g: None)

@@ -59,8 +59,9 @@ def _chain_rule(scene: Scene, box: Box, slopes: dict[Box, dict[Box, float | None
     if all(user in slopes for user in users):
         users = [user for user in users if box in slopes[user]]
         sides.append(" + ".join(abridged(users, _MOST_TERMS, term)))
-        if all(slopes[user][box] is not None for user in users):
-            terms = [f"{factor(gradient(u.node).item())} × {factor(slopes[u][box])}" for u in users]
+        numbers = {user: slope for user in users if (slope := slopes[user][box]) is not None}
+        if len(numbers) == len(users):
+            terms = [f"{factor(gradient(u.node).item())} × {factor(numbers[u])}" for u in users]
             sides.append(" + ".join(abridged(terms, _MOST_TERMS)))
     return " = ".join(filter(None, [*sides, described(gradient(box.node))]))
 

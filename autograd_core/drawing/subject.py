@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from autograd_core.drawing.provenance import LIBRARIES, Provenance
+from autograd_core.drawing.types import Target, Variable
 from autograd_core.drawing.typography import symbol
 from autograd_core.graph.naming import name, name_of
 from autograd_core.graph.node import Node, walk
@@ -18,6 +19,7 @@ from autograd_core.graph.trace import TAPE
 from autograd_core.graph.tree import flatten, parts, unflatten
 from autograd_core.transforms.recording import argnums_partial
 from autograd_core.transforms.sweep import sweep
+from autograd_core.typing import Argnums, Array, Function, Tree
 
 _LONGEST_TITLE = 6
 
@@ -27,9 +29,9 @@ def plain(value: Any) -> Any:
     return value.value if isinstance(value, Tensor) else value
 
 
-def cotangents(outputs: Sequence[Node], nodes: list[Node]) -> dict[Node, Any]:
+def cotangents(outputs: Sequence[Node], nodes: list[Node]) -> dict[Node, Array]:
     """The derivative of the outputs' sum by each node that it reaches. No `.grad` changes."""
-    found: dict[Node, Any] = {}
+    found: dict[Node, Array] = {}
     seeds = [(node, node.dtype.type(1), None) for node in outputs if node.trace is not None]
     sweep(seeds, found.__setitem__, nodes)
     return found
@@ -54,7 +56,7 @@ class Subject:
         return walk(self.outputs)
 
     @cached_property
-    def cotangents(self) -> dict[Node, Any]:
+    def cotangents(self) -> dict[Node, Array]:
         return cotangents(self.outputs, self.nodes)
 
     @property
@@ -62,14 +64,14 @@ class Subject:
         """Whether the result is itself a derivative, as that of `ag.grad(f)` is."""
         return self.provenance.differentiated is not None
 
-    def gradient(self, node: Node) -> Any:
+    def gradient(self, node: Node) -> np.ndarray:
         g = plain(self.cotangents.get(node, node.dtype.type(0)))
         return np.broadcast_to(g, node.shape) if node.shape else g
 
     def name(self, node: Node) -> str | None:
         return node.name or self.names.get(node)
 
-    def find(self, x: Any) -> list[Node]:
+    def find(self, x: Variable) -> list[Node]:
         """The nodes of a Tensor or a name. A variable has one for each value it has held."""
         if isinstance(x, str):
             return self._find_named(x)
@@ -91,11 +93,16 @@ class Subject:
         return found
 
 
-def _variable(node: Node) -> Any:
+def _variable(node: Node) -> object:
     return node if node.inputs else node.params.get("gradient", node)
 
 
-def subject_of(target: Any, args: Sequence[Any], argnums: Any = None, wrt: Any = None) -> Subject:
+def subject_of(
+    target: Target,
+    args: Sequence[object],
+    argnums: Argnums | None = None,
+    wrt: Variable | None = None,
+) -> Subject:
     """The graph of `target(*args)`, or of a Tensor or a container of Tensors."""
     if callable(target):
         return _call(target, args, argnums, wrt)
@@ -112,7 +119,9 @@ def subject_of(target: Any, args: Sequence[Any], argnums: Any = None, wrt: Any =
     return Subject([leaf.node for leaf in leaves])
 
 
-def _call(function: Callable[..., Any], args: Sequence[Any], argnums: Any, wrt: Any) -> Subject:
+def _call(
+    function: Function, args: Sequence[object], argnums: Argnums | None, wrt: Variable | None
+) -> Subject:
     labels = _parameter_names(function, len(args))
     if argnums is None:
         argnums = _default_variables(args, labels, wrt)
@@ -132,7 +141,9 @@ def _call(function: Callable[..., Any], args: Sequence[Any], argnums: Any, wrt: 
     return subject
 
 
-def _default_variables(args: Sequence[Any], labels: list[str], wrt: Any) -> list[int]:
+def _default_variables(
+    args: Sequence[object], labels: list[str], wrt: Variable | None
+) -> list[int]:
     """The first argument and `wrt`; for a function of numbers alone, every float too."""
     numbers_alone = all(np.isscalar(arg) for arg in args)
     return [
@@ -145,14 +156,14 @@ def _default_variables(args: Sequence[Any], labels: list[str], wrt: Any) -> list
     ]
 
 
-def _as_data(arg: Any, label: str) -> Any:
+def _as_data(arg: object, label: str) -> object:
     if name_of(arg) is None and (type(arg) is np.ndarray or type(arg) is float):
         # Naming a view leaves the caller's array unnamed.
         return name(arg.view() if isinstance(arg, np.ndarray) else arg, label)
     return arg
 
 
-def _as_variables(arg: Any, label: str, subject: Subject) -> Any:
+def _as_variables(arg: Tree, label: str, subject: Subject) -> Tree:
     leaves, structure = flatten(arg)
     tensors = []
     for leaf, path in zip(leaves, _paths(arg, label), strict=True):
@@ -165,7 +176,7 @@ def _as_variables(arg: Any, label: str, subject: Subject) -> Any:
     return unflatten(structure, tensors)
 
 
-def _paths(tree: Any, label: str, is_root: bool = True) -> Iterator[str]:
+def _paths(tree: Tree, label: str, is_root: bool = True) -> Iterator[str]:
     """A name for each leaf: its key or field, or its position in `label`."""
     found = parts(tree)
     if found is None:
@@ -180,14 +191,14 @@ def _paths(tree: Any, label: str, is_root: bool = True) -> Iterator[str]:
         yield from _paths(child, path, is_root=False)
 
 
-def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
+def _parameter_names(function: Function, count: int) -> list[str]:
     """The arguments' names, from the outermost wrapper that spells any out."""
     names = _positional_names(inspect.unwrap(function, stop=_positional_names))
     names += [f"x{position + 1}" if count > 1 else "x" for position in range(len(names), count)]
     return names[:count]
 
 
-def _positional_names(function: Callable[..., Any]) -> list[str]:
+def _positional_names(function: Function) -> list[str]:
     try:
         parameters = inspect.signature(function, follow_wrapped=False).parameters.values()
     except ValueError:  # some built-in functions have no signature
@@ -195,12 +206,12 @@ def _positional_names(function: Callable[..., Any]) -> list[str]:
     return [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
 
 
-def _transforms(function: Callable[..., Any]) -> str:
+def _transforms(function: Function) -> str:
     names = re.findall(r"(\w+)\(", getattr(function, "__name__", ""))
     return "".join(f"{name}(" for name in names) + "{}" + ")" * len(names)
 
 
-def _title(function: Callable[..., Any]) -> str:
+def _title(function: Function) -> str:
     """The name of the user's function if it is short, since every gradient repeats it."""
     function = inspect.unwrap(function)
     is_own = inspect.isfunction(function) and not function.__code__.co_filename.startswith(

@@ -7,11 +7,11 @@ import re
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from autograd_core.drawing.dot import FONT, INKS, SMALLEST_SCALE
+from autograd_core.drawing.dot import FONT, SMALLEST_SCALE, TEXT_COLOURS
 
 _SVG = "http://www.w3.org/2000/svg"
 _TOOLTIP = "{http://www.w3.org/1999/xlink}title"
-_ROLES = {INKS[role]: role for role in ("value", "gradient")}
+_ROLES = {TEXT_COLOURS[role]: role for role in ("value", "gradient")}
 
 
 def tidied(rendered: bytes, description: str) -> str:

@@ -4,9 +4,10 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import SupportsFloat, TypeVar
 
 import numpy as np
+import numpy.typing as npt
 
 from autograd_core.graph.node import Shape
 
@@ -39,7 +40,7 @@ def printable(text: str) -> str:
 
 
 @lru_cache(maxsize=4096, typed=True)
-def symbol(name: Any) -> str:
+def symbol(name: object) -> str:
     """A name as it is shown. Whatever is not a letter with an accent or a number stays as typed.
 
     >>> [symbol(name) for name in ["theta_5", "o11", "y_hat", "layer_1"]]
@@ -80,7 +81,7 @@ def derivative(of: str, by: str) -> str:
     return f"∂{of}/∂{by}"
 
 
-def number(value: Any, digits: int = 3) -> str:
+def number(value: SupportsFloat, digits: int = 3) -> str:
     """A number rounded to significant digits.
 
     >>> [number(x) for x in (-0.15703, 1234.5, 1.5e-7, -0.0, np.inf)]
@@ -95,23 +96,23 @@ def number(value: Any, digits: int = 3) -> str:
     return re.sub(r"e\+?(-?)0*", r"e\1", text).replace("-", "−").replace("inf", "∞")
 
 
-def factor(value: Any) -> str:
+def factor(value: SupportsFloat) -> str:
     """A number that follows an operator, and so needs parentheses if it is negative."""
-    return f"({number(value)})" if value < 0 else number(value)
+    return f"({number(value)})" if float(value) < 0 else number(value)
 
 
 def dimensions(shape: Shape) -> str:
     return " × ".join(map(str, shape)) if len(shape) > 1 else str(shape)
 
 
-def rms(value: Any) -> float:
+def rms(value: npt.ArrayLike) -> float:
     """The root mean square, without overflow or underflow in the squares."""
     sizes = np.abs(np.asarray(value, float))
     peak = sizes.max(initial=0.0)
     return float(peak * np.sqrt(np.mean((sizes / peak) ** 2)) if 0 < peak < np.inf else peak)
 
 
-def magnitude(value: Any) -> str:
+def magnitude(value: npt.ArrayLike) -> str:
     """A number, or for an array its RMS or its count of elements that are not finite."""
     value = np.asarray(value)
     if value.size <= 1:
@@ -122,7 +123,7 @@ def magnitude(value: Any) -> str:
     return f"rms {number(rms(value))}"
 
 
-def described(value: Any) -> str:
+def described(value: npt.ArrayLike) -> str:
     """A number or a short vector in full, or else an array's shape and `magnitude`."""
     value = np.asarray(value)
     if value.size == 1:
