@@ -182,7 +182,7 @@ def _window(
 def _add_key(ax: Axes, shading: ContourSet, levels: np.ndarray) -> None:
     """A bar of the shades, with the height of each contour."""
     # Near a minimum the levels differ only in their last digits, so those are what is shown.
-    base = levels[0] if np.min(np.diff(levels)) < CLOSE_LEVELS * np.max(np.abs(levels)) else 0.0
+    base = levels[0] if np.any(np.diff(levels) < CLOSE_LEVELS * np.abs(levels[1:])) else 0.0
     sign = "−" if base > 0 else "+"
     label = f"error {sign} {abs(base):.6g}" if base else "error"
     cax = ax.inset_axes((1.03, 0, 0.04, 1))

@@ -80,16 +80,22 @@ def description(ax: Axes) -> str:
 def image(ax: Axes, format: Literal["png", "svg"]) -> str:
     """An <img> element that holds the figure. Unlike <svg>, it shows in an untrusted notebook."""
     figure, content = _own_figure(ax), io.BytesIO()
+    # A square plot's labels can pass the figure's edge. A replay needs its SVG's own coordinates.
+    bounds = "tight" if format == "png" else "standard"
     # A fixed salt and no date, so that the same plot gives the same bytes.
-    with plt.rc_context({"savefig.bbox": "standard", "svg.hashsalt": "mlp"}):
+    with plt.rc_context(
+        {"savefig.bbox": bounds, "savefig.pad_inches": 0.04, "svg.hashsalt": "mlp"}
+    ):
         figure.savefig(content, format=format, dpi=PNG_DPI, metadata={"Date": None})
+    inches = figure.get_figwidth()
     if format == "png":
         pixels, content = Image.open(content).convert("RGB"), io.BytesIO()
         # This method keeps the ground white, and the colours of thin lines.
         pixels.quantize(method=Image.Quantize.MAXCOVERAGE).save(content, "png")
+        inches = pixels.width / PNG_DPI
     kind = "svg+xml" if format == "svg" else format
     source = f"data:image/{kind};base64,{base64.b64encode(content.getvalue()).decode()}"
-    width = round(figure.get_figwidth() * CSS_PIXELS_PER_INCH)
+    width = round(inches * CSS_PIXELS_PER_INCH)
     css = f"max-width:100%;min-width:{SMALLEST_SCALE * width:.0f}px;height:auto"
     return f'<img alt="{escape(description(ax))}" width="{width}" style="{css}" src="{source}">'
 
