@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 import re
+import unicodedata
 from collections.abc import Hashable
 
 import numpy as np
@@ -22,12 +23,19 @@ _DATES = [
     rf"{_MONTH}[-/ ](?:{_DAY}[-/, ]+)?\d{{4}}",
 ]
 _DATE = rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?:{'|'.join(_DATES)}){_CLOCK}"
+_SHORT_YEAR = r"^(\d{1,2}[-/. ]+\w+[-/. ]+)(\d\d)(?= |$)"
+# A year of two digits from this on is of the 1900s. The parser's own rule follows the clock.
+CENTURY_TURNS = 40
+# Text is numbers or dates if at most this share of it is something else, or if all else is one of
+# so few words, which then stand for "missing".
+STRAY_SHARE, STRAY_SPELLINGS = 0.1, 3
 _ZONE = r"(?i)(:\d\d(?:\.\d+)?) ?(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)$"
 
 
 def folded(text: str) -> str:
-    """The text without regard to letter case or spacing."""
-    return " ".join(text.split()).casefold()
+    """The text without regard to letter case, spacing, Unicode's forms or a whole number's ".0"."""
+    text = " ".join(unicodedata.normalize("NFC", text).split()).casefold()
+    return re.sub(r"^(-?\d+)\.0$", r"\1", text)
 
 
 def spellings(label: Hashable) -> list[str]:
@@ -51,12 +59,21 @@ def as_texts(values: pd.Series) -> pd.Series:
     return values.astype("string").fillna("").str.strip()
 
 
+def unit_of(texts: pd.Series) -> str:
+    """What follows the number in most of many texts, as "kg" does in "12 kg", or ""."""
+    units = texts.str.extract(r"^[-+]?\d[\d.,]*\s*([^\d\s.,%-]\D*)$")[0].value_counts()
+    is_usual = len(units) and units.iloc[0] > max(len(texts) / 2, 4 * STRAY_SPELLINGS)
+    return units.index[0] if is_usual else ""
+
+
 def read_numbers(texts: pd.Series, decimal: str = ".") -> np.ndarray:
     """The number in each text, or NaN. A time of day counts hours.
 
     >>> read_numbers(pd.Series(["1,234.5", "$ 3", "(2)", "12%", "6:30", "1,5"])).tolist()
     [1234.5, 3.0, -2.0, 0.12, 6.5, nan]
     """
+    if texts.str.contains("[０-９]").any():
+        texts = texts.str.normalize("NFKC")
     group = "[" + {".": ",", ",": "."}[decimal] + " '’\u00a0\u202f\u2009]"
     mark = re.escape(decimal)
     whole = rf"\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:,\d\d)+{group}\d{{3}}"
@@ -92,6 +109,27 @@ def are_dates(texts: pd.Series) -> np.ndarray:
     return local.str.fullmatch(_DATE, case=False).to_numpy(bool)
 
 
+def kind_of(texts: pd.Series, counts: np.ndarray, is_number: np.ndarray) -> str:
+    """What distinct texts with these counts hold, but for strays: "date", "number" or "text"."""
+    counts = counts * (texts != "").to_numpy(bool)
+
+    def holds(is_read: np.ndarray) -> bool:
+        strays = counts[~is_read & (counts > 0)]
+        is_few = strays.sum() <= max(STRAY_SHARE * counts.sum(), 1) < counts[is_read].sum()
+        are_markers = len(strays) <= STRAY_SPELLINGS and is_read.sum() > 4 * STRAY_SPELLINGS
+        return bool(is_read.any() and (not len(strays) or is_few or are_markers))
+
+    if holds(are_dates(texts)):
+        return "date"
+    return "number" if holds(is_number) and not are_codes(texts) else "text"
+
+
+def are_codes(texts: pd.Series) -> bool:
+    """Whether digits are padded with zeros to one length, as postal codes are."""
+    lengths = texts[texts.str.fullmatch(r"\d+")].str.len()
+    return bool(texts.str.fullmatch(r"0\d{2,}").any() and lengths.nunique() == 1)
+
+
 def _leading_fields(texts: pd.Series) -> tuple[pd.Series, pd.Series]:
     fields = texts.str.extract(rf"^(?:[A-Za-z]+,? )?{_EITHER_ORDER}\b").astype(float)
     return fields[0], fields[1]
@@ -101,6 +139,8 @@ def day_comes_first(texts: pd.Series) -> bool | None:
     """What dates such as 25/12/2024 show of the order, or None if they show neither or both."""
     first, second = _leading_fields(texts)
     day_first, month_first = (first > 12).any(), (second > 12).any()
+    if not (day_first or month_first):  # Nobody writes the month first with points.
+        return True if texts[first.notna()].str.match(r"\d+\.").any() else None
     return None if day_first == month_first else bool(day_first)
 
 
@@ -115,11 +155,15 @@ def unclear_date(texts: pd.Series, day_first: bool | None) -> str | None:
     return next(iter(texts[is_unclear]), None)
 
 
+def _with_century(date: re.Match[str]) -> str:
+    return f"{date[1]}{20 if int(date[2]) < CENTURY_TURNS else 19}{date[2]}"
+
+
 def read_dates(texts: pd.Series, day_first: bool | None) -> pd.Series:
     """The local date and time in each text, or NaT."""
     local = texts.str.replace(_ZONE, r"\1", regex=True).where(are_dates(texts))
     dates = pd.to_datetime(local, format="ISO8601", errors="coerce").astype("M8[us]")
-    others = local[dates.isna()].dropna()
+    others = local[dates.isna()].dropna().str.replace(_SHORT_YEAR, _with_century, regex=True)
     dates[others.index] = pd.to_datetime(
         others, format="mixed", dayfirst=bool(day_first), errors="coerce"
     )

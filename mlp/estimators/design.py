@@ -77,8 +77,9 @@ def _loss(model: Model, goal: str | float, caution: float, output: Hashable) -> 
         raise ValueError(f"goal must be 'max', 'min' or a number; got {goal!r}")
     if isinstance(model, MLPClassifier) and caution:
         raise ValueError("caution is for regressors; probabilities allow for doubt already")
-    outputs: Sequence[Hashable] | None
-    outputs = model.classes_.tolist() if isinstance(model, MLPClassifier) else model._output_names
+
+    names = model.classes_.tolist() if isinstance(model, MLPClassifier) else model._output_names
+    outputs: list[Hashable] = [*(names or ())]
     if output not in (outputs or [None]):
         raise ValueError(f"output must be one of {outputs or [None]}; got {output!r}")
     index = (slice(None), outputs.index(output)) if outputs else slice(None)

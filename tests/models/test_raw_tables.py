@@ -125,7 +125,9 @@ def test_a_stray_cell_leaves_a_column_of_numbers(trips, stray):
     assert_array_equal(model.predict(blank), linear().fit(blank, y).predict(blank))
 
 
-@pytest.mark.parametrize("written", ["${:,.2f}".format, lambda x: f"{x:.2f}".replace(".", ",")])
+@pytest.mark.parametrize(
+    "written", ["${:,.2f}".format, "{} kg".format, lambda x: f"{x:.2f}".replace(".", ",")]
+)
 def test_numbers_that_are_written_for_people(written):
     values = np.linspace(-500, 2000, 51)
     X = pd.DataFrame({"price": map(written, values)})
@@ -134,7 +136,10 @@ def test_numbers_that_are_written_for_people(written):
 
 def test_numbers_that_cannot_be_read_are_not_dropped_silently(trips):
     with pytest.warns(DataConversionWarning, match="'km'.*most cells hold numbers"):
-        linear().fit(trips[0].assign(km=trips[0]["km"].astype(str) + " km"), trips[1])
+        linear().fit(
+            trips[0].assign(km=trips[0]["km"].astype(str) + np.resize([" km", " mi", " m"], N)),
+            trips[1],
+        )
 
 
 def test_dates_that_could_be_read_two_ways_are_refused(trips, model):

@@ -30,8 +30,6 @@ N = TypeVar("N", bound=Number)
 MOST_LEVELS = 12
 # Fewer missing values than this cannot show what it means to be missing.
 FEWEST_FLAGGED = 5
-# Text is numbers or dates if at most this share of it is something else, or so few spellings are.
-STRAY_SHARE, STRAY_SPELLINGS = 0.1, 3
 # Spellings that differ in case stay apart if chance so rarely gives targets as unlike as theirs.
 SIGNIFICANT = 1e-4
 # Distinct whole numbers may be measurements, such as years, so an id must be named as one too.
@@ -57,17 +55,21 @@ def infer(name: str, column: pd.Series, targets: np.ndarray, in_batches: bool) -
     counts = np.bincount(codes, minlength=len(texts)) * (texts != "").to_numpy(bool)
     if not counts.any():
         return Column(name, note="every cell is empty")
-    if _is_spoilt_at_most(cells.are_dates(texts), counts):
-        return _date(Date(name, day_first=cells.day_comes_first(texts)), column)
-    number = Number(name, decimal=cells.decimal_mark(texts) or ".")
-    is_code = texts.str.fullmatch(r"0\d+").any()
-    if not is_code and _is_spoilt_at_most(np.isfinite(number.read(values)[0]), counts):
-        return _number(number, column)
+    unit = cells.unit_of(texts)
+    number = Number(
+        name, decimal=cells.decimal_mark(texts.str.removesuffix(unit)) or ".", unit=unit
+    )
+    is_number = np.isfinite(number.read(values)[0])
+    match cells.kind_of(texts, counts, is_number):
+        case "date":
+            return _date(Date(name, day_first=cells.day_comes_first(texts)), column)
+        case "number":
+            return _number(number, column)
     category = _category(name, column, targets, in_batches)
     has_number = texts.str.fullmatch(r"\W*\d[\d.,]*\s*\D*").to_numpy(bool)
-    if is_code or counts @ has_number <= counts.sum() / 2 or len(texts) <= MOST_LEVELS:
+    if counts @ has_number <= counts.sum() / 2 or cells.are_codes(texts):
         return category
-    example = texts[np.isnan(number.read(values)[0])].iloc[0]
+    example = texts[~is_number].iloc[0]
     doubt = f"{MOSTLY_NUMBERS}, but too many are like {example!r} to read them as such"
     return noting(category, doubt)
 
@@ -75,14 +77,6 @@ def infer(name: str, column: pd.Series, targets: np.ndarray, in_batches: bool) -
 def noting(column: Column, *notes: str) -> Column:
     """The column with more to say."""
     return replace(column, note="; ".join(filter(None, [column.note, *notes])))
-
-
-def _is_spoilt_at_most(is_read: np.ndarray, counts: np.ndarray) -> bool:
-    """Whether the distinct values that cannot be read are strays, or words for "missing"."""
-    strays = counts[~is_read & (counts > 0)]
-    is_few = strays.sum() <= max(STRAY_SHARE * counts.sum(), 1) < counts[is_read].sum()
-    is_marker = len(strays) <= STRAY_SPELLINGS and is_read.sum() > MOST_LEVELS
-    return bool(is_read.any() and (not len(strays) or is_few or is_marker))
 
 
 def _measured(number: N, values: np.ndarray, strays: pd.Series) -> N:
@@ -94,6 +88,7 @@ def _measured(number: N, values: np.ndarray, strays: pd.Series) -> N:
     flags_missing = n_missing >= FEWEST_FLAGGED
     filling = "filled in and flagged" if flags_missing else "filled in"
     notes = [
+        f"in {number.unit}" if number.unit else "",
         describe_strays(number, strays) if len(strays) else "",
         f"{n_missing:,} missing, {filling}" if n_missing else "",
         "constant" if np.ptp(known) == 0 else "",

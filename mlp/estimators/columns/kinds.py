@@ -61,6 +61,7 @@ class Number(Column):
     is_whole: bool = False
     flags_missing: bool = False
     decimal: str = "."  # for numbers that come as text
+    unit: str = ""
 
     @property
     def suffixes(self) -> list[str]:
@@ -80,7 +81,7 @@ class Number(Column):
             raise ValueError(f"column {self.name!r} is complex; convert it to real numbers")
         codes, values = cells.distinct(column)
         texts = cells.as_texts(values)
-        floats = cells.read_numbers(texts, self.decimal)
+        floats = cells.read_numbers(texts.str.removesuffix(self.unit), self.decimal)
         is_real = values.map(lambda value: isinstance(value, numbers.Real | np.bool)).to_numpy(bool)
         floats[is_real] = values[is_real]
         if self.is_whole and (self.low, self.high) == (0, 1):

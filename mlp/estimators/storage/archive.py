@@ -39,12 +39,12 @@ def write(path: str | os.PathLike[str], header: Mapping[str, object]) -> None:
         return {"array": name}
 
     text = json.dumps(header, default=as_json)
-    with _replacing(Path(path)) as file:
+    with replacing(Path(path)) as file:
         np.savez(file, header=np.array(text), **members)
 
 
 @contextlib.contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
+def replacing(path: Path) -> Iterator[IO[bytes]]:
     """A new file that takes the place, owner and permissions of the old one when it is whole."""
     old = path.stat() if path.exists() else None
     if old and not stat.S_ISREG(old.st_mode):  # A pipe or a device is written to, not replaced.

@@ -29,6 +29,7 @@ def _describe(column: Column) -> Mapping[str, object]:
             "whole": column.is_whole,
             "flags_missing": column.flags_missing,
             "decimal": column.decimal,
+            "unit": column.unit,
         }
     if isinstance(column, Date):
         fields |= {
@@ -99,4 +100,5 @@ def _column(entry: Entry, plain: Column, earlier: list[Column]) -> Column:
         is_whole=entry["whole"].of(bool),
         flags_missing=entry["flags_missing"].of(bool),
         decimal=entry["decimal"].of(str),
+        unit=entry["unit"].of(str),
     )
