@@ -1,6 +1,7 @@
 """The commands and their options."""
 
 import argparse
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn, TypeVar
@@ -13,6 +14,7 @@ _FILE = "a CSV, TSV, Excel or Parquet file"
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        message = re.sub(r"^argument (\S+): must", r"\1 must", message)
         self.exit(2, f"{self.prog}: error: {printable(message)}\n")
 
 

@@ -123,7 +123,9 @@ def _sheets(path: Path, wanted: str | None) -> list[Reading]:
         with open(path, "rb") as file, CalamineWorkbook.from_filelike(file) as book:
             names = book.sheet_names
             chosen = [name for name in names if wanted is None or folded(name) == folded(wanted)]
-            sheets = {name: book.get_sheet_by_name(name) for name in chosen}
+            sheets = {
+                name: book.get_sheet_by_name(name, load_merged_cells=False) for name in chosen
+            }
     except CalamineError as error:
         raise ValueError(f"{path} is not a workbook, or is damaged or locked ({error})") from error
     if not sheets:

@@ -42,7 +42,7 @@ def test_regression_from_a_file_to_predictions(run):
     x, kind = rng.uniform(0, 9, 90).round(2), rng.choice([MARKUP, "plain"], 90)
     truth = x + 3 * (kind == "plain")
     y = truth + rng.normal(0, 0.1, 90)
-    y[20] *= 100
+    y[20] += 1000
     end = pd.date_range("2024", periods=90, freq="5h") + pd.to_timedelta(rng.random(90), "h")
     table = pd.DataFrame({"x": x, MARKUP: kind, "start": end.floor("h"), "end": end, "y": y})
     table.assign(leak=truth).to_csv("homes.csv", index=False)
