@@ -21,7 +21,7 @@ ALWAYS = [
     "contourpy>=1.2",
     "pillow>=10",
     "psutil>=5.9",
-    "threadpoolctl>=3.5",
+    "threadpoolctl>=3.8",
     "tqdm>=4.66",
 ]
 

@@ -9,7 +9,7 @@ from functools import cache
 from importlib import import_module
 from pathlib import Path
 
-from threadpoolctl import LibController, ThreadpoolController, register
+from threadpoolctl import LibController, OpenBLASController, ThreadpoolController, register
 
 # A library's file, with a thread's id if the library keeps a setting for each thread.
 _Setting = tuple[str, int | None]
@@ -40,14 +40,21 @@ if sys.platform == "win32":
     register(_NumPysOnWindows)
 
 
+def _set_threads(library: LibController, count: int) -> None:
+    """threadpoolctl ignores every thread but the first that sets OpenBLAS, until that lets go."""
+    OpenBLASController.clear_controlling_thread(force=True)
+    library.set_num_threads(count)
+    OpenBLASController.clear_controlling_thread()
+
+
 def _is_per_thread(library: LibController) -> bool:
     """Whether another thread's setting leaves this one's alone, as with MKL and OpenMP."""
     before = library.num_threads
-    other = threading.Thread(target=library.set_num_threads, args=[2 if before == 1 else 1])
+    other = threading.Thread(target=_set_threads, args=[library, 2 if before == 1 else 1])
     other.start()
     other.join()
     unchanged = library.num_threads == before
-    library.set_num_threads(before)
+    _set_threads(library, before)
     return unchanged
 
 
@@ -86,7 +93,7 @@ def one_blas_thread(*, only_scipy: bool = False) -> Iterator[None]:
             _holders[setting] += 1
             if _holders[setting] == 1:
                 _original[setting] = library.num_threads
-                library.set_num_threads(1)
+                _set_threads(library, 1)
     try:
         yield
     finally:
@@ -95,4 +102,4 @@ def one_blas_thread(*, only_scipy: bool = False) -> Iterator[None]:
                 _holders[setting] -= 1
                 if not _holders[setting]:
                     del _holders[setting]
-                    library.set_num_threads(_original.pop(setting))
+                    _set_threads(library, _original.pop(setting))

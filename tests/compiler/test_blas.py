@@ -93,3 +93,13 @@ def test_overlapping_fits_leave_the_threads_as_they_found_them():
 
     with ThreadPoolExecutor(4) as pool:
         assert min(pool.map(fit, range(4))) > 0.9
+
+
+def test_a_block_in_another_thread_may_be_the_last_to_end():
+    block = ag.one_blas_thread()
+    with ThreadPoolExecutor(1) as pool:
+        with ag.one_blas_thread():
+            pool.submit(block.__enter__).result()
+        assert threads() == {1}
+        pool.submit(block.__exit__, None, None, None).result()
+        assert threads() == {3}
