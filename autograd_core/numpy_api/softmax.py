@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd_core.graph.tensor import as_float
-from autograd_core.numpy_api.operands import operand
+from autograd_core.numpy_api.operands import operand, weak_operand
 from autograd_core.ops.elementwise import cast, stop_gradient, where
+from autograd_core.typing import Array, ArrayLike, Axis
 
 
 class _Shifted(NamedTuple):
@@ -34,6 +35,16 @@ def _shifted(a: Any, axis: Any, infinities_tie: bool = False) -> _Shifted:
     return _Shifted(peak, logs, weights, excess)
 
 
+def weighted_sum(a: ArrayLike, axis: Axis, b: ArrayLike) -> tuple[Array, Array]:
+    """sum(b * exp(a)) = exp(peak) * total, as (peak, total) with the axes kept."""
+    exponents, weights = as_float(operand(a)), weak_operand(b)
+    peak = stop_gradient(np.max(where(weights == 0, -np.inf, exponents), axis=axis, keepdims=True))
+    peak = where(np.isfinite(peak), peak, 0)
+    terms = np.exp(exponents - peak)
+    terms = where((weights == 0) & np.isinf(terms), 0, terms)
+    return peak, np.sum(weights * terms, axis=axis, keepdims=True)
+
+
 @np.errstate(divide="ignore", over="ignore")
 def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -> Any:
     """log(sum(b * exp(a))) over `axis`, without overflow. The weights b default to 1.
@@ -46,12 +57,8 @@ def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -
         shifted = _shifted(a, axis, infinities_tie=True)
         result = shifted.peak + np.log1p(shifted.excess)
     else:
-        b = operand(b)
-        peak = stop_gradient(np.max(where(b == 0, -np.inf, a), axis=axis, keepdims=True))
-        peak = where(np.isfinite(peak), peak, 0)
-        terms = np.exp(a - peak)
-        terms = where((b == 0) & np.isinf(terms), 0, terms)
-        result = peak + np.log(np.sum(b * terms, axis=axis, keepdims=True))
+        peak, total = weighted_sum(a, axis, b)
+        result = peak + np.log(total)
     return result if keepdims else np.squeeze(result, axis)[()]
 
 

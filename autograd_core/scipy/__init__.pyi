@@ -1,0 +1,3 @@
+# The submodules. Editors read this file, and so does `__init__.py`, to load each on first use.
+
+from . import special as special

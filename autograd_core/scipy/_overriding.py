@@ -1,0 +1,43 @@
+"""How a submodule stands in for SciPy's.
+
+It takes all of SciPy's names with `from scipy.special import *`, where editors and `jit`'s guards
+can see them, and SciPy's `__all__`. It then defines, under `overrides`, those that need a version
+for Tensors.
+"""
+
+import functools
+from collections.abc import Callable
+
+from autograd_core.graph.tensor import Tensor
+from autograd_core.typing import Function, P, R
+
+# Not in the wrappers' closures: the guards would find SciPy there, and ask for a plain first call.
+_ORIGINALS: dict[Function, Function] = {}
+
+
+def holds_tensor(*values: object) -> bool:
+    """Whether any value is a Tensor, or a list or tuple with one inside."""
+    for value in values:
+        if isinstance(value, Tensor) or (isinstance(value, list | tuple) and holds_tensor(*value)):
+            return True
+    return False
+
+
+def overrides(original: Function) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Calls that hold a Tensor go to the decorated function, and all others to `original`.
+
+    `jit` trusts such calls, so `original` must be pure.
+    """
+
+    def decorate(for_tensors: Callable[P, R]) -> Callable[P, R]:
+        _ORIGINALS[for_tensors] = original
+
+        @functools.wraps(for_tensors)
+        def either(*args: P.args, **kwargs: P.kwargs) -> R:
+            is_traced = holds_tensor(*args, *kwargs.values())
+            return (for_tensors if is_traced else _ORIGINALS[for_tensors])(*args, **kwargs)
+
+        either.__doc__ = either.__doc__ or f"SciPy's `{either.__name__}`, for Tensors too."
+        return either
+
+    return decorate
