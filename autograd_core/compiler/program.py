@@ -15,6 +15,13 @@ from autograd_core.compiler.plan import plan
 from autograd_core.compiler.run.blocks import in_blocks
 from autograd_core.compiler.run.numpy_calls import Entry
 from autograd_core.compiler.simplify import simplify
+from autograd_core.compiler.simplify.pairs import (
+    holds_complex,
+    in_pairs,
+    on_complex,
+    on_pairs,
+    paired_strides,
+)
 from autograd_core.graph.node import Shape
 from autograd_core.guards.refusal import CompileWarning
 from autograd_core.ops.elementwise import mask
@@ -49,7 +56,9 @@ class Program:
             self._report = f"NumPy: everything, because there is no native code for {dtype}"
             return
         target = TARGET.get() or _best_target()
-        simple, omitted = simplify(graph, target.tuning, keep_masks=careful)
+        is_complex = holds_complex(graph)
+        real = in_pairs(graph) if is_complex else graph
+        simple, omitted = simplify(real, target.tuning, keep_masks=careful)
 
         # A call is run again for a NaN that a mask or a recheck might remove, or a bad index for
         # NumPy to name.
@@ -58,20 +67,25 @@ class Program:
             again = _careful(graph, strides)
         elif not settled and _has_recheck(graph):
             again = _settled(graph, strides)
+        if is_complex:
+            strides = paired_strides(graph, strides)
+            again = on_pairs(again, graph.inputs, graph.outputs)
 
         if target.cpu == NUMPY.cpu:
             blocked = in_blocks(simple, target.tuning.numpy_block_elements)
             self.run = partial(_checked_in_numpy, blocked, bool(omitted), again)
             self._report = "NumPy: everything, because native code is not available"
-            return
-        from autograd_core.compiler.run.executable import Executable  # needs llvmlite
+        else:
+            from autograd_core.compiler.run.executable import Executable  # needs llvmlite
 
-        tasks = lower(simple, strides, target.tuning, checks_nan=bool(omitted))
-        planned = plan(tasks, target)
-        sources = emit(planned, target.tuning)
-        self.executable = Executable(simple, planned, sources, target, _compiled)
-        self.run = self.executable.entry(again)
-        self._report = summary(planned)
+            tasks = lower(simple, strides, target.tuning, checks_nan=bool(omitted))
+            planned = plan(tasks, target)
+            sources = emit(planned, target.tuning)
+            self.executable = Executable(simple, planned, sources, target, _compiled)
+            self.run = self.executable.entry(again)
+            self._report = summary(planned)
+        if is_complex:
+            self.run = on_complex(self.run, graph.inputs, graph.outputs)
 
     def report(self) -> str:
         """What runs natively, what runs in NumPy, and why."""
@@ -100,7 +114,7 @@ def _best_target() -> Target:
 
 def _unsupported_dtype(graph: Graph) -> str | None:
     dtypes = {node.dtype for node in with_subgraphs(graph.nodes)} - {None}
-    return next((str(d) for d in dtypes if d.kind == "f" and d.itemsize not in (4, 8)), None)
+    return next((str(d) for d in dtypes if d.char in "egG"), None)
 
 
 @np.errstate(all="ignore")

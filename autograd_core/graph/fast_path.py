@@ -3,7 +3,7 @@
 from autograd_core.graph.dispatch import HOOKS
 from autograd_core.graph.node import NO_PARAMS, Node
 from autograd_core.graph.primitive import Primitive
-from autograd_core.graph.snapshot import FLOAT64, is_differentiable
+from autograd_core.graph.snapshot import FLOAT64
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.trace import Trace, constant
 from autograd_core.typing import Array, ArrayLike
@@ -19,7 +19,7 @@ def record_pair(
     y = second if type(second) is Node else constant(second)
     value = primitive.evaluate(x.value, y.value)
     dtype = value.dtype
-    if dtype is not FLOAT64 and not is_differentiable(dtype):
+    if dtype is not FLOAT64 and not primitive.has_slope(dtype):
         if primitive.is_inequality:
             trace.note_tie(primitive, (x, y), value)
         return value

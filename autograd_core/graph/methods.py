@@ -44,7 +44,8 @@ class ArrayMethods:
     choose = _method(np.choose)
     clip = _method(np.clip)
     compress = _method(lambda a, condition, axis=None: np.compress(condition, a, axis))
-    conj = conjugate = _method(np.real)  # unlike the ufunc, the method gives a real array itself
+    # Unlike the ufunc, the method gives a real array itself.
+    conj = conjugate = _method(lambda a: np.conjugate(a) if a.dtype.kind == "c" else a)
     copy = _method(lambda a, order="C": np.astype(a, a.dtype))  # np.copy makes a scalar an array
     cumprod = _method(np.cumprod)
     cumsum = _method(np.cumsum)

@@ -6,9 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias
 
+import numpy as np
+
 from autograd_core.graph.dispatch import HOOKS
 from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.node import NO_PARAMS, Node, Params
+from autograd_core.graph.snapshot import is_differentiable
 from autograd_core.graph.tensor import PLAIN_TYPES, Tensor
 from autograd_core.typing import Array, Function
 
@@ -72,6 +75,8 @@ class Primitive:
     can_raise: bool = False
     # It is <, <=, > or >=, whose outcome at a tie says which branch the function took.
     is_inequality: bool = False
+    # Its pullback is right for complex numbers (see ops/complex.py). `moves` implies this.
+    takes_complex: bool = False
 
     # Whether the pullback accepts a cotangent that merely broadcasts to the result's shape.
     elementwise: ClassVar[bool] = False
@@ -92,9 +97,21 @@ class Primitive:
             elif isinstance(arg, (list, tuple)):  # it may hold Tensors
                 stack = HOOKS.operand
                 return self.apply([stack(x) if x is arg else x for x in args], params)
+            elif type(arg) is complex:  # `1j * np.float64(1)` would be Python's, with no dtype
+                number = np.result_type(arg, *[getattr(x, "dtype", 0) for x in args]).type(arg)
+                return self.apply([number if x is arg else x for x in args], params)
         if innermost is None:
             return self.evaluate(*args, **params)
         return innermost.record(self, args, params)
+
+    def has_slope(self, dtype: np.dtype) -> bool:
+        """Whether a value of this dtype is differentiated. Raises if that lacks a rule."""
+        if dtype.kind == "c" and not (self.takes_complex or self.moves):
+            raise UnsupportedError(
+                f"{self.name} is not supported on complex Tensors. Apply it to the real and "
+                "imaginary parts, or give it a rule with ag.primitive."
+            )
+        return is_differentiable(dtype)
 
     def __repr__(self) -> str:
         return f"<primitive {self.name}>"

@@ -20,6 +20,7 @@ _COMPARED_AT_ONCE = 1 << 16
 np.empty(1 << 24, np.uint8)
 
 FLOAT64 = np.dtype(np.float64)
+NUMBER_KINDS = "fiubc"
 _shared: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()
 
 
@@ -53,22 +54,19 @@ def _converted(data: Any) -> np.ndarray:
 
 def is_differentiable(dtype: np.dtype) -> bool:
     """Whether values of this dtype have slopes. Truth values and indices have none."""
-    return dtype.kind == "f"
+    return dtype.kind in "fc"
 
 
 def as_array(data: Any) -> np.ndarray:
-    """`data` as a real NumPy array in native byte order, or an error that says what it is."""
+    """`data` as a NumPy array of numbers in native byte order, or an error that says what it is."""
     if type(data) is not np.ndarray:
         data = np.asarray(data) if type(data) in (float, np.float64) else _converted(data)
     if data.dtype is FLOAT64:
         return data
-    kind = data.dtype.kind
-    if kind == "c":
-        raise UnsupportedError("Complex numbers are not supported; use real and imaginary parts.")
-    if kind not in "fiub":
+    if data.dtype.kind not in NUMBER_KINDS:
         # A plain cast to float would read NaT as -9e18.
         raise UnsupportedError(
-            f"Expected real numbers, but got data of dtype {data.dtype}: {data!r:.80}. Convert it "
+            f"Expected numbers, but got data of dtype {data.dtype}: {data!r:.80}. Convert it "
             "to floats with NaN for what is missing; for times, use "
             "(times - start) / np.timedelta64(1, 'D')."
         )

@@ -168,11 +168,21 @@ class Tensor(Operators, ArrayMethods):
 
     @property
     def real(self) -> Tensor:
-        return self
+        return np.real(self)  # type: ignore[return-value]
+
+    @real.setter
+    def real(self, value: ArrayLike) -> None:
+        self.real[...] = value
 
     @property
     def imag(self) -> Array:
-        return np.zeros_like(self)
+        return np.imag(self)
+
+    @imag.setter
+    def imag(self, value: ArrayLike) -> None:
+        if self.dtype.kind != "c":
+            raise TypeError("A real array has no imaginary part to set.")
+        self.imag[...] = value
 
     # `graph.handles` describes these three, which its subclasses override.
 
@@ -287,7 +297,7 @@ class Tensor(Operators, ArrayMethods):
         )
 
     def __array__(self, dtype: DType | None = None, copy: bool | None = None) -> np.ndarray:
-        if self.dtype.kind != "f" and not calling_library():
+        if not is_differentiable(self.dtype) and not calling_library():
             raise ConversionError(
                 "Under jit and vmap, a plain array cannot be indexed or filled by a Tensor. "
                 "Write np.asarray(a, like=t)[t] for a[t], or use np.where."

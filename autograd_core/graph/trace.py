@@ -24,7 +24,7 @@ from autograd_core.graph.labels import HAS_LABELS
 from autograd_core.graph.naming import NAMED_DATA, name, name_of
 from autograd_core.graph.node import NO_PARAMS, Node, Params
 from autograd_core.graph.primitive import CONSTANT, INPUT, RESULT, Primitive
-from autograd_core.graph.snapshot import FLOAT64, as_array, is_differentiable, snapshot
+from autograd_core.graph.snapshot import FLOAT64, as_array, snapshot
 from autograd_core.graph.tensor import Tensor, array_handle, handle
 from autograd_core.typing import Array, ArrayLike
 
@@ -145,10 +145,12 @@ class Trace:
         else:
             value = described = primitive.evaluate(*values)
         if primitive.multiple:
+            for node in inputs:
+                primitive.has_slope(node.dtype)
             bundle = Node(primitive, tuple(inputs), params, (), None, value, self)
             return tuple(self._result(bundle, index) for index in range(len(value)))
         dtype = described.dtype
-        if dtype is not FLOAT64 and not is_differentiable(dtype):
+        if dtype is not FLOAT64 and not primitive.has_slope(dtype):
             if primitive.is_inequality:
                 self.note_tie(primitive, tuple(inputs), value)
             return value
@@ -159,6 +161,8 @@ class Trace:
         return result
 
     def note_tie(self, inequality: Primitive, operands: tuple[Node, ...], outcome: Array) -> None:
+        if "c" in (operands[0].dtype.kind, operands[1].dtype.kind):  # NumPy's order has no sides
+            return
         value = None  # the caller may write to a known outcome, so that is not kept
         if self.direct or not isinstance(outcome, Tensor):
             tie = operands[0].value == operands[1].value
@@ -171,7 +175,7 @@ class Trace:
 
     def _result(self, bundle: Node, index: int) -> Array:
         value = bundle.value[index]
-        if not is_differentiable(value.dtype):
+        if not bundle.primitive.has_slope(value.dtype):
             return value.copy()
         node = Node(RESULT, (bundle,), {"index": index}, value.shape, value.dtype, value, self)
         if self.observer is not None:

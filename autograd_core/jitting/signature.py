@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from autograd_core.graph.snapshot import NUMBER_KINDS
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.tree import Structure, assemble, flatten, parts, unflatten
 from autograd_core.guards.readings import still
@@ -16,8 +17,8 @@ from autograd_core.typing import Function
 
 def is_input(leaf: Any) -> bool:
     if type(leaf) in (np.ndarray, np.memmap) or isinstance(leaf, np.generic):
-        return leaf.dtype.kind in "fiub"
-    return type(leaf) is float
+        return leaf.dtype.kind in NUMBER_KINDS
+    return type(leaf) in (float, complex)
 
 
 def _as_native(leaf: Any) -> Any:

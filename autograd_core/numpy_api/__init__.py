@@ -4,10 +4,12 @@ from autograd_core.graph import fast_path  # noqa: F401
 from autograd_core.graph.handles import variable  # noqa: F401
 from autograd_core.numpy_api import (  # noqa: F401
     calculus,
+    complex,
     creation,
     diagonals,
     discrete,
     einsum,
+    fourier,
     indexing,
     joining,
     linalg,

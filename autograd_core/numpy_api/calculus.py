@@ -9,7 +9,14 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from autograd_core.graph.dispatch import implements
 from autograd_core.graph.tensor import as_float
-from autograd_core.numpy_api.operands import fresh, operand, promoted, weak_operand
+from autograd_core.numpy_api.operands import (
+    doubled,
+    fresh,
+    only_real,
+    operand,
+    promoted,
+    weak_operand,
+)
 from autograd_core.numpy_api.shapes import moveaxis
 from autograd_core.ops.cumulative import part
 from autograd_core.ops.elementwise import cast, where
@@ -109,7 +116,9 @@ def trapezoid(
 def unwrap(
     p: Array, discont: float | None = None, axis: int = -1, *, period: float = 2 * math.pi
 ) -> Array:
-    steps = diff(p, axis=axis, prepend=part(p, normalize_axis_index(axis, p.ndim), slice(1)))
+    steps = diff(
+        only_real(p), axis=axis, prepend=part(p, normalize_axis_index(axis, p.ndim), slice(1))
+    )
     turns = np.sign(steps) * np.ceil(np.abs(steps) / period - 0.5)
     turns = turns if discont is None else where(np.abs(steps) < discont, 0, turns)
     return p - period * np.cumsum(turns, axis)
@@ -126,7 +135,7 @@ def interp(
     period: float | None = None,
 ) -> Array:
     """At a knot the slope is that of the piece to its right, or of the last piece."""
-    x, xp, fp = (cast(operand(each), np.float64) for each in (x, xp, fp))
+    x, xp, fp = cast(operand(x), float), cast(operand(xp), float), doubled(fp)
     if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
         raise ValueError(f"xp and fp must be vectors of one length, not {xp.shape} and {fp.shape}.")
     if period is not None:
@@ -166,7 +175,7 @@ def linspace(
     if intervals > 0 and endpoint:
         points = where(counts == intervals, stop, points)
     if dtype is not None:
-        points = cast(points if np.dtype(dtype).kind == "f" else np.floor(points), dtype)
+        points = cast(points if np.dtype(dtype).kind in "fc" else np.floor(points), dtype)
     points = fresh(moveaxis(points, 0, axis))
     return (points, step if intervals > 0 else np.nan) if retstep else points
 
@@ -190,9 +199,9 @@ def logspace(
 def geomspace(
     start: ArrayLike, stop: ArrayLike, num: int = 50, endpoint: bool = True, *, axis: int = 0
 ) -> Array:
-    start, stop = (cast(each, np.float64) for each in promoted(start, stop))
+    start, stop = map(doubled, promoted(start, stop))
     sign = np.sign(start)
-    points = sign * logspace(np.log10(start * sign), np.log10(stop * sign), num, endpoint)
+    points = sign * logspace(np.log10(start / sign), np.log10(stop / sign), num, endpoint)
     return moveaxis(points, 0, axis)
 
 

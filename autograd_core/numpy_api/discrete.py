@@ -9,7 +9,13 @@ import numpy as np
 from autograd_core.graph.dispatch import implements
 from autograd_core.graph.primitive import Primitive
 from autograd_core.graph.tensor import Tensor
-from autograd_core.numpy_api.operands import flat_unless, known, operand, promoted, weak_operand
+from autograd_core.numpy_api.operands import (
+    flat_unless,
+    known,
+    only_real,
+    promoted,
+    weak_operand,
+)
 from autograd_core.numpy_api.reductions import with_kept
 from autograd_core.numpy_api.selection import take
 from autograd_core.ops.layout import move_axis, reshape_to, with_batch
@@ -89,7 +95,7 @@ _falling = along_last_axis("digitize", _is_falling, lambda a: (a.shape[:-1], np.
 
 @implements(np.digitize)
 def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Array:
-    bins, side = operand(bins), "left" if right else "right"
+    x, bins, side = only_real(x), only_real(bins), "left" if right else "right"
     falling = len(bins) - searchsorted(bins[::-1], x, side)
     return np.where(_falling(bins), falling, searchsorted(bins, x, side))[()]
 
@@ -122,12 +128,8 @@ def result_type(*items: Any) -> np.dtype:
     return np.result_type(*[item.dtype if isinstance(item, Tensor) else item for item in items])
 
 
-implements(np.isposinf)(lambda x: x == np.inf)
-implements(np.isneginf)(lambda x: x == -np.inf)
-implements(np.isreal)(lambda x: np.ones(x.shape, bool)[()])
-implements(np.iscomplex)(lambda x: np.zeros(x.shape, bool)[()])
-implements(np.isrealobj)(lambda x: True)
-implements(np.iscomplexobj)(lambda x: False)
+implements(np.isposinf)(lambda x: only_real(x) == np.inf)
+implements(np.isneginf)(lambda x: only_real(x) == -np.inf)
 implements(np.diag_indices_from)(lambda arr: np.diag_indices(len(arr), arr.ndim))
 implements(np.tril_indices_from)(lambda arr, k=0: np.tril_indices(len(arr), k, arr.shape[1]))
 implements(np.triu_indices_from)(lambda arr, k=0: np.triu_indices(len(arr), k, arr.shape[1]))

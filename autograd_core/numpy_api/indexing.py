@@ -38,7 +38,7 @@ def _entry(item: Any) -> Any:
     index = operand(item)
     if index.size == 0 and isinstance(item, list | tuple):
         return index.astype(np.intp)
-    if index.dtype.kind == "f":
+    if index.dtype.kind in "fc":
         raise IndexError("An index must hold integers or booleans, not floats.")
     if index.dtype.kind == "b" and isinstance(index, Tensor):
         return np.asarray(index.value)  # the result's shape depends on the values

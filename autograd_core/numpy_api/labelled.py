@@ -142,7 +142,7 @@ def _may_hold_nan(tensor: Tensor) -> bool:
     value: Any = tensor
     while isinstance(value, Tensor):
         value = value.node.value
-    return tensor.dtype.kind == "f" and (value is None or bool(np.isnan(value).any()))
+    return tensor.dtype.kind in "fc" and (value is None or bool(np.isnan(value).any()))
 
 
 def _reduction(plain: Function, skipping: Function, **defaults: float) -> Function:

@@ -10,11 +10,26 @@ from numpy.linalg import LinAlgError
 from autograd_core.graph.dispatch import implements
 from autograd_core.graph.errors import UnknownValueError, UnsupportedError
 from autograd_core.graph.tensor import Tensor, as_float
+from autograd_core.graph.trace import bare
 from autograd_core.numpy_api.creation import alongside
 from autograd_core.numpy_api.operands import known, operand, promoted
 from autograd_core.ops import determinant, linalg, spectral
-from autograd_core.ops.elementwise import Elementwise, cast, stop_gradient, unchanged, where
+from autograd_core.ops.complex import adjoint, conj, squared_size
+from autograd_core.ops.elementwise import (
+    Elementwise,
+    cast,
+    is_complex,
+    real,
+    stop_gradient,
+    unchanged,
+    where,
+)
 from autograd_core.typing import Array, ArrayLike
+
+
+class EigResult(NamedTuple):
+    eigenvalues: Array
+    eigenvectors: Array
 
 
 class EighResult(NamedTuple):
@@ -40,8 +55,8 @@ class SVDResult(NamedTuple):
 
 def _matrices(a: ArrayLike) -> Array:
     a = as_float(operand(a))
-    if a.dtype not in (np.float32, np.float64):
-        raise TypeError(f"Linear algebra needs float32 or float64, not {a.dtype}.")
+    if a.dtype not in (np.float64, np.float32, np.complex128, np.complex64):
+        raise TypeError(f"Linear algebra needs single or double precision, not {a.dtype}.")
     if a.ndim < 2:
         raise LinAlgError(f"Expected a matrix or a stack of them, but got shape {a.shape}.")
     return a
@@ -55,12 +70,24 @@ def _squares(a: ArrayLike) -> Array:
 
 
 def _symmetric(a: ArrayLike, triangle: str) -> Array:
-    """The symmetric matrix that NumPy sees: it reads one triangle and ignores the other."""
+    """The Hermitian matrix that NumPy sees: it reads one triangle and ignores the other."""
     if triangle.upper() not in ("L", "U"):
         raise ValueError("UPLO must be 'L' or 'U'.")
     a = _squares(a)
     lower = np.tri(a.shape[-1], dtype=bool)
-    return where(lower, a, a.mT) if triangle.upper() == "L" else where(lower, a.mT, a)
+    if is_complex(a):
+        a = where(lower & lower.T, real(a), a)
+    return where(lower, a, adjoint(a)) if triangle.upper() == "L" else where(lower, adjoint(a), a)
+
+
+def _phase_change(entries: Array) -> Array:
+    """Ones, as the factors that keep `entries` real when they move, as LAPACK does.
+
+    An entry that is lost in rounding has no phase to keep.
+    """
+    has_phase = np.abs(entries) > float(np.finfo(entries.dtype).eps) ** 0.5
+    entries = where(has_phase, entries, 1)
+    return np.exp(-1j * np.angle(entries * stop_gradient(conj(entries))))
 
 
 def _completed(basis: Array, rest: Array) -> Array:
@@ -98,12 +125,39 @@ def slogdet(a: ArrayLike) -> SlogdetResult:
 @implements(np.linalg.cholesky)
 def cholesky(a: ArrayLike, *, upper: bool = False) -> Array:
     factor = linalg.cholesky(_symmetric(a, "U" if upper else "L"))
-    return factor.mT if upper else factor
+    return adjoint(factor) if upper else factor
 
 
 @implements(np.linalg.eigh)
 def eigh(a: ArrayLike, UPLO: str = "L") -> EighResult:
-    return EighResult(*spectral.eigh(_symmetric(a, UPLO), triangle=UPLO))
+    values, vectors = spectral.eigh(_symmetric(a, UPLO), triangle=UPLO)
+    if is_complex(vectors):
+        vectors = vectors * _phase_change(
+            vectors[..., :1, :] if UPLO in "Ll" else vectors[..., -1:, :]
+        )
+    return EighResult(values, vectors)
+
+
+@implements(np.linalg.eig)
+def eig(a: ArrayLike) -> EigResult:
+    """NumPy may give real results, which a capture cannot foresee: there they are complex."""
+    values, vectors = spectral.eig(a := _squares(a))
+    if vectors.size:  # each has length 1, and its largest entry is real
+        largest = np.argmax(np.abs(vectors.real) - np.abs(vectors.imag), axis=-2, keepdims=True)
+        vectors = vectors * _phase_change(np.take_along_axis(vectors, largest, -2))
+        vectors = vectors / np.linalg.vector_norm(vectors, axis=-2, keepdims=True)
+    is_known = not isinstance(plain := bare(values), Tensor)
+    if (
+        is_known
+        and not is_complex(a)
+        and not plain.imag.any()
+        and np.isrealobj(np.linalg.eigvals([[1]]))
+    ):
+        return EigResult(real(values), real(vectors))
+    return EigResult(values, vectors)
+
+
+implements(np.linalg.eigvals)(lambda a: eig(a).eigenvalues)
 
 
 @implements(np.linalg.eigvalsh)
@@ -116,9 +170,12 @@ def svd(a: Array, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     u, s, v, rest = spectral.svd(_matrices(a), complete=bool(full_matrices and compute_uv))
     if not compute_uv:
         return s
+    if is_complex(u):
+        change = _phase_change((u if a.shape[-2] < a.shape[-1] else v)[..., :1, :])
+        u, v = u * change, v * change
     if a.shape[-2] > a.shape[-1]:
-        return SVDResult(_completed(u, rest), s, v.mT)
-    return SVDResult(u, s, _completed(v, rest).mT)
+        return SVDResult(_completed(u, rest), s, adjoint(v))
+    return SVDResult(u, s, adjoint(_completed(v, rest)))
 
 
 @implements(np.linalg.svdvals)
@@ -170,7 +227,7 @@ def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Array
     rtol = _rounding_level(a) if rcond is None else float(known(rcond))
     inverse, rank, _ = linalg.pinv(a, rtol=float(np.finfo(a.dtype).eps) if rtol < 0 else rtol)
     x = inverse @ b
-    misfit = np.atleast_1d(np.sum((a @ x - b) ** 2, axis=0))
+    misfit = np.atleast_1d(np.sum(squared_size(a @ x - b), axis=0))
     has_residuals = len(a) > a.shape[1]
     try:
         has_residuals = has_residuals and known(rank) == a.shape[1]

@@ -7,6 +7,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from autograd_core.graph.dispatch import implements
 from autograd_core.graph.tensor import Tensor, as_float
+from autograd_core.ops.complex import squared_size
 from autograd_core.ops.elementwise import cast, where
 from autograd_core.ops.kinks import root, square_under_root
 from autograd_core.ops.layout import kept_shape, reshape_to
@@ -15,15 +16,16 @@ from autograd_core.ops.layout import kept_shape, reshape_to
 @implements(np.linalg.vector_norm)
 def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
     x = as_float(x)
+    dtype = np.finfo(x.dtype).dtype
     over = {"axis": axis, "keepdims": keepdims}
     if isinstance(ord, str):
         raise ValueError(f"Invalid norm order {ord!r} for vectors.")
     is_variable = isinstance(ord, Tensor)  # only the general formula has a slope in it
-    ord = cast(ord, x.dtype) if is_variable else 2.0 if ord is None else float(ord)
+    ord = cast(ord, dtype) if is_variable else 2.0 if ord is None else float(ord)
     if ord == 2 and x.size and not is_variable:
-        return root(np.sum(square_under_root(x), **over))
+        return root(np.sum(squared_size(x, square_under_root), **over))
     if ord == 0:
-        return np.sum(cast(x != 0, x.dtype), **over)
+        return np.sum(cast(x != 0, dtype), **over)
     if (ord == 1 and not is_variable) or (ord > 0 and not x.size):
         return np.sum(np.abs(x), **over)
     if np.isinf(ord):

@@ -28,7 +28,7 @@ def operand(data: ArrayLike) -> Array:
 
 def weak_operand(data: ArrayLike) -> Any:
     """Like `operand`, but Python's numbers stay, to take the precision of what they meet."""
-    return data if type(data) in (int, float, bool) else operand(data)
+    return data if type(data) in (int, float, bool, complex) else operand(data)
 
 
 def promoted(*items: ArrayLike) -> list[Array]:
@@ -39,6 +39,19 @@ def promoted(*items: ArrayLike) -> list[Array]:
         return operands
     dtype = np.result_type(*dtypes)
     return [cast(each, dtype) for each in operands]
+
+
+def only_real(data: ArrayLike) -> Array:
+    """`data` as the operand of a function that NumPy does not define for complex numbers."""
+    if (data := operand(data)).dtype.kind == "c":
+        raise TypeError("This function is not defined for complex numbers.")
+    return data
+
+
+def doubled(data: ArrayLike) -> Array:
+    """`data` in double precision, real or complex."""
+    data = operand(data)
+    return cast(data, np.complex128 if data.dtype.kind == "c" else np.float64)
 
 
 def axes_of(axis: Axis, ndim: int) -> tuple[int, ...]:

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from autograd_core.graph.dispatch import implements
-from autograd_core.numpy_api.operands import fresh, operand, promoted
+from autograd_core.numpy_api.operands import doubled, fresh, operand, promoted
 from autograd_core.ops import correlation
-from autograd_core.ops.elementwise import cast
+from autograd_core.ops.complex import conj
 from autograd_core.ops.layout import with_rank
 from autograd_core.typing import Array, ArrayLike
 
@@ -23,18 +23,18 @@ def _vectors(*items: ArrayLike) -> list[Array]:
 def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Array:
     a, v = _vectors(a, v)
     if len(a) < len(v):
-        return correlate(v, a, mode)[::-1]
+        return conj(correlate(v, a, mode))[::-1]
     overhang = len(v) - 1
     margins: dict[str, Any] = {"valid": 0, "same": (len(v) // 2, overhang // 2), "full": overhang}
     if mode not in margins:
         raise ValueError(f"mode must be 'valid', 'same' or 'full', not {mode!r}")
-    return correlation.correlate(np.pad(a, margins[mode]), v)
+    return correlation.correlate(np.pad(a, margins[mode]), conj(v))
 
 
 @implements(np.convolve)
 def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Array:
     longer, shorter = sorted(_vectors(a, v), key=len, reverse=True)
-    return correlate(longer, shorter[::-1], mode)
+    return correlate(longer, conj(shorter)[::-1], mode)
 
 
 @implements(np.polyval)
@@ -58,7 +58,7 @@ def vander(x: Array, N: int | None = None, increasing: bool = False) -> Array:
 def polyfit(
     x: ArrayLike, y: ArrayLike, deg: int, rcond: float | None = None, *, w: ArrayLike | None = None
 ) -> Array:
-    design, y = vander(cast(operand(x), np.float64), deg + 1), operand(y)
+    design, y = vander(doubled(x), deg + 1), operand(y)
     if w is not None:
         design, y = design * operand(w)[:, None], (y.T * operand(w)).T
     scales = np.linalg.norm(design, axis=0)

@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from autograd_core.graph.dispatch import GIVE_ARRAYS, implements
 from autograd_core.numpy_api.operands import promoted
 from autograd_core.numpy_api.shapes import moveaxis
+from autograd_core.ops.complex import conj
 from autograd_core.ops.contraction import Labels, contract
 from autograd_core.ops.elementwise import broadcast_shape
 from autograd_core.ops.layout import reshape_to, with_rank
@@ -84,7 +85,7 @@ def inner(a: ArrayLike, b: ArrayLike) -> Array:
 @implements(np.vdot)
 def vdot(a: ArrayLike, b: ArrayLike) -> Array:
     a, b = promoted(a, b)
-    return matmul(a.ravel(), b.ravel())
+    return matmul(conj(a).ravel(), b.ravel())
 
 
 @implements(np.vecdot, np.linalg.vecdot)
@@ -92,19 +93,19 @@ def vecdot(x1: ArrayLike, x2: ArrayLike, *, axis: int = -1) -> Array:
     a, b = (moveaxis(x, axis, -1) for x in promoted(x1, x2))
     if a.shape[-1] != b.shape[-1]:
         raise ValueError(f"vecdot: the vectors have lengths {a.shape[-1]} and {b.shape[-1]}")
-    return np.einsum("...i,...i->...", a, b)
+    return np.einsum("...i,...i->...", conj(a), b)
 
 
 @implements(np.matvec)
 def matvec(x1: ArrayLike, x2: ArrayLike) -> Array:
     a, b = promoted(x1, x2)
-    return vecdot(a, b[..., None, :])
+    return vecdot(conj(a), b[..., None, :])
 
 
 @implements(np.vecmat)
 def vecmat(x1: ArrayLike, x2: ArrayLike) -> Array:
     a, b = promoted(x1, x2)
-    return matvec(b.mT, a)
+    return matvec(b.mT, conj(a))
 
 
 @implements(np.linalg.multi_dot)

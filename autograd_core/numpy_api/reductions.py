@@ -6,6 +6,7 @@ import numpy as np
 
 from autograd_core.graph.dispatch import implements
 from autograd_core.graph.primitive import Primitive
+from autograd_core.graph.snapshot import is_differentiable
 from autograd_core.numpy_api.operands import axes_of, flat_unless, fresh, merged_last, operand
 from autograd_core.ops import cumulative
 from autograd_core.ops.elementwise import cast
@@ -28,7 +29,7 @@ def reduce(primitive: Primitive, a: Array, axis: Axis, keepdims: bool) -> Array:
 def _widened(a: ArrayLike, dtype: DType | None) -> Array:
     """`a` in the dtype in which NumPy adds or multiplies it up."""
     a = operand(a)
-    if dtype is None and a.dtype.kind != "f":
+    if dtype is None and not is_differentiable(a.dtype):
         dtype = np.zeros(0, a.dtype).sum().dtype
     return a if dtype is None else cast(a, dtype)
 
@@ -43,7 +44,7 @@ def count_of(a: Array, axis: Axis, keepdims: bool = False, where: ArrayLike = Tr
     """How many elements of `a` go into each result of a reduction."""
     if where is True:
         return math.prod(a.shape[each] for each in axes_of(axis, a.ndim))
-    dtype = a.dtype if a.dtype.kind == "f" else np.float64
+    dtype = np.finfo(a.dtype).dtype if is_differentiable(a.dtype) else np.float64
     return reduce(reduce_sum, expand(cast(operand(where), dtype), a.shape), axis, keepdims)
 
 
@@ -71,7 +72,7 @@ def mean(
     where: ArrayLike = True,
 ) -> Array:
     a = operand(a)
-    if dtype is None and a.dtype.kind != "f":
+    if dtype is None and not is_differentiable(a.dtype):
         dtype = np.float64
     total = sum(a, axis, dtype, keepdims=keepdims, where=where)
     return cast(total / count_of(a, axis, keepdims, where), total.dtype)

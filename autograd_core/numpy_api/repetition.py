@@ -118,7 +118,7 @@ def _margin(a: Array, axis: int, side: int, width: int, mode: str, option: Array
         length = min(int(option), a.shape[axis])
         nearest = part(a, axis, slice(a.shape[axis] - length, None) if side else slice(length))
         option = _STATISTICS[mode](nearest, axis=axis, keepdims=True)
-        option = option if a.dtype.kind == "f" else np.rint(option)
+        option = option if a.dtype.kind in "fc" else np.rint(option)
     elif mode == "linear_ramp":
         ramp = np.linspace(option, part(a, axis, -side), width, False, dtype=a.dtype, axis=axis)
         option = np.flip(ramp, axis) if side else ramp

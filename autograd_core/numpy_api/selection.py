@@ -22,7 +22,7 @@ GIVE_ARRAYS.update([np.select, np.piecewise])
 
 def _integers(indices: ArrayLike) -> Array:
     indices = operand(indices)
-    if indices.dtype.kind == "f" and indices.size:
+    if indices.dtype.kind in "fc" and indices.size:
         raise IndexError("An index must hold integers, not floats.")
     return cast(indices, np.intp)
 

@@ -10,6 +10,7 @@ from autograd_core.numpy_api.operands import (
     flat_unless,
     known,
     merged_last,
+    only_real,
     operand,
     weak_operand,
 )
@@ -97,7 +98,7 @@ def _register_quantiles(
     )
     implements(quantile)(
         lambda a, q, axis=None, *, method="linear", keepdims=False: _quantile(
-            a, q, axis, method, keepdims, skip_nan
+            only_real(a), q, axis, method, keepdims, skip_nan
         )
     )
     implements(percentile)(

@@ -7,11 +7,13 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from autograd_core.graph.dispatch import GIVE_ARRAYS, implements
+from autograd_core.graph.snapshot import is_differentiable
 from autograd_core.graph.tensor import as_float
 from autograd_core.numpy_api import reductions
-from autograd_core.numpy_api.operands import fresh, operand
+from autograd_core.numpy_api.operands import doubled, fresh, operand
 from autograd_core.numpy_api.shapes import moveaxis
-from autograd_core.ops.elementwise import cast, where
+from autograd_core.ops.complex import conj, from_parts, imag, squared_size
+from autograd_core.ops.elementwise import cast, is_complex, real, where
 from autograd_core.ops.kinks import root, square_under_root
 from autograd_core.ops.layout import expand
 from autograd_core.typing import Array, ArrayLike, Axis, DType, Function
@@ -32,7 +34,7 @@ def _spread(square: Callable[[Array], Array], finish: Callable[[Array], Array]) 
         a = as_float(operand(a)) if dtype is None else cast(operand(a), dtype)
         if mean is None:
             mean = reductions.mean(a, axis, keepdims=True, where=where)
-        total = reductions.sum(square(a - mean), axis, keepdims=keepdims, where=where)
+        total = reductions.sum(squared_size(a - mean, square), axis, keepdims=keepdims, where=where)
         count = reductions.count_of(a, axis, keepdims, where)
         freedom = np.maximum(count - (ddof if correction is None else correction), 0)
         return finish(total / cast(freedom, total.dtype))
@@ -58,7 +60,7 @@ _register_skipping(np.nanstd, np.std)
 
 
 def without_nan(a: Array, fill: float) -> Array:
-    return where(np.isnan(a), fill, a) if a.dtype.kind == "f" else a
+    return where(np.isnan(a), fill, a) if is_differentiable(a.dtype) else a
 
 
 def _register_extreme(function: Function, extreme: Function, loser: float) -> None:
@@ -125,15 +127,15 @@ def cov(
     dtype: DType | None = None,
 ) -> Array:
     rows = [_variables(each, rowvar) for each in (m, y) if each is not None]
-    data = cast(np.concatenate(rows), dtype or np.float64)
-    ones = np.ones(data.shape[1], data.dtype)
+    data = doubled(np.concatenate(rows)) if dtype is None else cast(np.concatenate(rows), dtype)
+    ones = np.ones(data.shape[1], np.finfo(data.dtype).dtype)
     counts, trust = (ones if w is None else operand(w) for w in (fweights, aweights))
-    weights = cast(counts * trust, data.dtype)
+    weights = cast(counts * trust, ones.dtype)
     mean, total = average(data, 1, weights, returned=True, keepdims=True)
     ddof = (0 if bias else 1) if ddof is None else ddof
-    freedom = np.maximum(total - ddof * np.sum(weights * trust) / total, 0)
+    freedom = np.maximum(total.real - ddof * np.sum(weights * trust) / total.real, 0)
     centred = data - mean
-    return np.squeeze(centred @ (centred * weights).T / freedom)[()]
+    return np.squeeze(centred @ conj(centred * weights).T / freedom)[()]
 
 
 GIVE_ARRAYS.add(np.cov)
@@ -146,5 +148,8 @@ def corrcoef(
     covariance = cov(x, y, rowvar, dtype=dtype)
     if not covariance.ndim:
         return covariance / covariance
-    deviations = np.sqrt(np.diagonal(covariance))
-    return np.clip(covariance / deviations[:, None] / deviations, -1, 1)
+    deviations = np.sqrt(np.diagonal(covariance).real)
+    scaled = covariance / deviations[:, None] / deviations
+    if is_complex(scaled):
+        return from_parts(np.clip(real(scaled), -1, 1), np.clip(imag(scaled), -1, 1))
+    return np.clip(scaled, -1, 1)

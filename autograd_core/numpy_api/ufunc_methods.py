@@ -7,7 +7,7 @@ import numpy as np
 
 from autograd_core.graph.dispatch import implements
 from autograd_core.numpy_api.indexing import getitem
-from autograd_core.numpy_api.operands import flat_unless, known, operand
+from autograd_core.numpy_api.operands import flat_unless, known, only_real, operand
 from autograd_core.numpy_api.reductions import folded
 from autograd_core.numpy_api.selection import writable
 from autograd_core.numpy_api.softmax import logsumexp
@@ -44,7 +44,7 @@ _REDUCTIONS: dict[np.ufunc, Function] = {
     np.logical_or: np.any,
     np.logaddexp: logsumexp,
     np.logaddexp2: partial(folded, np.logaddexp2),
-    np.hypot: np.linalg.vector_norm,
+    np.hypot: lambda a, **options: np.linalg.vector_norm(only_real(a), **options),
 }
 for _ufunc, _reduction in _REDUCTIONS.items():
     _register_reduce(_ufunc, _reduction)

@@ -1,6 +1,7 @@
 """The elementwise functions."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
@@ -17,10 +18,12 @@ from autograd_core.graph.dispatch import (
     spelling,
 )
 from autograd_core.graph.errors import UnsupportedError
+from autograd_core.graph.snapshot import is_differentiable
 from autograd_core.graph.tensor import Tensor, array_handle, as_float
-from autograd_core.numpy_api.operands import fresh, operand, weak_operand
+from autograd_core.numpy_api.operands import doubled, fresh, only_real, operand, weak_operand
 from autograd_core.ops import arithmetic, elementwise, kinks, transcendental
-from autograd_core.ops.elementwise import Elementwise, cast
+from autograd_core.ops.complex import from_parts, imag
+from autograd_core.ops.elementwise import Elementwise, cast, is_complex, real
 from autograd_core.typing import Array, ArrayLike, DType
 
 
@@ -32,19 +35,15 @@ def register_ufuncs(module: ModuleType) -> None:
 
 
 GIVE_ARRAYS.add(np.where)
-GIVE_VIEWS.update([np.real, np.real_if_close, np.astype])
+GIVE_VIEWS.add(np.astype)
 
 register_ufuncs(arithmetic)
 register_ufuncs(transcendental)
-implements(np.absolute)(kinks.absolute)
 implements(np.hypot)(kinks.hypot)
-implements(np.fabs)(lambda x: kinks.absolute(as_float(x)))
-implements(np.positive, np.conjugate)(fresh)
-implements(np.real, np.real_if_close)(lambda val: val)
-implements(np.imag)(lambda val: np.zeros_like(val))
-implements(np.angle)(lambda z, deg=False: np.arctan2(0, z) * (180 / math.pi if deg else 1))
-implements(np.deg2rad, np.radians)(lambda x: x * (math.pi / 180))
-implements(np.rad2deg, np.degrees)(lambda x: x * (180 / math.pi))
+implements(np.fabs)(lambda x: kinks.absolute(as_float(only_real(x))))
+implements(np.positive)(fresh)
+implements(np.deg2rad, np.radians)(lambda x: only_real(x) * (math.pi / 180))
+implements(np.rad2deg, np.degrees)(lambda x: only_real(x) * (180 / math.pi))
 implements(np.fix)(lambda x: arithmetic.trunc(x))
 implements(np.divmod)(lambda x, y: (arithmetic.floor_divide(x, y), arithmetic.remainder(x, y)))
 
@@ -75,7 +74,7 @@ def power(x: ArrayLike, y: Any) -> Array:
 
 
 implements(np.square)(lambda x: power(x, 2))
-implements(np.float_power)(lambda x, y: np.power(cast(operand(x), float), cast(operand(y), float)))
+implements(np.float_power)(lambda x, y: np.power(doubled(x), doubled(y)))
 
 
 @implements(np.where)
@@ -89,6 +88,10 @@ def where(condition: ArrayLike, *choices: ArrayLike) -> Array | tuple[Array, ...
 def astype(x: Tensor, dtype: DType, copy: bool = True) -> Array:
     if not copy and x.dtype == dtype:
         return x
+    if is_complex(x) and np.dtype(dtype).kind in "fiu":
+        message = "Casting complex values to real discards the imaginary part"
+        warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=4)
+        return astype(x.real, dtype)
     result = fresh(cast(x, dtype))
     return array_handle(result.node) if x._is_array and isinstance(result, Tensor) else result
 
@@ -109,7 +112,7 @@ def clip(
 
 @implements(np.round, np.around)
 def round(a: Array, decimals: int = 0) -> Array:
-    if a.dtype.kind != "f":
+    if not is_differentiable(a.dtype):
         return fresh(a) if decimals >= 0 else cast(round(as_float(a), decimals), a.dtype)
     scale = 10.0 ** abs(decimals)
     return np.rint(a * scale) / scale if decimals >= 0 else np.rint(a / scale) * scale
@@ -138,6 +141,9 @@ def nan_to_num(
     posinf: float | None = None,
     neginf: float | None = None,
 ) -> Array:
+    if is_complex(x):
+        result = from_parts(*[nan_to_num(z, True, nan, posinf, neginf) for z in (real(x), imag(x))])
+        return result if copy else x._receive(result)
     if x.dtype.kind != "f":
         return fresh(x)
     limits = np.finfo(x.dtype)

@@ -5,16 +5,16 @@ import operator
 import numpy as np
 
 from autograd_core.graph.tensor import Tensor
-from autograd_core.ops.elementwise import Elementwise, Rule, cast, unchanged, where
+from autograd_core.ops.elementwise import Elementwise, Rule, cast, general, unchanged, where
 from autograd_core.typing import Array
 
 # Python's operators are ten times faster than ufuncs on NumPy's scalars.
-add = Elementwise(np.add, unchanged, unchanged, evaluate=operator.add, passes_nan=True)
-subtract = Elementwise(
+add = general(np.add, unchanged, unchanged, evaluate=operator.add, passes_nan=True)
+subtract = general(
     np.subtract, unchanged, lambda g, out, x, y: -g, evaluate=operator.sub, passes_nan=True
 )
-negative = Elementwise(np.negative, lambda g, out, x: -g, evaluate=operator.neg, passes_nan=True)
-multiply = Elementwise(
+negative = general(np.negative, lambda g, out, x: -g, evaluate=operator.neg, passes_nan=True)
+multiply = general(
     np.multiply,
     lambda g, out, x, y: g * y,
     lambda g, out, x, y: g * x,
@@ -22,22 +22,22 @@ multiply = Elementwise(
     passes_nan=True,
 )
 # -x / y**2 would overflow or underflow in y**2 long before the slope does.
-divide = Elementwise(
+divide = general(
     np.divide,
     lambda g, out, x, y: g / y,
     lambda g, out, x, y: -(g / y) * out,
     evaluate=operator.truediv,
     passes_nan=True,
 )
-square = Elementwise(
+square = general(
     np.square,
     lambda g, out, x: g * 2 * x,
     evaluate=lambda x: x * x if isinstance(x, float) else np.square(x),
     passes_nan=True,
 )
-sqrt = Elementwise(np.sqrt, lambda g, out, x: g * 0.5 / out, passes_nan=True)
+sqrt = general(np.sqrt, lambda g, out, x: g * 0.5 / out, passes_nan=True)
 cbrt = Elementwise(np.cbrt, lambda g, out, x: g / (3 * out * out))
-reciprocal = Elementwise(np.reciprocal, lambda g, out, x: -g * out * out)
+reciprocal = general(np.reciprocal, lambda g, out, x: -g * out * out)
 ldexp = Elementwise(np.ldexp, lambda g, out, x, n: np.ldexp(g, n), None)
 nextafter = Elementwise(np.nextafter, unchanged, None)
 copysign = Elementwise(np.copysign, lambda g, out, x, y: g * (np.sign(x) * np.sign(out)), None)
@@ -50,7 +50,7 @@ sign = Elementwise(np.sign, None)
 floor = Elementwise(np.floor, None)
 ceil = Elementwise(np.ceil, None)
 trunc = Elementwise(np.trunc, None)
-rint = Elementwise(np.rint, None)
+rint = general(np.rint, None)
 spacing = Elementwise(np.spacing, None)
 floor_divide = Elementwise(np.floor_divide, None, None)
 
@@ -70,7 +70,7 @@ def _power_by_exponent(g: Array, out: Array, x: Array, y: Array) -> Array:
     return g * out * np.log(where(x == 0, 1, x))
 
 
-power = Elementwise(np.power, _power_by_base, _power_by_exponent)
+power = general(np.power, _power_by_base, _power_by_exponent)
 
 
 def _tie_share(x: Array, y: Array) -> Array:

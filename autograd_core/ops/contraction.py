@@ -108,4 +108,5 @@ contract: Primitive = Primitive(
     pullback=_pullback,
     batch=_batch,
     passes_nan=True,
+    takes_complex=True,
 )

@@ -23,7 +23,7 @@ _SHORT_KERNEL = 16
 
 def _evaluate(a: np.ndarray, v: np.ndarray) -> np.ndarray:
     if a.ndim == v.ndim == 1:
-        return np.correlate(a, v)
+        return np.correlate(a, v.conj())  # NumPy conjugates it back
     return np.einsum("...ik,...k->...i", sliding_window_view(a, v.shape[-1], axis=-1), v)
 
 
@@ -62,6 +62,7 @@ sliding_products: Primitive = Primitive(
     _infer,
     _pullback,
     batch=lambda args, batched: sliding_products(*align_batched(args, batched)),
+    takes_complex=True,
 )
 
 

@@ -36,6 +36,7 @@ cumsum: Primitive = Primitive(
     infer=lambda x, axis: (x.shape, x.dtype),
     pullback=linear_pullback(_sums_from_the_end),
     batch=lambda args, batched, axis: cumsum(args[0], axis=axis + 1),
+    takes_complex=True,
 )
 
 

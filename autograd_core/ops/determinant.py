@@ -9,6 +9,8 @@ import numpy as np
 from autograd_core.graph.node import Node
 from autograd_core.graph.primitive import Live, Send
 from autograd_core.ops import factoring
+from autograd_core.ops.complex import adjoint, conj, from_parts, imag
+from autograd_core.ops.elementwise import is_complex
 from autograd_core.ops.layout import expand
 from autograd_core.ops.linalg import (
     inverse,
@@ -56,16 +58,22 @@ def _scales(a: np.ndarray, axis: Axis) -> np.ndarray:
     return np.frexp(np.abs(a).max(axis, keepdims=True, initial=0))[1]
 
 
+def _ldexp(a: np.ndarray, exponents: np.ndarray) -> np.ndarray:
+    if a.dtype.kind == "c":
+        return from_parts(np.ldexp(a.real, exponents), np.ldexp(a.imag, exponents))
+    return np.ldexp(a, exponents)
+
+
 def _in_units(
     a: np.ndarray, directions: tuple[np.ndarray, ...], rows: np.ndarray, columns: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """`cofactors` with rows and columns scaled by powers of two, and log2 of each entry's noise."""
     scales = rows + columns
-    u, s, vt = np.linalg.svd(np.ldexp(a, -scales))
-    rotated = [u.mT @ np.ldexp(direction, -scales) @ vt.mT for direction in directions]
+    u, s, vt = np.linalg.svd(_ldexp(a, -scales))
+    rotated = [adjoint(u) @ _ldexp(direction, -scales) @ adjoint(vt) for direction in directions]
     sign = np.sign(np.linalg.det(u @ vt))[..., None, None]
     volume = rows.sum(-2, keepdims=True) + columns.sum(-1, keepdims=True)
-    result = np.ldexp(sign * (u @ _at_diagonal(s, rotated) @ vt), volume - scales)
+    result = _ldexp(sign * (conj(u) @ _at_diagonal(s, rotated) @ conj(vt)), volume - scales)
     # The largest term has the directions and the largest singular values as its factors.
     kept = s[..., None, : max(s.shape[-1] - 1 - len(directions), 0)]
     floor = np.finfo(a.dtype).eps * s[..., None, :1]
@@ -80,7 +88,7 @@ def _by_singular_values(a: np.ndarray, directions: tuple[np.ndarray, ...]) -> np
     a = np.where(finite, a, 0)
     # Rows and columns in very different units would drown each other in the SVD.
     rows = _scales(a, -1)
-    columns = _scales(np.ldexp(a, -rows), -2)
+    columns = _scales(_ldexp(a, -rows), -2)
     result, noise = _in_units(a, directions, rows, columns)
     if directions and a.size and np.ptp(rows + columns) > 8:
         # But scaling up a tiny row magnifies the rounding of terms that should cancel within it.
@@ -111,7 +119,9 @@ def _cofactors_pullback(node: Node, g: Array, live: Live, send: Send) -> None:
 
 
 # cofactors(a) is the gradient of det at a; cofactors(a, b, ...) is its derivative along b, ...
-cofactors = on_matrices("cofactors", _cofactors, like_first, _cofactors_pullback)
+cofactors = on_matrices(
+    "cofactors", _cofactors, like_first, _cofactors_pullback, takes_complex=True
+)
 
 
 def _send_scaled(send: Send, a: Node, gradient: Array, g: Array, live: Live) -> None:
@@ -124,22 +134,29 @@ def _det_pullback(node: Node, g: Array, live: Live, send: Send) -> None:
     _send_scaled(send, a, cofactors(a.value), g, live)
 
 
-det = on_matrices("det", np.linalg.det, lambda a: (a.shape[:-2], a.dtype), _det_pullback)
+det = on_matrices(
+    "det", np.linalg.det, lambda a: (a.shape[:-2], a.dtype), _det_pullback, takes_complex=True
+)
 
 
 def _slogdet_pullback(node: Node, g: dict[int, Array], live: dict[int, Live], send: Send) -> None:
     a, *factors = node.inputs
-    if 1 in g:
-        singular = (node.value[0] == 0)[..., None, None]
-        regular = a.value * nan_where(singular, a.dtype)
-        gradient = inverse(regular, *[each.value for each in factors]).mT
-        _send_scaled(send, a, gradient, g[1], live[1])
+    sign = node.value[0]
+    if 0 in g and is_complex(sign):  # it turns with the imaginary part of the logarithm
+        g = {**g, 0: from_parts(0, imag(g[0] * sign))}
+    elif not (g := {1: g[1]} if 1 in g else {}):
+        return
+    regular = a.value * nan_where((sign == 0)[..., None, None], a.dtype)
+    gradient = inverse(regular, *[each.value for each in factors]).mT
+    for index, scale in g.items():
+        _send_scaled(send, a, gradient, scale, live[index])
 
 
 slogdet = on_matrices(
     "slogdet",
     factoring.slogdet,
-    lambda a, *factors: [(a.shape[:-2], a.dtype)] * 2,
+    lambda a, *factors: [(a.shape[:-2], a.dtype), (a.shape[:-2], np.finfo(a.dtype).dtype)],
     _slogdet_pullback,
     multiple=True,
+    takes_complex=True,
 )

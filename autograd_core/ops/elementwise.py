@@ -6,7 +6,7 @@ and only the dead ones are forced to zero.
 """
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from operator import attrgetter
 from typing import Any
 
@@ -15,7 +15,7 @@ import numpy as np
 from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.node import Node, Shape
 from autograd_core.graph.primitive import Live, Primitive, Send
-from autograd_core.graph.snapshot import FLOAT64
+from autograd_core.graph.snapshot import FLOAT64, NUMBER_KINDS
 from autograd_core.ops.layout import reshape_to, send_unbroadcast, shape_of
 from autograd_core.typing import Array, DType, Function
 
@@ -106,7 +106,7 @@ class Elementwise(Primitive):
             elif live is not None and share is not g:
                 share = mask(live, share)
             if operand.dtype is not share.dtype:
-                share = cast(share, operand.dtype)
+                share = as_cotangent(share, operand.dtype)
             if operand.shape == node.shape:
                 send(operand, share, reached)
             else:
@@ -139,20 +139,37 @@ def cast(value: Any, dtype: DType) -> Array:
 
 
 def _cast(value: Array, dtype: np.dtype) -> Array:
-    if dtype.kind not in "fiub":
-        raise UnsupportedError(f"A Tensor holds real numbers, and cannot become {dtype}.")
+    if dtype.kind not in NUMBER_KINDS:
+        raise UnsupportedError(f"A Tensor holds numbers, and cannot become {dtype}.")
+    if dtype.kind not in "cb" and is_complex(value):
+        raise UnsupportedError(
+            f"Complex numbers would lose their imaginary part here, as {dtype}. Take .real first, "
+            "or make complex the array that receives them."
+        )
     return value if hasattr(value, "dtype") and value.dtype == dtype else astype(value, dtype=dtype)
 
 
-astype = Elementwise(
+def is_complex(value: Any) -> bool:
+    return value.dtype.kind == "c" if hasattr(value, "dtype") else isinstance(value, complex)
+
+
+def as_cotangent(g: Array, dtype: np.dtype) -> Array:
+    """g for an operand of this dtype. A real one cannot move in the imaginary direction."""
+    return cast(real(g) if g.dtype.kind == "c" != dtype.kind else g, dtype)
+
+
+# For operations whose rules hold for complex numbers too.
+general = partial(Elementwise, takes_complex=True)
+
+real = general(np.real, unchanged)
+
+astype = general(
     lambda x, dtype: np.asarray(x).astype(dtype)[()], unchanged, name="astype", passes_nan=True
 )
 
-identity = Elementwise(lambda x: np.asarray(x)[()], unchanged, name="identity")
+identity = general(lambda x: np.asarray(x)[()], unchanged, name="identity")
 
-stop_gradient = Elementwise(
-    lambda x: np.asarray(x)[()], None, name="stop_gradient", passes_nan=True
-)
+stop_gradient = general(lambda x: np.asarray(x)[()], None, name="stop_gradient", passes_nan=True)
 
 
 def _choose(condition: Array, x: Array, y: Array | int) -> Array:
@@ -160,7 +177,7 @@ def _choose(condition: Array, x: Array, y: Array | int) -> Array:
 
 
 # The condition must be boolean.
-where = Elementwise(
+where = general(
     _choose,
     None,
     unchanged,
@@ -176,7 +193,7 @@ where = Elementwise(
 
 # where(live, x, 0) for an x whose dead elements are, or will be, multiplied by zero. It can
 # therefore only remove NaNs, which lets the compiler leave it out until one appears.
-mask = Elementwise(
+mask = general(
     lambda live, x: _choose(live, x, 0),
     None,
     unchanged,

@@ -34,7 +34,12 @@ def factorise(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         factors, pivots, singular = _lapack("getrf", a.dtype)(a)
         if not singular:
             return factors, pivots
-    elif a.ndim == 2 and np.array_equal(a[:1], a.T[:1]) and np.array_equal(a, a.T):
+    elif (
+        a.ndim == 2
+        and a.dtype.kind == "f"
+        and np.array_equal(a[:1], a.T[:1])
+        and np.array_equal(a, a.T)
+    ):
         with suppress(np.linalg.LinAlgError):
             return np.linalg.cholesky(a.T), pivots
     return np.zeros(a.shape, a.dtype), pivots
@@ -120,7 +125,7 @@ def solve(
 def slogdet(
     a: np.ndarray, factors: np.ndarray, pivots: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    if not _found(factors):
+    if not _found(factors) or a.dtype.kind == "c":
         return tuple(np.linalg.slogdet(a))
     diagonal = factors.diagonal()
     logarithm = np.add.reduce(np.log(np.abs(diagonal)))

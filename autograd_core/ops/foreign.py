@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from autograd_core.graph.errors import ConversionError, UnknownValueError
+from autograd_core.graph.errors import ConversionError, UnknownValueError, UnsupportedError
 from autograd_core.graph.node import Node, Shape
 from autograd_core.graph.snapshot import as_array
 from autograd_core.graph.tensor import Tensor
@@ -67,6 +67,11 @@ class Call:
             )
         if result is None or isinstance(result, tuple | dict):
             raise TypeError(f"The primitive {self.name} must return one number or array.")
+        if np.iscomplexobj(result) and self.dtype.kind != "c":
+            raise UnsupportedError(
+                f"The primitive {self.name} gave complex numbers for real arguments. Return the "
+                "real part, or pass it a complex argument, as x + 0j."
+            )
         result = np.array(as_array(result), self.dtype)
         if shape is not None and result.shape != shape:
             reason = (

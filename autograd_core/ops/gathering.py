@@ -13,6 +13,7 @@ import numpy as np
 
 from autograd_core.graph.node import Node, Shape
 from autograd_core.graph.primitive import Live, Primitive, Send
+from autograd_core.ops.complex import from_parts
 from autograd_core.ops.elementwise import Elementwise, broadcast_shape
 from autograd_core.ops.layout import expand, reshape_to, sum_to, with_batch
 from autograd_core.typing import Array
@@ -57,6 +58,8 @@ def _gather_pullback(node: Node, g: Array, live: Live, send: Send) -> None:
 
 
 def _scatter_add(values: np.ndarray, index: np.ndarray, axis: int, size: int) -> np.ndarray:
+    if values.dtype.kind == "c":
+        return from_parts(*[_scatter_add(x, index, axis, size) for x in (values.real, values.imag)])
     shape = resized(values.shape, axis, size)
     before, after = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
     starts = np.arange(before)[:, None] * (size * after) + np.arange(after)
@@ -92,7 +95,7 @@ gather: Primitive = Primitive(
     moves=True,
 )
 
-# `index` broadcasts to the shape of `values`, which are floats or booleans.
+# `index` broadcasts to the shape of `values`, which are not integers.
 scatter_add: Primitive = Primitive(
     "scatter_add",
     evaluate=_scatter_add,
@@ -100,4 +103,5 @@ scatter_add: Primitive = Primitive(
     pullback=_scatter_pullback,
     batch=_scatter_batch,
     passes_nan=True,
+    takes_complex=True,
 )

@@ -169,4 +169,5 @@ reduce_sum: Primitive = Primitive(
     batch=lambda args, batched, axes: reduce_sum(args[0], axes=shifted(axes)),
     passes_nan=True,
     reduces=True,
+    takes_complex=True,
 )

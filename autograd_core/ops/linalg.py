@@ -1,6 +1,7 @@
 """Linear systems, inverses and the Cholesky and QR factors, by LAPACK.
 
-Operands are stacks of matrices of one float dtype, whose leading axes broadcast.
+Operands are stacks of matrices of one dtype, whose leading axes broadcast. For complex ones, a rule
+is the real one with `adjoint`s for transposes, at the conjugates of the operand and the results.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,7 +11,8 @@ import numpy as np
 from autograd_core.graph.node import Node, Shape
 from autograd_core.graph.primitive import Live, Primitive, Send
 from autograd_core.ops import factoring
-from autograd_core.ops.elementwise import align_batched, broadcast_shape, mask, where
+from autograd_core.ops.complex import adjoint, conj
+from autograd_core.ops.elementwise import align_batched, broadcast_shape, is_complex, mask, where
 from autograd_core.ops.layout import expand, send_unbroadcast, with_rank
 from autograd_core.typing import Array, Function
 
@@ -70,6 +72,7 @@ factorise = on_matrices(
     lambda a: [(a.shape, a.dtype), (a.shape[:-1], np.dtype(np.int32))],
     lambda *_: None,
     multiple=True,
+    takes_complex=True,
 )
 
 
@@ -90,7 +93,9 @@ def _solve_pullback(node: Node, g: Array, live: Live, send: Send) -> None:
 
 
 # Solves a @ x = b, or a.T @ x = b if `transposed`.
-solve = on_matrices("solve", factoring.solve, _solve_infer, _solve_pullback, can_raise=True)
+solve = on_matrices(
+    "solve", factoring.solve, _solve_infer, _solve_pullback, can_raise=True, takes_complex=True
+)
 
 
 def unary_pullback(rule: Callable[[Array, Array], Array]) -> Callable[..., None]:
@@ -108,6 +113,7 @@ inverse = on_matrices(
     lambda a, *factors: like_first(a),
     unary_pullback(lambda g, out: -(out.mT @ g @ out.mT)),
     can_raise=True,
+    takes_complex=True,
 )
 
 
@@ -118,12 +124,17 @@ def _halved_lower(x: Array) -> Array:
 
 def _cholesky_rule(g: Array, factor: Array) -> Array:
     inverted = inverse(factor, *factorise(factor))
-    return inverted.mT @ _halved_lower(factor.mT @ g) @ inverted
+    return inverted.mT @ _halved_lower(factor.mT @ g) @ conj(inverted)
 
 
-# The operand is symmetric, and only the symmetric part of its cotangent counts.
+# The operand is Hermitian, and only the Hermitian part of its cotangent counts.
 cholesky = on_matrices(
-    "cholesky", np.linalg.cholesky, like_first, unary_pullback(_cholesky_rule), can_raise=True
+    "cholesky",
+    np.linalg.cholesky,
+    like_first,
+    unary_pullback(_cholesky_rule),
+    can_raise=True,
+    takes_complex=True,
 )
 
 
@@ -142,32 +153,32 @@ def _qr_infer(a: Node, complete: bool) -> list[tuple[Shape, np.dtype]]:
 
 def _qr_pullback(node: Node, g: dict[int, Array], live: dict[int, Live], send: Send) -> None:
     (a,) = node.inputs
-    q, r, _ = node.value
+    q, r = map(conj, node.value[:2])
     rank = q.shape[-1]
     by_q = g[0] if 0 in g else expand(a.dtype.type(0), q.shape)
     by_r = np.triu(g[1]) if 1 in g else expand(a.dtype.type(0), r.shape)
     # Columns past the leading square are q.T @ a, and take no part in choosing q.
     wide = rank < a.shape[-1]
     if wide:
-        by_q = by_q + a.value[..., rank:] @ by_r[..., rank:].mT
+        by_q = by_q + conj(a.value)[..., rank:] @ adjoint(by_r[..., rank:])
     square = r[..., :rank]
-    lower = _halved_lower(square @ by_r[..., :rank].mT - by_q.mT @ q)
+    lower = _halved_lower(square @ adjoint(by_r[..., :rank]) - adjoint(by_q) @ q)
     singular = np.any(np.linalg.diagonal(square) == 0, axis=-1)[..., None, None]
     square = square * nan_where(singular, a.dtype)
-    share = solve(square, (by_q + q @ (lower + lower.mT)).mT, transposed=False).mT
+    share = adjoint(solve(square, adjoint(by_q + q @ (lower + adjoint(lower))), transposed=False))
     if wide:
         share = np.concatenate([share, q @ by_r[..., rank:]], axis=-1)
     send_matrices(send, a, share, live_matrices(*live.values()))
 
 
 # (q, r, the columns that complete q). The last has its derivative from `complement`.
-qr = on_matrices("qr", _qr, _qr_infer, _qr_pullback, multiple=True)
+qr = on_matrices("qr", _qr, _qr_infer, _qr_pullback, multiple=True, takes_complex=True)
 
 
 def _complement_pullback(node: Node, g: Array, live: Live, send: Send) -> None:
     basis = node.inputs[0]
-    share = -(node.value @ (g.mT @ basis.value))
-    if node.shape[-1] > 1:
+    share = -(conj(node.value) @ (adjoint(g) @ conj(basis.value)))
+    if node.shape[-1] > 1 or is_complex(g):
         share = share * np.nan  # any rotation of these columns would do as well
     send_matrices(send, basis, share, live_matrices(live))
 
@@ -178,6 +189,7 @@ complement = on_matrices(
     lambda basis, rest: rest,
     lambda basis, rest: (rest.shape, rest.dtype),
     _complement_pullback,
+    takes_complex=True,
 )
 
 
@@ -188,7 +200,11 @@ def _pinv(a: np.ndarray, rtol: float) -> tuple[np.ndarray, ...]:
     scales = np.divide(1, s, out=np.zeros_like(s), where=kept)
     noise = max(a.shape[-2:]) * np.finfo(a.dtype).eps * largest
     truncated = np.any(~kept & (s > noise), axis=-1)
-    return vt.mT @ (scales[..., None] * u.mT), np.asarray(kept.sum(-1)), np.asarray(truncated)
+    return (
+        adjoint(vt) @ (scales[..., None] * adjoint(u)),
+        np.asarray(kept.sum(-1)),
+        np.asarray(truncated),
+    )
 
 
 def _pinv_infer(a: Node, rtol: float) -> list[tuple[Shape, np.dtype]]:
@@ -205,12 +221,15 @@ def _chain(a: Array, b: Array, c: Array) -> Array:
 def _pinv_pullback(node: Node, g: dict[int, Array], live: dict[int, Live], send: Send) -> None:
     """Golub and Pereyra's derivative, which holds while the rank stays the same."""
     (operand,) = node.inputs
-    a, (p, _, truncated) = operand.value, node.value
-    left, right = _chain(g[0].mT, p, p.mT), _chain(p.mT, p, g[0].mT)
-    share = left - _chain(a, p, left) + right - _chain(right, p, a) - _chain(p.mT, g[0], p.mT)
+    a, p, truncated = conj(operand.value), conj(node.value[0]), node.value[2]
+    turned, by_turned = adjoint(p), adjoint(g[0])
+    left, right = _chain(by_turned, p, turned), _chain(turned, p, by_turned)
+    share = left - _chain(a, p, left) + right - _chain(right, p, a) - _chain(turned, g[0], turned)
     share = share * nan_where(truncated[..., None, None], operand.dtype)
     send_matrices(send, operand, share, live_matrices(live[0]))
 
 
 # (the pseudo-inverse, the rank, whether `rtol` dropped more than rounding noise)
-pinv = on_matrices("pinv", _pinv, _pinv_infer, _pinv_pullback, multiple=True, can_raise=True)
+pinv = on_matrices(
+    "pinv", _pinv, _pinv_infer, _pinv_pullback, multiple=True, can_raise=True, takes_complex=True
+)

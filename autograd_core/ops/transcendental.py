@@ -5,31 +5,32 @@ from functools import partial
 
 import numpy as np
 
-from autograd_core.ops.elementwise import Elementwise, where
+from autograd_core.ops.elementwise import Elementwise, is_complex, real, where
 from autograd_core.typing import Array
 
 costly = partial(Elementwise, is_costly=True)
+holomorphic = partial(costly, takes_complex=True)
 
-exp = costly(np.exp, lambda g, out, x: g * out)
+exp = holomorphic(np.exp, lambda g, out, x: g * out)
 # out + 1 would cancel to zero in the negative tail.
-expm1 = costly(np.expm1, lambda g, out, x: g * np.exp(x))
-log = costly(np.log, lambda g, out, x: g / x)
-log1p = costly(np.log1p, lambda g, out, x: g / (1 + x))
-sin = costly(np.sin, lambda g, out, x: g * np.cos(x))
-cos = costly(np.cos, lambda g, out, x: -g * np.sin(x))
-tan = costly(np.tan, lambda g, out, x: g * (1 + out * out))
-sinh = costly(np.sinh, lambda g, out, x: g * np.cosh(x))
-cosh = costly(np.cosh, lambda g, out, x: g * np.sinh(x))
+expm1 = holomorphic(np.expm1, lambda g, out, x: g * np.exp(x))
+log = holomorphic(np.log, lambda g, out, x: g / x)
+log1p = holomorphic(np.log1p, lambda g, out, x: g / (1 + x))
+sin = holomorphic(np.sin, lambda g, out, x: g * np.cos(x))
+cos = holomorphic(np.cos, lambda g, out, x: -g * np.sin(x))
+tan = holomorphic(np.tan, lambda g, out, x: g * (1 + out * out))
+sinh = holomorphic(np.sinh, lambda g, out, x: g * np.cosh(x))
+cosh = holomorphic(np.cosh, lambda g, out, x: g * np.sinh(x))
 
 _LN2, _LN10 = math.log(2), math.log(10)
-exp2 = costly(np.exp2, lambda g, out, x: g * _LN2 * out)
-log2 = costly(np.log2, lambda g, out, x: g / _LN2 / x)
-log10 = costly(np.log10, lambda g, out, x: g / _LN10 / x)
+exp2 = holomorphic(np.exp2, lambda g, out, x: g * _LN2 * out)
+log2 = holomorphic(np.log2, lambda g, out, x: g / _LN2 / x)
+log10 = holomorphic(np.log10, lambda g, out, x: g / _LN10 / x)
 
 
 def _one_minus_square(x: Array) -> Array:
     # The first form cancels near 1, and the slope of the second near 0.
-    return where(x * x < 0.25, 1 - x * x, (1 - x) * (1 + x))
+    return where((np.abs(x * x) if is_complex(x) else x * x) < 0.25, 1 - x * x, (1 - x) * (1 + x))
 
 
 def _over_squared_length(g: Array, numerator: Array | int, x: Array | int, y: Array) -> Array:
@@ -38,12 +39,17 @@ def _over_squared_length(g: Array, numerator: Array | int, x: Array | int, y: Ar
     return g * (numerator / length / length)
 
 
-arcsin = costly(np.arcsin, lambda g, out, x: g / np.sqrt(_one_minus_square(x)))
-arccos = costly(np.arccos, lambda g, out, x: -g / np.sqrt(_one_minus_square(x)))
-arctanh = costly(np.arctanh, lambda g, out, x: g / _one_minus_square(x))
-arcsinh = costly(np.arcsinh, lambda g, out, x: g / np.hypot(1, x))
-arccosh = costly(np.arccosh, lambda g, out, x: g / (np.sqrt(x - 1) * np.sqrt(x + 1)))
-arctan = costly(np.arctan, lambda g, out, x: _over_squared_length(g, 1, 1, x))
+arcsin = holomorphic(np.arcsin, lambda g, out, x: g / np.sqrt(_one_minus_square(x)))
+arccos = holomorphic(np.arccos, lambda g, out, x: -g / np.sqrt(_one_minus_square(x)))
+arctanh = holomorphic(np.arctanh, lambda g, out, x: g / _one_minus_square(x))
+arcsinh = holomorphic(
+    np.arcsinh, lambda g, out, x: g / (np.cosh(out) if is_complex(x) else np.hypot(1, x))
+)
+arccosh = holomorphic(np.arccosh, lambda g, out, x: g / (np.sqrt(x - 1) * np.sqrt(x + 1)))
+arctan = holomorphic(
+    np.arctan,
+    lambda g, out, x: g / (1 + x * x) if is_complex(x) else _over_squared_length(g, 1, 1, x),
+)
 arctan2 = costly(
     np.arctan2,
     lambda g, out, y, x: _over_squared_length(g, x, x, y),
@@ -71,7 +77,16 @@ def _sech_squared(x: Array, tanh_x: Array) -> Array:
 sech_squared: Elementwise = costly(
     _sech_squared, lambda g, out, x, tanh_x: g * (-2 * tanh_x * out), None, name="sech_squared"
 )
-tanh = costly(np.tanh, lambda g, out, x: g * sech_squared(x, out))
+
+
+def _tanh_rule(g: Array, out: Array, x: Array) -> Array:
+    if not is_complex(x):
+        return g * sech_squared(x, out)
+    decay = np.exp(where(real(x) < 0, 2 * x, -2 * x))
+    return g * (4 * decay / (1 + decay) ** 2)
+
+
+tanh = holomorphic(np.tanh, _tanh_rule)
 
 
 @np.errstate(over="ignore")

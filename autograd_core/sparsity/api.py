@@ -16,7 +16,12 @@ from autograd_core.sparsity.colouring import colour
 from autograd_core.sparsity.pattern import pattern_of
 from autograd_core.transforms.derivatives import grad
 from autograd_core.transforms.jacobians import summed_rows
-from autograd_core.transforms.recording import Recording, argnums_partial, array_if_numbers
+from autograd_core.transforms.recording import (
+    Recording,
+    argnums_partial,
+    array_if_numbers,
+    require_real,
+)
 from autograd_core.transforms.wrapping import transformation
 from autograd_core.typing import Argnums, Array, Function, P
 
@@ -79,6 +84,10 @@ def nonzeros(fun: Function, argnums: Argnums, has_aux: bool) -> Function:
 
 @untraced
 def _parts(recording: Recording) -> Parts:
+    require_real(
+        [*recording.inputs, *recording.outputs],
+        "Sparse derivatives need real arguments and results. Use the real and imaginary parts.",
+    )
     pattern = pattern_of(recording.inputs, recording.outputs)
     height, width = pattern.shape
     colouring, blocks = colour(pattern), []

@@ -2,15 +2,19 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from numbers import Real
+from numbers import Complex
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from autograd_core.graph.tensor import Tensor, as_float
 from autograd_core.graph.tree import flatten, unflatten
+from autograd_core.numpy_api.operands import known
+from autograd_core.ops.complex import from_parts, imag
+from autograd_core.ops.elementwise import is_complex, real
 from autograd_core.testing.comparison import Comparison, FlatFunction, MismatchError, Probe
 from autograd_core.transforms.recording import Recording, argnums_partial
+from autograd_core.typing import Array
 
 
 class Checked(NamedTuple):
@@ -38,7 +42,12 @@ def _weighted_gradient(function: FlatFunction) -> FlatFunction:
 def _holds_numbers(leaf: Any) -> bool:
     if isinstance(leaf, bool | str):
         return False
-    return isinstance(leaf, Real | Tensor) or np.asarray(leaf).dtype.kind in "fiuc"
+    return isinstance(leaf, Complex | Tensor) or np.asarray(leaf).dtype.kind in "fiuc"
+
+
+def _parts(x: Array) -> dict[str, Array]:
+    """The real arrays that make up x, by what they add to its name."""
+    return {".real": real(x), ".imag": imag(x)} if is_complex(x) else {"": x}
 
 
 def _on_numbers(
@@ -52,15 +61,21 @@ def _on_numbers(
         for number, count in zip(numbers, counts, strict=True)
         for k in range(count)
     ]
-    varied = [k for k, leaf in enumerate(leaves) if _holds_numbers(leaf)]
+    plain = {k: as_float(known(leaf)) for k, leaf in enumerate(leaves) if _holds_numbers(leaf)}
 
     def flat(*values: Any) -> list[Any]:
-        given = dict(zip(varied, values, strict=True))
+        parts = iter(values)
+        given = {
+            k: from_parts(next(parts), next(parts)) if is_complex(x) else next(parts)
+            for k, x in plain.items()
+        }
         result = function(*unflatten(structure, map(given.get, range(len(leaves)), leaves)))
-        return [as_float(leaf) for leaf in flatten(result)[0]]
+        return [part for leaf in flatten(result)[0] for part in _parts(as_float(leaf)).values()]
 
-    plain = [leaves[k].value if isinstance(leaves[k], Tensor) else leaves[k] for k in varied]
-    return flat, [np.array(as_float(x), np.float64) for x in plain], [names[k] for k in varied]
+    named = {
+        names[k] + suffix: part for k, x in plain.items() for suffix, part in _parts(x).items()
+    }
+    return flat, [np.array(x, np.float64) for x in named.values()], list(named)
 
 
 def check_grad(f: Callable[..., Any], *args: Any, order: int = 2, argnums: Any = None) -> Checked:
@@ -68,7 +83,8 @@ def check_grad(f: Callable[..., Any], *args: Any, order: int = 2, argnums: Any =
 
     Raises AssertionError if a slope differs by more than the differences' own error. At a
     kink, or where rounding hides the slope, the check is inconclusive and does not fail.
-    The arguments at `argnums` (by default all) are varied, in float64.
+    The arguments at `argnums` (by default all) are varied, in float64. A complex argument or
+    result counts as two: its real and imaginary parts.
 
     >>> check_grad(np.sin, 22616.0)
     Checked(confirmed=4, inconclusive=0)

@@ -9,10 +9,11 @@ from autograd_core.graph.node import Node, walk
 from autograd_core.graph.snapshot import as_array
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.trace import TAPE, trace_of
+from autograd_core.ops.elementwise import cast
 from autograd_core.ops.layout import expand
 from autograd_core.transforms.careful import rechecked
 from autograd_core.transforms.recheck import doubt_about, may_hold_nan
-from autograd_core.transforms.recording import copy_out
+from autograd_core.transforms.recording import copy_out, require_real
 from autograd_core.transforms.sweep import sweep
 from autograd_core.typing import Array, ArrayLike
 
@@ -24,11 +25,12 @@ def _seed(y: Tensor, cotangent: ArrayLike | None) -> Array:
                 f"backward() needs a scalar, but this Tensor has shape {y.shape}. "
                 "Sum it, or pass a cotangent of that shape."
             )
+        require_real([y.node], "backward() needs a real scalar, or a cotangent. Take y.real.")
         return y.dtype.type(1)
     cotangent = as_array(cotangent)
     if cotangent.shape != y.shape:
         raise ValueError(f"The cotangent has shape {cotangent.shape}, but should have {y.shape}.")
-    return cotangent.astype(y.dtype)
+    return cast(cotangent, y.dtype)
 
 
 def _current_ties(nodes: list[Node]) -> list[Node]:

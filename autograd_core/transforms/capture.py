@@ -31,7 +31,7 @@ CAPTURING: ContextVar[bool] = ContextVar("capturing", default=False)
 COMPILING: ContextVar[bool] = ContextVar("compiling", default=False)
 
 
-# A shape and a dtype. `float`, `int` and `bool` stand for Python's own numbers.
+# A shape and a dtype. `float`, `complex`, `int` and `bool` stand for Python's own numbers.
 Kind = tuple[Shape, Any]
 # run(graph, *args) gives the graph's outputs for each of several lists of arguments.
 RunTogether = Callable[..., Sequence[Sequence[Array]]]
@@ -77,14 +77,17 @@ class Capture(Trace):
             inputs.append(node)
             if type(arg) is PythonNumber:
                 weak = True
-            elif node.dtype.itemsize < 8:
+            elif node.dtype.itemsize < 8 or node.dtype.char == "F":
                 narrow = True
         if weak and narrow and (narrowed := adapted(primitive, args, inputs)):
             return primitive.apply(narrowed, params)
         inputs = tuple(inputs)
         if not primitive.multiple:
             shape, dtype = primitive.infer(*inputs, **params)
+            primitive.has_slope(dtype)
             return handle(Node(primitive, inputs, params, shape, dtype, None, self))
+        for node in inputs:
+            primitive.has_slope(node.dtype)
         bundle = Node(primitive, inputs, params, (), None, None, self)
         return tuple(
             handle(Node(RESULT, (bundle,), {"index": index}, shape, dtype, None, self))

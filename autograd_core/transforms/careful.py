@@ -180,7 +180,10 @@ def _agree(
 def _scattered(node: Node, seed: int) -> Any:
     """Unrelated numbers of size 1/2 to 1: the late digits of sines, which need no generator."""
     digits = np.modf(1e4 * np.sin(np.arange(node.size) + np.cbrt(seed + 0.5)))[0]
-    return ((digits + np.sign(digits)) / 2).astype(node.dtype).reshape(node.shape)[()]
+    digits = (digits + np.sign(digits)) / 2
+    if node.dtype.kind == "c":
+        digits = digits * np.exp(1e4j * digits)
+    return digits.astype(node.dtype).reshape(node.shape)[()]
 
 
 def _nearby(inputs: Sequence[Node]) -> tuple[list[Any], list[Any]]:

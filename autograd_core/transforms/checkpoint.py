@@ -53,6 +53,7 @@ recompute: Primitive = _Recompute(
         args,
     ),
     multiple=True,
+    takes_complex=True,
 )
 
 

@@ -15,7 +15,7 @@ from autograd_core.graph.tree import flatten, leaves_like
 from autograd_core.guards.tracing import retraced
 from autograd_core.numpy_api.labelled import common_labels, labelled, pandas_labels
 from autograd_core.numpy_api.operands import operand
-from autograd_core.ops.elementwise import align_batched, cast, mask
+from autograd_core.ops.elementwise import align_batched, as_cotangent, mask
 from autograd_core.ops.foreign import Call, is_operand
 from autograd_core.ops.layout import send_unbroadcast
 from autograd_core.transforms.python_numbers import PythonNumber
@@ -35,6 +35,7 @@ class _Foreign(Primitive):
             pullback,
             self._batch_elementwise if elementwise else self._loop_over_batch,
             can_raise=True,
+            takes_complex=True,
         )
 
     def _loop_over_batch(self, args: Sequence[Array], batched: Sequence[bool], call: Call) -> Array:
@@ -140,7 +141,7 @@ class _Rule:
                 raise ValueError(
                     f"{self.title} gave shape {slope.shape} for a result of shape {node.shape}."
                 )
-            share = cast(g * slope, node.inputs[k].dtype)
+            share = as_cotangent(g * slope, node.inputs[k].dtype)
             share = share if live is None else mask(live, share)
             send_unbroadcast(send, node.inputs[k], share, live, node.shape)
 
@@ -153,7 +154,7 @@ class _Rule:
                     f"{self.title} gave shape {share.shape} for an argument of shape "
                     f"{argument.shape}. Sum over the axes along which the argument was broadcast."
                 )
-            share = cast(copy_out(share), argument.dtype)
+            share = as_cotangent(copy_out(share), argument.dtype)
             send(argument, share if used is None else mask(used, share), used)
 
 

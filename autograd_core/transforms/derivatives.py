@@ -15,6 +15,7 @@ from autograd_core.transforms.recording import (
     argnums_partial,
     by_argnums,
     copy_out,
+    require_holomorphic,
 )
 from autograd_core.transforms.wrapping import transformation
 from autograd_core.typing import Argnums, Array, Function, P, Tree
@@ -22,7 +23,7 @@ from autograd_core.typing import Argnums, Array, Function, P, Tree
 T = TypeVar("T", bound=Tree)
 
 
-def _require_scalar(recording: Recording) -> Node:
+def _require_scalar(recording: Recording, holomorphic: bool) -> Node:
     if recording.output_structure is not None:
         kind = recording.output_structure.kind
         returned = "None" if kind is type(None) else f"a {kind.__name__}"
@@ -36,12 +37,19 @@ def _require_scalar(recording: Recording) -> Node:
             f"A gradient needs a scalar output, but the function returned shape {output.shape}. "
             "Sum it, or use ag.jacobian or ag.elementwise_grad."
         )
+    if holomorphic:
+        require_holomorphic(recording)
+    elif output.dtype.kind == "c":
+        raise TypeError(
+            "A gradient needs a real output, but the function returned a complex one. Take its "
+            "real part or its absolute value, or pass holomorphic=True for df/dz."
+        )
     return output
 
 
 @transformation
 def value_and_grad(
-    fun: Callable[P, object], argnums: Argnums = 0, has_aux: bool = False
+    fun: Callable[P, object], argnums: Argnums = 0, has_aux: bool = False, holomorphic: bool = False
 ) -> Callable[P, tuple[Any, Any]]:
     """The function (f(x), df/dx), or ((f(x), aux), df/dx) with `has_aux`. See `grad`.
 
@@ -51,7 +59,7 @@ def value_and_grad(
 
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> tuple[Any, Any]:
         recording = Recording(*argnums_partial(fun, argnums, args, kwargs), has_aux)
-        output = _require_scalar(recording)
+        output = _require_scalar(recording, holomorphic)
         pulled = recording.pull([output.dtype.type(1)])
         gradient = by_argnums(recording, argnums, map(copy_out, pulled))
         value = copy_out(output.value)
@@ -61,16 +69,21 @@ def value_and_grad(
 
 
 @transformation
-def grad(fun: Callable[P, object], argnums: Argnums = 0, has_aux: bool = False) -> Callable[P, Any]:
+def grad(
+    fun: Callable[P, object], argnums: Argnums = 0, has_aux: bool = False, holomorphic: bool = False
+) -> Callable[P, Any]:
     """The function df/dx of a scalar function f, where x is the argument at `argnums`.
 
     x may be a number, an array, or lists, tuples, dicts and dataclasses of them; the gradient
     has the same form. With `has_aux`, f returns (scalar, aux) and this gives (df/dx, aux).
 
+    For a complex z = x + iy the gradient is df/dx - i df/dy, as in JAX, so descend along its
+    conjugate. f must be real, unless you vouch that it is `holomorphic`: this is then df/dz.
+
     >>> grad(grad(lambda x: x**3))(2.0)
     np.float64(12.0)
     """
-    both = value_and_grad(fun, argnums, has_aux)
+    both = value_and_grad(fun, argnums, has_aux, holomorphic)
 
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> Any:
         value, gradient = both(*args, **kwargs)

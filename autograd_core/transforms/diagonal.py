@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from autograd_core.graph.node import Node, walk
-from autograd_core.ops.elementwise import Elementwise, stop_gradient
+from autograd_core.ops.elementwise import Elementwise, general, stop_gradient
 from autograd_core.ops.layout import expand, reshape_to
 from autograd_core.transforms.recheck import recheck
 from autograd_core.transforms.recording import (
@@ -15,6 +15,7 @@ from autograd_core.transforms.recording import (
     array_if_numbers,
     by_argnums,
     copy_out,
+    require_real,
 )
 from autograd_core.transforms.wrapping import transformation
 from autograd_core.typing import Argnums, Array, P
@@ -34,7 +35,7 @@ def _require_diagonal(slopes: Array, diagonal: Array) -> Array:
 
 # A primitive, so that the check also runs under jit and vmap. Its rule checks again, since a
 # compiled derivative may never need the value.
-require_diagonal: Elementwise = Elementwise(
+require_diagonal: Elementwise = general(
     _require_diagonal,
     lambda g, out, slopes, diagonal: require_diagonal(g, diagonal),
     None,
@@ -45,6 +46,9 @@ require_diagonal: Elementwise = Elementwise(
 def _require_same_layout(recording: Recording) -> Node:
     if recording.output_structure is not None:
         raise TypeError("elementwise_grad needs a function that returns one array.")
+    require_real(
+        recording.outputs, "elementwise_grad needs a real result. Use ag.jvp for a complex one."
+    )
     (output,) = recording.outputs
     for node in recording.inputs:
         if [n for n in node.shape if n != 1] != [n for n in output.shape if n != 1]:

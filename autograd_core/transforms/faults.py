@@ -81,7 +81,7 @@ class CheckedCapture(Capture):
         faults, is_python = reported_faults(quiet), all(map(python_type, args))
         if primitive.name in _DIVISIONS and (faults or is_python):
             self._require(args[1] != 0)
-        if result.dtype.kind == "f" and (faults or (is_python and primitive.name in _POWERS)):
+        if result.dtype.kind in "fc" and (faults or (is_python and primitive.name in _POWERS)):
             self._require(np.isfinite(result))
             if "under" in faults:
                 self._require(np.abs(result) >= np.finfo(result.dtype).tiny)

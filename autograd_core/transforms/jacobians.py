@@ -22,6 +22,8 @@ from autograd_core.transforms.recording import (
     argnums_partial,
     by_argnums,
     copy_out,
+    require_holomorphic,
+    require_real,
 )
 from autograd_core.transforms.wrapping import transformation
 from autograd_core.typing import Argnums, Array, P
@@ -30,6 +32,10 @@ from autograd_core.typing import Argnums, Array, P
 _CHUNK_ELEMENTS = 1 << 18
 # Compiled code holds only a tile of each intermediate, and gains from longer chunks.
 _FEWEST_COMPILED_ROWS = 32
+_NEEDS_TWO_MATRICES = (
+    "One matrix holds the slopes of a complex result in a complex argument only if the function is "
+    "holomorphic. Pass holomorphic=True, use the real and imaginary parts, or use jvp, vjp or hvp."
+)
 
 
 def _rows(recording: Recording) -> list[Array]:
@@ -124,14 +130,30 @@ def _total(nodes: Sequence[Node]) -> int:
     return sum(node.size for node in nodes)
 
 
-def _blocks(recording: Recording) -> list[list[Array]]:
+def _dtype_of_slopes(output: Node, node: Node) -> np.dtype:
+    return np.result_type(node.dtype, 1j) if output.dtype.kind == "c" else node.dtype
+
+
+def _blocks(recording: Recording, holomorphic: bool) -> list[list[Array]]:
     """d(output)/d(input) for every pair, by whichever mode needs fewer passes."""
     inputs, outputs = recording.inputs, recording.outputs
-    is_tall = _total(outputs) > _total(inputs)
-    blocks = (is_tall and _by_forward_mode(recording)) or _by_output(recording)
+    is_forward = _total(outputs) > _total(inputs)
+    # A seed of 1 sees the whole of a complex slope only if it is sown on the real side.
+    if holomorphic:
+        require_holomorphic(recording)
+    elif any(node.dtype.kind == "c" for node in inputs):
+        require_real(outputs, _NEEDS_TWO_MATRICES)
+        is_forward = False
+    elif any(node.dtype.kind == "c" for node in outputs):
+        is_forward = True
+    if not (blocks := is_forward and _by_forward_mode(recording)):
+        require_real(() if holomorphic else outputs, "A complex Jacobian needs forward mode.")
+        blocks = _by_output(recording)
     return [
         [
-            _scalar_or_array(cast(reshape_to(block, output.shape + node.shape), node.dtype))
+            _scalar_or_array(
+                cast(reshape_to(block, output.shape + node.shape), _dtype_of_slopes(output, node))
+            )
             for node, block in zip(inputs, row, strict=True)
         ]
         for output, row in zip(outputs, blocks, strict=True)
@@ -140,11 +162,12 @@ def _blocks(recording: Recording) -> list[list[Array]]:
 
 @transformation
 def jacobian(
-    fun: Callable[P, object], argnums: Argnums = 0, has_aux: bool = False
+    fun: Callable[P, object], argnums: Argnums = 0, has_aux: bool = False, holomorphic: bool = False
 ) -> Callable[P, Any]:
     """The function J[i, j] = df[i]/dx[j], with shape f(x).shape + x.shape.
 
-    For containers, each leaf of f's result is replaced by a container like x.
+    For containers, each leaf of f's result is replaced by a container like x. Either x or
+    the result may be complex (see `grad`), and both if f is `holomorphic`.
 
     >>> jacobian(lambda x: x * x[0])(np.array([2.0, 3.0]))
     array([[4., 0.],
@@ -153,7 +176,7 @@ def jacobian(
 
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> Any:
         recording = Recording(*argnums_partial(fun, argnums, args, kwargs), has_aux)
-        rows = [by_argnums(recording, argnums, row) for row in _blocks(recording)]
+        rows = [by_argnums(recording, argnums, row) for row in _blocks(recording, holomorphic)]
         result = unflatten(recording.output_structure, rows)
         return (result, recording.aux) if has_aux else result
 
@@ -162,7 +185,7 @@ def jacobian(
 
 @transformation
 def hessian(
-    fun: Callable[P, object], argnums: Argnums = 0, has_aux: bool = False
+    fun: Callable[P, object], argnums: Argnums = 0, has_aux: bool = False, holomorphic: bool = False
 ) -> Callable[P, Any]:
     """The function H[i, j] = d²f/dx[i]dx[j], with shape f(x).shape + x.shape + x.shape.
 
@@ -170,4 +193,4 @@ def hessian(
     array([[6., 2.],
            [2., 0.]])
     """
-    return jacobian(jacobian(fun, argnums, has_aux), argnums, has_aux)
+    return jacobian(jacobian(fun, argnums, has_aux, holomorphic), argnums, has_aux, holomorphic)

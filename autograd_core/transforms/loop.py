@@ -212,4 +212,5 @@ loop: Primitive = _Loop(
     pullback=_pullback,
     batch=_batch,
     multiple=True,
+    takes_complex=True,
 )

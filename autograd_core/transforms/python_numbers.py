@@ -15,12 +15,13 @@ from autograd_core.ops.arithmetic import ldexp
 from autograd_core.ops.elementwise import astype, type_of
 from autograd_core.typing import Array, Function
 
-_TYPES: dict[str, type] = {"f": float, "i": int, "b": bool}
-PYTHON_TYPES = (float, int, bool)
+_TYPES: dict[str, type] = {"f": float, "c": complex, "i": int, "b": bool}
+_WIDEST = tuple(map(np.dtype, (float, complex, int, np.uint64)))
+PYTHON_TYPES = (float, complex, int, bool)
 
 
 class PythonNumber(Tensor):
-    """A captured float, int or bool."""
+    """A captured float, complex, int or bool."""
 
     __slots__ = ()
 
@@ -42,7 +43,7 @@ def python_number(node: Node) -> Tensor:
 
 
 def python_type(value: object) -> type | None:
-    """float, int or bool, if `value` is one or stands for one."""
+    """float, complex, int or bool, if `value` is one or stands for one."""
     if type(value) is PythonNumber:
         return _TYPES[value.dtype.kind]
     return type(value) if type(value) in PYTHON_TYPES else None
@@ -87,7 +88,7 @@ def adapted(
     kinds = [python_type(arg) or type_of(node) for arg, node in zip(args, nodes, strict=True)]
     dtype = np.result_type(*[kind() if isinstance(kind, type) else kind for kind in kinds])
     adapts = [type(arg) is PythonNumber and arg.dtype.kind != "b" for arg in args]
-    if dtype.itemsize == 8 or not any(adapts) or primitive is ldexp:
+    if dtype in _WIDEST or not any(adapts) or primitive is ldexp:
         return None
     # Some of SciPy's ufuncs, such as xlogy and beta, take a Python float for a float64.
     if isinstance(ufunc := getattr(primitive, "function", None), np.ufunc) and dtype.kind == "f":
@@ -96,6 +97,6 @@ def adapted(
             if ufunc(*samples).dtype == np.float64:
                 return None
     # Integers are compared and divided at their full size.
-    if dtype.kind != "f" and primitive.infer(*nodes)[1].kind != "i":
+    if dtype.kind not in "fc" and primitive.infer(*nodes)[1].kind != "i":
         return None
     return [astype(x, dtype=dtype) if does else x for x, does in zip(args, adapts, strict=True)]

@@ -5,7 +5,7 @@ that is seen at once. Under a capture it is left to a node, which costs one look
 when it runs. The careful graph is not even built until it is needed.
 """
 
-import math
+import cmath
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from functools import reduce
@@ -30,11 +30,11 @@ SETTLING: ContextVar[bool] = ContextVar("settling", default=False)
 def may_hold_nan(value: Any) -> bool:
     if type(value) is not np.ndarray:
         if not isinstance(value, Tensor):
-            return math.isnan(value)
+            return cmath.isnan(value)
         if isinstance(value := bare(value), Tensor):
             return True
     # For a small array, a sum of squares is the quickest search that NumPy has.
-    return math.isnan(np.vdot(value, value) if value.size < 4096 else value.max())
+    return cmath.isnan(np.vdot(value, value) if value.size < 4096 else value.max())
 
 
 def doubt_about(nodes: Sequence[Node], comparisons: Sequence[Node]) -> Any:
@@ -115,6 +115,7 @@ recheck: Primitive = _Recheck(
     pullback=_pullback,
     batch=_batch,
     multiple=True,
+    takes_complex=True,
 )
 
 _NOTABLE = {*SWITCHES, recheck}

@@ -1,7 +1,7 @@
 """Running a function on a new trace, and the linear maps that its graph then gives."""
 
 from collections.abc import Iterable, Sequence
-from numbers import Real
+from numbers import Complex
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from autograd_core.graph.trace import Trace, trace_of
 from autograd_core.graph.tree import flatten, tree_map, unflatten
 from autograd_core.numpy_api.labelled import labelled, pandas_labels
 from autograd_core.numpy_api.operands import operand
-from autograd_core.ops.elementwise import cast, identity
+from autograd_core.ops.elementwise import as_cotangent, identity
 from autograd_core.ops.layout import expand
 from autograd_core.transforms.capture import Graph
 from autograd_core.transforms.careful import rechecked
@@ -42,7 +42,18 @@ def array_if_numbers(value: Tree) -> Tree:
 def _only_numbers(value: object) -> bool:
     if isinstance(value, list):
         return bool(value) and all(map(_only_numbers, value))
-    return isinstance(value, Real) or (isinstance(value, Tensor) and not value.shape)
+    return isinstance(value, Complex) or (isinstance(value, Tensor) and not value.shape)
+
+
+def require_real(nodes: Iterable[Node], complaint: str) -> None:
+    for node in nodes:
+        if node.dtype.kind == "c":
+            raise TypeError(complaint)
+
+
+def require_holomorphic(recording: "Recording") -> None:
+    if any(node.dtype.kind != "c" for node in (*recording.inputs, *recording.outputs)):
+        raise TypeError("holomorphic=True needs complex arguments and a complex result.")
 
 
 def zeros_for(node: Node) -> Array:
@@ -125,7 +136,7 @@ class Recording:
             for node, cotangent in zip(self.inputs, pulled, strict=True)
         ]
         for zero in self.guards:
-            results = [g + cast(zero, g.dtype) for g in results]
+            results = [g + as_cotangent(zero, g.dtype) for g in results]
         return results
 
     def transposed(self) -> "Recording":

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from autograd_core.graph.snapshot import NUMBER_KINDS
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.tree import Structure, flatten
 from autograd_core.guards.observer import dry_run
@@ -28,7 +29,7 @@ class Kept(NamedTuple):
 def is_plain_array(leaf: object) -> bool:
     """Whether a graph can take it as an input, so that it may change from call to call."""
     if type(leaf) is np.ndarray or (isinstance(leaf, Tensor) and not labels_of(leaf)):
-        return leaf.dtype.kind in "fiub" and leaf.ndim > 0
+        return leaf.dtype.kind in NUMBER_KINDS and leaf.ndim > 0
     return False
 
 

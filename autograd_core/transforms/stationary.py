@@ -14,10 +14,11 @@ import numpy as np
 
 from autograd_core.graph.node import Node, walk
 from autograd_core.graph.primitive import Send
+from autograd_core.graph.snapshot import is_differentiable
 from autograd_core.graph.tensor import Tensor, handle
 from autograd_core.graph.trace import bare
 from autograd_core.ops import arithmetic as ops
-from autograd_core.ops.elementwise import Elementwise, astype, cast, identity, unchanged, where
+from autograd_core.ops.elementwise import as_cotangent, astype, general, identity, unchanged, where
 from autograd_core.ops.kinks import pinned
 from autograd_core.ops.layout import send_unbroadcast
 
@@ -33,12 +34,12 @@ _DIVISORS = {ops.divide: 1, ops.reciprocal: 0, ops.power: 0}
 _FINITE_SLOPES = {ops.add, ops.subtract, ops.negative, astype, identity}
 
 # The slope of a stationary x: zero, with no derivative for a transform that does move x.
-zero_slope = Elementwise(
+zero_slope = general(
     lambda x: np.zeros_like(x)[()], lambda g, out, x: g * np.nan, name="zero_slope"
 )
 
 # x, with a note of where it is stationary. Pictures pass through it, as through a mask.
-marked = Elementwise(
+marked = general(
     lambda still, x: np.broadcast_arrays(still, x)[1][()], None, unchanged, name="mask"
 )
 
@@ -54,7 +55,9 @@ def mark(node: Node, operands: list[Any], result: Any, *nearby: dict[Node, Any])
     primitive: Any = node.primitive
     if not primitive.elementwise or primitive in _FINITE_SLOPES or primitive.used:
         return result
-    if not isinstance(result, Tensor) or result.dtype.kind != "f" or not any(primitive.rules):
+    if not isinstance(result, Tensor) or not is_differentiable(result.dtype):
+        return result
+    if not any(primitive.rules):
         return result
     source, value = (node.inputs[0], operands[0]) if primitive is zero_slope else (node, result)
     first, second = (bare(point[source]) == bare(value) for point in nearby)
@@ -88,7 +91,7 @@ def _pullback(node: Node, g: Any, live: Any, send: Send) -> None:
     reached = stuck & live & ~huge
     share = where(reached, g * zero_slope(result.value), 0)
     for operand, _ in rules:
-        send_unbroadcast(send, operand, cast(share, operand.dtype), reached, node.shape)
+        send_unbroadcast(send, operand, as_cotangent(share, operand.dtype), reached, node.shape)
     return None
 
 

@@ -53,6 +53,6 @@ def assert_compiles_right(function, *args, rtol=1e-11):
     for _ in range(2):  # the second call reuses the workspace
         for got, want in zip(program.run(*args), map(np.asarray, expected), strict=True):
             assert (got.shape, got.dtype) == (want.shape, want.dtype)
-            scale = np.abs(want[np.isfinite(want)].astype(float)).max(initial=0)
+            scale = np.abs(want[np.isfinite(want)] * 1.0).max(initial=0)
             np.testing.assert_allclose(got, want, rtol=rtol, atol=rtol * scale)
     return program

@@ -349,6 +349,17 @@ for _order in (None, 0, 1, 3, -1.5, np.inf, -np.inf):
 for _order in ("fro", "nuc", 1, -1, 2, -2, np.inf, -np.inf):
     call(la.norm, T, _order, axis=(1, 0))
 
+each([la.eig, la.eigvals], np.array([[0.3, -1.0, 0.2], [1.5, 0.1, 0.4], [0.1, 0.6, 2.0]]))
+
+# Fourier transforms
+_ONE_AXIS = named(np.fft, "fft ifft rfft irfft hfft ihfft")
+each(_ONE_AXIS, W)
+each(_ONE_AXIS, N, 5, 0, "ortho")
+each([np.fft.fft, np.fft.irfft], W, 3, norm="forward")
+each(named(np.fft, "fft2 ifft2 rfft2 irfft2 fftshift ifftshift"), M)
+each(named(np.fft, "fftn ifftn rfftn irfftn"), T, (2, 3), (1, 0))
+each([np.fft.fftshift, np.fft.ifftshift], M, 1)
+
 # Methods of ufuncs
 for _ufunc in named(np, "add multiply maximum minimum logaddexp"):
     using((_ufunc, "accumulate"), _ufunc.accumulate, normal(5, 2))

@@ -30,6 +30,7 @@ def supported_section():
     groups = {
         "`numpy`": names_in(np),
         "`numpy.linalg`": names_in(np.linalg),
+        "`numpy.fft`": names_in(np.fft),
         "`numpy.lib.stride_tricks`": names_in(np.lib.stride_tricks),
         "`scipy.special`": names_in(scipy.special),
         "Methods of ufuncs": [f"{k[0].__name__}.{k[1]}" for k in REGISTRY if isinstance(k, tuple)],

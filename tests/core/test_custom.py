@@ -145,7 +145,7 @@ def test_the_shape_can_be_stated_where_made_up_values_fail():
         (np.sum, {"vjp": lambda g, out, x: g}, r"shape \(\) for an argument of shape \(3,\)"),
         (np.sin, {"slopes": lambda out, x: None}, "None for argument 0"),
         (lambda x: (x, x), {"vjp": lambda g, out, x: g}, "one number or array"),
-        (scipy.special.lambertw, {"slopes": lambda out, x: x}, "Complex"),
+        (scipy.special.lambertw, {"slopes": lambda out, x: x}, "complex numbers for real"),
         (np.sin, {}, "exactly one rule"),
     ],
 )

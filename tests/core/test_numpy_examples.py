@@ -46,7 +46,9 @@ def with_gradient(function):
         total = 0.0
         for leaf in flatten(result)[0]:
             weights = np.arange(1.0, np.size(leaf) + 1).reshape(np.shape(leaf))
-            total = total + np.sum(leaf * weights)
+            total = total + np.sum(
+                np.real(leaf * (1 + 2j) if np.iscomplexobj(leaf) else leaf) * weights
+            )
         return total, result
 
     return lambda *variables: ag.grad(weighted, tuple(range(len(variables))), True)(*variables)

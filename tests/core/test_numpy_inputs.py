@@ -58,34 +58,6 @@ def test_a_list_of_numbers_handed_straight_to_numpy():
     np.testing.assert_allclose(ag.grad(lambda x: np.sum(np.sin(x)))([1.0, 2.0]), np.cos([1, 2]))
 
 
-def write_complex(x):
-    y = x * 1
-    y[0] = 1j
-
-
-@pytest.mark.parametrize(
-    "function",
-    [
-        lambda x: x * 1j,
-        lambda x: np.exp(np.array([1j, 2]) * x),
-        lambda x: x @ (1j * TABLE),
-        lambda x: np.concatenate([x, [1j]]),
-        lambda x: np.where(x > 1, x, 1j),
-        lambda x: np.linalg.solve(1j * TABLE, x),
-        lambda x: x.astype(complex),
-        lambda x: np.sum(x, dtype=complex),
-        lambda x: np.sqrt(x, dtype=complex),
-        lambda x: np.zeros_like(x, dtype=complex),
-        lambda x: np.zeros(2, complex, like=x),
-        write_complex,
-    ],
-)
-@pytest.mark.parametrize("transform", [ag.grad, ag.vmap])
-def test_complex_numbers_are_refused(function, transform):
-    with pytest.raises(ag.UnsupportedError, match=r"(?i)complex"):
-        transform(lambda x: np.sum(function(x)))(X if transform is ag.grad else X[None])
-
-
 def fill_plain_array(x):
     out = np.zeros(2)
     out[0] = x[0]
