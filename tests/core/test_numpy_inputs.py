@@ -86,8 +86,7 @@ def test_leaving_the_graph_raises(function):
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (np.fft.fft, "fft"),
-        (lambda x: np.linalg.eig(np.diag(x)), "eig"),
+        (np.roots, "roots"),
         (lambda x: np.pad(x, 1, "reflect", reflect_type="odd"), "odd"),
         (lambda x: np.quantile(x, 0.5, method="weibull"), "weibull"),
         (lambda x: np.sum(sp.gammainc(x, 1.0)), "shape parameter"),

@@ -175,8 +175,8 @@ def test_losing_the_graph_is_an_error_that_names_the_fix(transform, f):
 
 
 def test_unsupported_calls_are_named():
-    with pytest.raises(ag.UnsupportedError, match=r"fft.*ag\.primitive"):
-        np.fft.fft(ag.Tensor(X))
+    with pytest.raises(ag.UnsupportedError, match=r"roots.*ag\.primitive"):
+        np.roots(ag.Tensor(X))
     with pytest.raises(AttributeError, match="strides"):
         _ = ag.Tensor(X).strides
 
