@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import decimal
+import math
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -18,8 +19,8 @@ from mlp.estimators.cells import folded
 Row = tuple[int, list[str | float]]
 
 DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
-# Short samples of other code pages cannot be told from these, so they need --encoding.
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# The first that can hold the bytes is taken. Judging by the letters misreads short tables.
+ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252"]
 SAMPLE_BYTES = 2**22
 # A longer cell is taken for a quotation mark that was never closed.
 LONGEST_CELL = 2**24
@@ -34,6 +35,7 @@ class Reading:
     description: str
     delimiter: str | None = None
     sheet: str | None = None
+    guessed_code_page: str | None = None
 
 
 def readings(options: Namespace) -> list[Reading]:
@@ -55,6 +57,9 @@ def readings(options: Namespace) -> list[Reading]:
             partial(_text_rows, path, encoding, delimiter),
             f"{encoding.replace('_', '-')}, separated by {DELIMITERS.get(delimiter, delimiter)}",
             delimiter,
+            guessed_code_page=None
+            if options.encoding or not encoding.startswith("cp")
+            else encoding,
         )
         for delimiter in options.delimiter or DELIMITERS
     ]
@@ -62,11 +67,12 @@ def readings(options: Namespace) -> list[Reading]:
 
 def _encoding(path: Path, head: bytes) -> str:
     found = charset_normalizer.from_bytes(
-        head, cp_isolation=ENCODINGS, threshold=0.5, preemptive_behaviour=False
-    ).best()
-    if found is None:
+        head, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    possible = [name for name in ENCODINGS for each in found if name in each.could_be_from_charset]
+    if not possible or (b"\0" in head[:2] and not found[0].bom):
         raise ValueError(f"{path} is not a table in a known format; if it is text, pass --encoding")
-    return found.encoding
+    return possible[0]
 
 
 def _text_rows(path: Path, encoding: str, delimiter: str) -> Iterator[Row]:

@@ -29,7 +29,7 @@ from mlp.estimators.storage.archive import replacing
 Model = MLPRegressor | MLPClassifier
 
 # A spreadsheet runs a cell that begins so, unless it is a number.
-_FORMULA = r"\s*[-+=@].|[\t\r]"
+_FORMULA = r"\s*[-+=@][\s\S]|[\t\r]"
 _NOT_TEXT = {".xlsx", ".xls", ".ods", ".parquet", ".npz"}
 
 

@@ -53,8 +53,10 @@ class Source:
         return found[0]
 
     def notes(self) -> list[str]:
-        """What the last complete pass did with irregular rows."""
-        return [
+        """What was guessed, and what the last complete pass did with irregular rows."""
+        page = self.reading.guessed_code_page
+        guess = f"{self.path} was read as {page}; if its letters come out wrong, pass --encoding"
+        return [guess] * bool(page) + [
             f"{self.place(first)}: {what}" + (f" ({count:,} such rows)" if count > 1 else "")
             for what, (first, count) in self.irregular.items()
         ]

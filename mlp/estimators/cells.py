@@ -35,7 +35,7 @@ _ZONE = r"(?i)(:\d\d(?:\.\d+)?) ?(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)$"
 def folded(text: str) -> str:
     """The text without regard to letter case, spacing, Unicode's forms or a whole number's ".0"."""
     text = " ".join(unicodedata.normalize("NFC", text).split()).casefold()
-    return re.sub(r"^(-?\d+)\.0$", r"\1", text)
+    return text[:-2] if text.endswith(".0") and text[:-2].removeprefix("-").isdigit() else text
 
 
 def spellings(label: Hashable) -> list[str]:
@@ -61,7 +61,11 @@ def as_texts(values: pd.Series) -> pd.Series:
 
 def unit_of(texts: pd.Series) -> str:
     """What follows the number in most of many texts, as "kg" does in "12 kg", or ""."""
-    units = texts.str.extract(r"^[-+]?\d[\d.,]*\s*([^\d\s.,%-]\D*)$")[0].value_counts()
+    units = (
+        texts[texts.str.match(r"[-+]?\d.*\D$")]
+        .str.extract(r"^[-+]?\d[\d.,]*\s*([^\d\s.,%-]\D*)$")[0]
+        .value_counts()
+    )
     is_usual = len(units) and units.iloc[0] > max(len(texts) / 2, 4 * STRAY_SPELLINGS)
     return units.index[0] if is_usual else ""
 
@@ -131,7 +135,9 @@ def are_codes(texts: pd.Series) -> bool:
 
 
 def _leading_fields(texts: pd.Series) -> tuple[pd.Series, pd.Series]:
-    fields = texts.str.extract(rf"^(?:[A-Za-z]+,? )?{_EITHER_ORDER}\b").astype(float)
+    pattern = rf"^(?:[A-Za-z]+,? )?{_EITHER_ORDER}\b"
+    # Matching is much quicker than extracting.
+    fields = texts[texts.str.match(pattern)].str.extract(pattern).astype(float).reindex(texts.index)
     return fields[0], fields[1]
 
 

@@ -33,6 +33,7 @@ class _Choices:
     values: np.ndarray
     input: int | None = None  # of the network, if a gradient can move the value between these
     is_whole: bool = False
+    since: str | None = None  # the date column from which the values are durations
 
 
 def optimize_inputs(
@@ -62,14 +63,25 @@ def optimize_inputs(
     0   4.0  iron
     """
     check_is_fitted(model)
-    loss = _loss(model, goal, caution, output)
+    loss_of_rows = _loss(model, goal, caution, output)
     choices = _all_choices(model, fixed or {}, bounds or {})
+
+    def loss(X: Frame | Array) -> Array:
+        return loss_of_rows(_with_dates(choices, X) if isinstance(X, pd.DataFrame) else X)
+
     rng = np.random.default_rng(0)
     rows = pd.DataFrame({name: rng.choice(c.values, RANDOM_ROWS) for name, c in choices.items()})
     rows = rows.drop_duplicates(ignore_index=True)
     starts = np.argsort(np.asarray(loss(rows)))[:STARTS]
     found = pd.concat([_descend(model, loss, choices, rows.iloc[[start]]) for start in starts])
-    return _best(loss, found).reset_index(drop=True)
+    return _with_dates(choices, _best(loss, found)).reset_index(drop=True)
+
+
+def _with_dates(choices: dict[str, _Choices], rows: Frame) -> Frame:
+    later = {name: each.since for name, each in choices.items() if each.since}
+    return rows.assign(
+        **{name: pd.to_datetime(rows[first]) + rows[name] for name, first in later.items()}
+    )
 
 
 def _loss(model: Model, goal: str | float, caution: float, output: Hashable) -> Loss:
@@ -142,10 +154,15 @@ def _levels(
 
 def _range(model: Model, column: Number, index: int, asked: Sequence[object] | None) -> _Choices:
     low, high = column.low, column.high
-    if not np.isfinite(low):  # Format 1 kept no range.
+    since = column.since if isinstance(column, Date) and asked is None else None
+    if since or not np.isfinite(low):  # A duration's range is not kept, nor any by format 1.
         scaler = model._preprocessor.inputs
         centre, spread = scaler.centre[index], scaler.spread[index]
         low, high = centre + np.array([-2, 2]) * (spread if spread < np.inf else 0)
+    if since:  # Two dates that moved apart freely would give durations that no row has.
+        days = np.linspace(max(low, 0) if centre > 0 else low, high, GRID)
+        lags = pd.to_timedelta(days, unit="D").round("D" if column.is_whole else "s")
+        return _Choices(lags.unique().to_numpy(), since=since.name)
     if asked is not None:
         low, high = _limits(column, asked)
     is_whole = column.is_whole and np.ceil(low) <= np.floor(high)
@@ -189,7 +206,7 @@ def _polished(model: Model, loss: Loss, choices: dict[str, _Choices], row: Frame
     if not free:
         return row
     preprocessor = model._preprocessor
-    inputs = np.asarray(preprocessor.filled(model._inputs(row)))
+    inputs = np.asarray(preprocessor.filled(model._inputs(_with_dates(choices, row))))
     low, high = (np.array([each.values[end] for each in free.values()]) for end in (0, -1))
     moves = np.eye(inputs.shape[1])[np.array([each.input for each in free.values()])]
     start = inputs[0] @ moves.T

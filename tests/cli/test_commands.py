@@ -12,6 +12,8 @@ from numpy.testing import assert_allclose
 
 import mlp
 from mlp.cli import fit, source
+from mlp.report.table import cross_validate
+from mlp.report.table.effects import effects
 
 MARKUP = "<script>alert('$x_$')</script>"
 
@@ -66,7 +68,7 @@ def test_classification_with_a_class_that_a_fold_lacks(run):
     x = np.linspace(0, 1, 60)
     labels = np.where(x > 0.5, "=high", "low").astype(object)
     labels[5] = "rare"
-    pd.DataFrame({"x": x, "grade": labels}).to_csv("table.csv", index=False)
+    pd.DataFrame({"0": x, "grade": labels}).to_csv("table.csv", index=False)
     status, output, errors = run("fit table.csv --target grade --model m -o r.html --folds 2")
     assert status == 0, errors
     assert "Suspect rows: 7" in output and "commonest class" in Page("r.html").texts
@@ -74,6 +76,19 @@ def test_classification_with_a_class_that_a_fold_lacks(run):
     out = pd.read_csv("out.tsv", sep="\t")
     assert np.mean(out.prediction == out.grade) > 0.9 and out.prediction.iloc[-1] == "'=high"
     assert_allclose(out.filter(like="probability_").sum(axis=1), 1)
+
+
+def test_a_start_moves_with_its_end_in_the_report():
+    start, minutes = pd.date_range("2024", periods=60, freq="7h"), np.resize([10, 20, 40], 60)
+    X = pd.DataFrame({"start": start, "end": start + pd.to_timedelta(minutes, "min")})
+    model, y = mlp.MLPRegressor((), n_starts=1).fit(X, minutes), pd.Series(minutes)
+    found = {
+        each.sweep.title: each
+        for each in effects(model, X, cross_validate(model, X, y, 2, 0, print), 2)
+    }
+    duration = found.pop("end: minutes since start")
+    assert_allclose(duration.centre[:, 0], duration.sweep.shown, atol=0.05)
+    assert_allclose(np.concatenate([each.centre for each in found.values()]), 20, atol=0.05)
 
 
 def test_cells_stay_as_they_were_and_are_never_formulas(run, homes):

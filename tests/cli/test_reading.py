@@ -41,7 +41,7 @@ SAVED = {
     "currency": lambda t: text(t.assign(tax=t.tax.map("${:,}".format))),
     **{
         name: lambda t, name=name: text(t, name, lineterminator="\r\n")
-        for name in ("utf-8-sig", "utf-16", "utf-16-le", "cp1252")
+        for name in ("utf-8-sig", "utf-16", "utf-32", "cp1252")
     },
     "title": lambda t: text(t, before="Homes; by price\nTarget:,price\n\n,,,,\n"),
     "empty rows": lambda t: text(t).replace(b"\n", b"\n\n,,,,\n", 9),
@@ -134,7 +134,8 @@ def test_dates_that_are_written_as_numbers(run, homes, model, sold):
         (HEAD.encode() + b"x;big;2;\nx;small;2;\n", "'big' in column 'area' is not a number, nor"),
         (b"PAR1 and no more", "damaged Parquet"),
         (b"PK\x03\x04 and no more", "not a workbook"),
-        (bytes(range(256)), "table"),
+        (bytes(range(256)), "known format"),
+        (HEAD.encode("utf-16-le"), "--encoding"),
     ],
 )
 def test_a_file_that_cannot_be_read_gives_one_line(run, content, message):

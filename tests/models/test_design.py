@@ -56,6 +56,13 @@ def test_a_class_can_be_made_likely(table):
     assert best["eggs"][0] == 1 and best["day"][0].month == 2
 
 
+def test_two_dates_keep_a_likely_duration():
+    start, minutes = pd.date_range("2024", periods=60), np.resize([10, 20, 30], 60)
+    X = pd.DataFrame({"start": start, "end": start + pd.to_timedelta(minutes, "min")})
+    best = mlp.optimize_inputs(mlp.MLPRegressor((), n_starts=1).fit(X, minutes))
+    assert 30 <= (best.end - best.start)[0].total_seconds() / 60 < 40
+
+
 @pytest.mark.parametrize(
     "options, message",
     [

@@ -99,6 +99,12 @@ def test_a_declared_level_without_rows_is_unseen_until_training_meets_it():
     assert model.fit(pd.DataFrame({"kind": kind}), y).predict(new, return_std=True)[1][1] < 0.1
 
 
+def test_a_level_that_is_new_to_a_later_batch_is_named():
+    model = mlp.MLPRegressor(()).partial_fit(pd.DataFrame({"kind": ["a", "b"]}), [1, 2])
+    with pytest.warns(DataConversionWarning, match="'c' is not learnt"):
+        model.partial_fit(pd.DataFrame({"kind": ["a", "c"]}), [1, 2])
+
+
 def test_an_unseen_level_makes_a_class_doubtful():
     X = pd.DataFrame({"kind": np.resize(list("aab"), 90)})
     model = linear(mlp.MLPClassifier).fit(X, X["kind"] == "a")

@@ -150,6 +150,10 @@ def relate_dates(columns: list[Column], table: dict[str, pd.Series]) -> list[Col
 
 def _category(name: str, column: pd.Series, targets: np.ndarray, in_batches: bool) -> Column:
     is_declared, merged = column.dtype == "category", ""
+    keeps_levels = in_batches and is_declared
+    written = np.bincount(cells.distinct(column)[0])
+    if np.count_nonzero(written) > MOST_LEVELS and _is_mostly_unique(written) and not keeps_levels:
+        return Column(name, note="an id or free text: most values occur only once")
     if is_declared:
         levels = as_text(column.cat.categories, f"levels of column {name!r}")
         levels += [MISSING] if column.isna().any() and MISSING not in levels else []
@@ -159,10 +163,8 @@ def _category(name: str, column: pd.Series, targets: np.ndarray, in_batches: boo
     counts = np.bincount(category.codes(column), minlength=len(levels))
     n_missing = counts[levels.index(MISSING)] if MISSING in levels else 0
     missing = f"{n_missing:,} missing, as a level of their own" if n_missing else ""
-    if len(levels) <= MOST_LEVELS or (in_batches and is_declared):
+    if len(levels) <= MOST_LEVELS or keeps_levels:
         return noting(category, f"{len(levels)} level{'s' * (len(levels) > 1)}", missing, merged)
-    if _is_mostly_unique(counts):
-        return Column(name, note="an id or free text: most values occur only once")
     levels = [level for level, count in zip(levels, counts, strict=True) if count]
     note = f"{len(levels):,} levels, each scored by its effect on the target"
     unscored = ScoredCategory(name, levels, np.empty((len(levels), 0)), np.empty(0))

@@ -28,8 +28,9 @@ class Relevance(pd.Series):
     """A Series labelled by column, which also takes positions as an array does."""
 
     def __getitem__(self, key: Hashable) -> float | pd.Series:
-        is_position = np.asarray(key).dtype.kind in "iu" and self.index.dtype.kind not in "iuf"
-        return self.iloc[key] if is_position else super().__getitem__(key)
+        if np.ndim(key) == 0 and str(key) in self.index:  # Labels of any type are kept as text.
+            return super().__getitem__(str(key))
+        return self.iloc[key] if np.asarray(key).dtype.kind in "iu" else super().__getitem__(key)
 
 
 @dataclass(frozen=True)
@@ -162,6 +163,12 @@ class Columns:
             return frame.to_numpy(dtype=float, na_value=np.nan)
         values = [column for _, column in frame.items()]
         parts = _encode_each(self.each, values)
+        for column, each, part in zip(self.each, values, parts, strict=True):
+            if for_training and type(column) is Category and np.isnan(part).any():
+                new = each.iloc[np.argmax(np.isnan(part[:, 0]))]
+                warn(
+                    f"column {column.name!r}: a new level such as {new!r} is not learnt; fit afresh"
+                )
         if for_training and (scored := _scored(self.each)):
             inputs, codes = _scoring_inputs(self.each, values, parts)
             folds = folds_of(inputs, codes)
@@ -191,7 +198,7 @@ class Columns:
         """Each column's share of the effects, from the square of each input's."""
         effects = np.sqrt(np.bincount(self.sources, squares, len(self.each)))
         shares = read_only(effects / (effects.sum() or 1.0))
-        if not self.is_named or self.names == list(map(str, range(len(self.each)))):
+        if not self.is_named:
             return shares
         return Relevance(shares, index=self.names, name="relevance", copy=False)
 

@@ -123,7 +123,7 @@ def _date_sweeps(column: Date, dates: list[Date], X: pd.DataFrame) -> Iterator[S
 
     def sweep(title: str, shown: np.ndarray, times: np.ndarray) -> Sweep:
         """Later dates move along, so that durations stay as they were."""
-        moved = [each for each in dates if each is column or each.since == column]
+        moved = [each for each in dates if name in (each.name, each.since and each.since.name)]
         lags = {each.name: np.nanmedian(_lags(each, column, X)) for each in moved}
         return Sweep(title, shown, {each: _dates(times + lag) for each, lag in lags.items()})
 
