@@ -93,7 +93,7 @@ def uncompiled(job, terms, params, data):
     return functools.partial(function, *arguments(job, params, data, np.asarray))
 
 
-def jax_jit(job, terms, params, data):
+def jax_namespace():
     import jax
     import jax.scipy.special
 
@@ -102,6 +102,13 @@ def jax_jit(job, terms, params, data):
     xp = namespace(jax.numpy, **special(jax.scipy.special), grad=jax.grad, vmap=jax.vmap)
     xp.logsumexp, xp.log_softmax, xp.scan = jax.nn.logsumexp, jax.nn.log_softmax, jax.lax.scan
     xp.fold = lambda step, xs, start: xp.scan(lambda *a: (step(*a), None), start, xs)[0]
+    return xp
+
+
+def jax_jit(job, terms, params, data):
+    import jax
+
+    xp = jax_namespace()
     library = namespace(jax, hvp=forward_over_reverse(jax))
     if job == "jacobian":
         library.jacobian = cheaper_jacobian(jax, terms, params, data)

@@ -1,8 +1,7 @@
 """Functions whose results are positions, truth values or types, and so have no slope."""
 
-from collections.abc import Sequence
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -18,28 +17,21 @@ from autograd_core.numpy_api.operands import (
 )
 from autograd_core.numpy_api.reductions import with_kept
 from autograd_core.numpy_api.selection import take
-from autograd_core.ops.layout import move_axis, reshape_to, with_batch
+from autograd_core.ops import ordering
+from autograd_core.ops.layout import move_axis, reshape_to
 from autograd_core.ops.opaque import along_last_axis
 from autograd_core.typing import Array, ArrayLike, Function
 
-_INDEX = np.dtype(np.intp)
 
-
-def _register_position(function: Function) -> None:
-    primitive = along_last_axis(function.__name__, lambda a: function(a, axis=-1))
-
+def _register_position(function: Function, primitive: Primitive) -> None:
     @implements(function)
     def position(a: Array, axis: int | None = None, *, keepdims: bool = False) -> Array:
         rows, along = flat_unless(a, axis)
         return with_kept(primitive(move_axis(rows, along, rows.ndim - 1)), a, axis, keepdims)
 
 
-for _function in (np.argmax, np.argmin, np.nanargmax, np.nanargmin):
-    _register_position(_function)
-
-_argsort = along_last_axis(
-    "argsort", lambda a: np.argsort(a, kind="stable"), lambda a: (a.shape, _INDEX)
-)
+for _function, _primitive in ordering.POSITIONS.items():
+    _register_position(_function, _primitive)
 
 
 @implements(np.argsort)
@@ -48,27 +40,10 @@ def argsort(
 ) -> Array:
     """Always stable, which every `kind` allows."""
     a, axis = flat_unless(a, axis)
-    return move_axis(_argsort(move_axis(a, axis, a.ndim - 1)), a.ndim - 1, axis)
+    return move_axis(ordering.argsort(move_axis(a, axis, a.ndim - 1)), a.ndim - 1, axis)
 
 
 implements(np.argpartition)(lambda a, kth, axis=-1, kind=None: argsort(a, axis))
-
-
-def _search(a: np.ndarray, v: np.ndarray, side: Literal["left", "right"]) -> np.ndarray:
-    found = np.empty(v.shape, _INDEX)
-    for row in np.ndindex(a.shape[:-1]):
-        found[row] = np.searchsorted(a[row], v[row], side)
-    return found
-
-
-def _search_batch(args: Sequence[Array], batched: Sequence[bool], side: str) -> Array:
-    return _searchsorted(*(args if args[0].ndim == 1 else with_batch(args, batched)), side=side)
-
-
-# Each row of a serves the part of v that has the same leading indices.
-_searchsorted = Primitive(
-    "searchsorted", _search, lambda a, v, side: (v.shape, _INDEX), batch=_search_batch
-)
 
 
 @implements(np.searchsorted)
@@ -79,7 +54,7 @@ def searchsorted(
     if a.ndim != 1:
         raise ValueError(f"searchsorted needs a sorted vector, not shape {a.shape}.")
     a = a if sorter is None else take(a, sorter)
-    return _searchsorted(a, reshape_to(v, (v.size,)), side=side).reshape(v.shape)[()]
+    return ordering.searchsorted(a, reshape_to(v, (v.size,)), side=side).reshape(v.shape)[()]
 
 
 def _is_falling(bins: np.ndarray) -> np.ndarray:

@@ -24,6 +24,7 @@ from autograd_core.ops.elementwise import (
     unchanged,
     where,
 )
+from autograd_core.ops.layout import transpose
 from autograd_core.typing import Array, ArrayLike
 
 
@@ -96,12 +97,29 @@ def _completed(basis: Array, rest: Array) -> Array:
     return np.concatenate([basis, linalg.complement(basis, stop_gradient(rest))], axis=-1)
 
 
+def _is_cholesky_factor(a: Array, transposed: bool = False) -> bool:
+    if not isinstance(a, Tensor):
+        return False
+    node, swapped = a.node, (*range(a.ndim - 2), a.ndim - 1, a.ndim - 2)
+    if transposed:
+        if node.primitive is not transpose or node.params["order"] != swapped:
+            return False
+        node = node.inputs[0]
+    return node.primitive is linalg.cholesky
+
+
 @implements(np.linalg.solve)
 def solve(a: ArrayLike, b: ArrayLike) -> Array:
     a, b = promoted(_squares(a), as_float(operand(b)))
     if not b.ndim or b.shape[-min(b.ndim, 2)] != a.shape[-1]:
         raise ValueError(f"solve: shapes {a.shape} and {b.shape} do not fit")
-    x = linalg.solve(a, b[:, None] if b.ndim == 1 else b, *linalg.factorise(a), transposed=False)
+    columns = b[:, None] if b.ndim == 1 else b
+    if _is_cholesky_factor(a):
+        x = linalg.solve(a, columns, transposed=False, lower=True)
+    elif _is_cholesky_factor(a, transposed=True):
+        x = linalg.solve(a.mT, columns, transposed=True, lower=True)
+    else:
+        x = linalg.solve(a, columns, *linalg.factorise(a), transposed=False)
     return x[..., 0] if b.ndim == 1 else x
 
 

@@ -14,7 +14,7 @@ from autograd_core.numpy_api.operands import (
     operand,
     weak_operand,
 )
-from autograd_core.ops.elementwise import cast, stop_gradient, where
+from autograd_core.ops.elementwise import also_known_as, cast, stop_gradient, where
 from autograd_core.ops.gathering import checked_index, gather, scatter_add
 from autograd_core.ops.layout import kept_shape, move_axis, reshape_to
 from autograd_core.typing import Array, ArrayLike, Axis, Function
@@ -40,7 +40,8 @@ def _sharing_ties(ordered: Array) -> Array:
     fixed = stop_gradient(ordered)
     moves = scatter_add(ordered - fixed, runs, axis=axis, size=size)
     lengths = scatter_add(np.ones(ordered.shape, ordered.dtype), runs, axis=axis, size=size)
-    return where(np.isfinite(ordered), fixed + gather(moves / lengths, runs, axis=axis), ordered)
+    shared = where(np.isfinite(ordered), fixed + gather(moves / lengths, runs, axis=axis), ordered)
+    return also_known_as(shared, fixed)
 
 
 def _between(ordered: Array, position: Array, last: Array, method: str) -> Array:

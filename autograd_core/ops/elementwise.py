@@ -171,6 +171,11 @@ identity = general(lambda x: np.asarray(x)[()], unchanged, name="identity")
 
 stop_gradient = general(lambda x: np.asarray(x)[()], None, name="stop_gradient", passes_nan=True)
 
+# also_known_as(x, cheaper) is x, for which the compiler may take the equal value `cheaper`.
+also_known_as = general(
+    lambda x, cheaper: np.asarray(x)[()], unchanged, None, name="identity", passes_nan=True
+)
+
 
 def _choose(condition: Array, x: Array, y: Array | int) -> Array:
     return np.where(condition, x, y)[()]

@@ -105,18 +105,22 @@ def solve(
     pivots: np.ndarray | None = None,
     *,
     transposed: bool,
+    lower: bool = False,
 ) -> np.ndarray:
     if a.ndim == 2 < b.ndim and b.size:
         # One factorisation serves the whole stack, as further columns.
         columns = np.moveaxis(b, -2, 0)
-        x = solve(a, columns.reshape(len(a), -1), factors, pivots, transposed=transposed)
+        flat = columns.reshape(len(a), -1)
+        x = solve(a, flat, factors, pivots, transposed=transposed, lower=lower)
         return np.moveaxis(x.reshape(columns.shape), 0, -2)
     a = a.mT if transposed else a
     if _is_large(a):
         if _found(factors):
             return _substitute(factors.T, _substitute(factors, b, lower=True), lower=False)
-        if (lower := _is_lower(a)) or _is_lower(a.T):
-            return _substitute(a, b, lower)
+        if lower:
+            return _substitute(a, b, not transposed)
+        if (is_lower := _is_lower(a)) or _is_lower(a.T):
+            return _substitute(a, b, is_lower)
     elif _found(factors) and 0 < b.size <= _BLOCK**2:
         return _lapack("getrs", a.dtype)(factors, np.array(pivots), b, transposed)[0]
     return np.linalg.solve(a, b)

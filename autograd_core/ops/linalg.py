@@ -76,7 +76,7 @@ factorise = on_matrices(
 )
 
 
-def _solve_infer(a: Node, b: Node, *factors: Node, transposed: bool) -> tuple[Shape, np.dtype]:
+def _solve_infer(a: Node, b: Node, *factors: Node, **form: bool) -> tuple[Shape, np.dtype]:
     return (*broadcast_shape(a.shape[:-2], b.shape[:-2]), *b.shape[-2:]), a.dtype
 
 
@@ -84,7 +84,8 @@ def _solve_pullback(node: Node, g: Array, live: Live, send: Send) -> None:
     a, b, *factors = node.inputs
     transposed = node.params["transposed"]
     columns = live_over(live, node.shape, -2)
-    by_b = solve(a.value, g, *[each.value for each in factors], transposed=not transposed)
+    form = {**node.params, "transposed": not transposed}
+    by_b = solve(a.value, g, *[each.value for each in factors], **form)
     by_b = masked(columns, by_b)
     send_matrices(send, b, by_b, columns)
     if a.trace is not None:
@@ -92,7 +93,7 @@ def _solve_pullback(node: Node, g: Array, live: Live, send: Send) -> None:
         send_matrices(send, a, share.mT if transposed else share, live_matrices(live))
 
 
-# Solves a @ x = b, or a.T @ x = b if `transposed`.
+# Solves a @ x = b, or a.T @ x = b if `transposed`. With `lower`, a is zero above its diagonal.
 solve = on_matrices(
     "solve", factoring.solve, _solve_infer, _solve_pullback, can_raise=True, takes_complex=True
 )
@@ -123,8 +124,8 @@ def _halved_lower(x: Array) -> Array:
 
 
 def _cholesky_rule(g: Array, factor: Array) -> Array:
-    inverted = inverse(factor, *factorise(factor))
-    return inverted.mT @ _halved_lower(factor.mT @ g) @ conj(inverted)
+    half = solve(factor, _halved_lower(factor.mT @ g), transposed=True, lower=True)
+    return solve(conj(factor), half.mT, transposed=True, lower=True).mT
 
 
 # The operand is Hermitian, and only the Hermitian part of its cotangent counts.
@@ -193,18 +194,18 @@ complement = on_matrices(
 )
 
 
-def _pinv(a: np.ndarray, rtol: float) -> tuple[np.ndarray, ...]:
-    u, s, vt = np.linalg.svd(a, full_matrices=False)
-    largest = s.max(-1, keepdims=True, initial=0)
+def pseudo_inverse(u: Array, s: Array, vt: Array, rtol: float) -> tuple[Array, ...]:
+    """The results of `pinv`, from the singular value decomposition."""
+    largest = np.max(s, -1, keepdims=True, initial=0)
     kept = s > rtol * largest
-    scales = np.divide(1, s, out=np.zeros_like(s), where=kept)
-    noise = max(a.shape[-2:]) * np.finfo(a.dtype).eps * largest
+    scales = 1 / np.where(kept, s, np.inf)
+    noise = max(u.shape[-2], vt.shape[-1]) * np.finfo(s.dtype).eps * largest
     truncated = np.any(~kept & (s > noise), axis=-1)
-    return (
-        adjoint(vt) @ (scales[..., None] * adjoint(u)),
-        np.asarray(kept.sum(-1)),
-        np.asarray(truncated),
-    )
+    return adjoint(vt) @ (scales[..., None] * adjoint(u)), np.sum(kept, -1), truncated
+
+
+def _pinv(a: np.ndarray, rtol: float) -> tuple[np.ndarray, ...]:
+    return tuple(map(np.asarray, pseudo_inverse(*np.linalg.svd(a, full_matrices=False), rtol)))
 
 
 def _pinv_infer(a: Node, rtol: float) -> list[tuple[Shape, np.dtype]]:

@@ -10,7 +10,7 @@ la = np.linalg
 
 
 def gram(a):
-    return a @ a.mT + np.eye(a.shape[-1], dtype=a.dtype)
+    return a @ a.mT + np.eye(a.shape[-2], dtype=a.dtype)
 
 
 def everything(a, b):
@@ -52,7 +52,7 @@ def test_pivots_in_any_units():
     np.testing.assert_allclose(run(a, (a / units).sum(1))[0], 1 / units, rtol=1e-12)
 
 
-SINGULAR = [np.zeros((2, 2)), np.ones((3, 3)), np.array([[1.0, 2], [2, 4]])]
+SINGULAR = [np.zeros((2, 2)), np.ones((3, 3)), np.ones((12, 12)), np.array([[1.0, 2], [2, 4]])]
 
 
 @pytest.mark.parametrize("a", SINGULAR)
@@ -98,3 +98,33 @@ def test_inside_a_scan():
     rng = np.random.default_rng(0)
     a, ys = rng.normal(size=(3, 3)), rng.normal(size=(20, 3))
     assert_native(assert_compiles_right(ag.value_and_grad(filtered), a, ys))
+
+
+def forms(size):
+    """General, positive definite, symmetric but indefinite, lower and upper triangular."""
+    a = np.random.default_rng(size).normal(size=(size, size))
+    heavy = a + 5 * np.eye(size)
+    return np.stack([a, gram(a), a + a.T, np.tril(heavy), np.triu(heavy)])
+
+
+def test_lapack_on_every_form_of_matrix():
+    a = forms(11)
+    program = assert_compiles_right(with_slopes, a, a[0, :, :3], rtol=1e-6)
+    assert_native(program)
+    program.executable.entry(lambda *args: pytest.fail("reran"))(a, a[0, :, :3])
+
+
+def test_a_constant_matrix_is_factorised_once():
+    a = forms(70)[0]
+    program = assert_compiles_right(lambda b: la.solve(a, b), a[0], rtol=1e-9)
+    assert program.report() == "native: 5 loops"
+
+
+@pytest.mark.parametrize("shape", [(4, 4), (2, 5, 3), (3, 30)])
+def test_decompositions_keep_numpys_signs(shape):
+    def decomposed(a):
+        both = [(la.svd(a, full), la.qr(a, "complete" if full else "reduced")) for full in (0, 1)]
+        return both, la.eigh(gram(a)), la.eigh(gram(a), "U"), la.pinv(a)
+
+    a = np.random.default_rng(0).normal(size=shape)
+    assert_native(assert_compiles_right(decomposed, a, rtol=1e-9))

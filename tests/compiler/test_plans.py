@@ -95,7 +95,7 @@ def test_a_larger_cache_gives_a_longer_tile():
 
 
 def test_numpy_runs_only_what_has_no_native_form():
-    steps = planned(lambda A: np.exp(np.linalg.cholesky(A * 2)), (5, 5)).steps
+    steps = planned(lambda A: np.exp(np.sort(A * 2)), (5, 50)).steps
     assert [type(step) for step in steps] == [Stage, NumPyCall, Stage]
 
 

@@ -35,7 +35,7 @@ def host() -> Target:
 
 
 # Stands for the processor where there can be no native code.
-NUMPY = Target("NumPy", "", Tuning(unrolled_matrix_rows=0))
+NUMPY = Target("NumPy", "", Tuning(is_native=False))
 
 # Set this to compile for a processor with fewer features than the host has.
 TARGET: ContextVar[Target | None] = ContextVar("target", default=None)

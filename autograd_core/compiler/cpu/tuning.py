@@ -11,6 +11,8 @@ class Tuning(NamedTuple):
     searched_pieces: int = 64  # of a concatenation, to find a slice; the search is linear
     padded_share: float = 0.5  # sparser pieces are cheaper added into zeros than read padded
     padded_pieces: int = 32  # each is read at every element, inside its window or not
+    is_native: bool = True  # or else NumPy runs everything, and its own routines are best
+    compared_elements: int = 32  # so few are quicker to compare in all pairs than to sort
     unrolled_matrix_rows: int = 8  # beyond these, LAPACK is about as fast and compiles at once
 
     # Lowering

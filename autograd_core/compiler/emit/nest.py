@@ -168,6 +168,8 @@ class _NestEmitter:
                     total, store = running[position], self.sums[position][1]
                     added = self._add_term(total, store, known)
                     running[position] = added if new is None else new.select(added, total)
+                    if store.running:
+                        self._store(self.sums[position][0], added, place, copy)
         return running or [place.values[copy][store.value] for _, store, copy in self.sums]
 
     def _add_term(self, total: Value, store: Store, known: dict[Node, Value]) -> Value:
@@ -195,6 +197,8 @@ class _NestEmitter:
             totals.setdefault((k, target), []).append(value)
         for (k, copy), parts in totals.items():
             store = self.nest.stores[k - len(self.nest.loads)]
+            if store.running and self.outer < len(self.loops):
+                continue
             combine = COMBINE[store.combine]
             total = functools.reduce(combine, parts)
             while total.lanes > 1 and self.vector >= self.outer:

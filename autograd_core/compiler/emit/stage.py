@@ -15,11 +15,12 @@ from typing import NamedTuple
 from autograd_core.compiler.cpu.code import INDEX, Code, Value
 from autograd_core.compiler.cpu.operations import STATUS, is_long
 from autograd_core.compiler.cpu.tuning import Tuning
+from autograd_core.compiler.emit.library_call import emit_call
 from autograd_core.compiler.emit.nest import TileRows, emit_nest
 from autograd_core.compiler.emit.table import SLOT_BYTES, PhraseTable, runs_from_table
 from autograd_core.compiler.ir.buffers import Buffer, BufferView, ScanCounter
 from autograd_core.compiler.ir.plans import Stage
-from autograd_core.compiler.ir.tasks import Nest, Scan
+from autograd_core.compiler.ir.tasks import LibraryCall, NativeTask, Nest, Scan
 
 NAME = "@stage"  # replaced when stages are put together in a module
 PARAMETERS = "ptr %bases, ptr %places, ptr %scratch, i64 %chunk, i64 %start, i64 %stop"
@@ -91,7 +92,10 @@ class StageEmitter:
             if waiting and self.row_cycles * self.stage.tile > self.tuning.interrupt_cycles:
                 caller.return_if_interrupted()
 
-    def _task(self, code: Code, task: Nest | Scan) -> None:
+    def _task(self, code: Code, task: NativeTask) -> None:
+        if isinstance(task, LibraryCall):
+            emit_call(code, task, partial(self._address, code, row_loop=None, bases={}))
+            return
         if isinstance(task, Scan):
 
             def step(count: Value) -> None:

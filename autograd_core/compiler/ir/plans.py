@@ -1,7 +1,7 @@
 """What tasks are planned into: stages, and the loops of each nest in them."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from autograd_core.compiler.ir.buffers import Buffer
 from autograd_core.compiler.ir.tasks import Block, Nest, NumPyCall
@@ -46,7 +46,11 @@ class Stage(Block):
     first_alike: dict[Nest, Nest] = field(default_factory=dict)  # whose code each nest shares
 
 
+# Whose BLAS is kept on one thread while a program runs.
+Limited = Literal["all", "scipy"] | None
+
+
 class Plan(NamedTuple):
     steps: list[Stage | NumPyCall]
     workspace_bytes: int
-    limits_blas: bool
+    limited_blas: Limited

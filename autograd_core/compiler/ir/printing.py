@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from autograd_core.compiler.ir.buffers import Buffer
 from autograd_core.compiler.ir.plans import Plan, Stage
-from autograd_core.compiler.ir.tasks import Load, Nest, NumPyCall, Scan, Store, Task
+from autograd_core.compiler.ir.tasks import LibraryCall, Load, Nest, NumPyCall, Scan, Store, Task
 from autograd_core.graph.node import Node
 from autograd_core.graph.primitive import CONSTANT
 from autograd_core.transforms.capture import Graph
@@ -89,7 +89,8 @@ class _Printer:
                 reads, writes = (
                     [self.buffer(x.buffer) for x in y] for y in (task.reads, task.writes)
                 )
-                yield f"{_heading(task)}; {', '.join(reads)} -> {', '.join(writes)}"
+                what = task.symbol if isinstance(task, LibraryCall) else _heading(task)
+                yield f"{indent}{what}; {', '.join(reads)} -> {', '.join(writes)}"
 
     def nest(self, nest: Nest, stage: Stage | None) -> Iterator[str]:
         loops = [f"i{axis} < {extent}" for axis, extent in enumerate(nest.shape)]
@@ -113,7 +114,7 @@ class _Printer:
             target, value = self.element(store, names), names[store.value]
             terms = f"{target}, {value}" if store.accumulate else value
             yield (
-                f"  {target} = {store.combine}({terms})"
+                f"  {target} = {'running ' * store.running}{store.combine}({terms})"
                 if store.combine
                 else f"  {target} = {value}"
             )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -36,7 +36,8 @@ class Store(NamedTuple):
     """Write `value`, or its reduction by `combine` ("sum", "max", "min") over the reduced loops.
 
     With `accumulate` it is combined with what is there. A store that `follows` others must
-    wait for the earlier ones to its buffer; the rest write places of their own.
+    wait for the earlier ones to its buffer; the rest write places of their own. A `running`
+    one writes every partial result along the one reduced loop, which must then run in order.
     """
 
     view: BufferView
@@ -45,6 +46,7 @@ class Store(NamedTuple):
     accumulate: bool = False
     follows: bool = False
     lookup: Lookup | None = None
+    running: bool = False
 
 
 @dataclass(eq=False, slots=True)
@@ -66,6 +68,9 @@ class Nest:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    def is_sequential(self, loop: int) -> bool:
+        return loop in self.reduced and any(store.running for store in self.stores)
+
     @property
     def accesses(self) -> list[Load | Store]:
         return [*self.loads.values(), *self.stores]
@@ -79,11 +84,29 @@ class Nest:
         return [store.view for store in self.stores]
 
 
+class LeadingDimension(NamedTuple):
+    """The distance between a matrix's rows, which is known only once it is laid out."""
+
+    matrix: BufferView
+    dtype: np.dtype
+
+
+@dataclass(eq=False)
+class LibraryCall:
+    """Call a routine of LAPACK or BLAS from native code. It may read what it `writes`."""
+
+    symbol: str
+    cycles: float
+    arguments: list[BufferView | LeadingDimension | np.generic] = field(default_factory=list)
+    reads: list[BufferView] = field(default_factory=list)
+    writes: list[BufferView] = field(default_factory=list)
+
+
 @dataclass(eq=False)
 class Block:
     """Native tasks that run in order."""
 
-    tasks: list[Nest | Scan]
+    tasks: list[NativeTask]
 
     @property
     def cycles(self) -> float:
@@ -98,10 +121,13 @@ class Block:
         return [view for task in self.tasks for view in task.writes]
 
     @property
+    def leaves(self) -> list[NativeTask]:
+        """The tasks that hold no others, at any depth."""
+        return [x for t in self.tasks for x in (t.leaves if isinstance(t, Block) else [t])]
+
+    @property
     def nests(self) -> list[Nest]:
-        return [
-            x for task in self.tasks for x in (task.nests if isinstance(task, Scan) else [task])
-        ]
+        return [task for task in self.leaves if isinstance(task, Nest)]
 
 
 @dataclass(eq=False)
@@ -130,7 +156,8 @@ class NumPyCall:
         return [view for view in self.results if view is not None]
 
 
-Task = Nest | Scan | NumPyCall
+NativeTask = Nest | Scan | LibraryCall
+Task = NativeTask | NumPyCall
 
 
 def new_input(shape: Shape, dtype: np.dtype) -> Node:

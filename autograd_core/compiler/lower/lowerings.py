@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from autograd_core.compiler.cpu.lapack import lapack
 from autograd_core.compiler.ir.buffers import Buffer, BufferView
 from autograd_core.compiler.ir.tasks import (
     Load,
@@ -16,12 +17,14 @@ from autograd_core.compiler.ir.tasks import (
     filling,
     new_input,
 )
+from autograd_core.compiler.lower import library_calls
 from autograd_core.compiler.lower.lowerer import FUSED, Lowerer, Lowering, spread, temporary
 from autograd_core.compiler.simplify.rewrites import worth_padding
 from autograd_core.graph.node import Node, Shape
 from autograd_core.graph.primitive import CONSTANT, INPUT, RESULT, Primitive
 from autograd_core.ops.arithmetic import multiply
 from autograd_core.ops.contraction import contract, label_sizes
+from autograd_core.ops.cumulative import cumsum
 from autograd_core.ops.extremes import reduce_max, reduce_min
 from autograd_core.ops.gathering import gather, scatter_add
 from autograd_core.ops.layout import broadcast, reduce_sum, reshape, transpose
@@ -133,6 +136,12 @@ def _contract(to: Lowerer, node: Node) -> None:
     to.tasks.append(Nest(shape, [*loads, product], loads, [store], reduced))
 
 
+def _running_sum(to: Lowerer, node: Node) -> None:
+    nest = copying(to.view(*node.inputs), to.view(node), "sum")
+    nest.stores, nest.reduced = [nest.stores[0]._replace(running=True)], (node.params["axis"],)
+    to.tasks.append(nest)
+
+
 def _why_python_loop(to: Lowerer, node: Node) -> str | None:
     body = node.params["body"].nodes
     if any(map(to.why_not_native, body)):
@@ -165,7 +174,9 @@ def _scan(to: Lowerer, node: Node) -> None:
 
 
 LOWERINGS: dict[Primitive, Lowering] = {
-    **dict.fromkeys((INPUT, CONSTANT, RESULT), Lowering()),
+    **dict.fromkeys((INPUT, CONSTANT), Lowering()),
+    RESULT: Lowering(destinations=library_calls.place_result),
+    lapack: Lowering(tasks=library_calls.add_call),
     **dict.fromkeys((reduce_sum, reduce_max, reduce_min), FUSED),
     take_slice: Lowering(view=lambda to, node: to.view(*node.inputs).sliced(node.params["key"])),
     broadcast: Lowering(view=lambda to, node: to.view(*node.inputs).broadcast(node.shape)),
@@ -184,5 +195,6 @@ LOWERINGS: dict[Primitive, Lowering] = {
     ),
     scatter_add: Lowering(tasks=_scatter_add),
     contract: Lowering(declines=_why_blas, tasks=_contract),
+    cumsum: Lowering(tasks=_running_sum),
     loop: Lowering(declines=_why_python_loop, tasks=_scan),
 }

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from autograd_core.compiler.cpu.target import Target
 from autograd_core.compiler.cpu.tuning import Tuning
-from autograd_core.compiler.ir.plans import Plan, Stage
-from autograd_core.compiler.ir.tasks import NumPyCall, Task
+from autograd_core.compiler.ir.plans import Limited, Plan, Stage
+from autograd_core.compiler.ir.tasks import LibraryCall, NumPyCall, Task
 from autograd_core.compiler.plan.blocking import choose_loops
 from autograd_core.compiler.plan.layouts import choose_layouts
 from autograd_core.compiler.plan.memory import assign_offsets
@@ -25,17 +25,22 @@ def plan(tasks: Sequence[Task], target: Target) -> Plan:
         choose_tile(stage, local, target.tuning)
         stage.scratch_bytes = assign_offsets(stage.tasks, in_scratch=True)
         choose_loops(stage, target)
-    return Plan(steps, assign_offsets(steps, in_scratch=False), _limits_blas(steps, target.tuning))
+    return Plan(steps, assign_offsets(steps, in_scratch=False), _limited_blas(steps, target.tuning))
 
 
-def _limits_blas(steps: Sequence[Stage | NumPyCall], tuning: Tuning) -> bool:
-    """Whether BLAS's threads, spinning idle during stages, would cost more than they give."""
+def _limited_blas(steps: Sequence[Stage | NumPyCall], tuning: Tuning) -> Limited:
+    """Whose BLAS has threads that, spinning idle between calls, would cost more than they give."""
+    stages = [step for step in steps if isinstance(step, Stage)]
     calls = [step for step in steps if isinstance(step, NumPyCall)]
-    shapes = [view.shape[-2:] for call in calls for view in call.reads if len(view.shape) > 1]
-    threaded = sum(step.cycles for step in steps if isinstance(step, Stage) and step.chunks > 1)
-    return (
-        threaded > tuning.one_blas_thread_cycles
-        and any(m == n and m in tuning.one_blas_thread_rows for m, n in shapes)
-        and all(max(shape) < tuning.one_blas_thread_rows.stop for shape in shapes)
-        and not any(call.node.primitive in (contract, loop) for call in calls)
-    )
+    routines = [x for stage in stages for x in stage.leaves if isinstance(x, LibraryCall)]
+    has_products = any(call.node.primitive in (contract, loop) for call in calls)
+
+    def are_modest(tasks: Sequence[NumPyCall | LibraryCall]) -> bool:
+        shapes = [x.shape[-2:] for task in tasks for x in task.reads + task.writes if x.shape[1:]]
+        sides, rows = [m for m, n in shapes if m == n], tuning.one_blas_thread_rows
+        return max(sides, default=0) in rows
+
+    threaded = sum(stage.cycles for stage in stages if stage.chunks > 1)
+    if threaded > tuning.one_blas_thread_cycles and not has_products:
+        return "all" if are_modest([*calls, *routines]) else None
+    return "scipy" if has_products and are_modest(routines) else None

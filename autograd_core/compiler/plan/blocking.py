@@ -59,7 +59,7 @@ def _pattern(nest: Nest, row_loop: int | None) -> Hashable:
         for x in nest.accesses
     ]
     loads = [(number[node], load.window) for node, load in nest.loads.items()]
-    stores = [(number[store.value], store.combine, store.accumulate) for store in nest.stores]
+    stores = [(number[x.value], x.combine, x.accumulate, x.running) for x in nest.stores]
     return nest.shape, nest.reduced, row_loop, *operations, *operands, *accesses, *loads, *stores
 
 

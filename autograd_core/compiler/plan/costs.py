@@ -105,13 +105,17 @@ class Costs:
                 return math.inf  # lanes could collide
             elif access.combine and loop.reduced:
                 cost = _HORIZONTAL * min(lanes, loop.extent) / inner
-            elif access.combine:
+            elif access.combine and not access.running:
                 cost /= inner
             cycles += cost
         return cycles * self.iterations / loop.extent * math.ceil(loop.extent / lanes)
 
     def best_loop(self, packing: bool = False) -> Loop | None:
-        candidates = [loop for loop in reversed(self.loops) if loop.least > 1]
+        candidates = [
+            loop
+            for loop in reversed(self.loops)
+            if loop.least > 1 and not self.nest.is_sequential(loop.axes[0])
+        ]
         return min([*candidates, None], key=lambda loop: self.across(loop, packing))
 
     def blocked(self, vector: Loop, copies: dict[Loop, int]) -> float:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from autograd_core.compiler.cpu.tuning import Tuning
 from autograd_core.compiler.ir.buffers import Buffer, BufferView
 from autograd_core.compiler.ir.plans import Stage
-from autograd_core.compiler.ir.tasks import Nest, NumPyCall, Scan, Task
+from autograd_core.compiler.ir.tasks import Nest, NumPyCall, Task
 from autograd_core.compiler.plan.tiling import split_into_chunks
 
 
@@ -57,6 +57,7 @@ class _Scheduler:
                 axis
                 for axis in ([loop] if nest is seed else range(len(nest.shape)))
                 if nest.shape[axis] == rows
+                and not nest.is_sequential(axis)
                 and all(_by_row(view, axis, row_axes[view.buffer]) for view in needed)
             ]
             if not fitting:
@@ -75,6 +76,8 @@ class _Scheduler:
         """The stage that takes in the most work, with a preference for many, contiguous rows."""
         stages = []
         for axis, extent in enumerate(seed.shape):
+            if seed.is_sequential(axis):
+                continue
             # Tiles along the innermost axis in memory are narrow strips.
             strips = any(abs(view.strides[axis]) == 1 for view in seed.reads + seed.writes)
             if extent >= min(tuning.strip_rows if strips else tuning.tiled_rows, max(seed.shape)):
@@ -92,7 +95,7 @@ def _by_row(view: BufferView, axis: int, row_axis: int | None) -> bool:
 def _overwritten(task: Task) -> list[BufferView]:
     if isinstance(task, Nest):
         return [store.view for store in task.stores if store.follows]
-    return task.writes if isinstance(task, Scan) else []
+    return [] if isinstance(task, NumPyCall) else task.writes
 
 
 def _depended_on(task: Task) -> list[BufferView]:
@@ -102,6 +105,7 @@ def _depended_on(task: Task) -> list[BufferView]:
 def _worth_tiling(tasks: Sequence[Task], tuning: Tuning) -> set[Task]:
     """The large nests, and the small ones along the same rows, whose code then fits any length."""
     nests = [x for x in tasks if isinstance(x, Nest) and x.size >= tuning.small_elements]
+    nests = [x for x in nests if not x.is_sequential(x.shape.index(max(x.shape)))]
     large = {nest for nest in nests if nest.cycles >= tuning.tiled_cycles}
     rows = {length for nest in large if (length := max(nest.shape)) > tuning.shared_code_rows}
     return {nest for nest in nests if nest in large or max(nest.shape) in rows}

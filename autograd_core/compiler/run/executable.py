@@ -51,7 +51,7 @@ class Executable:
         target: Target,
         compile_step: Compile,
     ) -> None:
-        self._arguments, self._limits_blas = len(graph.inputs), plan.limits_blas
+        self._arguments, self._limited_blas = len(graph.inputs), plan.limited_blas
         self._results = [(node.shape, node.dtype) for node in graph.outputs]
         self._constants: dict[Buffer, int] = {}
         # The workspace holds the status word, the temporaries and then each thread's scratch.
@@ -73,7 +73,7 @@ class Executable:
                 else:
                     stages = {x: records[x] for x in steps if isinstance(x, Stage)}
                     self._steps.append(_launching(stages, target.tuning))
-        self._one_launch = 0 < len(sources) == len(plan.steps)
+        self._one_launch = 0 < len(sources) == len(plan.steps) and not plan.limited_blas
 
     def _place(self, buffer: Buffer) -> tuple[int, int]:
         """Which base a buffer is in, and at what offset."""
@@ -113,7 +113,8 @@ class Executable:
             names[f"constant{k}"] = buffer.array
             bases += f"constant{k}, "
         names["steps"] = self._steps
-        names["run_all"] = _run_all_on_one_blas_thread if self._limits_blas else _run_all
+        limited = partial(_run_all_on_one_blas_thread, self._limited_blas == "scipy")
+        names["run_all"] = limited if self._limited_blas else _run_all
         steps = f"steps[0]({bases})" if self._one_launch else f"run_all(steps, {bases})"
         exec(_ENTRY.format(args=args, allocations=allocations, steps=steps, results=results), names)
         return names.pop("run")  # type: ignore[return-value]
@@ -167,6 +168,8 @@ def _run_all(steps: Sequence[_Runner], *bases: np.ndarray) -> bool:
         return True
 
 
-def _run_all_on_one_blas_thread(steps: Sequence[_Runner], *bases: np.ndarray) -> bool:
-    with one_blas_thread():
+def _run_all_on_one_blas_thread(
+    only_scipy: bool, steps: Sequence[_Runner], *bases: np.ndarray
+) -> bool:
+    with one_blas_thread(only_scipy=only_scipy):
         return _run_all(steps, *bases)

@@ -1,9 +1,11 @@
 """The steps that run in NumPy, between the native stages."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
+from autograd_core.compiler.simplify.searches import sort
 from autograd_core.graph.node import Node, Shape
 from autograd_core.ops.contraction import contract
 from autograd_core.transforms.capture import Graph
@@ -43,11 +45,20 @@ def _matrix_product(node: Node) -> Fill | None:
     return multiply
 
 
+def _sort_in_place(operands: list[np.ndarray], results: list[np.ndarray | None], axis: int) -> None:
+    (a,), (out,) = operands, results
+    assert out is not None
+    out[...] = a
+    out.sort(axis)
+
+
 def computing(node: Node, compile_step: Compile) -> Fill:
     """What computes `node` from its operands' arrays into its results' arrays."""
     primitive = node.primitive
     if primitive is contract and (product := _matrix_product(node)):
         return product
+    if primitive is sort:
+        return partial(_sort_in_place, **node.params)
     looped = _looping(node, compile_step) if primitive is loop else None
 
     def call(operands: list[np.ndarray], results: list[np.ndarray | None]) -> None:

@@ -6,6 +6,7 @@ from autograd_core.compiler.simplify import (  # noqa: F401  (they register)
     rechecks,
     rewrites,
     scans,
+    searches,
 )
 from autograd_core.compiler.simplify.builder import Builder
 from autograd_core.compiler.simplify.masks import needless_masks

@@ -16,6 +16,7 @@ from autograd_core.ops import transcendental
 from autograd_core.ops.complex import conjugate, from_parts, imag
 from autograd_core.ops.contraction import contract
 from autograd_core.ops.elementwise import (
+    also_known_as,
     astype,
     cast,
     identity,
@@ -67,7 +68,7 @@ def _on_each_part(node: Node, *operands: Array | Pair, **params: object) -> Pair
 
 _LINEAR = (
     *(reshape, transpose, broadcast, reduce_sum, take_slice, embed, overwrite, gather, scatter_add),
-    *(ops.negative, ops.rint, identity, stop_gradient, mask, marked, zero_slope),
+    *(ops.negative, ops.rint, identity, also_known_as, stop_gradient, mask, marked, zero_slope),
 )
 FORMULAS.update(dict.fromkeys(_LINEAR, _on_each_part))
 FORMULAS[from_parts] = lambda node, x, y: Pair(x, y)

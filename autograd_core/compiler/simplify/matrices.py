@@ -1,31 +1,29 @@
-"""Linear algebra on small matrices becomes elementwise work on their entries."""
+"""Linear algebra becomes elementwise work on a small matrix's entries, or else calls to LAPACK."""
 
-import math
 import operator
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from functools import reduce
 
 import numpy as np
 
-from autograd_core.compiler.simplify import elimination
+from autograd_core.compiler.simplify import decompositions, elimination
 from autograd_core.compiler.simplify.builder import Builder, rewrites
 from autograd_core.compiler.simplify.elimination import LU, Matrix, provided
 from autograd_core.graph.node import Node, Shape
 from autograd_core.graph.primitive import RESULT, Primitive
-from autograd_core.ops import determinant, linalg
-from autograd_core.ops.elementwise import broadcast_shape, cast
+from autograd_core.ops import determinant, linalg, spectral
+from autograd_core.ops.elementwise import broadcast_shape
 from autograd_core.ops.layout import expand
 from autograd_core.ops.slicing import embed
 from autograd_core.typing import Array, Function
 
 _STABLE_MINOR_ROWS = 2  # Laplace's expansion of a larger minor loses digits to cancellation
-_MINOR_ROWS = 5  # the expansion's length doubles with each row
+_MINOR_ROWS = 5  # for higher derivatives, whose expansion doubles in length with each row
 
 
 def _entries(a: Array) -> Matrix:
-    """In double precision, as NumPy computes."""
     size = range(a.shape[-1])
-    return [[cast(a[..., i, j], float) for j in size] for i in size]
+    return [[a[..., i, j] for j in size] for i in size]
 
 
 def _assembled(pieces: Mapping[tuple[int | range, ...], Array], shape: Shape) -> Array:
@@ -44,7 +42,7 @@ def _solve(a: Array, b: Array, transposed: bool, lower: bool = False) -> Array:
     shape = (*broadcast_shape(a.shape[:-2], b.shape[:-2]), size, columns)
     # Several columns stay an axis, along which the matrix's entries are repeated.
     along, place = (0, 0) if columns == 1 else (slice(None), range(columns))
-    rows = [cast(b[..., i, along], float) for i in range(size)]
+    rows = [b[..., i, along] for i in range(size)]
     entries = _entries(a)
     factors = LU(entries, []) if lower else elimination.lu(entries)
     are_regular = [x != 0 for x in factors.pivots] if lower else factors.are_regular()
@@ -107,23 +105,46 @@ def _factorised(a: Node, factors: tuple[Node, ...]) -> Node:
 
 
 def _register(
-    primitive: Primitive, function: Function, operands: int | None, most_rows: float = math.inf
+    primitive: Primitive, by_lapack: Function, by_entries: Function | None = None, operands: int = 1
 ) -> None:
     """Any beyond the first `operands` are results of `factorise`."""
 
-    def rewrite(b: Builder, shape: Shape, *given: Node, **params: object) -> object:
+    def rewrite(b: Builder, shape: Shape, *given: Node, **params: Hashable) -> object:
         a, *others = given[:operands]
-        if not 0 < a.shape[-1] <= min(b.tuning.unrolled_matrix_rows, most_rows) or not a.size:
+        if not (b.tuning.is_native and a.size):
             return None
-        results = b.inline(function, _factorised(a, given[len(others) + 1 :]), *others, **params)
+        is_small = a.shape[-1] <= b.tuning.unrolled_matrix_rows
+        arguments = _factorised(a, given[operands:]), *others
+        if primitive is not linalg.pinv:  # which judges the rank in its operand's precision
+            arguments = _doubles(b, arguments)
+        function = by_entries if by_entries and is_small else by_lapack
+        results = b.inline(function, *arguments, **params)
         return results if primitive.multiple else results[0]
 
     rewrites(primitive)(rewrite)
 
 
-_register(linalg.solve, _solve, 2)
-_register(linalg.inverse, _inverse, 1)
-_register(linalg.cholesky, _cholesky, 1)
-_register(determinant.det, _det, 1)
-_register(determinant.slogdet, _slogdet, 1)
-_register(determinant.cofactors, _cofactors, None, _MINOR_ROWS)
+def _doubles(b: Builder, operands: Sequence[Node]) -> tuple[Node, ...]:
+    """NumPy computes in double precision, whatever it is given."""
+    return tuple([b.cast(x, np.dtype(float)) for x in operands])
+
+
+_register(linalg.solve, decompositions.solve, _solve, operands=2)
+_register(linalg.inverse, decompositions.inverse, _inverse)
+_register(linalg.cholesky, decompositions.cholesky, _cholesky)
+_register(determinant.det, decompositions.det, _det)
+_register(determinant.slogdet, decompositions.slogdet, _slogdet)
+_register(linalg.qr, decompositions.qr)
+_register(linalg.pinv, decompositions.pinv)
+_register(spectral.eigh, decompositions.eigh)
+_register(spectral.svd, decompositions.svd)
+rewrites(linalg.complement)(lambda b, shape, basis, rest: rest)
+
+
+@rewrites(determinant.cofactors)
+def _native_cofactors(b: Builder, shape: Shape, a: Node, *directions: Node) -> Node | None:
+    is_small = a.shape[-1] <= (_MINOR_ROWS if directions else b.tuning.unrolled_matrix_rows)
+    if not b.tuning.is_native or (directions and not is_small):
+        return None
+    function = _cofactors if is_small else decompositions.cofactors
+    return b.inline(function, *_doubles(b, (a, *directions)))[0]

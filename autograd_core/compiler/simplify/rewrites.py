@@ -6,13 +6,22 @@ import math
 import operator
 from collections.abc import Sequence
 
+import numpy as np
+
 from autograd_core.compiler.cpu.tuning import Tuning
 from autograd_core.compiler.simplify.builder import GRAPH_REWRITES, Builder, literal, rewrites
 from autograd_core.graph.node import Node, Shape
-from autograd_core.graph.primitive import Key
+from autograd_core.graph.primitive import CONSTANT, Key
 from autograd_core.ops import arithmetic as ops
 from autograd_core.ops.contraction import Labels, contract, label_sizes
-from autograd_core.ops.elementwise import astype, identity, mask, stop_gradient, where
+from autograd_core.ops.elementwise import (
+    also_known_as,
+    astype,
+    identity,
+    mask,
+    stop_gradient,
+    where,
+)
 from autograd_core.ops.gathering import scatter_add
 from autograd_core.ops.layout import Axes, broadcast, reduce_sum, reshape, transpose
 from autograd_core.ops.slicing import coverage, embed, sliced_shape, take_slice
@@ -24,6 +33,7 @@ _LARGEST_SQUARED_POWER = 16  # each squaring doubles the rounding error
 GRAPH_REWRITES[recompute] = lambda b, node, operands: b.copy(node.params["body"], operands)
 
 rewrites(identity, stop_gradient)(lambda b, shape, x: x)
+rewrites(also_known_as)(lambda b, shape, x, cheaper: cheaper)
 rewrites(broadcast)(lambda b, result, x, shape: x)  # the builder expands every result
 rewrites(astype)(lambda b, shape, x, dtype: x if x.dtype == dtype else None)
 
@@ -52,6 +62,26 @@ def _constant_power(b: Builder, shape: Shape, x: Node, y: Node) -> Node | None:
         result = b.apply(ops.multiply, result, result)
         if bit == "1":
             result = b.apply(ops.multiply, result, x)
+    return result
+
+
+@rewrites(ops.power)
+def _whole_powers(b: Builder, shape: Shape, x: Node, y: Node) -> Node | None:
+    """A table of powers, as products of the few whose exponents are powers of two."""
+    if y.primitive is not CONSTANT or not y.shape or x.dtype.kind != "f" or not b.tuning.is_native:
+        return None
+    sizes = np.abs(y.value)
+    if not np.all((sizes < 2**16) & (sizes == np.floor(sizes))):
+        return None
+    bits = int(sizes.max()).bit_length()
+    if sizes.max() > _LARGEST_SQUARED_POWER and x.size * bits > math.prod(shape):
+        return None
+    result = one = b.constant(1, x.dtype)
+    for sign, bit in itertools.product((1, -1), range(bits)):
+        is_factor = (np.sign(y.value) == sign) & (sizes.astype(int) >> bit & 1 == 1)
+        factor = b.apply(ops.power, x, b.constant(sign * 2**bit, x.dtype))
+        chosen = b.apply(where, b.constant(is_factor, is_factor.dtype), factor, one)
+        result = b.apply(ops.multiply, result, chosen)
     return result
 
 
