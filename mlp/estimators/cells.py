@@ -46,10 +46,16 @@ def spellings(label: Hashable) -> list[str]:
     return [str(label)]
 
 
+def _comparable(cell: object) -> Hashable:
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
+    return cell if isinstance(cell, Hashable) else str(cell)
+
+
 def distinct(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
     """Each row's number among the distinct values, and those values. Missing cells become ""."""
-    if column.dtype == object:
-        column = column.map(lambda cell: cell if isinstance(cell, Hashable) else str(cell))
+    if column.dtype == object and pd.api.types.infer_dtype(column) != "string":
+        column = column.map(_comparable)
     codes, values = pd.factorize(column)
     return codes % (len(values) + 1), pd.Series([*values.astype(object), ""], dtype=object)
 

@@ -159,6 +159,8 @@ def _range(model: Model, column: Number, index: int, asked: Sequence[object] | N
         scaler = model._preprocessor.inputs
         centre, spread = scaler.centre[index], scaler.spread[index]
         low, high = centre + np.array([-2, 2]) * (spread if spread < np.inf else 0)
+        if not since and asked is None and np.isclose(spread**2, centre * (1 - centre), atol=0):
+            return _Choices(np.array([0, 1]))  # That is a boolean's variance.
     if since:  # Two dates that moved apart freely would give durations that no row has.
         days = np.linspace(max(low, 0) if centre > 0 else low, high, GRID)
         lags = pd.to_timedelta(days, unit="D").round("D" if column.is_whole else "s")

@@ -13,6 +13,7 @@ from mlp.data.rows import Rows
 from mlp.data.types import Array
 from mlp.data.validation import require_finite
 from mlp.estimators.columns import Columns
+from mlp.estimators.columns.kinds import Category
 from mlp.estimators.scaling import Scaler
 
 _check_targets = partial(require_finite, name="y")
@@ -66,7 +67,10 @@ class Preprocessor:
     def unseen_levels(self) -> np.ndarray:
         """The inputs of levels that were declared, but had no training rows."""
         is_idle = np.isinf(self.inputs.spread) & (self.inputs.centre == 0)
-        return np.flatnonzero(self.columns.levels & is_idle)
+        doubts = [isinstance(each, Category) and each.doubts_unseen for each in self.columns.each]
+        return np.flatnonzero(
+            self.columns.levels & is_idle & np.array(doubts)[self.columns.sources]
+        )
 
     def _unknown(self, X: np.ndarray) -> np.ndarray | None:
         if np.isfinite(X).all() and not len(self.unseen_levels):

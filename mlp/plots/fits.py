@@ -87,7 +87,7 @@ def _varied_input(fitted: Fitted, column: int | str | None) -> int:
 
 def padded(values: np.ndarray, share: float) -> tuple[float, float]:
     margin = share * np.ptp(values) or 1.0
-    return np.min(values) - margin, np.max(values) + margin
+    return np.nanmin(values) - margin, np.nanmax(values) + margin
 
 
 def _draw_bands(

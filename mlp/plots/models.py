@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, Protocol, TypeAlias, cast
 
 import numpy as np
+import pandas as pd
 
 from mlp.data.types import ArrayLike, Table
 from mlp.data.validation import as_floats, as_vector, require_finite
@@ -86,7 +87,7 @@ class Fitted:
         return _is_pandas(self.X) and self.X.dtypes.iloc[j].kind not in "iuf"
 
     def _typical(self, j: int) -> object:
-        return self.X.iloc[:, j].mode()[0] if self._is_label(j) else np.median(self.column(j))
+        return self.X.iloc[:, j].mode()[0] if self._is_label(j) else np.nanmedian(self.column(j))
 
 
 def _is_pandas(table: object) -> bool:
@@ -171,7 +172,8 @@ def _from_objective(E: Objective, given: Weights | Table) -> Fitted:
 def _from_estimator(model: Any, X: Any, y: Any) -> Fitted:
     if len(X) != len(y):
         raise ValueError(f"X has {len(X)} rows but y has {len(y)}")
-    rows = sample(len(X))
+    has_target = np.flatnonzero(~pd.isna(_columns(y)).any(axis=1))
+    rows = has_target[sample(len(has_target))]
     X, y = (each.iloc[rows] if _is_pandas(each) else np.asarray(each)[rows] for each in (X, y))
     model.predict(X)  # The estimator's own checks say best what is wrong with X.
     t = _columns(y)

@@ -148,13 +148,13 @@ def test_a_model_that_cannot_be_saved_leaves_the_earlier_report(run, homes, monk
 
 
 def test_memory_does_not_grow_with_the_file(run, homes, monkeypatch):
-    monkeypatch.setattr(source, "CHUNK_CELLS", 1200)
+    monkeypatch.setattr(source, "CHUNK_CELLS", 600)
     monkeypatch.setattr("mlp.cli.formats.SAMPLE_BYTES", 2**14)
     peaks = []
-    for repeats in 1, 10, 30:
+    for repeats in 1, 5, 13:
         pd.concat([homes.assign(note="x" * 5000)] * repeats).to_csv("t.csv", index=False)
         tracemalloc.start()
         assert run("predict model.npz t.csv -o out.csv")[0] == 0
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[2] < 1.3 * peaks[1]
+    assert peaks[2] < 1.2 * peaks[1]

@@ -8,6 +8,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import DataConversionWarning
 
@@ -64,6 +65,12 @@ def test_every_kind_of_column_is_learnt_from(model):
     assert model.treatments_["inputs"].tolist() == [0, 1, 2, 3, 1, 5, 1, 0]
     assert model.relevance_.idxmax() == "km"
     assert model.relevance_["remark"] == model.relevance_[7] == 0
+
+
+def test_plots_take_gaps_too(trips, model):
+    X, y = trips
+    ax = mlp.plots.fit(model, X, y.mask(X.index < 9), column="weight", ax=Figure().subplots())
+    assert ax.get_xlim()[0] < X["weight"].min() and np.isfinite(ax.lines[0].get_ydata()).all()
 
 
 def test_it_is_saved_whole(trips, model, tmp_path):

@@ -66,6 +66,21 @@ def test_version_1_files_still_load(structure):
     assert_allclose(found, expected, rtol=1e-8)
 
 
+def test_version_1_predicts_a_level_without_rows_as_it_did(tmp_path):
+    X, y = table(40)
+    X["kind"] = X["kind"].cat.add_categories("c")
+    X.loc[:9, "kind"] = "a"
+    model = mlp.MLPRegressor((), n_starts=1).fit(X, y)
+    mlp.save(model, tmp_path / "new.npz")
+    header, members = contents(tmp_path / "new.npz")
+    del header["fitted"]["dict"]["_columns"]["Columns"]["treatments"]
+    np.savez(tmp_path / "old.npz", header=json.dumps(header | {"version": 1}), **members)
+    mlp.save(mlp.load(tmp_path / "old.npz"), tmp_path / "again.npz")
+    row = pd.DataFrame({"x": [0.0], "kind": ["c"]})
+    for name in "old.npz", "again.npz":  # Every level that had rows is at 0.
+        assert_allclose(mlp.load(tmp_path / name).predict(row), model.intercepts_[0])
+
+
 def test_a_cut_or_damaged_file_is_refused(model, tmp_path):
     path = tmp_path / "model.npz"
     mlp.save(model, path)

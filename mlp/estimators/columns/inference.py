@@ -66,7 +66,9 @@ def infer(name: str, column: pd.Series, targets: np.ndarray, in_batches: bool) -
         case "number":
             return _number(number, column)
     category = _category(name, column, targets, in_batches)
-    has_number = texts.str.fullmatch(r"\W*\d[\d.,]*\s*\D*").to_numpy(bool)
+    has_number = is_number
+    if len(texts) > MOST_LEVELS:  # A few values such as "1st" are plainly levels.
+        has_number = texts.str.fullmatch(r"\W*\d[\d.,]*\s*\D*").to_numpy(bool)
     if counts @ has_number <= counts.sum() / 2 or cells.are_codes(texts):
         return category
     example = texts[~is_number].iloc[0]

@@ -177,6 +177,8 @@ class Category(Column):
     kind: ClassVar[str] = "category"
 
     levels: list[str]
+    # Whether a declared level without training rows is unknown. In format 1 it is not.
+    doubts_unseen: bool = field(default=True, kw_only=True)
 
     @property
     def suffixes(self) -> list[str]:

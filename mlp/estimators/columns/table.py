@@ -28,7 +28,7 @@ class Relevance(pd.Series):
     """A Series labelled by column, which also takes positions as an array does."""
 
     def __getitem__(self, key: Hashable) -> float | pd.Series:
-        if np.ndim(key) == 0 and str(key) in self.index:  # Labels of any type are kept as text.
+        if np.isscalar(key) and str(key) in self.index:  # Labels of any type are kept as text.
             return super().__getitem__(str(key))
         return self.iloc[key] if np.asarray(key).dtype.kind in "iu" else super().__getitem__(key)
 

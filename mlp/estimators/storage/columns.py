@@ -40,6 +40,8 @@ def _describe(column: Column) -> Mapping[str, object]:
         }
     if isinstance(column, ScoredCategory):
         fields |= {"scores": column.scores, "held_out": column.held_out}
+    elif isinstance(column, Category):
+        fields["doubts_unseen"] = column.doubts_unseen
     return fields
 
 
@@ -47,7 +49,9 @@ def rebuild_columns(fitted: Entry, width: int, n_inputs: int) -> Columns:
     entry = fitted["_columns"]["Columns"]
     names = [name.of(str) for name in entry["names"].items(width)]
     each: list[Column] = [
-        Number(name) if levels.value is None else Category(name, _texts(levels))
+        Number(name)
+        if levels.value is None
+        else Category(name, _texts(levels), doubts_unseen=False)
         for name, levels in zip(names, entry["levels"].items(width), strict=True)
     ]
     if "treatments" in entry:
@@ -71,7 +75,8 @@ def _column(entry: Entry, plain: Column, earlier: list[Column]) -> Column:
     if isinstance(plain, Category):
         entry.require(kind == "category", "be a category, since it has levels")
         if "scores" not in entry:
-            return plain
+            doubts = "doubts_unseen" not in entry or entry["doubts_unseen"].of(bool)
+            return replace(plain, doubts_unseen=doubts)
         scores = entry["scores"].floats(len(plain.levels), None)
         held_out = entry["held_out"].floats(FOLDS, *scores.shape)
         return ScoredCategory(plain.name, plain.levels, scores, held_out)
