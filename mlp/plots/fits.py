@@ -86,8 +86,9 @@ def _varied_input(fitted: Fitted, column: int | str | None) -> int:
 
 
 def padded(values: np.ndarray, share: float) -> tuple[float, float]:
-    margin = share * np.ptp(values) or 1.0
-    return np.nanmin(values) - margin, np.nanmax(values) + margin
+    low, high = np.nanmin(values), np.nanmax(values)
+    margin = share * (high - low) or 1.0
+    return low - margin, high + margin
 
 
 def _draw_bands(

@@ -69,7 +69,9 @@ def test_every_kind_of_column_is_learnt_from(model):
 
 def test_plots_take_gaps_too(trips, model):
     X, y = trips
-    ax = mlp.plots.fit(model, X, y.mask(X.index < 9), column="weight", ax=Figure().subplots())
+    ax = mlp.plots.fit(
+        model, X, np.where(X.index < 9, np.nan, y), column="weight", ax=Figure().subplots()
+    )
     assert ax.get_xlim()[0] < X["weight"].min() and np.isfinite(ax.lines[0].get_ydata()).all()
 
 

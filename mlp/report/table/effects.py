@@ -11,7 +11,13 @@ from scipy import special, stats
 
 from mlp.estimators import MLPRegressor
 from mlp.estimators.columns.kinds import DAY, Category, Column, Date, Number
-from mlp.report.table.validation import SMALLEST_PROBABILITY, Model, Validation, probabilities
+from mlp.report.table.validation import (
+    NETWORK,
+    SMALLEST_PROBABILITY,
+    Model,
+    Validation,
+    probabilities,
+)
 
 POINTS = 25
 MOST_LEVELS = 12
@@ -47,7 +53,12 @@ def effects(model: Model, X: pd.DataFrame, validation: Validation, most: int) ->
     if validation.classes is None:
         held = pd.DataFrame([typical])
     else:
-        held = X.sample(min(AVERAGED_ROWS, len(X)), random_state=0)
+        # Evenly spaced by prediction, so that so few rows still stand for the table.
+        predicted = validation.predictions[NETWORK]
+        order = np.lexsort([predicted.max(axis=1), predicted.argmax(axis=1)])
+        held = X.iloc[
+            order[((np.arange(AVERAGED_ROWS) + 0.5) / AVERAGED_ROWS * len(X)).astype(int)]
+        ]
     return [
         _effect(model, validation, column, sweep, held)
         for column in columns[:most]

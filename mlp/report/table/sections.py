@@ -39,13 +39,14 @@ def _scores(validation: Validation) -> Scores:
 def _score(name: str, value: float) -> str:
     if name in ("accuracy", "mean recall"):
         return f"{value:.1%}"
-    return f"{value:.3f}".replace("-", "−") if name in ("R²", "log-loss") else number(value)
+    return f"{value:z.3f}".replace("-", "−") if name in ("R²", "log-loss") else number(value)
 
 
 def _suspects(model: Model, validation: Validation) -> np.ndarray:
     """The positions of the suspect rows, the worst first."""
     if validation.classes is None:
-        return model.suspect_rows_
+        # The full fit can bend to meet a lone row, which a fold that left it out cannot.
+        return pd.unique(np.append(model.suspect_rows_, np.flatnonzero(validation.is_implausible)))
     given = validation.predictions[NETWORK][validation.is_true]
     return np.argsort(given, kind="stable")[: np.count_nonzero(given < UNLIKELY)]
 
@@ -133,7 +134,7 @@ def _grid(figures: Iterable[str]) -> str:
 def _accuracy(validation: Validation) -> str:
     head, *rows = _scores(validation).rows
     meanings = (
-        "RMSE and the mean error are in the target's units; R² is 1 at best."
+        "The root-mean-square and mean absolute errors are in the target's units; R² is 1 at best."
         if validation.classes is None
         else "Mean recall counts every class alike, however rare. A lower log-loss is better."
     )
@@ -159,7 +160,11 @@ def _calibration(validation: Validation) -> str:
         ]
     else:
         text = "What is given a probability of 70% should prove true seven times in ten."
-        about = f"of {validation.classes[1]}" if len(validation.classes) == 2 else "of all classes"
+        about = (
+            f"of {validation.y.name} = {validation.classes[1]}"
+            if len(validation.classes) == 2
+            else "of all classes"
+        )
         figures = [_figure(f"Probabilities {about}", pictures.reliability(validation))]
         if len(validation.classes) <= MOST_CONFUSED_CLASSES:
             figures.append(_confusion(validation, validation.classes))
@@ -186,8 +191,12 @@ def _effects(model: Model, X: pd.DataFrame, validation: Validation) -> str:
     else:
         commonest = np.sort(np.argsort(-validation.is_true.sum(axis=0))[:MOST_CLASSES])
         curves = {k: classes[k] for k in ([1] if len(classes) == 2 else commonest)}
-        ylabel = f"P({pictures.label(classes[1])})" if len(classes) == 2 else "probability"
-        held = f"the others are held as in {AVERAGED_ROWS} random rows, whose results are averaged"
+        ylabel = (
+            f"P({pictures.label(validation.y.name)} = {pictures.label(classes[1])})"
+            if len(classes) == 2
+            else "probability"
+        )
+        held = f"the others are held as in {AVERAGED_ROWS} varied rows, whose results are averaged"
         band = "a 95% interval, from how the folds' models differ"
         key = _key(curves.values()) if len(curves) > 1 else ""
     limits = _limits(found, list(curves))

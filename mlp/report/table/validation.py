@@ -13,6 +13,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.model_selection import KFold, StratifiedKFold
 
 from mlp.estimators import MLPClassifier, MLPRegressor
+from mlp.evidence.suspects import FALSE_ALARMS
 
 Model = MLPRegressor | MLPClassifier
 
@@ -32,6 +33,7 @@ class Validation:
     models: list[Model]  # the network of each fold
     predictions: dict[str, np.ndarray]  # by kind of model: means (N,) or probabilities (N, K)
     intervals: np.ndarray  # a regressor's bounds, (levels, 2, N)
+    is_implausible: np.ndarray  # for a regressor: whether a target is beyond what chance allows
 
     @property
     def is_covered(self) -> np.ndarray:
@@ -49,7 +51,7 @@ class Validation:
         if self.classes is None:
             return {
                 "RMSE": metrics.root_mean_squared_error(self.y, predicted),
-                "mean error": metrics.mean_absolute_error(self.y, predicted),
+                "MAE": metrics.mean_absolute_error(self.y, predicted),
                 "R²": metrics.r2_score(self.y, predicted),
             }
         true, chosen = self.is_true.argmax(axis=1), predicted.argmax(axis=1)
@@ -75,6 +77,7 @@ def cross_validate(
     shape = (len(y),) if classes is None else (len(y), len(classes))
     predictions = {kind: np.zeros(shape) for kind in kinds}
     intervals, models = np.zeros((len(LEVELS), 2, len(y))), []
+    is_implausible = np.zeros(len(y), dtype=bool)
     for number, (train, test) in enumerate(splitter.split(X, y), start=1):
         step(f"cross-validating, fold {number} of {folds}")
         fitted = {k: clone(each).fit(X.iloc[train], y.iloc[train]) for k, each in kinds.items()}
@@ -87,7 +90,9 @@ def cross_validate(
                 predictions[kind][test] = probabilities(each, rows, classes)
         if classes is None:
             intervals[..., test] = [fitted[NETWORK].predict_interval(rows, p) for p in LEVELS]
-    return Validation(y, classes, models, predictions, intervals)
+            low, high = fitted[NETWORK].predict_interval(rows, 1 - FALSE_ALARMS / len(y))
+            is_implausible[test] = ~y.iloc[test].between(low, high)
+    return Validation(y, classes, models, predictions, intervals, is_implausible)
 
 
 def probabilities(model: ClassifierMixin, X: pd.DataFrame, classes: np.ndarray) -> np.ndarray:
