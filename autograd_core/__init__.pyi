@@ -13,6 +13,7 @@ from .jitting.api import jit
 from .numpy_api.softmax import log_softmax, logsumexp, softmax
 from .sparsity.api import sparse_hessian, sparse_jacobian
 from .transforms.checkpoint import checkpoint
+from .transforms.control import cond, while_loop
 from .transforms.custom import primitive
 from .transforms.derivatives import grad, hvp, jvp, stop_gradient, value_and_grad, vjp
 from .transforms.diagonal import elementwise_grad
@@ -28,6 +29,7 @@ __all__ = [
     "UnknownValueError",
     "UnsupportedError",
     "checkpoint",
+    "cond",
     "draw",
     "elementwise_grad",
     "explain",
@@ -53,4 +55,5 @@ __all__ = [
     "value_and_grad",
     "vjp",
     "vmap",
+    "while_loop",
 ]

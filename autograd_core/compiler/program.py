@@ -25,9 +25,8 @@ from autograd_core.compiler.simplify.pairs import (
 from autograd_core.graph.node import Shape
 from autograd_core.guards.refusal import CompileWarning
 from autograd_core.ops.elementwise import mask
-from autograd_core.transforms.capture import Capture, Graph, with_subgraphs
+from autograd_core.transforms.capture import Capture, Graph, subgraphs, with_subgraphs
 from autograd_core.transforms.careful import run_settled
-from autograd_core.transforms.loop import loop
 from autograd_core.transforms.recheck import NanSeenError, may_hold_nan, recheck
 from autograd_core.transforms.recording import copy_out
 
@@ -35,6 +34,7 @@ from autograd_core.transforms.recording import copy_out
 _COMPILING, _COMPILING_ARRAY, _COMPILING_SCALAR = 15e-3, 4e-4, 3e-5
 # And those that compiling saves: on a call, on each node, and on each element.
 _SAVED, _SAVED_PER_NODE, _SAVED_PER_ELEMENT = 5e-6, 3e-6, 1e-9
+_UNKNOWN_STEPS = 30  # a guess for a while loop, between Newton's method and a simulation
 # A line search may meet one stray NaN. So NumPy runs this share of the calls that would repay
 # compiling, before a careful derivative is compiled.
 _PATIENCE = 0.1
@@ -169,6 +169,7 @@ def break_even(graph: Graph) -> float:
         if node.inputs:
             compiling += _COMPILING_ARRAY if node.shape else _COMPILING_SCALAR
             saving += _SAVED_PER_NODE + _SAVED_PER_ELEMENT * node.size
-        if node.primitive is loop:
-            saving += _SAVED_PER_NODE * node.params["length"] * len(node.params["body"].nodes)
+        if node.primitive.multiple:
+            steps = node.params.get("length", _UNKNOWN_STEPS if node.primitive.may_not_end else 1)
+            saving += _SAVED_PER_NODE * steps * sum(len(x.nodes) for x in subgraphs(node))
     return compiling / saving

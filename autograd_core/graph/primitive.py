@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias
 
@@ -32,6 +33,13 @@ class Send(Protocol):
     """
 
     def __call__(self, operand: Node, g: Array, live: Live, key: Key | None = None) -> None: ...
+
+
+# Code that may never run is captured with the operations on outer Tensors that it contains, which
+# would otherwise be recorded outside it. This gives the capture that takes one, if any does.
+CLAIMANT: ContextVar[Callable[[Primitive, Params], Trace | None] | None] = ContextVar(
+    "claimant", default=None
+)
 
 
 def _no_rule(*args: object, **params: object) -> None:
@@ -73,6 +81,8 @@ class Primitive:
     is_costly: bool = False
     # It raises for some values, and so is never dead code.
     can_raise: bool = False
+    # It may run for ever, for some values.
+    may_not_end: bool = False
     # It is <, <=, > or >=, whose outcome at a tie says which branch the function took.
     is_inequality: bool = False
     # Its pullback is right for complex numbers (see ops/complex.py). `moves` implies this.
@@ -102,6 +112,9 @@ class Primitive:
                 return self.apply([number if x is arg else x for x in args], params)
         if innermost is None:
             return self.evaluate(*args, **params)
+        if not innermost.direct and (claimant := CLAIMANT.get()):
+            capture = claimant(self, params)
+            innermost = capture if capture and capture.level > innermost.level else innermost
         return innermost.record(self, args, params)
 
     def has_slope(self, dtype: np.dtype) -> bool:

@@ -191,6 +191,9 @@ def _assigned(x: Tensor, key: Any, value: Array) -> Array:
     values = reshape_to(_fitted(value, targets.shape, x.dtype), (targets.size,))
     if not targets.size:
         return x
+    if targets.size == 1:  # as in a loop's step, where this stays in native code
+        chosen = np.arange(part.size).reshape(part.shape) == reshape_to(targets, ())
+        return _with_slice(x, selection, where(chosen, reshape_to(values, ()), part))
     writers = last_writer(reshape_to(targets, values.shape), size=part.size)
     written = reshape_to(gather(values, np.maximum(writers, 0), axis=0), part.shape)
     return _with_slice(x, selection, where(reshape_to(writers >= 0, part.shape), written, part))

@@ -2,11 +2,16 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from autograd_core.graph.naming import name
 from autograd_core.graph.node import Node
 from autograd_core.guards.tracing import untraced
-from autograd_core.ops.layout import expand
-from autograd_core.transforms.capture import Graph
+from autograd_core.ops.elementwise import where
+from autograd_core.ops.extremes import reduce_max
+from autograd_core.ops.gathering import gather
+from autograd_core.ops.layout import expand, reduce_sum, reshape_to, with_rank
+from autograd_core.transforms.capture import Graph, may_fail
 from autograd_core.typing import Array
 
 
@@ -19,21 +24,60 @@ def batched_nodes(graph: Graph, batched: Sequence[bool]) -> set[Node]:
     return found
 
 
+def spread_flags(body: Graph, flagged: Sequence[bool], carries: int) -> list[bool]:
+    """Which inputs of a loop's body depend, at some step, on the `flagged` ones."""
+    flags = list(flagged)
+    while True:
+        reached = batched_nodes(body, flags)
+        grown = [flags[k] or body.outputs[k] in reached for k in range(carries)]
+        if grown == flags[:carries]:
+            return flags
+        flags[:carries] = grown
+
+
+def any_lane(active: Array) -> Array:
+    return reduce_sum(active, axes=(0,))
+
+
+def by_lane(active: Array, x: Array, y: Array) -> Array:
+    """x in the `active` lanes of a batch, and y in the others."""
+    return where(reshape_to(active, (*active.shape, *[1] * (x.ndim - 1))), x, y)
+
+
+def _as_active(active: Array, x: Array) -> Array:
+    """x, with a copy of one active lane in all the others."""
+    lane = reduce_max(where(active, np.arange(len(active)), 0), axes=(0,))
+    return by_lane(active, x, gather(x, with_rank(lane, x.ndim), axis=0))
+
+
 @untraced
-def run_batched(graph: Graph, args: Sequence[Array], batched: Sequence[bool]) -> list[Array]:
-    """The outputs, all with a leading batch axis, for args that have one where `batched`."""
-    size = args[list(batched).index(True)].shape[0]
+def batched_outputs(
+    graph: Graph, args: Sequence[Array], batched: Sequence[bool], active: Array | None = None
+) -> list[Array]:
+    """The outputs, with a leading batch axis on those that depend on an arg that has one.
+
+    Only the `active` lanes, of which there must be one, can raise or keep a loop running.
+    """
     carrying = batched_nodes(graph, batched)
 
     def apply(node: Node, operands: list[Array]) -> Array:
         flags = [operand in carrying for operand in node.inputs]
+        if active is not None and may_fail(node.primitive, node.params):
+            pairs = zip(operands, flags, strict=True)
+            operands = [_as_active(active, x) if has else x for x, has in pairs]
         if not any(flags):
             result = node.primitive.apply(operands, node.params)
         else:
             result = node.primitive.batch(operands, flags, **node.params)
         return name(result, node.name) if node.name else result
 
-    return [
-        value if node in carrying else expand(value, (size, *node.shape))
-        for node, value in zip(graph.outputs, graph.run(args, apply), strict=True)
-    ]
+    return graph.run(args, apply)
+
+
+def run_batched(
+    graph: Graph, args: Sequence[Array], batched: Sequence[bool], active: Array | None = None
+) -> list[Array]:
+    """The outputs, all with a leading batch axis, for args that have one where `batched`."""
+    size = len(args[list(batched).index(True)] if active is None else active)
+    outputs = zip(graph.outputs, batched_outputs(graph, args, batched, active), strict=True)
+    return [expand(value, (size, *node.shape)) for node, value in outputs]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextvars import ContextVar
-from functools import cached_property
+from contextvars import ContextVar, Token
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
 from types import TracebackType
 from typing import Any, Self, TypeVar
@@ -13,11 +13,12 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from autograd_core.graph.node import NO_PARAMS, Node, Params, Shape, walk
-from autograd_core.graph.primitive import CONSTANT, INPUT, RESULT, Primitive
+from autograd_core.graph.primitive import CLAIMANT, CONSTANT, INPUT, RESULT, Primitive
 from autograd_core.graph.snapshot import WORTH_SHARING
 from autograd_core.graph.tensor import Tensor, handle
 from autograd_core.graph.trace import Trace, constant
 from autograd_core.graph.tree import Structure, flatten, unflatten
+from autograd_core.ops.elementwise import astype, cast
 from autograd_core.transforms.python_numbers import (
     PythonNumber,
     adapted,
@@ -35,20 +36,33 @@ COMPILING: ContextVar[bool] = ContextVar("compiling", default=False)
 Kind = tuple[Shape, Any]
 # run(graph, *args) gives the graph's outputs for each of several lists of arguments.
 RunTogether = Callable[..., Sequence[Sequence[Array]]]
+# run(graph, args) gives the graph's outputs.
+Run = Callable[["Graph", Sequence[Array]], Sequence[Array]]
+# behind(graph, positions of outputs) gives the positions of the inputs that bear on them.
+Behind = Callable[["Graph", set[int]], set[int]]
+# Whether a capture records an operation that has only Tensors of enclosing traces as operands.
+Claims = Callable[[Primitive, Params], bool]
 T = TypeVar("T")
 
 
 class Capture(Trace):
     """Records operations without computing them."""
 
-    def __init__(self, compiling: bool = False) -> None:
+    def __init__(self, compiling: bool = False, claims: Claims | None = None) -> None:
         super().__init__()
-        self.direct = False
+        self.direct, self._claims = False, claims
         self._compiling = compiling or COMPILING.get()
 
     def __enter__(self) -> Self:
-        self._tokens = CAPTURING.set(True), COMPILING.set(self._compiling)
+        self._tokens: list[Token] = [CAPTURING.set(True), COMPILING.set(self._compiling)]
+        if self._claims:
+            self._tokens.append(CLAIMANT.set(partial(self._claimant, self._claims, CLAIMANT.get())))
         return self
+
+    def _claimant(
+        self, claims: Claims, outer: Function | None, primitive: Primitive, params: Params
+    ) -> Trace | None:
+        return self if claims(primitive, params) else outer(primitive, params) if outer else None
 
     def __exit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
@@ -135,6 +149,33 @@ class Graph:
                 del values[operand]
         return [values[node] for node in self.outputs]
 
+    def typed(self, values: Sequence[Array]) -> list[Array]:
+        """Values of the outputs, with NumPy's scalars in place of Python's numbers."""
+        pairs = zip(values, self.outputs, strict=True)
+        return [x if hasattr(x, "dtype") else node.dtype.type(x) for x, node in pairs]
+
+    def converted(self, dtypes: Sequence[np.dtype], extra: Sequence[object] = ()) -> Graph:
+        """This graph with its outputs, and then the `extra` constants, in these dtypes."""
+
+        def convert(node: Node, dtype: np.dtype) -> Node:
+            if node.primitive is CONSTANT and not isinstance(node.value, Tensor):
+                return constant(cast(node.value, dtype))
+            if node.dtype == dtype:
+                return node
+            return Node(astype, (node,), {"dtype": dtype}, node.shape, dtype, None, None)
+
+        return Graph(self.inputs, [*map(convert, [*self.outputs, *map(constant, extra)], dtypes)])
+
+    def between(self, inputs: Sequence[Node], outputs: Sequence[Node]) -> Graph:
+        """The part of this graph that leads from some of its nodes to others, as a copy."""
+        new = {node: new_input(node.shape, node.dtype) for node in inputs}
+        for node in self.nodes:
+            if node not in new and node.inputs:
+                operands = tuple([new.get(x, x) for x in node.inputs])
+                kind = node.shape, node.dtype
+                new[node] = Node(node.primitive, operands, node.params, *kind, None, None)
+        return Graph([new[x] for x in inputs], [new.get(x, x) for x in outputs])
+
     def closed(self) -> tuple[Graph, list[Array]]:
         """This graph with the arrays and Tensors that it closes over as further inputs.
 
@@ -155,6 +196,24 @@ class Graph:
         return Graph([*self.inputs, *free.values()], outputs), values
 
 
+def new_input(shape: Shape, dtype: np.dtype) -> Node:
+    return Node(INPUT, (), NO_PARAMS, shape, dtype, None, None)
+
+
+def closed_together(graphs: Sequence[Graph]) -> tuple[list[Graph], list[Array]]:
+    """Like `Graph.closed`, but each graph takes what any of them closes over."""
+    closed = [graph.closed() for graph in graphs]
+    free = {_identity(value): value for _, values in closed for value in values}
+
+    def widened(graph: Graph, values: list[Array]) -> Graph:
+        given, own = split(graph.inputs, len(graph.inputs) - len(values))
+        known = dict(zip(map(_identity, values), own, strict=True))
+        inputs = [known.get(key) or new_input(x.shape, x.dtype) for key, x in free.items()]
+        return Graph([*given, *inputs], graph.outputs)
+
+    return [widened(*each) for each in closed], list(free.values())
+
+
 class GraphPrimitive(Primitive, ABC):
     """A primitive with graphs among its parameters, such as a loop. It has `multiple` results."""
 
@@ -164,6 +223,30 @@ class GraphPrimitive(Primitive, ABC):
 
         Further lists are carried along the same path, for `run` to compare with.
         """
+
+    def evaluate_by(self, run: Run, *operands: Array, **params: Any) -> Sequence[Array]:
+        """What `evaluate` gives, with `run` computing the graphs."""
+        return run(params["body"], operands)
+
+    def operands_behind(self, node: Node, results: set[int], behind: Behind) -> set[int]:
+        """The positions of the operands that bear on some results."""
+        return carried_behind(node.params["body"], node.params.get("carries", 0), results, behind)
+
+
+def carried_behind(body: Graph, carries: int, outputs: set[int], behind: Behind) -> set[int]:
+    """The inputs of a loop's body that bear on some outputs, after any number of steps."""
+    while True:
+        inputs = behind(body, outputs) | {k for k in outputs if k < carries}
+        if (carried := {k for k in inputs if k < carries}) <= outputs:
+            return inputs
+        outputs = outputs | carried
+
+
+def may_fail(primitive: Primitive, params: Params) -> bool:
+    """Whether an operation raises, or never ends, for some values."""
+    graphs = [x for x in params.values() if isinstance(x, Graph)] if primitive.multiple else ()
+    inside = (may_fail(node.primitive, node.params) for graph in graphs for node in graph.nodes)
+    return primitive.can_raise or primitive.may_not_end or any(inside)
 
 
 def subgraphs(node: Node) -> list[Graph]:
@@ -233,6 +316,11 @@ def classes_in(structure: Structure | None) -> set[type]:
 def kind_of(value: Any) -> Kind:
     """What a capture needs to know of a value."""
     return ((), kind) if (kind := python_type(value)) else (value.shape, value.dtype)
+
+
+def kinds_of(values: Iterable[Array | Node]) -> list[Kind]:
+    """Shapes and dtypes, as the graph that a primitive holds knows its operands."""
+    return [(value.shape, value.dtype) for value in values]
 
 
 def capture(function: Callable[..., Sequence[Array]], kinds: Sequence[Kind]) -> Graph:

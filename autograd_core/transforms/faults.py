@@ -21,7 +21,7 @@ from autograd_core.graph.node import Node, walk
 from autograd_core.graph.primitive import RESULT, Primitive
 from autograd_core.graph.tensor import Tensor, handle
 from autograd_core.guards.tracing import call_untraced
-from autograd_core.transforms.capture import Capture, Graph, Kind
+from autograd_core.transforms.capture import Capture, Claims, Graph, Kind
 from autograd_core.transforms.python_numbers import PythonNumber, python_type
 from autograd_core.transforms.sweep import sweep
 from autograd_core.typing import Array
@@ -50,8 +50,8 @@ def _is_in_rule() -> bool:
 
 
 class CheckedCapture(Capture):
-    def __init__(self, compiling: bool = False) -> None:
-        super().__init__(compiling)
+    def __init__(self, compiling: bool = False, claims: Claims | None = None) -> None:
+        super().__init__(compiling, claims)
         self.conditions: list[Tensor | np.bool_] = []
         self._fallible: list[Node] = []
         self._quiet_state = object() if reported_faults() else ERROR_STATE.get(None)
@@ -101,10 +101,13 @@ class CheckedCapture(Capture):
 
 
 def capture_checked(
-    function: Callable[..., Sequence[Any]], kinds: Sequence[Kind], compiling: bool = False
+    function: Callable[..., Sequence[Any]],
+    kinds: Sequence[Kind],
+    compiling: bool = False,
+    claims: Claims | None = None,
 ) -> tuple[Graph, bool]:
     """Like `capture`; and whether the graph has a last output that must be True."""
-    with CheckedCapture(compiling) as trace:
+    with CheckedCapture(compiling, claims) as trace:
         graph = trace.graph_of(function, kinds)
         if (verdict := trace.verdict(graph.outputs)) is None:
             return graph, False

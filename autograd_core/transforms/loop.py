@@ -10,31 +10,32 @@ from typing import Any
 
 import numpy as np
 
-from autograd_core.graph.node import Node, Shape
-from autograd_core.graph.primitive import Live, Primitive, Send
+from autograd_core.graph.node import Node, Params
+from autograd_core.graph.primitive import Live, Send
 from autograd_core.graph.snapshot import is_differentiable
 from autograd_core.ops.layout import expand, move_axis, with_batch
-from autograd_core.transforms.batching import batched_nodes, run_batched
+from autograd_core.transforms.batching import batched_nodes, run_batched, spread_flags
 from autograd_core.transforms.capture import (
     COMPILING,
     Graph,
     GraphPrimitive,
     Kind,
+    Run,
     RunTogether,
     capture,
     split,
 )
-from autograd_core.transforms.recording import pull_through
+from autograd_core.transforms.recording import in_full, pull_through
 from autograd_core.transforms.sweep import Cotangent
 from autograd_core.transforms.ties import SWITCHES
-from autograd_core.typing import Array, Function
+from autograd_core.typing import Array
 
 # Elements of each value that a loop may keep for its backward pass, over all steps.
 _MOST_SAVED = 1 << 20
 
 
-def _settings(node: Node) -> tuple[Graph, int, int, int, bool]:
-    return itemgetter("body", "carries", "sequences", "length", "reverse")(node.params)
+def _settings(params: Params) -> tuple[Graph, int, int, int, bool]:
+    return itemgetter("body", "carries", "sequences", "length", "reverse")(params)
 
 
 def run_loop(
@@ -44,26 +45,6 @@ def run_loop(
     body, fixed = body.closed()
     counts = {"carries": len(carry), "sequences": len(xs)}
     return loop(*carry, *xs, *fixed, body=body, length=length, reverse=reverse, **counts)
-
-
-def iterate(
-    step: Function,
-    args: Sequence[Array],
-    body: Graph,
-    carries: int,
-    sequences: int,
-    length: int,
-    reverse: bool,
-) -> tuple[np.ndarray, ...]:
-    """The loop's results, where `step(arrays)` computes the body."""
-    carry, xs, fixed = split(args, carries, sequences)
-    ys = [np.empty((length, *node.shape), node.dtype) for node in body.outputs[carries:]]
-    for index in reversed(range(length)) if reverse else range(length):
-        results = step([*carry, *[x[index] for x in xs], *fixed])
-        carry = [np.asarray(value) for value in results[:carries]]
-        for stacked, y in zip(ys, results[carries:], strict=True):
-            stacked[index] = y
-    return (*[np.asarray(value)[()] for value in carry], *ys)
 
 
 def _infer(*operands: Node, body: Graph, carries: int, length: int, **_: object) -> list[Kind]:
@@ -94,25 +75,11 @@ def _batch(
     return (*final, *[move_axis(y, 1, 0) for y in ys])
 
 
-def _differentiated_inputs(node: Node) -> list[int]:
+def differentiated_inputs(node: Node, carries: int) -> list[int]:
     """The positions of the body's inputs that depend, at some step, on a traced operand."""
-    body, carries = node.params["body"], node.params["carries"]
-    flags = [operand.trace is not None for operand in node.inputs]
-    for _ in range(carries):
-        reached = batched_nodes(body, flags)
-        grown = [
-            old or new in reached for old, new in zip(flags, body.outputs[:carries], strict=False)
-        ]
-        if grown == flags[:carries]:
-            break
-        flags[:carries] = grown
+    body = node.params["body"]
+    flags = spread_flags(body, [operand.trace is not None for operand in node.inputs], carries)
     return [k for k, has in enumerate(flags) if has and is_differentiable(body.inputs[k].dtype)]
-
-
-def _in_full(cotangent: Cotangent | None, shape: Shape, dtype: np.dtype) -> tuple[Array, Array]:
-    """A cotangent and its mask as two arrays, which a loop can carry."""
-    g, live = cotangent or (dtype.type(0), np.False_)
-    return expand(g, shape), expand(np.True_ if live is None else live, shape)
 
 
 def _worth_saving(body: Graph, carries: int, sequences: int, length: int) -> list[Node]:
@@ -140,21 +107,18 @@ def _worth_saving(body: Graph, carries: int, sequences: int, length: int) -> lis
 
 def _pullback(node: Node, gs: dict[int, Array], lives: dict[int, Live], send: Send) -> None:
     """Run the loop again to keep each step's carry, then step backwards through the body."""
-    body, carries, sequences, length, reverse = _settings(node)
+    body, carries, sequences, length, reverse = _settings(node.params)
     values = [operand.value for operand in node.inputs]
     # Only the compiler drops the saved values that no rule reads, and the work they replace.
     saved = _worth_saving(body, carries, sequences, length) if COMPILING.get() else []
     keeping = Graph(body.inputs, [*body.outputs[:carries], *saved, *body.inputs[:carries]])
     history = loop(*values, **{**node.params, "body": keeping})[carries:]
     _, xs, fixed = split(values, carries, sequences)
-    wanted = _differentiated_inputs(node)
+    wanted = differentiated_inputs(node, carries)
     # Cotangents of carries and of fixed operands are carried; those of the xs are stacked.
     carried = [k for k in wanted if not carries <= k < carries + sequences]
     stacked = [k for k in wanted if k not in carried]
     used_ys = [k for k in gs if k >= carries]
-
-    def like_input(k: int, cotangent: Cotangent | None) -> tuple[Array, Array]:
-        return _in_full(cotangent, body.inputs[k].shape, body.inputs[k].dtype)
 
     def step_back(*leaves: Array) -> list[Array]:
         state, kept, primals, y_gs, y_lives = split(
@@ -168,7 +132,7 @@ def _pullback(node: Node, gs: dict[int, Array], lives: dict[int, Live], send: Se
         in_order = [seeds.get(k) for k in range(len(body.outputs))]
         known = dict(zip(saved, kept, strict=True))
         pulled = pull_through(body, [*primals, *fixed], wanted, in_order, known)
-        results = {k: like_input(k, cotangent) for k, cotangent in zip(wanted, pulled, strict=True)}
+        results = {k: in_full(x, body.inputs[k]) for k, x in zip(wanted, pulled, strict=True)}
         for k, (g, live) in incoming.items():
             if k >= carries:
                 results[k] = g + results[k][0], live | results[k][1]
@@ -177,7 +141,7 @@ def _pullback(node: Node, gs: dict[int, Array], lives: dict[int, Live], send: Se
     start = [
         part
         for k in carried
-        for part in like_input(k, (gs[k], lives[k]) if k < carries and k in gs else None)
+        for part in in_full((gs[k], lives[k]) if k < carries and k in gs else None, body.inputs[k])
     ]
     masks = [expand(lives[k], gs[k].shape) for k in used_ys if lives[k] is not None]
     stepped = [*history, *xs, *[gs[k] for k in used_ys], *masks]
@@ -189,8 +153,19 @@ def _pullback(node: Node, gs: dict[int, Array], lives: dict[int, Live], send: Se
 
 
 class _Loop(GraphPrimitive):
+    def evaluate_by(self, run: Run, *operands: Array, **params: Any) -> Sequence[Array]:
+        body, carries, sequences, length, reverse = _settings(params)
+        carry, xs, fixed = split(operands, carries, sequences)
+        ys = [np.empty((length, *node.shape), node.dtype) for node in body.outputs[carries:]]
+        for index in reversed(range(length)) if reverse else range(length):
+            results = run(body, [*carry, *[x[index] for x in xs], *fixed])
+            carry = [np.asarray(value) for value in results[:carries]]
+            for stacked, y in zip(ys, results[carries:], strict=True):
+                stacked[index] = y
+        return (*[np.asarray(value)[()] for value in carry], *ys)
+
     def rerun(self, node: Node, run: RunTogether, *operands: Sequence[Array]) -> Sequence[Array]:
-        body, carries, sequences, length, reverse = _settings(node)
+        body, carries, sequences, length, reverse = _settings(node.params)
         count = len(operands)
         carry, xs, fixed = zip(*[split(each, carries, sequences) for each in operands], strict=True)
 
@@ -205,9 +180,9 @@ class _Loop(GraphPrimitive):
         return [*results[:carries], *results[count * carries :]]
 
 
-loop: Primitive = _Loop(
+loop: GraphPrimitive = _Loop(
     "scan",
-    evaluate=lambda *args, body, **params: iterate(body.run, args, body, **params),
+    evaluate=lambda *args, **params: loop.evaluate_by(Graph.run, *args, **params),
     infer=_infer,
     pullback=_pullback,
     batch=_batch,

@@ -64,6 +64,12 @@ def _value_of(tensor: Tensor) -> Any:
     return labelled(copy_out(tensor.node.value), pandas_labels(tensor))
 
 
+def in_full(cotangent: Cotangent | None, like: Node) -> tuple[Array, Array]:
+    """A cotangent and its mask as two whole arrays, which a loop or a branch can pass on."""
+    g, live = cotangent or (like.dtype.type(0), np.False_)
+    return expand(g, like.shape), expand(np.True_ if live is None else live, like.shape)
+
+
 class Recording:
     """The graph of `function(*args)`, with every leaf of `args` as an input."""
 

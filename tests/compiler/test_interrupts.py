@@ -34,6 +34,13 @@ def nested_scans(x):
     return ag.scan(lambda c, _: ag.scan(lambda d, y: (np.sin(d + y), None), c, x), 0.3, x)[0]
 
 
+def endless(x):
+    def inner(y):
+        return ag.while_loop(lambda z: z < y + 1000, lambda z: z + 1, y) - 1000
+
+    return ag.while_loop(lambda y: y < 1, inner, x[0])
+
+
 def many_stages(x):
     total = 1.0
     for _ in range(300):
@@ -51,6 +58,7 @@ LONG = {
     "huge tiles": (quadruples, np.linspace(0, 1, 2000)),
     "one scan": (logistic_map, zeros(10**10)),
     "nested scans": (nested_scans, np.ones(50_000)),
+    "endless loop": (endless, np.zeros(1)),
     "many stages": (many_stages, np.ones(10_000)),
 }
 

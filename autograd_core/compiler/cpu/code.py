@@ -297,6 +297,16 @@ class Code:
         self.enter(after)
         return list(final)
 
+    def count_while(self, test: Callable[[Value], Value], body: Callable[[Value], None]) -> Value:
+        """Do `body(i)` for i = 0, 1, ... as long as `test(i)` holds, and give the count."""
+
+        def once(index: Value) -> tuple[Value, list[Value]]:
+            with self.when(again := test(index)):
+                body(index)
+            return again, [index + 1]
+
+        return self.repeat(once, [self.constant(0)])[0] - 1
+
     def return_if_interrupted(self) -> None:
         """The runtime then discards the results (see run/runtime.ll)."""
         stop, after = self.label(), self.label()

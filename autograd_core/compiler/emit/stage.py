@@ -15,12 +15,13 @@ from typing import NamedTuple
 from autograd_core.compiler.cpu.code import INDEX, Code, Value
 from autograd_core.compiler.cpu.operations import STATUS, is_long
 from autograd_core.compiler.cpu.tuning import Tuning
+from autograd_core.compiler.emit.control import ControlFlow
 from autograd_core.compiler.emit.library_call import emit_call
 from autograd_core.compiler.emit.nest import TileRows, emit_nest
 from autograd_core.compiler.emit.table import SLOT_BYTES, PhraseTable, runs_from_table
-from autograd_core.compiler.ir.buffers import Buffer, BufferView, ScanCounter
+from autograd_core.compiler.ir.buffers import Buffer, BufferView
 from autograd_core.compiler.ir.plans import Stage
-from autograd_core.compiler.ir.tasks import LibraryCall, NativeTask, Nest, Scan
+from autograd_core.compiler.ir.tasks import Block, LibraryCall, NativeTask, Nest
 
 NAME = "@stage"  # replaced when stages are put together in a module
 PARAMETERS = "ptr %bases, ptr %places, ptr %scratch, i64 %chunk, i64 %start, i64 %stop"
@@ -47,7 +48,7 @@ class StageEmitter:
         self.subroutines: dict[Nest, str] = {}
         written_out = [nest for nest in self.repeats if not runs_from_table(nest, tuning)]
         self.inline = sum(sum(map(is_long, x.nodes)) for x in written_out) <= tuning.inlined_calls
-        self.counters: dict[ScanCounter, Value] = {}
+        self.control = ControlFlow(tuning)
         self.parts: list[str] = []
         self.scratch_bytes = stage.scratch_bytes
 
@@ -96,17 +97,9 @@ class StageEmitter:
         if isinstance(task, LibraryCall):
             emit_call(code, task, partial(self._address, code, row_loop=None, bases={}))
             return
-        if isinstance(task, Scan):
-
-            def step(count: Value) -> None:
-                self.counters[task, "step"] = task.length - 1 - count if task.reverse else count
-                self.counters[task, "old"], self.counters[task, "new"] = count & 1, ~count & 1
-                for inner in task.tasks:
-                    self._task(code, inner)
-
-            every = self.tuning.between_checks(task.cycles / task.length)
-            check_every = every if every < task.length else 0
-            code.count_up(code.constant(task.length), 1, step, check_every=check_every)
+        if isinstance(task, Block):
+            locate = partial(self._address, code, row_loop=None)
+            self.control.emit(code, task, partial(self._task, code), lambda x: locate(x, bases={}))
             return
         axis = self.stage.row_loops.get(task)
         address = partial(self._address, code, row_loop=axis, bases={})
@@ -149,7 +142,7 @@ class StageEmitter:
         if buffer not in bases:
             bases[buffer] = self._base(code, buffer)
         pointer = code.at(bases[buffer], view.offset, buffer.dtype)
-        moves = [(self.counters[name], view.distance(step)) for name, step in view.counters]
+        moves = [(self.control.counters[name], view.distance(step)) for name, step in view.counters]
         if buffer in self.stage.partials:
             moves.append((code.named("%chunk", INDEX), buffer.strides[0]))
         elif row_loop is not None and buffer.tile_axis is None:
@@ -160,6 +153,8 @@ class StageEmitter:
         return pointer
 
     def _base(self, code: Code, buffer: Buffer) -> str:
+        if buffer.on_tape:
+            return self.control.on_tape(code, buffer)
         if buffer.in_scratch:
             return code.at("%scratch", buffer.offset)
         place = self.places.setdefault(buffer, len(self.places))

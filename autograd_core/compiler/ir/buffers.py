@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,16 @@ AxisStep = tuple[int, int] | None
 ScanCounter = tuple[Hashable, str]
 
 CACHE_LINE = 64
+
+
+class Header(IntEnum):
+    """Where the 64-bit words at the start of a workspace are, in bytes."""
+
+    STATUS = 0  # its first byte asks for the call to be run again; its second, for it to stop
+    CYCLES_LEFT = 8  # until loops of unknown length check for an interrupt
+    TAPE_START = 16  # the tapes of nested loops form a stack, which fills the workspace's end
+    TAPE_END = 24
+    TAPE_NEEDED = 32  # the end that a loop asked for in vain, or else 0
 
 
 def collides(stride: int, dtype: np.dtype) -> bool:
@@ -41,7 +52,8 @@ class Buffer:
     array: np.ndarray | None = None  # a constant's contents
     order: tuple[int, ...] | None = None  # a temporary's axes, outermost first
     in_scratch: bool = False  # whether each thread has its own, or else it is in the workspace
-    offset: int = 0  # in bytes, within the scratch or the workspace
+    on_tape: bool = False  # whether each step of a `While` has its own instead
+    offset: int = 0  # in bytes, within the scratch, the workspace or a step's record
     tile_axis: int | None = None  # the axis of which it holds only the current tile
 
     @property

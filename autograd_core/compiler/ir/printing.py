@@ -5,7 +5,18 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from autograd_core.compiler.ir.buffers import Buffer
 from autograd_core.compiler.ir.plans import Plan, Stage
-from autograd_core.compiler.ir.tasks import LibraryCall, Load, Nest, NumPyCall, Scan, Store, Task
+from autograd_core.compiler.ir.tasks import (
+    Block,
+    Branch,
+    LibraryCall,
+    Load,
+    Nest,
+    NumPyCall,
+    Scan,
+    Steps,
+    Store,
+    Task,
+)
 from autograd_core.graph.node import Node
 from autograd_core.graph.primitive import CONSTANT
 from autograd_core.transforms.capture import Graph
@@ -76,21 +87,32 @@ class _Printer:
         for task in tasks:
             if isinstance(task, Nest):
                 yield from (indent + line for line in self.nest(task, stage))
-            elif isinstance(task, Scan):
-                yield f"{indent}{self.name('scan', task)} of {task.length}" + " back" * task.reverse
-                yield from self.tasks(task.tasks, stage, indent + "  ")
             elif isinstance(task, Stage):
                 yield _heading(task)
                 for buffer in {x.buffer: None for x in task.writes if x.buffer.temporary}:
                     area = "scratch" if buffer.in_scratch else "workspace"
                     yield f"  {_typed(self.buffer(buffer), buffer)} in {area}"
                 yield from self.tasks(task.tasks, task, "  ")
+            elif isinstance(task, Block):
+                yield indent + self.block(task)
+                yield from self.tasks(task.tasks, stage, indent + "  ")
             else:
                 reads, writes = (
                     [self.buffer(x.buffer) for x in y] for y in (task.reads, task.writes)
                 )
                 what = task.symbol if isinstance(task, LibraryCall) else _heading(task)
                 yield f"{indent}{what}; {', '.join(reads)} -> {', '.join(writes)}"
+
+    def block(self, block: Block) -> str:
+        if isinstance(block, Branch):
+            return f"if {'not ' * (not block.when)}{self.element(Load(block.flag), {})}"
+        if not isinstance(block, Scan | Steps):
+            return "with a tape"
+        if isinstance(block, Scan):
+            count = f"of {block.length}"
+        else:
+            count = f"while {self.element(Load(block.flag), {})}" if block.flag else "as often"
+        return f"{self.name('scan', block)} {count}" + " back" * block.reverse
 
     def nest(self, nest: Nest, stage: Stage | None) -> Iterator[str]:
         loops = [f"i{axis} < {extent}" for axis, extent in enumerate(nest.shape)]

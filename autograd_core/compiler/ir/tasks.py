@@ -1,4 +1,4 @@
-"""What a graph is lowered to: loop nests, scans of them, and calls to NumPy."""
+"""What a graph is lowered to: loop nests, loops and branches around them, and calls to NumPy."""
 
 from __future__ import annotations
 
@@ -8,9 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from autograd_core.compiler.ir.buffers import AxisStep, BufferView
+from autograd_core.compiler.ir.buffers import AxisStep, Buffer, BufferView
 from autograd_core.graph.node import NO_PARAMS, Node, Shape
-from autograd_core.graph.primitive import CONSTANT, INPUT
+from autograd_core.graph.primitive import CONSTANT
+from autograd_core.transforms.capture import new_input
+
+# What a loop of unknown length is taken to cost, beyond one step: enough to give up the GIL for.
+_UNKNOWN_CYCLES = 20_000
 
 
 class Lookup(NamedTuple):
@@ -143,6 +147,44 @@ class Scan(Block):
 
 
 @dataclass(eq=False)
+class Branch(Block):
+    """Run the tasks if `flag` is `when`."""
+
+    flag: BufferView
+    when: bool
+
+    @property
+    def reads(self) -> list[BufferView]:
+        return [self.flag, *super().reads]
+
+
+@dataclass(eq=False)
+class While(Block):
+    """Tasks among which are `Steps`. They share a tape, with the `record` for each step."""
+
+    record: list[Buffer]
+
+    @property
+    def cycles(self) -> float:
+        return _UNKNOWN_CYCLES + super().cycles
+
+
+@dataclass(eq=False)
+class Steps(Block):
+    """One pass of a `While`. The first runs as long as `flag` holds, and the others as often.
+
+    Afterwards its "old" counter is at the last carry.
+    """
+
+    reverse: bool
+    flag: BufferView | None = None
+
+    @property
+    def reads(self) -> list[BufferView]:
+        return [*([self.flag] if self.flag else []), *super().reads]
+
+
+@dataclass(eq=False)
 class NumPyCall:
     """Compute `node` in Python, for `reason`. A result that is None is unused."""
 
@@ -156,12 +198,8 @@ class NumPyCall:
         return [view for view in self.results if view is not None]
 
 
-NativeTask = Nest | Scan | LibraryCall
+NativeTask = Nest | Block | LibraryCall
 Task = NativeTask | NumPyCall
-
-
-def new_input(shape: Shape, dtype: np.dtype) -> Node:
-    return Node(INPUT, (), NO_PARAMS, shape, dtype, None, None)
 
 
 def copying(

@@ -5,19 +5,17 @@ import math
 import numpy as np
 
 from autograd_core.compiler.cpu.lapack import lapack
-from autograd_core.compiler.ir.buffers import Buffer, BufferView
+from autograd_core.compiler.ir.buffers import BufferView
 from autograd_core.compiler.ir.tasks import (
     Load,
     Lookup,
     Nest,
-    NumPyCall,
-    Scan,
     Store,
     copying,
     filling,
-    new_input,
 )
 from autograd_core.compiler.lower import library_calls
+from autograd_core.compiler.lower.control import CONTROL_FLOW
 from autograd_core.compiler.lower.lowerer import FUSED, Lowerer, Lowering, spread, temporary
 from autograd_core.compiler.simplify.rewrites import worth_padding
 from autograd_core.graph.node import Node, Shape
@@ -29,8 +27,7 @@ from autograd_core.ops.extremes import reduce_max, reduce_min
 from autograd_core.ops.gathering import gather, scatter_add
 from autograd_core.ops.layout import broadcast, reduce_sum, reshape, transpose
 from autograd_core.ops.slicing import coverage, embed, overwrite, take_slice
-from autograd_core.transforms.capture import split
-from autograd_core.transforms.loop import loop
+from autograd_core.transforms.capture import new_input
 
 
 def _place_reshaped(to: Lowerer, node: Node) -> None:
@@ -142,37 +139,6 @@ def _running_sum(to: Lowerer, node: Node) -> None:
     to.tasks.append(nest)
 
 
-def _why_python_loop(to: Lowerer, node: Node) -> str | None:
-    body = node.params["body"].nodes
-    if any(map(to.why_not_native, body)):
-        return "a Python loop over a compiled step that calls NumPy"
-    large = sum(each.size for each in body if each.inputs) > to.tuning.native_step_elements
-    return "a Python loop over a large compiled step" if large else None
-
-
-def _scan(to: Lowerer, node: Node) -> None:
-    body, carries = node.params["body"], node.params["carries"]
-    start, xs, fixed = split(node.inputs, carries, node.params["sequences"])
-    scan, results = Scan([], node.params["length"], node.params["reverse"]), to.results[node]
-    # Each carry has two places. A step reads one and writes the other, and then they swap.
-    pairs = [Buffer((2, *x.shape), x.dtype).whole() for x in start]
-    for x, pair in zip(start, pairs, strict=True):
-        to.put(x, pair.row(0))
-    old, new = ([pair.at((scan, which)) for pair in pairs] for which in ("old", "new"))
-    ys = [
-        to.view(results[k]).at((scan, "step")) if k in results else temporary(y)
-        for k, y in enumerate(body.outputs[carries:], carries)
-    ]
-    inputs = [*old, *[to.view(x).at((scan, "step")) for x in xs], *map(to.view, fixed)]
-    for task in Lowerer(body, to.table, to.tuning).lower(inputs, new + ys):
-        assert not isinstance(task, NumPyCall), "such a scan is declined"
-        scan.tasks.append(task)
-    to.tasks.append(scan)
-    for k, pair in enumerate(pairs):
-        if k in results and start[k].size:
-            to.tasks.append(copying(pair.row(scan.length % 2), to.view(results[k])))
-
-
 LOWERINGS: dict[Primitive, Lowering] = {
     **dict.fromkeys((INPUT, CONSTANT), Lowering()),
     RESULT: Lowering(destinations=library_calls.place_result),
@@ -196,5 +162,5 @@ LOWERINGS: dict[Primitive, Lowering] = {
     scatter_add: Lowering(tasks=_scatter_add),
     contract: Lowering(declines=_why_blas, tasks=_contract),
     cumsum: Lowering(tasks=_running_sum),
-    loop: Lowering(declines=_why_python_loop, tasks=_scan),
+    **CONTROL_FLOW,
 }

@@ -13,7 +13,7 @@ from autograd_core.compiler.plan.memory import assign_offsets
 from autograd_core.compiler.plan.scheduling import schedule
 from autograd_core.compiler.plan.tiling import choose_tile
 from autograd_core.ops.contraction import contract
-from autograd_core.transforms.loop import loop
+from autograd_core.transforms.capture import subgraphs
 
 
 def plan(tasks: Sequence[Task], target: Target) -> Plan:
@@ -33,7 +33,7 @@ def _limited_blas(steps: Sequence[Stage | NumPyCall], tuning: Tuning) -> Limited
     stages = [step for step in steps if isinstance(step, Stage)]
     calls = [step for step in steps if isinstance(step, NumPyCall)]
     routines = [x for stage in stages for x in stage.leaves if isinstance(x, LibraryCall)]
-    has_products = any(call.node.primitive in (contract, loop) for call in calls)
+    has_products = any(call.node.primitive is contract or subgraphs(call.node) for call in calls)
 
     def are_modest(tasks: Sequence[NumPyCall | LibraryCall]) -> bool:
         shapes = [x.shape[-2:] for task in tasks for x in task.reads + task.writes if x.shape[1:]]

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from autograd_core.compiler.cpu.target import Target
 from autograd_core.compiler.ir.buffers import Buffer, BufferView
-from autograd_core.compiler.ir.tasks import Load, Nest, NumPyCall, Scan, Task, copying
+from autograd_core.compiler.ir.tasks import Block, Load, Nest, NumPyCall, Task, copying
 from autograd_core.compiler.plan.costs import Costs, loops_of
 
 _BYTES_PER_CYCLE = 32  # from the outer caches
@@ -31,7 +31,7 @@ def choose_layouts(tasks: Sequence[_Task], target: Target) -> list[_Task | Nest]
     prepared: list[_Task | Nest] = []
     packed: dict[BufferView, Buffer] = {}
     for task in tasks:
-        if isinstance(task, Scan):
+        if isinstance(task, Block):
             task.tasks = choose_layouts(task.tasks, target)
         elif isinstance(task, Nest):
             prepared += _packing(task, target, packed)

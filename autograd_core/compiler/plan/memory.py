@@ -14,7 +14,9 @@ def _padded(nbytes: int) -> int:
 
 def assign_offsets(steps: Sequence[Task | Stage], in_scratch: bool) -> int:
     """Place the steps' temporaries in the scratch, or in the workspace, and return its size."""
-    buffers_of = [[view.buffer for view in step.reads + step.writes] for step in steps]
+    buffers_of = [
+        [x.buffer for x in step.reads + step.writes if not x.buffer.on_tape] for step in steps
+    ]
     used = [{b: None for b in x if b.temporary and b.in_scratch == in_scratch} for x in buffers_of]
     last_use = {buffer: k for k, buffers in enumerate(used) for buffer in buffers}
     sizes: dict[Buffer, int] = {}

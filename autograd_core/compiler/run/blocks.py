@@ -11,14 +11,13 @@ from functools import cache
 
 import numpy as np
 
-from autograd_core.compiler.ir.tasks import new_input
 from autograd_core.compiler.run.splitting import Split, combination, splits
 from autograd_core.graph.node import Node
 from autograd_core.graph.primitive import RESULT, Primitive
 from autograd_core.ops.gathering import resized
 from autograd_core.ops.layout import broadcast, reshape, transpose
 from autograd_core.ops.slicing import take_slice
-from autograd_core.transforms.capture import Graph
+from autograd_core.transforms.capture import Graph, new_input
 
 # A node's value, or with an axis a block of it.
 _Part = tuple[Node, int | None]

@@ -15,7 +15,7 @@ from autograd_core.compiler.cpu.target import Target
 from autograd_core.compiler.cpu.tuning import Tuning
 from autograd_core.compiler.cpu.ufunc_loops import SYMBOLS
 from autograd_core.compiler.emit.stage import Source
-from autograd_core.compiler.ir.buffers import CACHE_LINE, Buffer, BufferView
+from autograd_core.compiler.ir.buffers import CACHE_LINE, Buffer, BufferView, Header
 from autograd_core.compiler.ir.plans import Plan, Stage
 from autograd_core.compiler.ir.tasks import NumPyCall
 from autograd_core.compiler.run.machine_code import LOCK, compile_stages
@@ -27,6 +27,10 @@ from autograd_core.transforms.recheck import NanSeenError
 _Bases = Sequence[np.ndarray]
 _Runner = Callable[..., bool]  # of one step, on the bases
 
+# A call that outgrows its tape starts again, so growing fast wastes less. Memory that is never
+# written costs nothing.
+_TAPE_GROWTH, _SHORTEST_TAPE_BYTES = 4, 1 << 20
+
 # Written out for each program: for a small one, Python would take longer to loop over the
 # arguments than the native code takes to run.
 _ENTRY = """
@@ -36,7 +40,8 @@ def run({args}):
     except IndexError:
         workspace = executable.new_workspace()
     {allocations}
-    failed = {steps}
+    while (failed := {steps}) and executable.has_outgrown(workspace):
+        workspace = executable.new_workspace()
     spare.append(workspace)
     return rerun({args}) if failed else ({results})
 """
@@ -56,6 +61,7 @@ class Executable:
         self._constants: dict[Buffer, int] = {}
         # The workspace holds the status word, the temporaries and then each thread's scratch.
         self._scratch = self._bytes = CACHE_LINE + plan.workspace_bytes
+        self._tape_bytes = 0
         # Native code knows the places and functions only by address, so they must be kept alive.
         self._places = [np.array([*map(self._place, x.places)], np.int64) for x in sources.values()]
         with LOCK:
@@ -94,10 +100,20 @@ class Executable:
         return [stage.rows, stage.tile, stage.chunks, wanted, self._scratch, source.scratch_bytes]
 
     def new_workspace(self) -> np.ndarray:
-        memory = np.empty(self._bytes + CACHE_LINE, np.uint8)
+        memory = np.empty(self._bytes + self._tape_bytes + CACHE_LINE, np.uint8)
         aligned = memory[-memory.ctypes.data % CACHE_LINE :]
         aligned[:CACHE_LINE] = 0
+        header = aligned[:CACHE_LINE].view(np.int64)
+        header[Header.TAPE_START // 8] = self._bytes
+        header[Header.TAPE_END // 8] = self._bytes + self._tape_bytes
         return aligned
+
+    def has_outgrown(self, workspace: np.ndarray) -> bool:
+        """Whether a loop stopped for want of tape. If so, new workspaces have more."""
+        needed = int(workspace[:CACHE_LINE].view(np.int64)[Header.TAPE_NEEDED // 8])
+        if needed:
+            self._tape_bytes = max(_TAPE_GROWTH * (needed - self._bytes), _SHORTEST_TAPE_BYTES)
+        return bool(needed)
 
     def entry(self, rerun: Entry) -> Entry:
         """The function from arguments to results. Calls that overlap get a workspace each."""

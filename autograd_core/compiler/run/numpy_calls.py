@@ -8,8 +8,8 @@ import numpy as np
 from autograd_core.compiler.simplify.searches import sort
 from autograd_core.graph.node import Node, Shape
 from autograd_core.ops.contraction import contract
-from autograd_core.transforms.capture import Graph
-from autograd_core.transforms.loop import iterate, loop
+from autograd_core.transforms.capture import Graph, GraphPrimitive, Run
+from autograd_core.typing import Array
 
 # From a graph's arguments to its results.
 Entry = Callable[..., tuple[np.ndarray | np.generic, ...]]
@@ -18,16 +18,18 @@ Compile = Callable[[Graph, Sequence[Shape]], Entry]
 Fill = Callable[[list[np.ndarray], list[np.ndarray | None]], None]
 
 
-def _looping(node: Node, compile_step: Compile) -> Entry:
-    entries: dict[tuple[Shape, ...], Entry] = {}
+def _compiling(compile_step: Compile) -> Run:
+    """What runs a graph by compiling it, once for each layout of its arguments."""
+    entries: dict[tuple[Graph, tuple[Shape, ...]], Entry] = {}
 
-    def step(arrays: list[np.ndarray]) -> Sequence[np.ndarray | np.generic]:
-        strides = tuple([array.strides for array in arrays])
-        if strides not in entries:
-            entries[strides] = compile_step(node.params["body"], strides)
-        return entries[strides](*arrays)
+    def run(graph: Graph, args: Sequence[Array]) -> Sequence[Array]:
+        arrays = [np.asarray(x) for x in args]
+        key = graph, tuple([array.strides for array in arrays])
+        if key not in entries:
+            entries[key] = compile_step(*key)
+        return entries[key](*arrays)  # type: ignore[return-value]
 
-    return lambda *operands: iterate(step, operands, **node.params)
+    return run
 
 
 def _matrix_product(node: Node) -> Fill | None:
@@ -59,10 +61,12 @@ def computing(node: Node, compile_step: Compile) -> Fill:
         return product
     if primitive is sort:
         return partial(_sort_in_place, **node.params)
-    looped = _looping(node, compile_step) if primitive is loop else None
+    evaluate = primitive.evaluate
+    if isinstance(primitive, GraphPrimitive):
+        evaluate = partial(primitive.evaluate_by, _compiling(compile_step))
 
     def call(operands: list[np.ndarray], results: list[np.ndarray | None]) -> None:
-        values = looped(*operands) if looped else primitive.evaluate(*operands, **node.params)
+        values = evaluate(*operands, **node.params)
         for result, value in zip(results, values if primitive.multiple else [values], strict=False):
             if result is not None:
                 result[...] = value

@@ -2,6 +2,7 @@
 
 from autograd_core.compiler.cpu.tuning import Tuning
 from autograd_core.compiler.simplify import (  # noqa: F401  (they register)
+    control,
     matrices,
     rechecks,
     rewrites,
@@ -12,7 +13,7 @@ from autograd_core.compiler.simplify.builder import Builder
 from autograd_core.compiler.simplify.masks import needless_masks
 from autograd_core.graph.node import Node
 from autograd_core.ops.elementwise import mask
-from autograd_core.transforms.capture import Graph
+from autograd_core.transforms.capture import Graph, with_subgraphs
 from autograd_core.transforms.loop import loop
 
 
@@ -22,7 +23,7 @@ def simplify(graph: Graph, tuning: Tuning, keep_masks: bool = False) -> tuple[Gr
         node for node in needless_masks(graph) if not (keep_masks and node.primitive is mask)
     }
     simple = Builder(tuning, omitted).rebuild(graph)
-    if any(node.primitive is loop for node in simple.nodes):
+    if any(node.primitive is loop for node in with_subgraphs(simple.nodes)):
         # What one scan no longer reads, the scan before it need no longer compute.
         for _ in range(2):
             simple = Builder(tuning).rebuild(simple)

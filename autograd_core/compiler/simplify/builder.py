@@ -11,14 +11,14 @@ import numpy as np
 
 from autograd_core.compiler.cpu.lapack import lapack
 from autograd_core.compiler.cpu.tuning import Tuning
-from autograd_core.compiler.ir.tasks import new_input
+from autograd_core.compiler.simplify.usage import Usage
 from autograd_core.graph.node import Node, Shape
 from autograd_core.graph.primitive import CONSTANT, RESULT, Primitive
 from autograd_core.graph.snapshot import without_repeats
 from autograd_core.graph.trace import NO_PARAMS
 from autograd_core.ops.elementwise import Elementwise, astype, broadcast_shape, mask, type_of, where
 from autograd_core.ops.layout import broadcast, reshape
-from autograd_core.transforms.capture import Graph, Kind, capture
+from autograd_core.transforms.capture import Graph, Kind, capture, new_input
 from autograd_core.transforms.recheck import NanSeenError
 from autograd_core.typing import Array, Function
 
@@ -73,12 +73,15 @@ def _graph_of(function: Function, kinds: tuple[Kind, ...], **params: Hashable) -
 class Builder:
     """Makes the nodes of a simplified graph, each only once, and leaves out the `omitted` masks."""
 
-    def __init__(self, tuning: Tuning, omitted: Collection[Node] = ()) -> None:
+    def __init__(
+        self, tuning: Tuning, omitted: Collection[Node] = (), usage: Usage | None = None
+    ) -> None:
         self.tuning, self.omitted = tuning, omitted
         self.known: dict[Hashable, Node] = {}
         self.arrays: list[np.ndarray] = []  # kept alive, because `known` has their ids
         self.sources: list[Graph] = []  # the graphs being copied, innermost last
         self.scan_results: dict[Graph, list[Node]] = {}  # those that each source reads
+        self.usage = usage or Usage(omitted)
         self.scans: dict[Hashable, dict[int | Node, Node]] = {}  # results, by carry or by y
 
     def constant(self, value: float | np.ndarray, dtype: np.dtype) -> Node:
@@ -239,6 +242,10 @@ class Builder:
                 new[node] = self.make(primitive, tuple(operands), node.params, node.shape, dtype)
         self.sources.pop()
         return [new[node] for node in graph.outputs]
+
+    def inner(self) -> Builder:
+        """A builder for a graph that one of this one's nodes holds."""
+        return Builder(self.tuning, self.omitted, self.usage)
 
     def rebuild(self, graph: Graph) -> Graph:
         inputs = [new_input(node.shape, node.dtype) for node in graph.inputs]

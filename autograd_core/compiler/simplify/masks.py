@@ -5,23 +5,26 @@ carry that NaN to an output, the program may omit the mask, and all the work tha
 it applies, and check its outputs instead.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from autograd_core.graph.node import Node
 from autograd_core.graph.primitive import RESULT
 from autograd_core.graph.snapshot import is_differentiable
 from autograd_core.ops import elementwise
-from autograd_core.transforms.capture import Graph
-from autograd_core.transforms.checkpoint import recompute
-from autograd_core.transforms.loop import loop
+from autograd_core.transforms.capture import Graph, GraphPrimitive
 from autograd_core.transforms.recheck import recheck
 
 
-def _hiding_nan(graph: Graph, hidden_outputs: Sequence[int], masks: dict[Node, bool]) -> set[Node]:
+def _hiding_nan(graph: Graph, hidden_outputs: Iterable[int], masks: dict[Node, bool]) -> set[Node]:
     """The nodes whose NaN might change an output without showing in it.
 
     Notes in `masks` whether each mask, and each recheck, is one of them.
     """
+
+    def inputs_hiding(inner: Graph, outputs: set[int]) -> set[int]:
+        found = _hiding_nan(inner, outputs, masks)
+        return {k for k, node in enumerate(inner.inputs) if node in found}
+
     hiding = {graph.outputs[k] for k in hidden_outputs}
     hidden_results: dict[Node, set[int]] = {}
     for node in reversed(graph.nodes):
@@ -33,19 +36,10 @@ def _hiding_nan(graph: Graph, hidden_outputs: Sequence[int], masks: dict[Node, b
             hidden = hidden_results.get(node, set())
             hiding.update([node.inputs[0], *[node.inputs[1 + k] for k in hidden]])
             masks[node] = masks.get(node, False) or bool(hidden)
-        elif primitive is loop or primitive is recompute:
-            body, hidden = node.params["body"], hidden_results.get(node, set())
-            while True:
-                inner = _hiding_nan(body, list(hidden), masks)
-                carried = {
-                    k for k in range(node.params.get("carries", 0)) if body.inputs[k] in inner
-                }
-                if carried <= hidden:
-                    break
-                hidden |= carried
-            hiding.update(
-                x for x, each in zip(node.inputs, body.inputs, strict=True) if each in inner
-            )
+        elif isinstance(primitive, GraphPrimitive):
+            # A NaN that reaches a condition never shows, whichever results are hidden.
+            behind = primitive.operands_behind(node, hidden_results.get(node, set()), inputs_hiding)
+            hiding.update(node.inputs[k] for k in behind)
         elif node in hiding or not primitive.passes_nan or not is_differentiable(node.dtype):
             hiding.update(node.inputs)
         if primitive is elementwise.mask:

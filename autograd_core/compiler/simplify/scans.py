@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from autograd_core.compiler.ir.tasks import new_input
 from autograd_core.compiler.simplify.builder import GRAPH_REWRITES, Builder, literal
 from autograd_core.graph.node import Node, walk
 from autograd_core.graph.primitive import INPUT, RESULT
-from autograd_core.transforms.capture import Graph
+from autograd_core.transforms.capture import Graph, carried_behind, new_input
 from autograd_core.transforms.loop import loop
 
 
@@ -36,14 +35,12 @@ def _results_read(b: Builder, body: Graph, carries: int) -> tuple[set[int], list
     return finals, list(ys)
 
 
-def _live_carries(body: Graph, carries: int, finals: set[int], ys: Sequence[Node]) -> list[int]:
-    live = finals
-    while True:
-        reached = set(walk([*ys, *[body.outputs[k] for k in live]]))
-        grown = live | {k for k in range(carries) if body.inputs[k] in reached}
-        if grown == live:
-            return sorted(live)
-        live = grown
+def _live_carries(
+    b: Builder, body: Graph, carries: int, finals: set[int], ys: Sequence[Node]
+) -> list[int]:
+    step = Graph(body.inputs, [*body.outputs[:carries], *ys])
+    read = finals | set(range(carries, len(step.outputs)))
+    return sorted(k for k in carried_behind(step, carries, read, b.usage.inputs) if k < carries)
 
 
 def _step_inputs(inner: Builder, scan: Node, operands: list[Node]) -> list[Node]:
@@ -69,7 +66,7 @@ def _pruned(
 ) -> list[Node]:
     """The results of a scan that computes only the `live` carries and these `ys`."""
     body, carries = scan.params["body"], scan.params["carries"]
-    inner = Builder(b.tuning, b.omitted)
+    inner = b.inner()
     inputs = _step_inputs(inner, scan, operands)
     outputs = inner.copy(Graph(body.inputs, [*[body.outputs[k] for k in live], *ys]), inputs)
 
@@ -93,7 +90,7 @@ def _simplify_scan(b: Builder, scan: Node, operands: list[Node]) -> dict[int, No
     key = (body.inputs, *operands, b.sources[-1])
     if key not in b.scans:
         finals, ys = _results_read(b, body, carries)
-        live = _live_carries(body, carries, finals, ys)
+        live = _live_carries(b, body, carries, finals, ys)
         names: list[int | Node] = [*live, *ys]
         b.scans[key] = dict(zip(names, _pruned(b, scan, operands, live, ys), strict=True))
     names = [*range(carries), *body.outputs[carries:]]
