@@ -14,6 +14,7 @@ from autograd_core.graph.tensor import Tensor
 from autograd_core.ops.layout import expand
 from autograd_core.transforms.batching import any_lane, by_lane, run_batched
 from autograd_core.transforms.capture import (
+    COMPILING,
     Behind,
     Graph,
     GraphPrimitive,
@@ -55,7 +56,8 @@ def _on_lanes(
     def run(active: Array, *args: Array) -> list[Array]:
         return run_batched(graph, args, batched, active)
 
-    if not any(may_fail(node.primitive, node.params) for node in graph.nodes):
+    # Compiled code prints no warnings, and can fuse the two sides with what is around them.
+    if COMPILING.get() and not any(may_fail(x.primitive, x.params) for x in graph.nodes):
         with np.errstate(all="ignore"):
             return run(active, *args)
 
@@ -63,8 +65,7 @@ def _on_lanes(
         return [expand(zeros_for(node), (*active.shape, *node.shape)) for node in graph.outputs]
 
     graphs = [capture(each, kinds_of([active, *args])) for each in (run, skip)]
-    with np.errstate(all="ignore"):
-        return run_branch(any_lane(active), graphs, [active, *args])
+    return run_branch(any_lane(active), graphs, [active, *args])
 
 
 def _batch(
@@ -104,6 +105,7 @@ class _Branch(GraphPrimitive):
             return super().apply(args, params)
         return self.evaluate_by(Graph.run, *args, **params)
 
+    @np.errstate(all="ignore")  # lanes that took the other branch may hold anything
     def evaluate_by(self, run: Run, *operands: Array, **params: Graph) -> Sequence[Array]:
         graph = params["if_true" if operands[0] else "if_false"]
         return graph.typed(run(graph, operands[1:]))

@@ -5,17 +5,20 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from autograd_core.graph.node import Params
+from autograd_core.graph.primitive import Primitive
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.trace import bare
 from autograd_core.graph.tree import Structure, flatten, leaves_like, tree_map, unflatten
 from autograd_core.numpy_api.labelled import common_labels, labelled, pandas_labels, unlabelled
 from autograd_core.numpy_api.operands import fresh, operand
-from autograd_core.ops.elementwise import cast
+from autograd_core.ops.elementwise import cast, where
 from autograd_core.ops.layout import reshape_to
 from autograd_core.transforms.bodies import capture_step, kind, own, purely, require_alike
 from autograd_core.transforms.branch import run_branch
 from autograd_core.transforms.capture import (
     CAPTURING,
+    COMPILING,
     Graph,
     Kind,
     capture,
@@ -68,6 +71,19 @@ def cond(
     return tree_map(lambda leaf: labelled(copy_out(leaf), pandas_labels(leaf)), result)
 
 
+def _does_work(primitive: Primitive, params: Params) -> bool:
+    """Views and writes do not. They may be recorded late, for a Tensor that outlives a branch."""
+    return not primitive.moves and primitive is not where
+
+
+def _outline(form: Structure | None) -> object:
+    """What is equal for containers with the same keys, in any order, and like contents."""
+    if form is None:
+        return None
+    keys = form.keys or range(len(form.children))
+    return dict(zip(keys, map(_outline, form.children), strict=True))
+
+
 def _common_dtype(first: Kind, second: Kind) -> np.dtype:
     if first[0] != second[0]:
         raise ValueError(f"cond's branches give different shapes: {first[0]} and {second[0]}.")
@@ -83,8 +99,8 @@ def _captured_branch(predicate: Array, functions: Sequence[Function], operands: 
         def flat() -> list[Array]:
             result = function(*unflatten(structure, map(_copied, leaves)))
             forms.append(flatten(result)[1])
-            if (forms[0] is None) != (forms[-1] is None):
-                raise ValueError("Only one of cond's branches gives a container or None.")
+            if _outline(forms[0]) != _outline(forms[-1]):
+                raise ValueError("cond's branches give results of different forms.")
             return leaves_like(forms[0], result, "The result of cond's second branch")
 
         def pure() -> list[Array]:
@@ -93,8 +109,7 @@ def _captured_branch(predicate: Array, functions: Sequence[Function], operands: 
             sides.append(purely(flat, (), roots, "A branch of cond"))
             return list(map(unlabelled, sides[-1]))
 
-        # A view or a write may be recorded late, for a Tensor that outlives the branch.
-        return capture_checked(pure, [], claims=lambda primitive, _: not primitive.moves)
+        return capture_checked(pure, [], claims=_does_work)
 
     graphs, checks = zip(*map(captured, functions), strict=True)
     dtypes = [
@@ -155,7 +170,9 @@ def _captured_loop(
         return [*(after := advance(*leaves)), test(*after)]
 
     title = "while_loop's body or condition"
-    graph, is_checked, start = capture_step(step, carry, [], roots, title, may_fail)
+    # What all steps share is computed once before them, where that can neither raise nor warn.
+    claims = may_fail if COMPILING.get() else _does_work
+    graph, is_checked, start = capture_step(step, carry, [], roots, title, claims)
     graph, fixed = graph.closed()
     count = len(carry)
 

@@ -154,7 +154,7 @@ def test_large_bodies_run_from_python_as_compiled_steps():
 def test_a_branch_not_taken_raises_nothing():
     def safe(K, table, i):
         factor = ag.cond(K[0, 0] > 0, lambda: np.linalg.cholesky(K)[0, 0], lambda: K[0, 0])
-        return factor + ag.cond(i < len(table), lambda: table[i], lambda: 0)
+        return factor + ag.cond(i < len(table), lambda: np.asarray(table, like=K)[i], lambda: 0)
 
     Ks, table, rows = np.array([4, -1.0])[:, None, None] * np.eye(2), np.ones(3), np.array([7, 2])
     program = assert_compiles_right(safe, Ks[1], table, rows[0])
@@ -219,10 +219,18 @@ def test_effects_happen_as_in_python():
         return y
 
     with pytest.warns(ag.CompileWarning):
-        assert ag.jit(looping)(0.5) == 3.5
-    assert log == ["step"] * 3
+        assert list(map(ag.jit(looping), [0.5, 0.5])) == [3.5, 3.5]
+    assert log == ["step"] * 6
     with pytest.warns(ag.CompileWarning):
-        assert [ag.jit(writing)(np.array([x]))[0] for x in (-1.0, 1.0)] == [-1, 9]
+        assert [y[0] for y in map(ag.jit(writing), np.array([[-1.0], [1], [1]]))] == [-1, 9, 9]
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int64])
+def test_a_counter_is_divided_natively(dtype):
+    limits = np.iinfo(dtype)
+    x = np.array([limits.min, limits.max, -7, -2, -1, 0, 1, 2, 7]).astype(dtype)
+    program = assert_compiles_right(lambda x, y: (x // y, x % y, abs(x)), x[:, None], x, rtol=0)
+    assert "NumPy" not in program.report()
 
 
 def test_dtypes_follow_the_steps_and_the_branches():
@@ -239,8 +247,8 @@ def test_dtypes_follow_the_steps_and_the_branches():
     [
         (lambda x: ag.cond(x > 0, np.sin, np.cos, x), "one truth value"),
         (lambda x: ag.cond(x[0] > 0, np.sin, np.sum, x), "different shapes"),
-        (lambda x: ag.cond(x[0] > 0, lambda: x, lambda: (x, x)), "Only one"),
-        (lambda x: ag.cond(x[0] > 0, lambda: (x,), lambda: (x, x)), "1 items"),
+        (lambda x: ag.cond(x[0] > 0, lambda: x, lambda: (x, x)), "different forms"),
+        (lambda x: ag.cond(x[0] > 0, lambda: (x,), lambda: (x, x)), "different forms"),
         (lambda x: ag.while_loop(lambda y: y[0] < 9, lambda y: y[1:], x), "changed shape"),
     ],
 )

@@ -3,6 +3,7 @@
 import operator
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -74,6 +75,21 @@ def _sign(x: Value) -> Value:
     return (x > 0).select(1, (x < 0).select(-1, abs(x) if x.dtype.kind == "f" else x))
 
 
+def _divided(ufunc: np.ufunc, x: Value, y: Value) -> Value:
+    """x // y or x % y. For integers these round down, give 0 for y = 0, and never trap."""
+    if x.dtype.kind == "f":
+        return call_ufunc(ufunc, x, y)
+    is_signed = x.dtype.kind == "i"
+    is_special = y.equals(0) | y.equals(-1) if is_signed else y.equals(0)
+    divisor = is_special.select(1, y)
+    quotient = x.like(f"{'sdiv' if is_signed else 'udiv'} {x}, {divisor.ref}")
+    rest = x - quotient * divisor
+    is_too_high = rest.differs(0) & ((rest ^ divisor) < 0)
+    if ufunc is np.remainder:
+        return is_too_high.select(rest + divisor, rest)
+    return is_special.select(x * y, is_too_high.select(quotient - 1, quotient))
+
+
 def _rerun_if(failed: Value) -> None:
     with failed.code.when(failed.any()):
         failed.code.store(failed.code.constant(True, BOOL), STATUS)
@@ -115,6 +131,7 @@ FORMS: dict[object, Form] = {
     np.subtract: Form(operator.sub, "fiu"),
     np.multiply: Form(operator.mul, "fiub"),
     np.divide: Form(operator.truediv, "f", 4),
+    **{x: Form(partial(_divided, x), "fiu", _LONG) for x in (np.floor_divide, np.remainder)},
     np.negative: Form(operator.neg, "fiu"),
     np.square: Form(lambda x: x * x, "fiu"),
     np.sqrt: Form(lambda x: x.intrinsic("sqrt"), "f", 6),
@@ -123,7 +140,7 @@ FORMS: dict[object, Form] = {
         ufunc: Form(operator.methodcaller("intrinsic", ufunc.__name__), "f")
         for ufunc in (np.floor, np.ceil, np.trunc, np.rint)
     },
-    np.absolute: Form(abs, "f"),
+    np.absolute: Form(lambda x: abs(x) if x.dtype.kind == "f" else (x < 0).select(-x, x), "fiu"),
     np.maximum: Form(maximum, "fiub", 1),
     np.minimum: Form(minimum, "fiub", 1),
     np.equal: Form(Value.equals, "fiub"),
