@@ -54,8 +54,8 @@ def purely(body: Flat, leaves: Sequence[Array], roots: Sequence[object], title: 
     if refusal:
         raise UnsupportedError(
             f"{title} has effects or differs from one call to the next, but under jit, vmap and "
-            "checkpoint one graph stands for all its runs. Return what changes, as in a loop's "
-            f"carry, and pass random numbers in. {refusal.reason}"
+            "checkpoint one graph stands for all its runs. Keep what changes in the carry or the "
+            f"result, and pass random numbers in. {refusal.reason}"
         )
     return results
 
