@@ -15,6 +15,7 @@ from .sparsity.api import sparse_hessian, sparse_jacobian
 from .transforms.checkpoint import checkpoint
 from .transforms.control import cond, while_loop
 from .transforms.custom import primitive
+from .transforms.custom_vjp import custom_vjp
 from .transforms.derivatives import grad, hvp, jvp, stop_gradient, value_and_grad, vjp
 from .transforms.diagonal import elementwise_grad
 from .transforms.jacobians import hessian, jacobian
@@ -30,6 +31,7 @@ __all__ = [
     "UnsupportedError",
     "checkpoint",
     "cond",
+    "custom_vjp",
     "draw",
     "elementwise_grad",
     "explain",

@@ -37,6 +37,7 @@ class Hooks:
 
     variable: Callable[[ArrayLike, str | None], Tensor]
     operand: Callable[[ArrayLike], Any]
+    current: Function
     getitem: Callable[[Tensor, object], Tensor]
     setitem: Callable[[Tensor, object, ArrayLike], None]
     backward: Callable[[Tensor, ArrayLike | None], None]

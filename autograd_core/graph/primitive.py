@@ -102,6 +102,8 @@ class Primitive:
                 continue
             if isinstance(arg, Tensor):
                 trace: Trace = arg.node.trace  # type: ignore[assignment]
+                if trace.finished:
+                    return self.apply([HOOKS.current(x) for x in args], params)
                 if innermost is None or trace.level > innermost.level:
                     innermost = trace
             elif isinstance(arg, (list, tuple)):  # it may hold Tensors

@@ -12,9 +12,11 @@ the inner trace sees x as a constant, so the two derivatives cannot be confused.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -32,6 +34,8 @@ from autograd_core.typing import Array, ArrayLike
 _SCALAR_DTYPES: dict[type, np.dtype] = {
     kind: np.dtype(kind) for kind in (float, int, bool, np.float64, np.float32)
 }
+T = TypeVar("T")
+STAND_INS: ContextVar[Mapping[Node, Any] | None] = ContextVar("stand-ins", default=None)
 _levels = itertools.count()
 _new = object.__new__
 
@@ -43,7 +47,8 @@ def constant(data: object) -> Node:
         node = Node(CONSTANT, (), NO_PARAMS, (), dtype, data, None)
     elif type(data) is not np.ndarray and isinstance(data, Tensor):
         outer = data.node
-        trace_of(data).require_open()
+        if trace_of(data).finished:
+            return constant(current(data))
         node = Node(CONSTANT, (), NO_PARAMS, outer.shape, outer.dtype, data._detached(), None)
         node.name = outer.name
         return node
@@ -62,6 +67,26 @@ def bare(value: Any) -> Any:
     """`value` as no derivative follows it: NumPy's own, or a captured Tensor if it is unknown."""
     while isinstance(value, Tensor) and value.node.value is not None:
         value = value.node.value
+    return value
+
+
+@contextmanager
+def standing_in(values: Mapping[Node, Array]) -> Iterator[None]:
+    """Lets a derivative rule use Tensors of finished traces: as these `values`, or their own."""
+    token = STAND_INS.set(values)
+    try:
+        yield
+    finally:
+        STAND_INS.reset(token)
+
+
+def current(value: T) -> T:
+    """`value`, or what stands in for it if it is a Tensor whose trace has finished."""
+    while isinstance(value, Tensor) and (trace := trace_of(value)).finished:
+        known, node = STAND_INS.get(), value.node
+        if known is None or (stand_in := known.get(node, node.value)) is None:
+            trace.require_open()
+        value = stand_in
     return value
 
 
@@ -98,7 +123,8 @@ class Trace:
         if self.finished:
             raise EscapedError(
                 "This Tensor escaped from a transform (grad, vmap, jit, ...) that has returned. "
-                "Return it from the function instead (has_aux=True), or keep its `.value`."
+                "Return it from the function instead (has_aux=True), or keep its `.value`. A "
+                "custom_vjp rule can get it as an argument or a residual."
             )
 
     def input(self, data: ArrayLike) -> Tensor:
@@ -160,6 +186,15 @@ class Trace:
             self.observer(result.node)
         return result
 
+    def record_results(
+        self, primitive: Primitive, args: Sequence[Array], params: Params, values: Sequence[Array]
+    ) -> tuple[Array, ...]:
+        """Record an operation with several results, whose `values` are known already."""
+        inputs = tuple([self.output(arg) for arg in args])
+        self.direct &= not any(isinstance(value, Tensor) for value in values)
+        bundle = Node(primitive, inputs, params, (), None, tuple(values), self)
+        return tuple(self._result(bundle, index) for index in range(len(values)))
+
     def note_tie(self, inequality: Primitive, operands: tuple[Node, ...], outcome: Array) -> None:
         if "c" in (operands[0].dtype.kind, operands[1].dtype.kind):  # NumPy's order has no sides
             return
@@ -182,6 +217,8 @@ class Trace:
             self.observer(node)
         return handle(node)
 
+
+HOOKS.current = current
 
 # The outermost trace, on which `ag.Tensor` variables record. It never finishes.
 TAPE = Trace()

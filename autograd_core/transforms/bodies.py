@@ -1,6 +1,7 @@
 """Capturing a user's function as the body of a loop or a branch."""
 
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from autograd_core.transforms.recording import copy_out
 from autograd_core.transforms.repeatability import same_computation
 from autograd_core.typing import Array
 
+T = TypeVar("T")
 # From flat arguments to flat results.
 Flat = Callable[..., list[Array]]
 
@@ -25,6 +27,11 @@ Flat = Callable[..., list[Array]]
 def own(value: Array) -> Array:
     """A copy, so that a body which writes to its argument changes nothing else."""
     return fresh(value) if python_type(value) else copy_out(value)
+
+
+def copied(leaf: T) -> T:
+    """Like `own`, for any leaf of an argument: what is no array stays as it is."""
+    return leaf.copy() if isinstance(leaf, np.ndarray) else fresh(leaf)  # type: ignore[return-value]
 
 
 def kind(value: Array) -> Kind:

@@ -11,10 +11,10 @@ from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.trace import bare
 from autograd_core.graph.tree import Structure, flatten, leaves_like, tree_map, unflatten
 from autograd_core.numpy_api.labelled import common_labels, labelled, pandas_labels, unlabelled
-from autograd_core.numpy_api.operands import fresh, operand
+from autograd_core.numpy_api.operands import operand
 from autograd_core.ops.elementwise import cast, where
 from autograd_core.ops.layout import reshape_to
-from autograd_core.transforms.bodies import capture_step, kind, own, purely, require_alike
+from autograd_core.transforms.bodies import capture_step, copied, kind, own, purely, require_alike
 from autograd_core.transforms.branch import run_branch
 from autograd_core.transforms.capture import (
     CAPTURING,
@@ -45,10 +45,6 @@ def _truth(value: ArrayLike, what: str) -> Array:
     return cast(reshape_to(array, ()), bool)
 
 
-def _copied(leaf: object) -> object:
-    return leaf.copy() if isinstance(leaf, np.ndarray) else fresh(leaf)
-
-
 def cond(
     pred: ArrayLike, true_fun: Callable[..., R], false_fun: Callable[..., R], *operands: object
 ) -> R:
@@ -67,7 +63,7 @@ def cond(
     if isinstance(bare(predicate), Tensor):
         return _captured_branch(predicate, [true_fun, false_fun], operands)
     taken = true_fun if predicate else false_fun
-    result = taken(*tree_map(_copied, operands))
+    result = taken(*tree_map(copied, operands))
     return tree_map(lambda leaf: labelled(copy_out(leaf), pandas_labels(leaf)), result)
 
 
@@ -97,7 +93,7 @@ def _captured_branch(predicate: Array, functions: Sequence[Function], operands: 
 
     def captured(function: Function) -> tuple[Graph, bool]:
         def flat() -> list[Array]:
-            result = function(*unflatten(structure, map(_copied, leaves)))
+            result = function(*unflatten(structure, map(copied, leaves)))
             forms.append(flatten(result)[1])
             if _outline(forms[0]) != _outline(forms[-1]):
                 raise ValueError("cond's branches give results of different forms.")

@@ -26,11 +26,13 @@ from autograd_core.ops.gathering import scatter_add
 from autograd_core.ops.layout import Axes, broadcast, reduce_sum, reshape, transpose
 from autograd_core.ops.slicing import coverage, embed, sliced_shape, take_slice
 from autograd_core.transforms.checkpoint import recompute
+from autograd_core.transforms.custom_vjp import ruled_graph
 
 Keys = tuple[Key, ...]
 _LARGEST_SQUARED_POWER = 16  # each squaring doubles the rounding error
 
-GRAPH_REWRITES[recompute] = lambda b, node, operands: b.copy(node.params["body"], operands)
+for _inlined in (recompute, ruled_graph):
+    GRAPH_REWRITES[_inlined] = lambda b, node, operands: b.copy(node.params["body"], operands)
 
 rewrites(identity, stop_gradient)(lambda b, shape, x: x)
 rewrites(also_known_as)(lambda b, shape, x, cheaper: cheaper)
