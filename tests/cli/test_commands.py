@@ -51,6 +51,7 @@ def test_regression_from_a_file_to_predictions(run):
     status, output, errors = run("fit homes.csv --target Y --ignore leak --folds 2")
     assert status == 0, errors
     assert "by regression" in errors and "fold 2 of 2" in errors
+    assert "Without the suspect rows, this model's RMSE is 0." in output
     assert "Suspect rows: 22" in output and "always the mean" in output
 
     page = Page("homes-report.html")

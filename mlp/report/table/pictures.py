@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from scipy import stats
 
+from mlp.estimators.columns.outliers import bulk
 from mlp.plots import style
 from mlp.plots.models import MOST_POINTS
 from mlp.plots.web import new_axes
@@ -54,12 +55,15 @@ def predictions(validation: Validation) -> Axes:
     rows = _shown(len(validation.y), MOST_POINTS)
     y, predicted = validation.y.to_numpy()[rows], validation.predictions[NETWORK][rows]
     inside = validation.is_covered[-1, rows]
+    (median,), (reach,) = bulk(y[:, None])
+    is_far = np.abs(y - median) > reach  # It would flatten all the others.
+    y, predicted, inside = y[~is_far], predicted[~is_far], inside[~is_far]
     ax = _axes("Rows lie on the diagonal where they are predicted exactly")
     ax.axline((predicted[0], predicted[0]), slope=1, color=style.GREY, linewidth=1)
     ax.scatter(predicted[inside], y[inside], 9, style.VALUE, alpha=0.5, linewidths=0)
     key = "outside its 95% interval"
     ax.scatter(predicted[~inside], y[~inside], 14, style.GRADIENT, marker="x", lw=1, label=key)
-    ax.set(xlabel="predicted", ylabel="observed")
+    ax.set(xlabel="predicted", ylabel="observed" + f" ({sum(is_far)} off the scale)" * any(is_far))
     ax.locator_params(axis="x", nbins=4)
     style.add_legend_on_top(ax)
     return ax

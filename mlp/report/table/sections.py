@@ -51,6 +51,17 @@ def _suspects(model: Model, validation: Validation) -> np.ndarray:
     return np.argsort(given, kind="stable")[: np.count_nonzero(given < UNLIKELY)]
 
 
+def _without_suspects(model: Model, validation: Validation) -> list[str]:
+    """A sentence, if there are suspect rows: one mistyped target can swamp a squared error."""
+    suspects = _suspects(model, validation)
+    if validation.classes is not None or not len(suspects):
+        return []
+    errors = np.delete(validation.predictions[NETWORK] - validation.y.to_numpy(), suspects)
+    return [
+        f"Without the suspect rows, this model's RMSE is {number(np.sqrt(np.mean(errors**2)))}."
+    ]
+
+
 def summary(model: Model, validation: Validation) -> str:
     """The report's main findings, for a terminal."""
     lines = [_scores(validation).text()]
@@ -63,7 +74,7 @@ def summary(model: Model, validation: Validation) -> str:
         lines.append(f"Ignored: {', '.join(ignored)}.")
     if len(rows := validation.y.index[_suspects(model, validation)]):
         lines.append(f"Suspect rows: {', '.join(map(str, rows[:10]))}{', ...' * (len(rows) > 10)}.")
-    return "\n".join(lines)
+    return "\n".join(lines + _without_suspects(model, validation))
 
 
 def document(
@@ -77,7 +88,7 @@ def document(
     body = [
         _headlines(model, validation),
         f"<aside>{element('h2', 'Warnings')}<ul>{warnings}</ul></aside>" if notes else "",
-        _accuracy(validation),
+        _accuracy(model, validation),
         _calibration(validation),
         _effects(model, X, validation),
         _suspect_rows(model, X, validation),
@@ -131,7 +142,7 @@ def _grid(figures: Iterable[str]) -> str:
     return f'<div class="grid">{"".join(figures)}</div>'
 
 
-def _accuracy(validation: Validation) -> str:
+def _accuracy(model: Model, validation: Validation) -> str:
     head, *rows = _scores(validation).rows
     meanings = (
         "The root-mean-square and mean absolute errors are in the target's units; R² is 1 at best."
@@ -145,6 +156,7 @@ def _accuracy(validation: Validation) -> str:
             f"fitted without it. {meanings}"
         ),
         _table(head, rows, "scores"),
+        *map(paragraph, _without_suspects(model, validation)),
     )
 
 
