@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
+
 from autograd_core.graph.errors import UnsupportedError
 
 if TYPE_CHECKING:
-    import numpy as np
-
     from autograd_core.graph.tensor import Tensor
     from autograd_core.typing import ArrayLike, Function
 
@@ -52,11 +52,17 @@ class Hooks:
 HOOKS = Hooks()
 
 
+def inner_ufunc(function: Any) -> Any:
+    """With SCIPY_ARRAY_API set, SciPy wraps its ufuncs, and it is these that reach a Tensor."""
+    inner = getattr(function, "__wrapped__", None)
+    return inner if isinstance(inner, np.ufunc) else function
+
+
 def implements(*keys: Key) -> Callable[[Implementation], Implementation]:
     """Register the decorated function as what each of `keys` does on Tensors."""
 
     def register(implementation: Implementation) -> Implementation:
-        REGISTRY.update(dict.fromkeys(keys, implementation))
+        REGISTRY.update(dict.fromkeys(map(inner_ufunc, keys), implementation))
         return implementation
 
     return register

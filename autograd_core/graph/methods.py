@@ -74,6 +74,6 @@ class ArrayMethods:
     trace = _method(np.trace)
     transpose = _method(lambda a, *axes: np.transpose(a, _spread(axes) if axes else None))
     var = _method(np.var)
-    # These two raise the error that says how to get plain numbers.
-    item = _method(lambda a, *index: float(a))
-    tolist = _method(np.asarray)
+    # Unless it is plain data, these two raise the error that says how to get plain numbers.
+    item = _method(lambda a, *index: np.asarray(a).item(*index))
+    tolist = _method(lambda a: np.asarray(a).tolist())

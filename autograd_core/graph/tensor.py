@@ -6,10 +6,13 @@ import math
 import sys
 from abc import ABCMeta
 from collections.abc import Iterator
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from autograd_core.graph.callers import conversion_advice
 from autograd_core.graph.dispatch import (
     GIVE_ARRAYS,
     GIVE_VIEWS,
@@ -62,8 +65,22 @@ def _require_receiver(out: object) -> None:
     if out is not None and not isinstance(out, Tensor):
         raise ConversionError(
             "Writing a Tensor into a plain array would lose its graph. Use `a = a + t` in "
-            "place of `a += t`, or make the array with np.zeros(shape, like=t)."
+            "place of `a += t`, or make the array with autograd_core.numpy, or with "
+            "np.zeros(shape, like=t)."
         )
+
+
+def _in_numpy(error: TypeError, function: Function, args: Any, options: dict) -> Any:
+    """NumPy's own result for a call that Tensors refuse, if these are all plain data."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, Tensor) and not value._is_plain:
+            raise error
+        if type(value) in (list, tuple):
+            return type(value)(map(plain, value))
+        return value.value if isinstance(value, Tensor) else value
+
+    return function(*plain(args), **{key: plain(value) for key, value in options.items()})
 
 
 class Tensor(Operators, ArrayMethods):
@@ -184,6 +201,16 @@ class Tensor(Operators, ArrayMethods):
             raise TypeError("A real array has no imaginary part to set.")
         self.imag[...] = value
 
+    device = "cpu"
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
+        return import_module("autograd_core.numpy")
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether it is an array from `autograd_core.numpy` that holds nothing traced so far."""
+        return not self.node.trace.follows_inputs  # type: ignore[union-attr]
+
     # `graph.handles` describes these three, which its subclasses override.
 
     def _detached(self) -> Tensor:
@@ -197,7 +224,7 @@ class Tensor(Operators, ArrayMethods):
 
     def _stands_for(self) -> type:
         """The type of what a plain call would have in place of this Tensor."""
-        if self.node.value is not None:
+        if self.node.value is not None and not self._is_plain:
             return type(self)
         return np.ndarray if self.shape or self._is_array else self.dtype.type
 
@@ -236,8 +263,16 @@ class Tensor(Operators, ArrayMethods):
         for arg in (*args, *options.get("out", ())) if options else args:
             if HAS_LABELS[type(arg)]:
                 return HOOKS.labelled_ufunc(ufunc, method, *args, **options)
-        if method == "__call__" and not options:
-            return (REGISTRY.get(ufunc) or lookup(ufunc))(*args)
+        try:
+            if method == "__call__" and not options:
+                return (REGISTRY.get(ufunc) or lookup(ufunc))(*args)
+            return self._call_ufunc(ufunc, method, *args, **options)
+        except (ConversionError, UnsupportedError) as error:
+            if not self._is_plain:
+                raise
+            return _in_numpy(error, getattr(ufunc, method), args, options)
+
+    def _call_ufunc(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
         key = ufunc if method == "__call__" else (ufunc, method)
         (out,) = options.pop("out", None) or (None,)
         _require_receiver(out)
@@ -253,7 +288,12 @@ class Tensor(Operators, ArrayMethods):
         for arg in (*args, *options.values()) if options else args:
             if HAS_LABELS[type(arg)]:
                 return HOOKS.labelled_function(function, args, options, self)
-        return self._call(function, args, options)
+        try:
+            return self._call(function, args, options)
+        except (ConversionError, UnsupportedError) as error:
+            if not self._is_plain:
+                raise
+            return _in_numpy(error, function, args, options)
 
     def _call(self, function: Function, args: tuple, options: dict) -> Any:
         implementation = lookup(function)
@@ -289,22 +329,27 @@ class Tensor(Operators, ArrayMethods):
                 f"{library} converts a Tensor here, which would lose its graph. Call .to_numpy() "
                 "on the data first, as in `frame.to_numpy() @ t`, and keep Tensors out of tables."
             )
-        return ConversionError(
-            f"Converting a Tensor to {target} would lose its graph. Use NumPy's functions "
-            "(np.exp, not math.exp; A @ t, not A.dot(t)), np.stack([...]) or "
-            "np.array([...], like=t) to build an array, np.zeros(shape, like=t) for one to fill, "
-            "or `.value` for the plain numbers."
-        )
+        message, codes = conversion_advice(target)
+        self.node.trace.refused = dict.fromkeys(codes, message)  # type: ignore[union-attr]
+        return ConversionError(message)
 
     def __array__(self, dtype: DType | None = None, copy: bool | None = None) -> np.ndarray:
+        if self._is_plain:
+            return np.array(self.value, dtype, copy=copy)
         if not is_differentiable(self.dtype) and not calling_library():
             raise ConversionError(
                 "Under jit and vmap, a plain array cannot be indexed or filled by a Tensor. "
-                "Write np.asarray(a, like=t)[t] for a[t], or use np.where."
+                "For a[t], write np.array(a)[t] with autograd_core.numpy, or "
+                "np.asarray(a, like=t)[t], or use np.where."
             )
         raise self._conversion_error("a NumPy array")
 
+    def __complex__(self) -> complex:
+        return complex(self.value if self._is_plain else float(self))
+
     def __float__(self) -> float:
+        if self._is_plain:
+            return float(self.value)
         raise self._conversion_error("a Python float")
 
     def __bool__(self) -> bool:
@@ -342,7 +387,9 @@ class Tensor(Operators, ArrayMethods):
     def __deepcopy__(self, memo: object) -> Tensor:
         return self.__copy__()
 
-    def __reduce__(self) -> tuple:
+    def __reduce__(self) -> str | tuple:
+        if self._is_plain:
+            return self.value.__reduce__()
         raise self._conversion_error("a pickle")
 
     def __repr__(self) -> str:
@@ -363,7 +410,7 @@ class Tensor(Operators, ArrayMethods):
         # `table.get(x)` and `x in {0, 1}` would miss, whatever a captured x turns out to be.
         if not self.shape and self.node.value is None:
             raise UnknownValueError("Under jit, vmap and checkpoint a number cannot be a dict key.")
-        return object.__hash__(self)
+        return hash(self.value) if self._is_plain and not self.shape else object.__hash__(self)
 
 
 class _ArrayWithoutAxes(Tensor):
@@ -374,7 +421,9 @@ class _ArrayWithoutAxes(Tensor):
 
 
 def _only_on_values(attribute: str) -> property:
-    def read(self: Tensor) -> None:
+    def read(self: Tensor) -> object:
+        if self._is_plain:
+            return getattr(self.value, attribute)
         if calling_library():
             raise AttributeError(*self._conversion_error("an array").args)
         raise AttributeError(f"A Tensor has no attribute {attribute!r}, but its `.value` has.")

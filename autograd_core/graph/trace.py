@@ -15,7 +15,8 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from types import TracebackType
+from traceback import walk_tb
+from types import CodeType, MappingProxyType, TracebackType
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -36,6 +37,9 @@ _SCALAR_DTYPES: dict[type, np.dtype] = {
 }
 T = TypeVar("T")
 STAND_INS: ContextVar[Mapping[Node, Any] | None] = ContextVar("stand-ins", default=None)
+# The trace whose function is now running, if any.
+INNERMOST: ContextVar[Trace | None] = ContextVar("innermost", default=None)
+
 _levels = itertools.count()
 _new = object.__new__
 
@@ -47,6 +51,8 @@ def constant(data: object) -> Node:
         node = Node(CONSTANT, (), NO_PARAMS, (), dtype, data, None)
     elif type(data) is not np.ndarray and isinstance(data, Tensor):
         outer = data.node
+        if outer.trace is PLAIN:
+            return Node(CONSTANT, (), NO_PARAMS, outer.shape, outer.dtype, outer.value, None)
         if trace_of(data).finished:
             return constant(current(data))
         node = Node(CONSTANT, (), NO_PARAMS, outer.shape, outer.dtype, data._detached(), None)
@@ -97,6 +103,12 @@ def trace_of(tensor: Tensor) -> Trace:
 class Trace:
     """Records operations with their values, for differentiation. Use it in a `with` block."""
 
+    follows_inputs = True
+    # Set to a list, it gathers the operands of the inequalities that its own function makes.
+    compared: list[Node] | None = None
+    # Why its latest conversion failed, for each function of SciPy's that was then running.
+    refused: Mapping[CodeType, str] = MappingProxyType({})
+
     def __init__(self) -> None:
         # A trace opened inside another is younger, whichever thread opened it.
         self.level = next(_levels)
@@ -109,15 +121,26 @@ class Trace:
         self.observer: Callable[[Node], None] | None = None
 
     def __enter__(self) -> Self:
+        self._outer = INNERMOST.set(self)
         return self
 
     def __exit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         self.finished, self.direct = True, False
+        INNERMOST.reset(self._outer)
+        del self._outer
+        if not isinstance(error, Exception) or isinstance(error, ConversionError):
+            return
         # NumPy reports `plain[0] = tensor` as "setting an array element with a sequence".
         if type(error) is ValueError and isinstance(error.__cause__, ConversionError):
             raise error.__cause__.with_traceback(traceback) from None
+        # SciPy's compiled solvers overlook the error, and then fail in some other way.
+        for frame, _ in walk_tb(traceback):
+            if frame.f_code in self.refused:
+                raise ConversionError(self.refused[frame.f_code]).with_traceback(
+                    traceback
+                ) from None
 
     def require_open(self) -> None:
         if self.finished:
@@ -157,7 +180,8 @@ class Trace:
             if not isinstance(arg, Tensor):
                 node = constant(arg)
             elif (node := arg.node).trace is not self:
-                node, self.direct = constant(arg), False
+                node = constant(arg)
+                self.direct &= not isinstance(node.value, Tensor)
             inputs.append(node)
             values.append(node.value)
         if not self.direct:
@@ -196,6 +220,8 @@ class Trace:
         return tuple(self._result(bundle, index) for index in range(len(values)))
 
     def note_tie(self, inequality: Primitive, operands: tuple[Node, ...], outcome: Array) -> None:
+        if self.compared is not None and INNERMOST.get() is self:
+            self.compared += operands
         if "c" in (operands[0].dtype.kind, operands[1].dtype.kind):  # NumPy's order has no sides
             return
         value = None  # the caller may write to a known outcome, so that is not kept
@@ -222,3 +248,35 @@ HOOKS.current = current
 
 # The outermost trace, on which `ag.Tensor` variables record. It never finishes.
 TAPE = Trace()
+
+
+class _Plain(Trace):
+    """Beneath all others, and keeps no graph. Its Tensors are plain data that can be filled.
+
+    Writing another trace's Tensor into one moves it to that trace. Until then nothing is lost by
+    converting it, and other traces take it for a constant.
+    """
+
+    follows_inputs = False
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.level, self.direct = -1, False
+
+    def record(self, primitive: Primitive, args: Sequence[Any], params: Params) -> Any:
+        result = super().record(primitive, args, params)
+        for each in result if primitive.multiple else [result]:
+            if isinstance(each, Tensor):
+                each.node.primitive, each.node.inputs, each.node.params = CONSTANT, (), NO_PARAMS
+        return result
+
+    def note_tie(self, inequality: Primitive, operands: tuple[Node, ...], outcome: Array) -> None:
+        pass
+
+
+PLAIN = _Plain()
+
+
+def fillable(array: np.ndarray) -> Tensor:
+    """An array that nobody else holds, in a form that Tensors can be written into."""
+    return array_handle(Node(CONSTANT, (), NO_PARAMS, array.shape, array.dtype, array[()], PLAIN))

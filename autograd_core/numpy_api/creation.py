@@ -34,6 +34,8 @@ def array(
     dtype: DType | None = None,
     *,
     copy: bool | None = True,
+    order: str | None = "K",
+    subok: bool = False,
     ndmin: int = 0,
     like: Tensor,
 ) -> Array:
@@ -46,9 +48,20 @@ def array(
 
 @_takes_like(np.asarray, np.asanyarray)
 def asarray(
-    a: ArrayLike, dtype: DType | None = None, *, copy: bool | None = None, like: Tensor
+    a: ArrayLike,
+    dtype: DType | None = None,
+    order: str | None = None,
+    *,
+    device: object = None,
+    copy: bool | None = None,
+    like: Tensor,
 ) -> Array:
     return array(a, dtype, copy=copy, like=like)
+
+
+_takes_like(np.ascontiguousarray)(
+    lambda a, dtype=None, *, like: array(a, dtype, copy=None, ndmin=1, like=like)
+)
 
 
 @_takes_like(np.full)
@@ -68,7 +81,12 @@ def full(
 
 @implements(np.full_like)
 def full_like(
-    a: Tensor, fill_value: ArrayLike, dtype: DType | None = None, *, shape: ShapeLike | None = None
+    a: Tensor,
+    fill_value: ArrayLike,
+    dtype: DType | None = None,
+    *,
+    shape: ShapeLike | None = None,
+    device: object = None,
 ) -> Array:
     dtype = a.dtype if dtype is None else dtype
     return full(a.shape if shape is None else shape, fill_value, dtype, like=a)
@@ -85,8 +103,8 @@ for _function in (np.zeros, np.ones, np.eye, np.identity, np.tri, np.arange):
 
 _takes_like(np.empty)(lambda *args, **options: np.zeros(*args, **options))
 implements(np.zeros_like, np.empty_like)(
-    lambda a, dtype=None, shape=None: full_like(a, 0, dtype, shape=shape)
+    lambda a, dtype=None, **options: full_like(a, 0, dtype, **options)
 )
-implements(np.ones_like)(lambda a, dtype=None, shape=None: full_like(a, 1, dtype, shape=shape))
+implements(np.ones_like)(lambda a, dtype=None, **options: full_like(a, 1, dtype, **options))
 implements(np.copy)(lambda a, order="K": fresh(a))
 GIVE_ARRAYS.update([np.copy, np.empty_like, np.full_like, np.ones_like, np.zeros_like])

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from autograd_core.graph.dispatch import implements
+from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.tree import flatten
 from autograd_core.numpy_api.operands import flat_unless, fresh, known, operand, promoted
 from autograd_core.ops.cumulative import key_along
@@ -66,7 +67,11 @@ def hstack(tup: Sequence[ArrayLike], *, dtype: DType | None = None) -> Array:
 
 
 @implements(np.vstack)
-def vstack(tup: Sequence[ArrayLike], *, dtype: DType | None = None) -> Array:
+def vstack(
+    tup: Sequence[ArrayLike], *, dtype: DType | None = None, casting: str = "same_kind"
+) -> Array:
+    if casting != "same_kind":  # which np.row_stack passes on
+        raise UnsupportedError("vstack takes no other casting than 'same_kind' on Tensors.")
     return concatenate([with_rank(operand(piece), 2) for piece in tup], 0, dtype=dtype)
 
 

@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from autograd_core.graph.dispatch import HOOKS
 from autograd_core.graph.snapshot import as_array
 from autograd_core.graph.tensor import Tensor
-from autograd_core.graph.tree import flatten, tree_map
+from autograd_core.graph.tree import tree_map
 from autograd_core.ops.elementwise import cast
 from autograd_core.ops.layout import permute, reduced_shape, reshape_to
 from autograd_core.typing import Array, ArrayLike, Axis
@@ -17,11 +17,19 @@ from autograd_core.typing import Array, ArrayLike, Axis
 Value = TypeVar("Value")
 
 
+def holds_tensor(*values: object) -> bool:
+    """Whether any value is a Tensor, or a list or tuple with one inside."""
+    for value in values:
+        if isinstance(value, Tensor) or (isinstance(value, list | tuple) and holds_tensor(*value)):
+            return True
+    return False
+
+
 def operand(data: ArrayLike) -> Array:
     """`data` as a Tensor or an ndarray, without labels. A list that holds Tensors is stacked."""
     if isinstance(data, Tensor):
         return data if data._unlabelled is None else data._unlabelled
-    if isinstance(data, list | tuple) and any(isinstance(x, Tensor) for x in flatten(data)[0]):
+    if isinstance(data, list | tuple) and holds_tensor(*data):
         return np.stack([operand(item) for item in data])
     return as_array(data)
 

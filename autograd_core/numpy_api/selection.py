@@ -139,7 +139,7 @@ def writable(target: Array) -> Tensor:
     if not isinstance(target, Tensor):
         raise ConversionError(
             "Writing a Tensor into a plain array would lose its graph. Make the array with "
-            "np.zeros(shape, like=t) or np.array(a, like=t)."
+            "autograd_core.numpy, or with np.zeros(shape, like=t) or np.array(a, like=t)."
         )
     return target
 

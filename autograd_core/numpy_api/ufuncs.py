@@ -56,13 +56,14 @@ def call_with_options(
     dtype: DType | None = None,
     **others: object,
 ) -> Array:
+    axis = {"axis": others.pop("axis")} if ufunc is np.vecdot and "axis" in others else {}
     if others or (where is not True and out is None):
         raise UnsupportedError(
             f"{spelling(ufunc)} takes only dtype=, out= and, with out=, where= on Tensors."
         )
     if dtype is not None:
         args = [cast(operand(arg), dtype) for arg in args]
-    result = lookup(ufunc)(*args)
+    result = lookup(ufunc)(*args, **axis)
     return result if where is True else np.where(where, result, out)
 
 
@@ -85,7 +86,7 @@ def where(condition: ArrayLike, *choices: ArrayLike) -> Array | tuple[Array, ...
 
 
 @implements(np.astype)
-def astype(x: Tensor, dtype: DType, copy: bool = True) -> Array:
+def astype(x: Tensor, dtype: DType, copy: bool = True, device: object = None) -> Array:
     if not copy and x.dtype == dtype:
         return x
     if is_complex(x) and np.dtype(dtype).kind in "fiu":

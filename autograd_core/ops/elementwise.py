@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from autograd_core.graph.dispatch import inner_ufunc
 from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.node import Node, Shape
 from autograd_core.graph.primitive import Live, Primitive, Send
@@ -54,6 +55,7 @@ class Elementwise(Primitive):
         evaluate: Function | None = None,
         **traits: bool,
     ) -> None:
+        function = inner_ufunc(function)
         name, evaluate = name or function.__name__, evaluate or function
         super().__init__(name, evaluate, self._infer, self._pull, self._batch, **traits)
         self.function = function

@@ -11,6 +11,7 @@ from autograd_core.graph.errors import ConversionError, UnknownValueError, Unsup
 from autograd_core.graph.node import Node, Shape
 from autograd_core.graph.snapshot import as_array
 from autograd_core.graph.tensor import Tensor
+from autograd_core.graph.trace import INNERMOST
 from autograd_core.graph.tree import flatten, unflatten
 from autograd_core.guards.tracing import retraced
 from autograd_core.ops.elementwise import broadcast_shape
@@ -59,7 +60,11 @@ class Call:
     def _once(self, operands: Sequence[Array], shape: Shape | None) -> np.ndarray:
         # Copies both ways: the function may write to its arguments, or reuse its result's memory.
         args, kwargs = self.arguments([np.array(operand)[()] for operand in operands])
-        result = self.function(*args, **kwargs)
+        token = INNERMOST.set(None)  # the function is outside every transform
+        try:
+            result = self.function(*args, **kwargs)
+        finally:
+            INNERMOST.reset(token)
         if isinstance(result, Tensor):
             raise ConversionError(
                 f"The primitive {self.name} uses a Tensor that is not one of its arguments, "

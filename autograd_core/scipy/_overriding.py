@@ -8,19 +8,11 @@ for Tensors.
 import functools
 from collections.abc import Callable
 
-from autograd_core.graph.tensor import Tensor
+from autograd_core.numpy_api.operands import holds_tensor as holds_tensor
 from autograd_core.typing import Function, P, R
 
 # Not in the wrappers' closures: the guards would find SciPy there, and ask for a plain first call.
 _ORIGINALS: dict[Function, Function] = {}
-
-
-def holds_tensor(*values: object) -> bool:
-    """Whether any value is a Tensor, or a list or tuple with one inside."""
-    for value in values:
-        if isinstance(value, Tensor) or (isinstance(value, list | tuple) and holds_tensor(*value)):
-            return True
-    return False
 
 
 def overrides(original: Function) -> Callable[[Callable[P, R]], Callable[P, R]]:

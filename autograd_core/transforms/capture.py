@@ -57,7 +57,7 @@ class Capture(Trace):
         self._tokens: list[Token] = [CAPTURING.set(True), COMPILING.set(self._compiling)]
         if self._claims:
             self._tokens.append(CLAIMANT.set(partial(self._claimant, self._claims, CLAIMANT.get())))
-        return self
+        return super().__enter__()
 
     def _claimant(
         self, claims: Claims, outer: Function | None, primitive: Primitive, params: Params

@@ -9,7 +9,7 @@ import numpy as np
 from autograd_core.graph.node import Node, walk
 from autograd_core.graph.snapshot import as_array
 from autograd_core.graph.tensor import Tensor, as_float, handle
-from autograd_core.graph.trace import Trace, trace_of
+from autograd_core.graph.trace import PLAIN, Trace, trace_of
 from autograd_core.graph.tree import flatten, tree_map, unflatten
 from autograd_core.numpy_api.labelled import labelled, pandas_labels
 from autograd_core.numpy_api.operands import operand
@@ -75,23 +75,34 @@ class Recording:
 
     # Zeros that join every result, to make its derivative NaN where it would be wrong.
     guards: Sequence[Any] = ()
+    reached_all = False  # whether the latest sweep came to every input
+    compared: list[Node]
 
     def __init__(self, function: Function, args: Sequence[Tree], has_aux: bool = False):
         leaves, self.input_structure = flatten(tuple(args))
         with Trace() as trace:
             tensors = [trace.input(as_float(leaf)) for leaf in leaves]
+            self.compared = trace.compared = []
             self.inputs = [tensor.node for tensor in tensors]
             result = function(*unflatten(self.input_structure, tensors))
             if has_aux:
                 if not isinstance(result, tuple | list) or len(result) != 2:
                     raise TypeError("With has_aux=True the function must return (output, aux).")
                 result, aux = result
-                self.aux = tree_map(lambda x: _value_of(x) if trace.owns(x) else x, aux)
+                self.aux = tree_map(
+                    lambda x: _value_of(x) if trace.owns(x) or PLAIN.owns(x) else x, aux
+                )
             leaves, self.output_structure = flatten(result)
             self.output_labels = list(map(pandas_labels, leaves))
             self.outputs = [trace.output(leaf) for leaf in leaves]
         # Taken from the trace, which they refer to, so that the graph has no cycle.
-        self.comparisons, trace.comparisons = trace.comparisons, []
+        self.comparisons, trace.comparisons, trace.compared = trace.comparisons, [], None
+
+    def only_compared(self) -> list[int]:
+        """The positions of the inputs that the function compared, but that no result depends on."""
+        unused = set(self.inputs).difference(walk(self.outputs, constants=False))
+        unused.intersection_update(walk(self.compared, constants=False) if unused else ())
+        return [k for k, node in enumerate(self.inputs) if node in unused]
 
     def value(self) -> Any:
         return self.like_result(node.value for node in self.outputs)
@@ -115,6 +126,7 @@ class Recording:
         ]
         nodes = walk([seed[0] for seed in seeds], constants=False)
         reached = sweep(seeds, nodes=nodes)
+        self.reached_all = len(reached) == len(self.inputs)
         doubt = doubt_about(nodes, self.comparisons)
         has_nan = final and any(may_hold_nan(g) for g, _ in reached.values())
         if has_nan or (reached and doubt is not np.False_):

@@ -165,6 +165,9 @@ each([np.cov, np.corrcoef], N, V, rowvar=False)
 call(np.cov, M, fweights=[1, 2, 3], aweights=POSITIVE)
 call(np.cov, M, bias=True)
 call(np.bincount, np.array([2, 0, 2]), V, 4)
+call(np.histogram, [0, 3, 1, 9], 2, (0, 3), weights=W)
+call(np.histogram, W, 3, density=True, weights=KNOTS + 2)
+call(np.histogram, M, KNOTS)
 
 # Sorting and searching
 each([np.argmax, np.argmin, np.argsort, np.sort], T, axis=1)
@@ -192,7 +195,7 @@ using(np.full_like, lambda x: np.full_like(x, x[0, 0]), M)
 using(np.full, lambda x: np.full((2, 3), x, like=x), V)
 for _function in named(np, "zeros ones eye identity tri arange"):
     using(_function, lambda x, f=_function: f(3, like=x) * x, V)
-for _function in named(np, "array asarray asanyarray"):
+for _function in named(np, "array asarray asanyarray ascontiguousarray"):
     using(_function, lambda x, f=_function: f([[x[0], 1], [x[1], x[2]]], like=x), V)
 call(np.atleast_2d, S, V)
 call(np.reshape, T, (3, -1))
@@ -273,6 +276,7 @@ each([np.dot, np.inner, np.kron], S, M)
 each([np.outer, la.outer], V, W)
 call(np.matmul, T, M[None])
 call(np.vdot, M, N)
+call(np.vecdot, N, V, axis=0)
 call(np.vecmat, V, T)
 call(np.tensordot, T, N)
 call(la.tensordot, T, M, axes=([1, 0], [1, 0]))

@@ -22,7 +22,7 @@ def names_in(module):
 def array_attributes():
     shared = {name for name in dir(np.ndarray) if not name.startswith("_")}
     present = {name for name in shared if hasattr(Tensor(np.eye(2)), name)}
-    return present - {"item", "tolist", "shape", "dtype", "ndim", "size"}
+    return present - {"item", "tolist", "shape", "dtype", "ndim", "size", "device"}
 
 
 def supported_section():

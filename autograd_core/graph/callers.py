@@ -1,0 +1,82 @@
+"""Finding the user's own call on the stack, so that a message can name it."""
+
+import ast
+import itertools
+import linecache
+import sys
+import traceback
+from contextlib import suppress
+from functools import lru_cache
+from importlib.util import find_spec
+from types import CodeType, FrameType
+
+_ANY_CONVERSION = (
+    "Use `import autograd_core.numpy as np`, whose arrays can be built from and filled with "
+    "Tensors, or pass like=t to NumPy's array or zeros. Write np.exp, not math.exp, and A @ t, not "
+    "A.dot(t). `t.value` gives the plain numbers."
+)
+
+
+def _module_path(frame: FrameType) -> list[str]:
+    return frame.f_globals.get("__name__", "").split(".")
+
+
+def _library_frames(*packages: str) -> list[FrameType]:
+    """The frames from the caller of this module up to the first that is in none of `packages`."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe(2)))
+    return list(itertools.takewhile(lambda frame: _module_path(frame)[0] in packages, frames))
+
+
+def users_level() -> int:
+    """The `stacklevel` at which the caller's warning points to the user's line."""
+    return len(_library_frames("autograd_core")) + 1
+
+
+@lru_cache(maxsize=256)
+def _as_written(code: CodeType, offset: int) -> str | None:
+    """What this instruction calls or indexes. Compiled code has no frame to tell its name."""
+    first, last, start, end = next(itertools.islice(code.co_positions(), offset // 2, None))
+    if first and last and (lines := linecache.getlines(code.co_filename)[first - 1 : last]):
+        text = "".join(lines[:-1]).encode() + lines[-1].encode()[:end]
+        with suppress(SyntaxError, ValueError):
+            match ast.parse(text[start:], mode="eval").body:
+                case ast.Call(function):
+                    return ast.unparse(function)
+                case ast.Subscript(array):
+                    return f"{ast.unparse(array)}[...]"
+    return None
+
+
+def _public_name(frame: FrameType, path: list[str]) -> str | None:
+    """Such as scipy.stats.norm.logpdf, unless the frame is a wrapper's or an unnamed object's."""
+    code, owner = frame.f_code, getattr(frame.f_locals.get("self"), "name", None)
+    if isinstance(owner, str) and "<" not in code.co_qualname:
+        path = [*path, owner]
+    elif code.co_name != code.co_qualname:
+        return None
+    return None if code.co_name[0] == "_" else ".".join([*path, code.co_name])
+
+
+def conversion_advice(target: str) -> tuple[str, set[CodeType]]:
+    """What to say of a conversion to `target` that is being made now, and SciPy's code in it."""
+    frames = _library_frames("autograd_core", "numpy", "scipy")
+    caller, advice = frames[-1].f_back, _ANY_CONVERSION
+    name = caller and _as_written(caller.f_code, caller.f_lasti)
+    paths = {
+        frame: list(itertools.takewhile(lambda part: part[0] != "_", path))
+        for frame in reversed(frames)
+        if (path := _module_path(frame))[0] != "autograd_core"
+    }
+    # The outermost frame, but for the decorators that all of SciPy shares.
+    if entry := next((frame for frame, path in paths.items() if path != ["scipy"]), None):
+        path = paths[entry]
+        name = _public_name(entry, path) or name or ".".join(path)
+        if path[0] == "scipy":
+            advice = "Write it with NumPy's functions, or give it a rule with ag.primitive."
+            if find_spec(mirror := f"autograd_core.scipy.{path[1]}"):
+                advice = (
+                    f"Take it from {mirror}: `from autograd_core.scipy import {path[1]}`. If that "
+                    "has no version of it for Tensors, give it a rule with ag.primitive."
+                )
+    message = f"{name or 'A call'} converts a Tensor to {target}, which would lose its graph."
+    return f"{message} {advice}", {x.f_code for x, path in paths.items() if path[0] == "scipy"}
