@@ -63,7 +63,7 @@ class _Joiner:
 
 
 _CONVERTERS = (np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.full)
-_CONSTRUCTORS = (
+_CONSTRUCTORS: tuple[Function, ...] = (
     *(np.zeros, np.empty, np.ones, np.eye, np.identity, np.tri, np.copy),
     *(np.zeros_like, np.empty_like, np.ones_like),
 )

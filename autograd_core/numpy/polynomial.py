@@ -21,6 +21,7 @@ from numpy.polynomial import __all__ as __all__
 from autograd_core.graph.tensor import as_float
 from autograd_core.numpy._mirroring import Mirror
 from autograd_core.numpy_api.operands import holds_tensor, operand, weak_operand
+from autograd_core.numpy_api.shapes import moveaxis
 from autograd_core.typing import Array, ArrayLike, Function
 
 
@@ -76,9 +77,9 @@ class _Family:
         return (np.linalg.lstsq(design / scales, y, rcond)[0].T / scales).T
 
     def _linear(self, name: str, c: ArrayLike, m: int, axis: int) -> Array:
-        c = np.moveaxis(_series(c), axis, 0)
+        c = moveaxis(_series(c), axis, 0)
         matrix = self._numpy(name)(np.eye(len(c), dtype=c.dtype), m)
-        return np.moveaxis(np.tensordot(matrix, c, 1), 0, axis)
+        return moveaxis(np.tensordot(matrix, c, 1), 0, axis)
 
     def der(self, c: ArrayLike, m: int = 1, scl: Any = 1, axis: int = 0) -> Array:
         return self._linear("der", c, m, axis) * scl**m
@@ -102,11 +103,11 @@ class _Family:
         constants = list(k) if isinstance(k, list | tuple) or np.ndim(k) else [k]
         if len(constants) > m:
             raise ValueError("There are more integration constants than integrations.")
-        c = np.moveaxis(_series(c), axis, 0)
+        c = moveaxis(_series(c), axis, 0)
         for constant in constants + [0] * (m - len(constants)):
             c = self._linear("int", c * scl, 1, 0)
             c = np.concatenate([c[:1] + (constant - self.val(lbnd, c)), c[1:]])
-        return np.moveaxis(c, 0, axis)
+        return moveaxis(c, 0, axis)
 
 
 def _either(original: Function, for_tensors: Function) -> Mirror:

@@ -162,7 +162,7 @@ def _bin_edges(a: ArrayLike, bins: Any, range: Sequence[ArrayLike] | None) -> Ar
     if (edges := operand(bins)).ndim:
         return edges if holds_tensor(edges) else np.histogram_bin_edges([], edges)
     a = as_float(operand(a))
-    low, high = (a.min(), a.max()) if range is None else range
+    low, high = (a.min(), a.max()) if range is None else map(weak_operand, range)
     if not holds_tensor(low, high):
         return np.histogram_bin_edges(np.zeros(0, a.dtype), bins, known(range))
     margin = cast(low == high, a.dtype) / 2

@@ -1,5 +1,6 @@
 """SciPy's special functions. Importing this imports SciPy."""
 
+import inspect
 import math
 from collections.abc import Callable, Sequence
 from functools import reduce
@@ -67,7 +68,7 @@ class _UfuncFinder:
 
 
 zeta: Elementwise = Elementwise(
-    sp.zeta(2.0, _UfuncFinder()),
+    inspect.unwrap(sp.zeta)(2.0, _UfuncFinder()),
     _no_rule("the exponent of zeta"),
     lambda g, out, s, q: g * -s * zeta(s + 1, q),
     name="zeta",

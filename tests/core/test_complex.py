@@ -17,9 +17,10 @@ from tests.core.test_numpy_examples import arrays_of, assert_same, identifiers, 
 ORDERED = "maximum minimum fmax fmin clip max amax min amin ptp nanmax nanmin"
 SPECIAL = "erf erfc erfcx ndtr log_ndtr gamma psi expi loggamma exp1 xlogy xlog1py iv ive jv kv"
 REFUSED = {*ORDERED.split(), *SPECIAL.split()}
-# Softmax and its kin; complex weights or knots; padding with an extreme.
+# Softmax and its kin; complex weights, knots or data to count; padding with an extreme.
 REFUSED_EXAMPLES = {f"numpy.exp-{k}" for k in range(2, 9)}
 REFUSED_EXAMPLES |= {"numpy.cov-4", "numpy.interp-3", "numpy.pad-7", "numpy.pad-8"}
+REFUSED_EXAMPLES |= {"numpy.histogram-2", "numpy.histogram-3"}
 # The columns that complete a basis have any phase, and so their slope is NaN.
 WITH_FREE_PHASE = {"numpy.linalg.qr-5", *[f"numpy.linalg.svd-{k}" for k in (2, 3, 4)]}
 

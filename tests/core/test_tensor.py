@@ -149,7 +149,8 @@ def test_pandas_on_either_side():
 
 
 def _fill_plain_array(x):
-    np.zeros(2)[0] = x[0]
+    plain = np.zeros(2)
+    plain[0] = x[0]
 
 
 def _add_to_plain_array(x):
