@@ -243,3 +243,9 @@ class _Labels:
 def distinct(boxes: dict[Node, Box]) -> list[Box]:
     """Each box once, sources first."""
     return list(dict.fromkeys(boxes.values()))
+
+
+def scalar_label(result: Box) -> str:
+    """The real number whose gradients a picture of this result shows."""
+    label = result.label if result.node.size == 1 else f"sum({result.label})"
+    return f"Re({label})" if result.node.dtype.kind == "c" else label

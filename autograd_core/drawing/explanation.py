@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd_core.drawing.boxes import MAX_BOXES, Box, fold
+from autograd_core.drawing.boxes import MAX_BOXES, Box, fold, scalar_label
 from autograd_core.drawing.formulas import PRODUCT
 from autograd_core.drawing.paths import Path, Paths
 from autograd_core.drawing.slopes import has_indirect_path, slope_formula
@@ -104,7 +104,7 @@ class Explanation:
         self.chains = list(itertools.islice(self.all_paths.largest_first(), max_paths))
         self.paths = [self.all_paths.path(chain) for chain in self.chains]
         self.n_paths = self.all_paths.count
-        self._y = end.label if end.node.size == 1 else f"sum({end.label})"
+        self._y = scalar_label(end)
         if isinstance(wrt, str) or targets:
             self._x = boxes[targets[0]].label
             gradients = [subject.gradient(node) for node in targets]
@@ -130,9 +130,10 @@ class Explanation:
         """A path's slopes in symbols, if they all have a short formula."""
         if len(chain) > _MOST_FACTORS + 1 or any(box.node.size != 1 for box in chain):
             return None
-        formulas = [
-            slope_formula(*edge, self.all_paths.boxes) for edge in itertools.pairwise(chain)
-        ]
+        edges = list(itertools.pairwise(chain))
+        if any(self.all_paths.slopes[box][source] is None for box, source in edges):
+            return None
+        formulas = [slope_formula(*edge, self.all_paths.boxes) for edge in edges]
         written = [formula.at(PRODUCT) for formula in formulas if formula]
         return written if len(written) == len(formulas) else None
 

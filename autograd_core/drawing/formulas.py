@@ -37,9 +37,9 @@ def named(label: str) -> Formula:
 
 def numeral(value: ArrayLike) -> Formula:
     """A number in full if it is short enough to have been typed, such as 0.9999; else rounded."""
-    value = float(np.asarray(value).item())
-    is_typed = float(f"{value:.{_TYPED_DIGITS}g}") == value
-    text = number(value, _TYPED_DIGITS) if is_typed else number(value)
+    z = complex(np.asarray(value).item())
+    is_typed = complex(f"{z:.{_TYPED_DIGITS}g}") == z
+    text = number(z, _TYPED_DIGITS) if is_typed else number(z)
     return Formula(text, NEGATED if text.startswith("−") else ATOM)
 
 
@@ -80,7 +80,7 @@ def _add(node: Node, x: Formula, y: Formula) -> Formula:
 def _power(node: Node, x: Formula, y: Formula) -> Formula:
     exponent = node.inputs[1]
     if exponent.trace is None and not exponent.name and y.text.lstrip("−").isdecimal():
-        power = float(plain(exponent.value))
+        power = complex(plain(exponent.value)).real
         if power.is_integer():
             return Formula(x.at(ATOM) + superscript(int(power)), POWER)
     return Formula(f"{x.at(ATOM)}^{y.at(ATOM)}", POWER)
@@ -193,6 +193,9 @@ _SPELLINGS: dict[str, Spelling] = {
     "square": lambda node, x: Formula(f"{x.at(ATOM)}²", POWER),
     "power": _power,
     "absolute": lambda node, x: Formula(f"|{x.text}|"),
+    "real": _function("Re"),
+    "imag": _function("Im"),
+    "conjugate": _function("conj"),
     "logistic": _function("σ"),
     "maximum": _function("max"),
     "minimum": _function("min"),

@@ -25,14 +25,14 @@ class Path:
     """
 
     names: tuple[str, ...]
-    slopes: tuple[float | None, ...]
+    slopes: tuple[complex | None, ...]
     product: np.ndarray
 
 
-def _log_size(slope: float | None) -> float:
+def _log_size(slope: complex | None) -> float:
     if slope is None:  # a Jacobian has no one size, so the paths with the fewest come first
         return -1.0
-    if not math.isfinite(slope):
+    if not math.isfinite(abs(slope)):
         return -_LOG_ZERO
     return math.log(abs(slope)) if slope else _LOG_ZERO
 
@@ -45,7 +45,7 @@ class Paths:
 
     def __init__(self, boxes: dict[Node, Box], starts: list[Box], end: Box) -> None:
         self.boxes, self.end = boxes, end
-        self.slopes: dict[Box, dict[Box, float | None]] = {start: {} for start in starts}
+        self.slopes: dict[Box, dict[Box, complex | None]] = {start: {} for start in starts}
         # The logarithm of the largest product of slopes from a start to each box.
         self._best = dict.fromkeys(starts, 0.0)
         order = distinct(boxes)

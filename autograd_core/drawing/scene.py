@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
-from autograd_core.drawing.boxes import Box, Kind, distinct, fold
+from autograd_core.drawing.boxes import Box, Kind, distinct, fold, scalar_label
 from autograd_core.drawing.collapse import FEWEST_BOXES, collapse
 from autograd_core.drawing.explanation import Explanation
 from autograd_core.drawing.faults import first_fault, is_finite
@@ -48,7 +48,7 @@ class Edge(NamedTuple):
     """An arrow. One on a path from `wrt` carries its local slope, if that is a number."""
 
     is_on_path: bool = False
-    slope: float | None = None
+    slope: complex | None = None
 
 
 def _operations(boxes: list[Box]) -> Counter[str]:
@@ -86,7 +86,7 @@ class Scene:
         self.results = [self.folded[node] for node in subject.outputs]
         self.marked = self.folded[self.fault.marked] if self.fault else None
         result = self.results[0]
-        self._differentiated = result.label if result.node.size == 1 else f"sum({result.label})"
+        self._differentiated = scalar_label(result)
         self.has_gradients = is_single and (wrt is not None or not subject.is_derivative)
         self.explanation = None
         if wrt is not None:
@@ -215,7 +215,7 @@ class Scene:
         lines = [[Span("text", text)] for text in titles]
         if self.explanation:
             lines += [[Span("gradient", text)] for text in _wrapped(self.explanation.headline())]
-        if self.has_gradients and self.results[0].node.size != 1:
+        if self.has_gradients and self.results[0].label != self._differentiated:
             lines.append([Span("note", f"Gradients are those of {self._differentiated}.")])
         if any(box.kind is Kind.BACKWARD for box in self.boxes):
             lines.append([Span("note", "Orange boxes are the backward pass.")])

@@ -70,14 +70,22 @@ def unit(box: Box) -> Cotangent:
     return np.ones(box.node.shape, box.node.dtype)[()], None
 
 
-def local_slopes(box: Box, boxes: dict[Node, Box]) -> dict[Box, float | None]:
-    """d box / d source for each source that has a slope; None where that is a Jacobian."""
+def local_slopes(box: Box, boxes: dict[Node, Box]) -> dict[Box, complex | None]:
+    """d box / d source for each source that has a slope; None where that is a Jacobian.
+
+    So it is for a complex box too, unless that is holomorphic in the source.
+    """
     if not box.node.inputs:
         return {}
-    return {
-        source: float(np.asarray(g).item()) if box.node.size == source.node.size == 1 else None
+    slopes = {
+        source: np.asarray(g).item() if box.node.size == source.node.size == 1 else None
         for source, (g, _) in pull(box, boxes, unit(box)).items()
     }
+    if box.node.dtype.kind == "c" and box.node.size == 1:
+        for source, (g, _) in pull(box, boxes, (unit(box)[0] * 1j, None)).items():
+            if (slope := slopes[source]) is not None and not np.allclose(g, 1j * slope, atol=0):
+                slopes[source] = None
+    return slopes
 
 
 def has_indirect_path(box: Box, source: Box, boxes: dict[Node, Box]) -> bool:

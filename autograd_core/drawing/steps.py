@@ -45,7 +45,7 @@ def _values(scene: Scene) -> list[Step]:
     return steps
 
 
-def _chain_rule(scene: Scene, box: Box, slopes: dict[Box, dict[Box, float | None]]) -> str:
+def _chain_rule(scene: Scene, box: Box, slopes: dict[Box, dict[Box, complex | None]]) -> str:
     """dy/d box as a sum over the boxes that use it, by name and by number."""
 
     def term(user: Box) -> str:

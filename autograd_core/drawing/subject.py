@@ -152,12 +152,12 @@ def _default_variables(
         if position == 0
         or isinstance(arg, Tensor)
         or (isinstance(wrt, str) and wrt == label)
-        or (numbers_alone and isinstance(arg, float | np.floating))
+        or (numbers_alone and isinstance(arg, float | complex | np.inexact))
     ]
 
 
 def _as_data(arg: object, label: str) -> object:
-    if name_of(arg) is None and (type(arg) is np.ndarray or type(arg) is float):
+    if name_of(arg) is None and (type(arg) is np.ndarray or type(arg) in (float, complex)):
         # Naming a view leaves the caller's array unnamed.
         return name(arg.view() if isinstance(arg, np.ndarray) else arg, label)
     return arg

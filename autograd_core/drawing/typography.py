@@ -81,12 +81,17 @@ def derivative(of: str, by: str) -> str:
     return f"∂{of}/∂{by}"
 
 
-def number(value: SupportsFloat, digits: int = 3) -> str:
+def number(value: SupportsFloat | complex, digits: int = 3) -> str:
     """A number rounded to significant digits.
 
-    >>> [number(x) for x in (-0.15703, 1234.5, 1.5e-7, -0.0, np.inf)]
-    ['−0.157', '1230', '1.5e−7', '0', '∞']
+    >>> [number(x) for x in (-0.15703, 1234.5, 1.5e-7, -0.0, np.inf, 2 - 0.5j)]
+    ['−0.157', '1230', '1.5e−7', '0', '∞', '(2 − 0.5i)']
     """
+    if isinstance(value, complex | np.complexfloating):
+        if not (value.real and value.imag):
+            return f"{number(value.imag, digits)}i" if value.imag else number(value.real, digits)
+        sign = "−" if value.imag < 0 else "+"
+        return f"({number(value.real, digits)} {sign} {number(abs(float(value.imag)), digits)}i)"
     value = float(value) + 0.0
     if value != value:
         return "NaN"
@@ -96,9 +101,9 @@ def number(value: SupportsFloat, digits: int = 3) -> str:
     return re.sub(r"e\+?(-?)0*", r"e\1", text).replace("-", "−").replace("inf", "∞")
 
 
-def factor(value: SupportsFloat) -> str:
+def factor(value: SupportsFloat | complex) -> str:
     """A number that follows an operator, and so needs parentheses if it is negative."""
-    return f"({number(value)})" if float(value) < 0 else number(value)
+    return f"({text})" if (text := number(value))[0] == "−" else text
 
 
 def dimensions(shape: Shape) -> str:
@@ -107,7 +112,7 @@ def dimensions(shape: Shape) -> str:
 
 def rms(value: npt.ArrayLike) -> float:
     """The root mean square, without overflow or underflow in the squares."""
-    sizes = np.abs(np.asarray(value, float))
+    sizes = np.abs(np.asarray(value) * np.float64(1))
     peak = sizes.max(initial=0.0)
     return float(peak * np.sqrt(np.mean((sizes / peak) ** 2)) if 0 < peak < np.inf else peak)
 

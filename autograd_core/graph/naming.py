@@ -35,8 +35,8 @@ def name(value: Any, label: str) -> Any:
         return value
     if type(value) is int:
         value = _DistinctInt(value)
-    elif type(value) is float:
-        value = value * 1.0  # a new object, distinct from equal literals
+    elif type(value) in (float, complex):
+        value = -(-value)  # noqa: B002  # a new object, distinct from equal literals
     reference = weakref.ref(value) if isinstance(value, np.ndarray) else lambda: value
     NAMED_DATA[id(value)] = reference, label
     if len(NAMED_DATA) > _REMEMBERED:

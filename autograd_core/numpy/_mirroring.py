@@ -21,7 +21,7 @@ _SPECIAL_NAMES = (
 _HIDE_ERRORS = (np.array_equal, np.array_equiv)
 
 
-def _stacked(value: object) -> object:
+def _stacked(value: Any) -> Any:
     """Each list that holds Tensors as one Tensor, from the inside out, as far as shapes agree."""
     if not isinstance(value, list | tuple) or not holds_tensor(*value):
         return value

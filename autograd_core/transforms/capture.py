@@ -14,7 +14,7 @@ import numpy as np
 
 from autograd_core.graph.node import NO_PARAMS, Node, Params, Shape, walk
 from autograd_core.graph.primitive import CLAIMANT, CONSTANT, INPUT, RESULT, Primitive
-from autograd_core.graph.snapshot import WORTH_SHARING
+from autograd_core.graph.snapshot import WORTH_SHARING, is_differentiable
 from autograd_core.graph.tensor import Tensor, handle
 from autograd_core.graph.trace import Trace, constant
 from autograd_core.graph.tree import Structure, flatten, unflatten
@@ -216,6 +216,9 @@ def closed_together(graphs: Sequence[Graph]) -> tuple[list[Graph], list[Array]]:
 
 class GraphPrimitive(Primitive, ABC):
     """A primitive with graphs among its parameters, such as a loop. It has `multiple` results."""
+
+    def has_slope(self, dtype: np.dtype) -> bool:
+        return is_differentiable(dtype)  # the operations within answer for complex numbers
 
     @abstractmethod
     def rerun(self, node: Node, run: RunTogether, *operands: Sequence[Array]) -> Sequence[Array]:

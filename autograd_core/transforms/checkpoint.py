@@ -53,7 +53,6 @@ recompute: Primitive = _Recompute(
         args,
     ),
     multiple=True,
-    takes_complex=True,
 )
 
 

@@ -156,7 +156,7 @@ def _fitted(share: Array | None, like: Array, title: str) -> Array:
             f"{title} gave shape {share.shape} for an argument of shape {like.shape}. Sum over "
             "the axes along which the argument was broadcast."
         )
-    return elementwise.cast(copy_out(share), like.dtype)
+    return elementwise.as_cotangent(copy_out(share), like.dtype)
 
 
 def _any_live(lives: Sequence[Array]) -> Array:
@@ -185,7 +185,7 @@ class _Recorded(Primitive):
             return tuple(params["call"](*args))
 
 
-_recorded = _Recorded("custom_vjp", pullback=_recorded_pullback, multiple=True)
+_recorded = _Recorded("custom_vjp", pullback=_recorded_pullback, multiple=True, takes_complex=True)
 
 
 def _captured_pullback(

@@ -187,5 +187,4 @@ loop: GraphPrimitive = _Loop(
     pullback=_pullback,
     batch=_batch,
     multiple=True,
-    takes_complex=True,
 )

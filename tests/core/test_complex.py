@@ -49,7 +49,9 @@ def assert_slopes_right(function, point):
     assert_allclose(total, sum(np.sum(np.abs(d) ** 2) for d in differences), 1e-5, 1e-9)
 
 
-@pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
+@pytest.mark.filterwarnings(
+    "ignore::numpy.exceptions.ComplexWarning", "ignore:The function compared"
+)
 @pytest.mark.parametrize(
     ("name", "example"), [*zip(identifiers(), EXAMPLES, strict=True)], ids=list(identifiers())
 )
@@ -213,6 +215,29 @@ def test_a_complex_scan_is_one_native_loop():
     check_grad(energy, w, xs[:3])
     program = assert_compiles_right(ag.value_and_grad(energy, (0, 1)), w, xs)
     assert "NumPy" not in program.report()
+
+
+def test_branches_loops_and_rules_carry_complex_numbers():
+    root = ag.custom_vjp(np.sqrt)
+    root.defvjp(lambda z: (root(z), z), lambda z, g: (g / (2 * root(z)),))
+
+    def f(c):
+        z = ag.while_loop(lambda z: abs(z) < 2, lambda z: z * z + c, root(c))
+        return ag.cond(z.imag > 0, np.conj, np.sin, z).imag
+
+    c = np.complex128(0.4 + 0.5j)
+    check_grad(f, c)
+    assert "NumPy" not in assert_compiles_right(ag.value_and_grad(f), c).report()
+
+
+def test_an_explanation_multiplies_only_holomorphic_slopes():
+    z = ag.Tensor(1 + 2j, name="z")
+    u = ag.name(z * z, "u")
+    assert "(2 + 4i)" in str(ag.explain(ag.name(u.imag, "y"), z))
+    for y in (u.imag, ag.name(np.conj(u), "v").imag, abs(u)):
+        y.backward()
+        assert_allclose(sum(path.product for path in ag.explain(y, z).paths), z.grad)
+    assert ag.explain(u, z).headline()[0].startswith("∂Re(u)/∂z")
 
 
 def test_python_complex_numbers_take_the_arrays_precision():
