@@ -16,3 +16,5 @@ __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 # `Tensor` is defined beneath what it can do, which loads when the first one is made.
 LOADERS.append(lambda: import_module(f"{__name__}.transforms"))
+# These ufuncs' rules are themselves found by a transform.
+LOADERS.append(lambda: import_module(f"{__name__}.scipy._incomplete"))

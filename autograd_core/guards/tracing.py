@@ -113,6 +113,12 @@ def retraced(function: Callable[P, T]) -> Callable[P, T]:
     return _switching(False, function)
 
 
+def watched(value: T) -> T:
+    """Marks a library's object that the core hands to the user's code, by a way no line shows."""
+    _tell("reach", [value], None)
+    return value
+
+
 def set_hooks() -> None:
     """Set the hooks that the observers still need. The one on compiled calls is costly."""
     observers = () if _thread.is_paused else _thread.observers

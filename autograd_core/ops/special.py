@@ -14,6 +14,7 @@ from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.tensor import Tensor
 from autograd_core.ops.elementwise import Elementwise, where
 from autograd_core.ops.transcendental import logistic
+from autograd_core.typing import Array
 
 _SQRT_2 = math.sqrt(2)
 _SQRT_2PI = math.sqrt(2 * math.pi)
@@ -32,22 +33,25 @@ logit = Elementwise(sp.logit, lambda g, out, x: g / (x * (1 - x)))
 log_expit = Elementwise(sp.log_expit, lambda g, out, x: g * logistic(-x))
 
 
-def _hazard_excess(z: Any) -> Any:
-    """pdf(z) / (1 - cdf(z)) - z by Laplace's continued fraction, to rounding for z >= 8."""
+def hazard_excess(z: Array, variance: Array | float = 1) -> Array:
+    """pdf(z) / (1 - cdf(z)) - z by Laplace's continued fraction, to rounding for z >= 8.
+
+    With the variance -1/2 it is -w'(z) / w(z) for Faddeeva's w, far out in the upper half-plane.
+    """
     fraction = z
     for k in range(16, 1, -1):
-        fraction = z + k / fraction
+        fraction = z + k * variance / fraction
     return 1 / fraction
 
 
 def _log_ndtr_rule(g: Any, out: Any, x: Any) -> Any:
     central = np.exp(-0.5 * x * x - out) / _SQRT_2PI
-    return g * where(x < -_FAR_TAIL, _hazard_excess(-x) - x, central)
+    return g * where(x < -_FAR_TAIL, hazard_excess(-x) - x, central)
 
 
 def _erfcx_rule(g: Any, out: Any, x: Any) -> Any:
     z = _SQRT_2 * x
-    return g * where(z > _FAR_TAIL, -_SQRT_2 * out * _hazard_excess(z), 2 * x * out - _ERF_SLOPE)
+    return g * where(z > _FAR_TAIL, -_SQRT_2 * out * hazard_excess(z), 2 * x * out - _ERF_SLOPE)
 
 
 erf = Elementwise(sp.erf, lambda g, out, x: g * _ERF_SLOPE * np.exp(-x * x))
@@ -58,6 +62,20 @@ erfcinv = Elementwise(sp.erfcinv, lambda g, out, x: g / -_ERF_SLOPE * np.exp(out
 ndtr = Elementwise(sp.ndtr, lambda g, out, x: g / _SQRT_2PI * np.exp(-0.5 * x * x))
 log_ndtr = Elementwise(sp.log_ndtr, _log_ndtr_rule)
 ndtri = Elementwise(sp.ndtri, lambda g, out, x: g * _SQRT_2PI * np.exp(0.5 * out * out))
+ndtri_exp = Elementwise(sp.ndtri_exp, lambda g, out, x: g / _log_ndtr_rule(1, x, out))
+
+
+def _wofz_rule(g: Array, out: Array, z: Array) -> Array:
+    # Far out the plain form cancels. There w is a continued fraction, plus exp(-z²) once along
+    # the real axis and twice below it.
+    excess, y = hazard_excess(z, -0.5), np.imag(z)
+    gaussian = where(y > 1, 0, np.exp(-z * z))
+    gaussian = where(y < -1, 2 * gaussian, gaussian)
+    far = -1j * _ERF_SLOPE * excess / (2 * z - excess) - 2 * z * gaussian
+    return g * where(np.abs(z) > _FAR_TAIL, far, 1j * _ERF_SLOPE - 2 * z * out)
+
+
+wofz: Elementwise = Elementwise(sp.wofz, _wofz_rule, takes_complex=True)
 
 
 class _UfuncFinder:
@@ -73,10 +91,28 @@ zeta: Elementwise = Elementwise(
     lambda g, out, s, q: g * -s * zeta(s + 1, q),
     name="zeta",
 )
+lambertw = Elementwise(
+    sp.lambertw(_UfuncFinder()),
+    lambda g, out, z, branch, tolerance: g / (z + np.exp(out)),
+    None,
+    None,
+    name="lambertw",
+    takes_complex=True,
+)
 digamma = Elementwise(sp.digamma, lambda g, out, x: g * zeta(2.0, x), name="digamma")
 gamma = Elementwise(sp.gamma, lambda g, out, x: g * out * digamma(x))
 gammaln = Elementwise(sp.gammaln, lambda g, out, x: g * digamma(x))
 loggamma = Elementwise(sp.loggamma, lambda g, out, x: g * digamma(x))
+gammasgn = Elementwise(sp.gammasgn, None)
+
+
+def _slope_through_zeros(out: Array, x: Array, reflected: Array) -> Array:
+    """The slope of out = c / Γ(x), given c Γ(1 - x). At its zeros, digamma(x) has poles."""
+    left = x < 0.5
+    return where(left, np.cos(math.pi * x) * reflected, 0) - out * digamma(where(left, 1 - x, x))
+
+
+rgamma = Elementwise(sp.rgamma, lambda g, out, x: g * _slope_through_zeros(out, x, gamma(1 - x)))
 
 
 def _digamma_rise(a: Any, b: Any) -> Any:
@@ -95,6 +131,28 @@ beta = Elementwise(
     sp.beta,
     lambda g, out, a, b: -g * out * _digamma_rise(a, b),
     lambda g, out, a, b: -g * out * _digamma_rise(b, a),
+)
+poch = Elementwise(
+    sp.poch,
+    lambda g, out, a, m: g * out * _digamma_rise(a, m),
+    lambda g, out, a, m: g * out * digamma(a + m),
+)
+
+
+def _binom_by_factorial(out: Array, n: Array, k: Array) -> Array:
+    """The slope of n! / (k! (n - k)!) through its k! alone."""
+    return _slope_through_zeros(out, k + 1, beta(n + 1, -k))
+
+
+def _binom_by_n(g: Array, out: Array, n: Array, k: Array) -> Array:
+    reflected = out * digamma(n + 1) + _binom_by_factorial(out, n, n - k)
+    return g * where(n - k > -0.5, out * _digamma_rise(n - k + 1, k), reflected)
+
+
+binom = Elementwise(
+    sp.binom,
+    _binom_by_n,
+    lambda g, out, n, k: g * (_binom_by_factorial(out, n, k) - _binom_by_factorial(out, n, n - k)),
 )
 
 
@@ -121,18 +179,6 @@ kl_div = Elementwise(
     lambda g, out, x, y: g * (1 - _ratio(x, y)),
 )
 
-
-def _gamma_density(a: Any, x: Any) -> Any:
-    # Near 0 the power has the right derivatives, and further out it would overflow.
-    near = x ** (a - 1) * np.exp(-x - gammaln(a))
-    return where(x < 1, near, np.exp(xlogy(a - 1, x) - x - gammaln(a)))
-
-
-_no_shape_rule = _no_rule("the shape parameter of an incomplete gamma function")
-gammainc = Elementwise(sp.gammainc, _no_shape_rule, lambda g, out, a, x: g * _gamma_density(a, x))
-gammaincc = Elementwise(
-    sp.gammaincc, _no_shape_rule, lambda g, out, a, x: -g * _gamma_density(a, x)
-)
 expi = Elementwise(sp.expi, lambda g, out, x: g * np.exp(x) / x)
 exp1 = Elementwise(sp.exp1, lambda g, out, x: -g * np.exp(-x) / x)
 
@@ -192,6 +238,12 @@ ive: Elementwise = Elementwise(
 jv: Elementwise = Elementwise(
     sp.jv, _no_order_rule, lambda g, out, v, x: g * (jv(v - 1, x) - jv(v + 1, x)) / 2
 )
+yv: Elementwise = Elementwise(
+    sp.yv, _no_order_rule, lambda g, out, v, x: g * (yv(v - 1, x) - yv(v + 1, x)) / 2
+)
+yn: Elementwise = Elementwise(  # SciPy truncates its order
+    sp.yn, _no_order_rule, lambda g, out, n, x: g * (np.trunc(n) * out / x - yn(np.trunc(n) + 1, x))
+)
 kv: Elementwise = Elementwise(
     sp.kv, _no_order_rule, lambda g, out, v, x: -g * (kv(v - 1, x) + kv(v + 1, x)) / 2
 )
@@ -205,5 +257,7 @@ i1e: Elementwise = Elementwise(
 )
 j0: Elementwise = Elementwise(sp.j0, lambda g, out, x: -g * j1(x))
 j1: Elementwise = Elementwise(sp.j1, lambda g, out, x: g * (j0(x) - jv(2.0, x)) / 2)
+y0: Elementwise = Elementwise(sp.y0, lambda g, out, x: -g * y1(x))
+y1: Elementwise = Elementwise(sp.y1, lambda g, out, x: g * (y0(x) - out / x))
 k0: Elementwise = Elementwise(sp.k0, lambda g, out, x: -g * k1(x))
 k1: Elementwise = Elementwise(sp.k1, lambda g, out, x: -g * (k0(x) + out / x))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.special as sp
-from scipy.special._ufuncs import _zeta
+from scipy.special._ufuncs import _lambertw, _zeta
 
 import autograd_core as ag
 from autograd_core.graph.tree import flatten, unflatten
@@ -129,7 +129,17 @@ each(named(sp, "expit log_expit erf erfc erfcx ndtr log_ndtr exprel"), np.array(
 each(named(sp, "i0 i1 i0e i1e j0 j1 gamma gammaln digamma expi"), np.array([-1.4, 0.3, 2.5]))
 each(named(sp, "logit erfinv erfcinv ndtri entr loggamma exp1 k0 k1"), UNIT)
 each(named(sp, "beta betaln xlogy xlog1py rel_entr kl_div boxcox"), POSITIVE, UNIT)
-each(named(sp, "gammainc gammaincc iv ive jv kv"), 2.5, POSITIVE)
+each(named(sp, "iv ive jv kv yv"), 2.5, POSITIVE)
+call(sp.yn, 2, POSITIVE)
+each(named(sp, "y0 y1"), UNIT)
+call(sp.ndtri_exp, -UNIT)
+each(named(sp, "rgamma gammasgn wofz"), np.array([-9.3, -0.4, 1.2]))
+each(named(sp, "gammainc gammaincc gammaincinv gammainccinv stdtr stdtrit"), POSITIVE[0], UNIT)
+each(named(sp, "betainc betaincc betaincinv betainccinv"), POSITIVE[0], POSITIVE[1], UNIT)
+each(named(sp, "poch binom"), POSITIVE, 3 * UNIT)
+call(sp.voigt_profile, np.array([0.0, -0.7, 30.0]), POSITIVE[0], POSITIVE[1])
+using(_lambertw, sp.lambertw, UNIT)
+using(_lambertw, sp.lambertw, -UNIT / 3, -1)
 using(_zeta, sp.zeta, 3.0, POSITIVE)
 for _function in (ag.logsumexp, ag.softmax, ag.log_softmax):
     using(np.exp, _function, M, axis=0)

@@ -16,7 +16,7 @@ from tests.core.test_numpy_examples import arrays_of, assert_same, identifiers, 
 # What NumPy or SciPy defines for complex numbers, but Tensors refuse.
 ORDERED = "maximum minimum fmax fmin clip max amax min amin ptp nanmax nanmin"
 SPECIAL = "erf erfc erfcx ndtr log_ndtr gamma psi expi loggamma exp1 xlogy xlog1py iv ive jv kv"
-REFUSED = {*ORDERED.split(), *SPECIAL.split()}
+REFUSED = {*ORDERED.split(), *SPECIAL.split(), "yv", "rgamma"}
 # Softmax and its kin; complex weights, knots or data to count; padding with an extreme.
 REFUSED_EXAMPLES = {f"numpy.exp-{k}" for k in range(2, 9)}
 REFUSED_EXAMPLES |= {"numpy.cov-4", "numpy.interp-3", "numpy.pad-7", "numpy.pad-8"}

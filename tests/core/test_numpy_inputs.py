@@ -89,7 +89,7 @@ def test_leaving_the_graph_raises(function):
         (np.roots, "roots"),
         (lambda x: np.pad(x, 1, "reflect", reflect_type="odd"), "odd"),
         (lambda x: np.quantile(x, 0.5, method="weibull"), "weibull"),
-        (lambda x: np.sum(sp.gammainc(x, 1.0)), "shape parameter"),
+        (lambda x: np.sum(sp.jv(x, 1.0)), "order of a Bessel"),
     ],
 )
 def test_unsupported_calls_are_named(function, message):
