@@ -91,6 +91,15 @@ def map_rows(
     return _holder(arrays).map_rows(function, args, arrays, block_rows)
 
 
+def in_memory(function: Callable[..., T], rows: Rows, *args: object) -> T:
+    """`function(rows, *args)` on all these rows at once. On Dask they stay on one worker."""
+    if not is_lazy(rows.X):
+        return function(Rows._make(x if x is None else np.asarray(x) for x in rows), *args)
+    import dask
+
+    return dask.delayed(lambda *arrays: function(Rows(*arrays), *args))(*rows).compute()
+
+
 def blocks(arrays: Block, block_rows: int) -> Iterator[Block]:
     """Each block of `split`, brought into this process's memory."""
     return (on_block(lambda *block: block, (), block) for block in split(arrays, block_rows))

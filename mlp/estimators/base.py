@@ -66,6 +66,9 @@ class BaseMLP(Options):
     def _likelihood(self) -> str:
         raise NotImplementedError
 
+    def _weighted(self, rows: Rows, in_batches: bool) -> Rows:
+        return rows
+
     def _held_out_score(self, net: Network, w: np.ndarray, rows: Rows) -> float:
         raise NotImplementedError
 
@@ -153,6 +156,7 @@ class BaseMLP(Options):
             rows = Rows._make(x.rechunk(-1) if is_lazy(x) else x for x in rows)
         if not in_batches:  # A batch is too small a part of the data to say what is far off.
             columns, rows = columns.without_mistyped(rows)
+        rows = self._weighted(rows, in_batches)
         weights = rows.sample_weight
         counted = rows if weights is None else Rows(rows.X, rows.t, as_counts(weights))
         if reset:

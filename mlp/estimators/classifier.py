@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from scipy import sparse
@@ -15,15 +17,15 @@ from sklearn.utils.validation import column_or_1d
 
 import autograd_core as ag
 from mlp.data.missing import require_labels
-from mlp.data.rows import Rows, is_lazy, keeps_index
+from mlp.data.rows import BLOCK_FLOATS, Rows, is_lazy, keeps_index, map_rows, sum_rows
 from mlp.data.types import Array, ArrayLike, Frame, Table
 from mlp.estimators.base import BaseMLP, has_partial_fit
 from mlp.estimators.sklearn_bases import ClassifierMixin
-from mlp.evidence.posterior import variances
-from mlp.model.likelihoods import CATEGORICAL
+from mlp.evidence.tempering import temperature as temperature
 from mlp.model.network import Network
 
 
+@dataclass(repr=False, eq=False)
 class MLPClassifier(ClassifierMixin, BaseMLP):
     """A neural network for binary, multi-class or multi-label data, with its own regularisation.
 
@@ -37,8 +39,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
     ['other', 'same']
     """
 
-    classes_: np.ndarray
-    _is_multilabel: bool
+    _: KW_ONLY
+    class_weight: Mapping[Any, float] | Literal["balanced"] | None = None
 
     @keeps_index
     def predict(self, X: Table) -> np.ndarray:
@@ -50,7 +52,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
     @keeps_index
     def predict_proba(self, X: Table) -> np.ndarray:
         """A probability for each of `classes_`. Differentiable in X, and lazy on Dask."""
-        return self._map(MLPClassifier._probabilities, X, uncertain=self._fitted().by_evidence)
+        return self._map(MLPClassifier._probabilities, X, uncertain=self._needs_covariance)
 
     def predict_log_proba(self, X: Table) -> np.ndarray:
         """The logarithm of `predict_proba`."""
@@ -69,7 +71,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
 
         For a DataFrame the result is one too, with columns by input, or by class and input.
         """
-        uncertain = self._fitted().by_evidence
+        uncertain = self._needs_covariance
         outputs = self.classes_ if self.n_outputs_ > 1 else None
         return self._sensitivities(MLPClassifier._outputs, X, outputs, uncertain)
 
@@ -83,7 +85,10 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         return self._partial_fit(X, y, sample_weight, classes)
 
     def _labels(self, X: Array) -> np.ndarray:
-        choices = self._choose(self._committee.logits(self._preprocessor.scale_inputs(X)))
+        if self._committee.mixture:
+            choices = self._choose(self._outputs(X) - 0.5)
+        else:  # A temperature changes no choice.
+            choices = self._choose(self._committee.logits(self._preprocessor.scale_inputs(X)))
         return choices if self._is_multilabel else self.classes_[choices[:, 0]]
 
     def _choose(self, logits: Array) -> np.ndarray:
@@ -93,21 +98,16 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         return np.where(logits > 0, 1, 0)
 
     def _outputs(self, X: Array) -> Array:
-        committee, inputs = self._committee, self._preprocessor.scale_inputs(X)
-        logits = committee.logits(inputs)
-        if not committee.by_evidence:
-            # A lightly penalised network saturates, where linearising it would doubt everything.
-            return committee.net.likelihood.output(logits)
-        covariance = committee.covariance(inputs)
-        if np.ndim(unknown := self._preprocessor.unknown_variance(committee.logits, X)):
-            covariance = covariance + np.expand_dims(unknown, 2) * np.eye(self.n_outputs_)
-        if committee.net.likelihood == CATEGORICAL:
-            square, variance = _pairwise_moments(logits, covariance)
-            # An empirical correction: the Gaussian overstates doubt more, the more classes it has.
-            variance = variance / (committee.net.n_outputs - 1)
-        else:
-            square, variance = logits**2, variances(covariance)
-        return committee.net.likelihood.output(logits / temperature(square, variance))
+        committee = self._committee
+        unknown: np.ndarray | float = 0.0
+        if committee.by_evidence:
+            unknown = self._preprocessor.unknown_variance(committee.logits, X)
+        return committee.probabilities(self._preprocessor.scale_inputs(X), unknown)
+
+    @property
+    def _needs_covariance(self) -> bool:
+        committee = self._fitted()
+        return committee.by_evidence and committee.tempering is None
 
     def _probabilities(self, X: Array) -> Array:
         outputs = self._outputs(X)
@@ -125,7 +125,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         if reset:
             if len(found) < 2:
                 raise ValueError(f"y has only one class, {found[0]}; a classifier needs two")
-            self.classes_, self._is_multilabel = found, labels.ndim == 2
+            self.classes_: np.ndarray = found
+            self._is_multilabel: bool = labels.ndim == 2
             self.n_outputs_ = len(found) if self._is_multilabel or len(found) > 2 else 1
         if self._is_multilabel != (labels.ndim == 2):
             raise ValueError("y must be multi-label if and only if it was in the first fit")
@@ -134,6 +135,26 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         number = partial(_class_numbers, self.classes_)
         t = labels.map_blocks(number, meta=np.empty(0)) if is_lazy(labels) else number(labels)
         return t[:, None]
+
+    def _weighted(self, rows: Rows, in_batches: bool) -> Rows:
+        """The rows' weights times their classes'."""
+        if self.class_weight is None:
+            return rows
+        if self._is_multilabel:
+            raise ValueError("class_weight needs one class a row; use sample_weight instead")
+        classes = self.classes_.tolist()
+        if isinstance(self.class_weight, Mapping):
+            if unknown := [label for label in self.class_weight if label not in classes]:
+                raise ValueError(f"class_weight names {unknown}, but the classes are {classes}")
+            factors = np.array([self.class_weight.get(label, 1.0) for label in classes], float)
+        elif in_batches:
+            raise ValueError("one batch cannot say what is 'balanced'; give class_weight as a dict")
+        else:
+            totals = sum_rows(_class_totals, [len(classes)], rows[1:], BLOCK_FLOATS)
+            factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1.0)
+        weights = map_rows(_class_factors, [factors], [rows.t], BLOCK_FLOATS)
+        given = rows.sample_weight
+        return rows._replace(sample_weight=weights if given is None else weights * given)
 
     def _held_out_score(self, net: Network, w: np.ndarray, rows: Rows) -> float:
         choices = self._choose(net.logits(w, rows.X))
@@ -145,24 +166,12 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         return tags
 
 
-def temperature(square: Array, variance: Array) -> Array:
-    """T(a², variance): σ(a / T) is the mean of σ over N(a, variance), to 5% in the log-odds.
-
-    MacKay's (1992) T² = 1 + s, with s = π variance / 8, gives a Gaussian's tail the weight of a
-    logistic's. The divisor here restores it: log-odds grow as a² / (2 variance).
-    """
-    s = np.pi / 8 * variance
-    return np.sqrt(1 + s / (1 + (np.pi / 16) ** 2 * square / (1 + s)))
+def _class_totals(n_classes: int, t: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    return np.bincount(t[:, 0].astype(int), weights, n_classes)
 
 
-def _pairwise_moments(logits: Array, covariance: Array) -> tuple[Array, Array]:
-    """The square and the variance of a_i - a_j, averaged over pairs i ≠ j with weights p_i p_j."""
-    first, second = np.triu_indices(logits.shape[1], 1)
-    weights = ag.softmax(logits[:, first] + logits[:, second], axis=-1)
-    own = variances(covariance)
-    variance = np.maximum(own[:, first] + own[:, second] - 2 * covariance[:, first, second], 0.0)
-    square = (logits[:, first] - logits[:, second]) ** 2
-    return np.sum(weights * square, axis=1)[:, None], np.sum(weights * variance, axis=1)[:, None]
+def _class_factors(factors: np.ndarray, t: np.ndarray) -> np.ndarray:
+    return factors[t[:, 0].astype(int)]
 
 
 def _read_labels(y: Frame) -> tuple[np.ndarray, np.ndarray]:

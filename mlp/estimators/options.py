@@ -1,6 +1,6 @@
 """The estimators' parameters, with scikit-learn's names and meanings where it has them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple
@@ -27,6 +27,10 @@ _NOT_NEGATIVE = _Rule("a number >= 0", lambda x: isinstance(x, Real) and 0 <= fl
 _FRACTION = _Rule("a number in [0, 1)", lambda x: isinstance(x, Real) and 0 <= float(x) < 1)
 _BOOLEAN = _Rule("True or False", lambda x: isinstance(x, bool | np.bool))
 _COUNTS = _Rule("a sequence of them", lambda x: np.iterable(x) and all(map(_COUNT.holds, x)))
+_WEIGHTS = _Rule(
+    "a dict of numbers >= 0",
+    lambda x: isinstance(x, Mapping) and all(map(_NOT_NEGATIVE.holds, x.values())),
+)
 _SEED = _Rule(
     "an integer or a RandomState", lambda x: isinstance(x, Integral | np.random.RandomState)
 )
@@ -40,6 +44,7 @@ _RULES: dict[str, Sequence[_Rule]] = {
     "learning_rate": [_one_of("constant", "invscaling", "adaptive")],
     "alpha": [_one_of("auto"), _NOT_NEGATIVE],
     "max_iter": [_one_of(None), _COUNT],
+    "class_weight": [_one_of(None, "balanced"), _WEIGHTS],
     "max_fun": [_COUNT],
     "random_state": [_one_of(None), _SEED],
     "verbose": [_BOOLEAN, _NOT_NEGATIVE],

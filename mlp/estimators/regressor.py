@@ -19,7 +19,7 @@ from mlp.data.validation import read_only, require_finite
 from mlp.estimators.base import BaseMLP, has_partial_fit
 from mlp.estimators.sklearn_bases import RegressorMixin
 from mlp.estimators.tables import as_numbers, as_text, is_frame, require_names
-from mlp.evidence.noise import relative_variances, uncertain_counts
+from mlp.evidence.noise import local_variance, relative_variances, uncertain_counts
 from mlp.model.likelihoods import POISSON
 from mlp.model.network import Network
 
@@ -164,11 +164,15 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         committee, inputs = self._committee, self._preprocessor.scale_inputs(X)
         mean = committee.net.likelihood.output(committee.logits(inputs))
         unknown = self._preprocessor.unknown_variance(committee.logits, X)
-        variance, assessment = committee.variance(inputs) + unknown, committee.assessment
+        variance, assessment = committee.variance(inputs), committee.assessment
         if committee.net.likelihood == POISSON:
-            return mean, variance * mean**2, mean
+            return mean, (variance + unknown) * mean**2, mean
         relative = relative_variances(assessment.noise, inputs, mean)
-        return mean, variance, assessment.noise_variance * relative
+        return (
+            mean,
+            local_variance(variance, relative) + unknown,
+            assessment.noise_variance * relative,
+        )
 
     def _unscaled(self, outputs: Array) -> Array:
         return outputs * self._preprocessor.target_spread + self._preprocessor.targets.centre
@@ -185,8 +189,8 @@ class MLPRegressor(RegressorMixin, BaseMLP):
             counts = uncertain_counts(mean, variance)
             return np.stack([counts.ppf(tail), counts.isf(tail)], axis=1)
         shapes = [each.shape for each in self._committee.assessment.noise]
-        z = special.ndtri(tail) * np.array([1, -1])
-        steps = np.column_stack([shape.quantile(z) for shape in shapes])
+        z = special.ndtri(tail)
+        steps = np.array([[shape.quantile(side * z) for shape in shapes] for side in (1, -1)])
         return self._unscaled(mean[:, None] + np.sqrt(variance + noise)[:, None] * steps)
 
     def _log_density(self, X: Array, y: Array) -> Array:

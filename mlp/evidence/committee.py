@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,10 +12,13 @@ import autograd_core as ag
 from mlp.data.local import Block
 from mlp.data.rows import Rows, block_rows_for, sum_rows
 from mlp.data.types import Array
+from mlp.evidence.design import Design
 from mlp.evidence.expansion import Expansion, normalised, resolve_structure
+from mlp.evidence.neighbours import Neighbours
 from mlp.evidence.noise import Noise
 from mlp.evidence.posterior import Posterior, variances
 from mlp.evidence.procedure import reestimate_decay, reestimate_precision, weight_groups
+from mlp.evidence.tempering import Tempering, logits_and_doubt, temperature_of
 from mlp.model import loss
 from mlp.model.likelihoods import BERNOULLI, CATEGORICAL, GAUSSIAN
 from mlp.model.network import Network
@@ -39,6 +42,14 @@ class Assessment:
     noise: list[Noise]  # for each output, relative to `noise_variance`
     suspects: np.ndarray | None = None  # the positions of implausible rows, if they were sought
     log_weights: float = 0.0  # Σ log of the factors by which the noise weighted the rows
+    design: Design | None = None  # from which a file's reader computes the covariances again
+
+
+class Mixture(NamedTuple):
+    """A classifier's neighbours, and their share of each probability."""
+
+    neighbours: Neighbours
+    share: float
 
 
 @dataclass
@@ -53,6 +64,8 @@ class Committee:
     shares: np.ndarray
     source: Assessment | Callable[[], Assessment]
     by_evidence: bool = False
+    tempering: Tempering | None = None
+    mixture: Mixture | None = None
 
     @property
     def assessment(self) -> Assessment:
@@ -63,14 +76,36 @@ class Committee:
     def logits(self, X: Array) -> Array:
         return pooled_logits(self.net, self.weights, self.shares, X)
 
-    def covariance(self, X: Array) -> Array:
-        """The covariance of a classifier's logits, (N, K, K).
+    def probabilities(self, X: Array, unknown: Array | float = 0.0) -> Array:
+        """A classifier's outputs. `unknown` is the logits' variance from missing inputs."""
+        output = self.net.likelihood.output
+        if not self.by_evidence:
+            # A lightly penalised network saturates, where linearising it would doubt everything.
+            return output(self.logits(X))
+        if self.tempering is None:
+            return output(self.logits(X) / self.exact_temperature(X, unknown))
+        logits, doubt = logits_and_doubt(self.net, self.weights[0], self.tempering, X)
+        logits = self.shares[0] * logits
+        if len(self.shares) > 1:
+            logits = logits + pooled_logits(self.net, self.weights[1:], self.shares[1:], X)
+        if np.ndim(unknown):
+            covariance = np.expand_dims(unknown, 2) * np.eye(self.net.n_outputs)
+            doubt = doubt + temperature_of(self.net, logits, covariance) ** 2 - 1
+        own = output(logits / np.sqrt(1 + doubt))
+        if self.mixture is None:
+            return own
+        return own + self.mixture.share * (self.mixture.neighbours(X) - own)
 
-        It only tempers probabilities, so the best member's stands for all, at a part of the cost.
-        """
-        best, directions = self.assessment.posteriors[0], self.assessment.confidence
-        whole = best.covariance.of_logits(self.net, best.weights, X)
-        return whole - _covariance_along(self.net, best.weights, directions, X)
+    def exact_temperature(self, X: Array, unknown: Array | float = 0.0) -> Array:
+        """From the best member's covariance, which stands for all, at a part of the cost."""
+        net, best = self.net, self.assessment.posteriors[0]
+        covariance = best.covariance.of_logits(net, best.weights, X)
+        covariance = covariance - _covariance_along(
+            net, best.weights, self.assessment.confidence, X
+        )
+        if np.ndim(unknown):
+            covariance = covariance + np.expand_dims(unknown, 2) * np.eye(net.n_outputs)
+        return temperature_of(net, self.logits(X), covariance)
 
     def variance(self, X: Array) -> Array:
         """The members' typical posterior variance of the logits, plus their disagreement.
@@ -89,7 +124,8 @@ class Committee:
         return typical + disagreement
 
     def rows_for_logits(self) -> int:
-        return block_rows_for(sum(self.net.sizes))
+        centres = len(self.mixture.neighbours.targets) if self.mixture else 0
+        return block_rows_for(sum(self.net.sizes) + centres)
 
     def rows_for_covariance(self) -> int:
         posteriors = self.assessment.posteriors
@@ -107,7 +143,6 @@ def pooled_logits(net: Network, weights: np.ndarray, shares: np.ndarray, X: Arra
     return sum(others, first)
 
 
-@ag.jit
 def _covariance_along(net: Network, w: Array, directions: Array, X: Array) -> Array:
     def change(direction: Array) -> Array:
         return ag.jvp(lambda w: net.logits(w, X), (w,), (direction,))[1]

@@ -35,11 +35,16 @@ def step_cost(net: Network, n_rows: int, structure: str) -> float:
     return overhead + n_rows * per_row + sum(n_rows * n**2 + 15.0 * n**3 for n in net.sizes)
 
 
-def cheapest_structure(net: Network, n_rows: int) -> str:
-    """The cheaper exact structure, or the Kronecker approximation where neither is affordable."""
+def affordable_sides(net: Network, n_rows: int) -> dict[str, int]:
+    """The exact structures whose matrices are small enough, with the sides of those."""
     sides = {"dense": net.n_weights, "kernel": n_rows * net.n_outputs}
     # A wide layer's Kronecker factor may itself be larger than the kernel.
-    exact = [name for name, side in sides.items() if side <= max(LARGEST_EXACT, *net.sizes)]
+    return {name: side for name, side in sides.items() if side <= max(LARGEST_EXACT, *net.sizes)}
+
+
+def cheapest_structure(net: Network, n_rows: int) -> str:
+    """The cheaper exact structure, or the Kronecker approximation where neither is affordable."""
+    exact = affordable_sides(net, n_rows)
     return min(exact, key=lambda name: step_cost(net, n_rows, name), default="kronecker")
 
 

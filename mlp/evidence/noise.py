@@ -14,7 +14,7 @@ import numpy as np
 import autograd_core as ag
 from mlp.data.types import Array
 from mlp.evidence.structure import inverse_root
-from mlp.model.johnson import Johnson
+from mlp.model.johnson import Johnson, Shape
 
 # The log likelihood that a varying size, or a shape, must gain. Chance gives it once in a hundred.
 LEAST_GAIN = 4.5
@@ -26,10 +26,15 @@ MOST_COLUMNS = 12  # the likeliest ones, beside the prediction itself
 THRESHOLD = 2.0
 ESTIMATES = 15  # of the decays, with a Newton step after each
 STUDENT_FREEDOM = 4.0
+# Rows are weighted by their noise variance to this power. With -1 the noisy rows, which hold most
+# of the squared error, would be fitted worse.
+WEIGHT_POWER = -0.5
 # Where targets are exact, as a tip of 0 is, the size stops at this part of the typical one.
 SMALLEST_SIZE = 0.01
 TAILS = 0.02, 1.5  # beyond the upper one, nearly all the variance lies in rows never seen
 SKEW_PRIOR = 1.0  # a standard deviation; a large skew would rule out one side altogether
+SECOND_SHARES = 0.02, 0.5
+SECOND_GAIN = 8.0  # what a second kind of row must gain, for its three parameters
 
 
 class Residuals(NamedTuple):
@@ -68,7 +73,7 @@ class Noise:
     That is relative to the noise's root mean square over the training rows.
     """
 
-    shape: Johnson = field(default_factory=Johnson)
+    shape: Shape = field(default_factory=Shape)
     steps: Steps = NO_STEPS
     heights: np.ndarray = field(default_factory=lambda: np.empty(0))
     offset: float = 0.0
@@ -88,6 +93,14 @@ def relative_variances(noise: list[Noise], X: Array, mean: Array) -> Array:
     return np.stack([own.relative_variance(X, mean[:, k]) for k, own in enumerate(noise)], axis=1)
 
 
+def local_variance(variance: Array, relative: Array) -> Array:
+    """The variance of the mean, where the noise has this relative variance.
+
+    Training's weights allow for only part of the noise's variation, and so does the posterior.
+    """
+    return variance * relative ** (1 + WEIGHT_POWER)
+
+
 def uncertain_counts(rate: Array, variance: Array) -> Any:
     """Poisson counts whose rate has this variance, as a gamma: the negative binomial."""
     from scipy.stats import nbinom
@@ -98,18 +111,23 @@ def uncertain_counts(rate: Array, variance: Array) -> Any:
     return nbinom(rate / dispersion, 1 / (1 + dispersion))
 
 
-def fit_noise(rows: Residuals, variance: float) -> tuple[Noise, float]:
-    """The noise and its mean variance, which is `variance` if it is Gaussian and does not vary."""
+def fit_noise(rows: Residuals, variance: float, two_kinds: bool) -> tuple[Noise, float]:
+    """The noise and its mean variance, which is `variance` if it is Gaussian and does not vary.
+
+    With `two_kinds` the shape may have a second part, which would also explain away mistakes.
+    """
     rows = rows.take(rows.counts > 0)
     if rows.counts.sum() < FEWEST_ROWS or not (variance > 0 and np.any(rows.residual)):
         return Noise(), variance
     noise, log_size = _fit_size(rows)
-    shape, log_factor = _fit_shape(rows, log_size)
+    relative = np.asarray(noise.relative_variance(rows.X, rows.mean))
+    mean = float(np.average(relative, weights=rows.counts))
+    rows = rows._replace(variance=np.asarray(local_variance(rows.variance, relative / mean)))
+    shape, log_factor = _fit_shape(rows, log_size, two_kinds)
     if not noise.varies:
-        return Noise(shape), np.exp(2 * (log_size[0] + log_factor)) if shape.tail else variance
-    noise = replace(noise, shape=shape, offset=noise.offset + log_factor)
-    variance = np.average(noise.relative_variance(rows.X, rows.mean), weights=rows.counts)
-    return replace(noise, offset=noise.offset - np.log(variance) / 2), float(variance)
+        return Noise(shape), np.exp(2 * (log_size[0] + log_factor)) if shape.main.tail else variance
+    noise = replace(noise, shape=shape, offset=noise.offset - np.log(mean) / 2)
+    return noise, mean * np.exp(2 * log_factor)
 
 
 def size_error(log_size: Array, square: Array) -> Array:
@@ -189,22 +207,34 @@ def _fit_log_size(
     return w, design @ w + without * slope(design @ w)
 
 
-def _fit_shape(rows: Residuals, log_size: np.ndarray) -> tuple[Johnson, float]:
-    """The likeliest shape, if it beats the normal clearly, and the log of a factor for the size."""
+def _fit_shape(rows: Residuals, log_size: np.ndarray, two_kinds: bool) -> tuple[Shape, float]:
+    """The simplest shape that no other beats clearly, and the log of a factor for the size."""
     from scipy.optimize import minimize
 
     def error(parameters: Array) -> Array:
-        log_factor, *shape = parameters
-        variance = np.exp(2 * (log_size + log_factor)) + rows.variance
-        total = rows.counts @ Johnson(*shape).error(rows.residual, variance)
-        return (total + (shape[1] / SKEW_PRIOR) ** 2 / 2 if shape else total) / rows.counts.sum()
+        shape = _shape(*parameters[1:])
+        variance = np.exp(2 * (log_size + parameters[0])) + rows.variance
+        total = rows.counts @ shape.error(rows.residual, variance)
+        return (total + (shape.main.skew / SKEW_PRIOR) ** 2 / 2) / rows.counts.sum()
 
-    def fit(start: list[float], *bounds: tuple[float, float]) -> tuple[np.ndarray, float]:
-        result = minimize(ag.value_and_grad(error), start, jac=True, bounds=bounds, tol=1e-7)
-        return result.x, result.fun * rows.counts.sum()
+    def fit(*start: float) -> tuple[list[float], float]:
+        bounds = [(-3, 12), TAILS, (-4, 4), np.log(SECOND_SHARES), (-30, 30), (-2, 4)][: len(start)]
+        result = minimize(ag.value_and_grad(error), start, jac=True, bounds=bounds, tol=1e-6)
+        return result.x.tolist(), result.fun * rows.counts.sum()
 
-    (normal_factor,), normal_error = fit([0.3], (-3, 12))
-    (log_factor, *shape), least_error = fit([0.4, 0.5, 0.0], (-3, 5), TAILS, (-4, 4))
-    if normal_error - least_error < LEAST_GAIN:
-        return Johnson(), float(normal_factor)
-    return Johnson(*map(float, shape)), float(log_factor)
+    (best, least), (tailed, its_error) = fit(0.3), fit(0.4, 0.5, 0.0)
+    if its_error < least - LEAST_GAIN:
+        best, least = tailed, its_error
+        if two_kinds:
+            mixed, its_error = fit(0.4, 0.5, 0.0, np.log(0.1), 3 * np.tanh(tailed[2]), 1.0)
+            best = mixed if its_error < least - SECOND_GAIN else best
+    return _shape(*best[1:]), best[0]
+
+
+def _shape(*parameters: Array | float) -> Shape:
+    """From none, or a tail and a skew, or those and a second part's log share, centre, log width."""
+    main = Johnson(*parameters[:2])
+    if len(parameters) <= 2:
+        return Shape(main)
+    log_share, centre, log_width = parameters[2:]
+    return Shape(main, np.exp(log_share), centre, np.exp(log_width))

@@ -11,6 +11,7 @@ from mlp.data.rows import Rows
 FALSE_ALARMS = 0.01
 # A few targets are isolated if they are this many times as far from the median as any other.
 GAP = 3.0
+ISOLATED_ODDS = 10.0  # they are suspect at this many times the usual probability
 SAMPLE_ROWS = 20_000  # in which the gap is sought
 
 
@@ -19,10 +20,10 @@ def most_mistakes(n_rows: int) -> int:
     return min(n_rows // 10, max(3, n_rows // 100))
 
 
-def implausible(log_tail: np.ndarray, n_rows: float) -> np.ndarray:
-    """The positions whose log tail probability is too low for any of so many rows, lowest first."""
-    order = np.argsort(log_tail, kind="stable")
-    return order[log_tail[order] < np.log(FALSE_ALARMS / n_rows)]
+def lowest(values: np.ndarray, limit: float) -> np.ndarray:
+    """The positions of the values below the limit, lowest first. On Dask only those are fetched."""
+    positions = np.asarray(np.flatnonzero(values < limit))
+    return positions[np.argsort(np.asarray(values[positions]), kind="stable")]
 
 
 def log_normal_tails(z: np.ndarray) -> np.ndarray:

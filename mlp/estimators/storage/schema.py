@@ -3,8 +3,7 @@
 Every string here is part of the format, and stays as it is when a class or a field is renamed.
 """
 
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -15,14 +14,7 @@ from mlp.estimators.regressor import MLPRegressor
 from mlp.estimators.scaling import Scaler
 from mlp.estimators.storage.archive import Entry
 from mlp.estimators.storage.columns import describe_columns, rebuild_columns
-from mlp.evidence.committee import Assessment, Committee
-from mlp.evidence.dense import DenseCovariance
-from mlp.evidence.kernel import KernelCovariance
-from mlp.evidence.kronecker import KroneckerCovariance
-from mlp.evidence.noise import Noise, Steps
-from mlp.evidence.posterior import Posterior
-from mlp.evidence.structure import Covariance
-from mlp.model.johnson import Johnson
+from mlp.estimators.storage.committee import describe_committee, rebuild_committee
 from mlp.model.network import Network
 
 FORMAT, VERSION = "autograd-core/mlp", 2
@@ -40,7 +32,7 @@ def describe(model: Model) -> Record:
         "_columns": describe_columns(columns),
         "named_columns": columns.is_named,
         "_scaler": _describe_scaler(preprocessor.inputs),
-        "_committee": _describe_committee(model._committee),
+        "_committee": describe_committee(model._committee),
         "_progress": _describe_progress(model._progress),
     }
     if isinstance(model, MLPRegressor):
@@ -69,7 +61,7 @@ def rebuild(header: Entry) -> Model:
     model = kind().set_params(
         **{name: _parameter(parameters[name]) for name in parameters.of(dict)}
     )
-    model._committee = _committee(fitted["_committee"]["Committee"])
+    model._committee = rebuild_committee(fitted["_committee"]["Committee"])
     net = model._committee.net
     model.n_features_in_ = width = fitted["n_features_in_"].of(int)
     model.n_outputs_ = fitted["n_outputs_"].of(int)
@@ -100,12 +92,16 @@ def rebuild(header: Entry) -> Model:
 def _describe_parameter(value: object) -> object:
     if isinstance(value, tuple | range):
         return {"tuple": list(value)}
+    if isinstance(value, Mapping):
+        return {"pairs": list(value.items())}
     return None if isinstance(value, np.random.RandomState) else value
 
 
 def _parameter(entry: Entry) -> object:
     if "tuple" in entry:
         return tuple(entry["tuple"].of(list))
+    if "pairs" in entry:
+        return dict(pair.of(list) for pair in entry["pairs"].items())
     return entry.array(None) if isinstance(entry.value, dict) else entry.value
 
 
@@ -142,153 +138,4 @@ def _progress(entry: Entry, net: Network) -> Progress:
         validation_scores=[each.number() for each in entry["validation_scores"].items()],
         n_iter=entry["n_iter"].of(int),
         rows_seen=entry["rows_seen"].of(int),
-    )
-
-
-def _describe_network(net: Network) -> Record:
-    return {"network": [net.sizes, net.activation, net.likelihood.name]}
-
-
-def _network(entry: Entry) -> Network:
-    sizes, activation, likelihood = entry["network"].items(3)
-    return Network(sizes.of(list), activation.of(str), likelihood.of(str))
-
-
-def _describe_committee(committee: Committee) -> Record:
-    assessment = committee.assessment
-    source = {
-        "posteriors": list(map(_describe_posterior, assessment.posteriors)),
-        "rows": assessment.rows,
-        "noise_variance": assessment.noise_variance,
-        "sensitivity": assessment.sensitivity,
-        "confidence": assessment.confidence,
-        "noise": list(map(_describe_noise, assessment.noise)),
-        "suspects": assessment.suspects,
-        "log_weights": assessment.log_weights,
-    }
-    fields = {
-        "net": _describe_network(committee.net),
-        "weights": committee.weights,
-        "shares": committee.shares,
-        "source": {"Assessment": source},
-        "by_evidence": committee.by_evidence,
-    }
-    return {"Committee": fields}
-
-
-def _committee(entry: Entry) -> Committee:
-    net, source = _network(entry["net"]), entry["source"]["Assessment"]
-    shares = entry["shares"].floats(None)
-    entry["shares"].require(np.all(shares > 0) and np.isclose(shares.sum(), 1), "add up to 1")
-    weights = entry["weights"].floats(len(shares), net.n_weights)
-    entry["weights"].require(np.isfinite(weights).all(), "be finite")
-    members = source["posteriors"].items(len(shares))
-    assessment = Assessment(
-        posteriors=[_posterior(each["Posterior"], net) for each in members],
-        rows=source["rows"].number(),
-        noise_variance=source["noise_variance"].floats(net.n_outputs),
-        sensitivity=source["sensitivity"].floats(net.n_inputs),
-        confidence=source["confidence"].floats(None, net.n_weights),
-        noise=[Noise()] * net.n_outputs,
-    )
-    if "noise" in source:
-        assessment = replace(
-            assessment,
-            noise=[_noise(each["Noise"], net) for each in source["noise"].items(net.n_outputs)],
-            suspects=None if source["suspects"].value is None else source["suspects"].indices(),
-            log_weights=source["log_weights"].number(),
-        )
-    return Committee(net, weights, shares, assessment, entry["by_evidence"].of(bool))
-
-
-def _describe_noise(noise: Noise) -> Record:
-    fields = {
-        "tail": noise.shape.tail,
-        "skew": noise.shape.skew,
-        "columns": noise.steps.columns,
-        "centres": noise.steps.centres,
-        "widths": noise.steps.widths,
-        "heights": noise.heights,
-        "offset": noise.offset,
-    }
-    return {"Noise": fields}
-
-
-def _noise(entry: Entry, net: Network) -> Noise:
-    columns = entry["columns"].indices()
-    entry["columns"].require(np.all(columns <= net.n_inputs), "be inputs, or the mean")
-    centres, widths, heights = (
-        entry[key].floats(len(columns)) for key in ("centres", "widths", "heights")
-    )
-    entry["widths"].require(np.all(widths > 0), "be positive")
-    shape = Johnson(entry["tail"].number(), entry["skew"].number())
-    entry["tail"].require(entry["tail"].number() >= 0, "not be negative")
-    return Noise(shape, Steps(columns, centres, widths), heights, entry["offset"].number())
-
-
-def _describe_posterior(posterior: Posterior) -> Record:
-    fields = {
-        "net": _describe_network(posterior.net),
-        "weights": posterior.weights,
-        "weight_decay": posterior.weight_decay,
-        "noise_precision": posterior.noise_precision,
-        "log_evidence": posterior.log_evidence,
-        "covariance": _describe_covariance(posterior.covariance),
-        "determined": posterior.determined,
-        "determined_by_output": posterior.determined_by_output,
-    }
-    return {"Posterior": fields}
-
-
-def _posterior(entry: Entry, net: Network) -> Posterior:
-    entry["net"].require(_network(entry["net"]) is net, "be the committee's network")
-    return Posterior(
-        net=net,
-        weights=entry["weights"].floats(net.n_weights),
-        weight_decay=entry["weight_decay"].floats(net.n_weights),
-        noise_precision=entry["noise_precision"].floats(net.n_outputs),
-        log_evidence=entry["log_evidence"].number(),
-        covariance=_covariance(entry["covariance"], net),
-        determined=entry["determined"].floats(net.n_weights),
-        determined_by_output=entry["determined_by_output"].floats(net.n_outputs),
-    )
-
-
-def _describe_covariance(covariance: Covariance) -> Record:
-    match covariance:
-        case DenseCovariance(root=root):
-            return {"DenseCovariance": {"root": root}}
-        case KernelCovariance(inputs=u, slopes=g, decays=decays, root=root):
-            return {"KernelCovariance": {"inputs": u, "slopes": g, "decays": decays, "root": root}}
-        case KroneckerCovariance(inputs=U, units=V, variances=variances):
-            return {"KroneckerCovariance": {"inputs": U, "units": V, "variances": variances}}
-    raise TypeError(f"format version {VERSION} has no {covariance.structure} covariance")
-
-
-def _covariance(entry: Entry, net: Network) -> Covariance:
-    if "DenseCovariance" in entry:
-        return DenseCovariance(
-            entry["DenseCovariance"]["root"].floats(net.n_weights, net.n_weights)
-        )
-    inputs, units = [size + 1 for size in net.sizes[:-1]], net.sizes[1:]
-    fields = entry["KernelCovariance" if "KernelCovariance" in entry else "KroneckerCovariance"]
-
-    def by_layer(key: str, *axes: Iterable[int]) -> list[np.ndarray]:
-        layers = zip(fields[key].items(len(units)), *axes, strict=True)
-        return [layer.floats(*shape) for layer, *shape in layers]
-
-    if "KroneckerCovariance" in entry:
-        return KroneckerCovariance(
-            inputs=by_layer("inputs", inputs, inputs),
-            units=by_layer("units", units, units),
-            variances=by_layer("variances", inputs, units),
-        )
-    root = fields["root"].floats(None, None)
-    fields["root"].require(root.shape[0] == root.shape[1], "be square")
-    rows = [len(root)] * len(units)
-    return KernelCovariance(
-        inputs=by_layer("inputs", rows, inputs),
-        slopes=by_layer("slopes", rows, units),
-        decays=by_layer("decays", inputs),
-        root=root,
     )

@@ -1,0 +1,122 @@
+"""What leave-one-out predictions of classes or counts show: odd rows, and if neighbours help."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mlp.data.rows import Rows, in_memory, map_rows
+from mlp.data.types import Array
+from mlp.evidence.committee import Committee, Mixture
+from mlp.evidence.leave_one_out import leave_one_out
+from mlp.evidence.neighbours import fit_neighbours, of_own_labels
+from mlp.evidence.noise import uncertain_counts
+from mlp.evidence.suspects import FALSE_ALARMS, lowest
+from mlp.evidence.tempering import MOVES, Tempering
+from mlp.model.likelihoods import CATEGORICAL, POISSON
+from mlp.model.network import Network
+from mlp.objective import Objective
+
+# A label is suspect if its row's inputs make it this many times less likely than it usually is.
+SUSPECT_ODDS = 50.0
+TEMPERING_ROWS = 1200
+FEWEST_NEIGHBOURS, MOST_NEIGHBOURS = 30, 2000
+SHARES = np.linspace(0.0, 0.7, 15)  # those tried for the neighbours
+# They make prediction several times slower, so they must gain this much log likelihood in all.
+LEAST_GAIN = 1.0
+
+
+def review_labels(
+    objective: Objective,
+    committee: Committee,
+    sample: np.ndarray,
+    may_mix: bool,
+    rng: np.random.Generator,
+) -> Committee:
+    """The committee with its suspect rows, and a classifier's tempering and neighbours."""
+    rows = objective.data.take(sample)
+    committee, usual, scores = in_memory(_review_sample, rows, committee, may_mix, rng)
+    if len(sample) < objective.n_rows:
+        # Among so many rows, leaving one out changes little.
+        args = replace(committee, mixture=None), usual
+        scores = map_rows(_fitted_scores, args, objective.data, committee.rows_for_logits())
+    is_counts = objective.net.likelihood == POISSON
+    limit = FALSE_ALARMS / objective.n_rows if is_counts else 1 / SUSPECT_ODDS
+    return replace(committee, source=replace(committee.assessment, suspects=lowest(scores, limit)))
+
+
+def _review_sample(
+    rows: Rows, committee: Committee, may_mix: bool, rng: np.random.Generator
+) -> tuple[Committee, np.ndarray, np.ndarray]:
+    net = committee.net
+    usual = np.average(_as_outputs(net, rows.t), axis=0, weights=rows.sample_weight)
+    logits, variance, _ = leave_one_out(committee.assessment.posteriors, committee.shares, rows)
+    if net.likelihood != POISSON:
+        committee = replace(committee, tempering=_fit_tempering(rows, committee, rng))
+    outputs = _outputs(committee, logits, rows.X)
+    if may_mix and net.likelihood != POISSON:
+        committee = replace(committee, mixture=_fit_mixture(rows, committee, outputs))
+    return committee, usual, _scores(net, usual, outputs, variance, rows)
+
+
+def _fitted_scores(committee: Committee, usual: np.ndarray, *block: np.ndarray) -> np.ndarray:
+    rows = Rows(*block)
+    outputs = _outputs(committee, committee.logits(rows.X), rows.X)
+    return _scores(committee.net, usual, outputs, np.zeros(()), rows)
+
+
+def _scores(
+    net: Network, usual: np.ndarray, outputs: np.ndarray, variance: np.ndarray, rows: Rows
+) -> np.ndarray:
+    """For each row's worst output: a count's tail probability, or a label's over its frequency."""
+    if net.likelihood == POISSON:
+        counts = uncertain_counts(outputs, variance * outputs**2)
+        scores = 2 * net.n_outputs * np.minimum(counts.cdf(rows.t), counts.sf(rows.t - 1))
+    else:
+        targets, exclusive = _as_outputs(net, rows.t), net.likelihood == CATEGORICAL
+        own, frequency = (of_own_labels(each, targets, exclusive) for each in (outputs, usual))
+        scores = own / np.maximum(frequency, 1e-300)
+    return np.where(rows.sample_weight is None or rows.sample_weight > 0, scores.min(axis=1), 1.0)
+
+
+def _fit_tempering(rows: Rows, committee: Committee, rng: np.random.Generator) -> Tempering:
+    """From the exact temperature at the rows and around them."""
+    # Half the points are unmoved rows. Blocks as long as the table share its compiled code.
+    count = TEMPERING_ROWS // len(rows.X) * len(rows.X) or min(len(rows.X), 2 * TEMPERING_ROWS)
+    sizes = rng.choice([*MOVES, *np.zeros(len(MOVES))], count)
+    X = rows.X[np.resize(rng.permutation(len(rows.X)), count)]
+    X = X + sizes[:, None] * X.std(axis=0) * rng.normal(size=X.shape)
+    block_rows = min(len(rows.X), committee.rows_for_covariance())
+    exact = map_rows(Committee.exact_temperature, [committee], [X], block_rows)
+    return Tempering.of(committee.net, committee.weights[0], X, exact)
+
+
+def _as_outputs(net: Network, t: np.ndarray) -> np.ndarray:
+    """The targets in the form of the network's outputs."""
+    return (t == np.arange(net.n_outputs)).astype(float) if net.likelihood == CATEGORICAL else t
+
+
+def _outputs(committee: Committee, logits: Array, X: np.ndarray) -> np.ndarray:
+    """What the networks would predict at these rows, if these were their logits."""
+    net, w = committee.net, committee.weights[0]
+    if committee.tempering:
+        logits = logits / np.sqrt(1 + committee.tempering.doubt(net.forward(net.unpack(w), X)[0]))
+    return net.likelihood.output(logits)
+
+
+def _fit_mixture(rows: Rows, committee: Committee, held_out: np.ndarray) -> Mixture | None:
+    """Neighbours and their share, if mixing them in predicts left-out rows better."""
+    net, exclusive = committee.net, committee.net.likelihood == CATEGORICAL
+    counts = np.ones(len(rows.X)) if rows.sample_weight is None else rows.sample_weight
+    kept = np.flatnonzero(counts)
+    if len(kept) < FEWEST_NEIGHBOURS:
+        return None
+    kept = kept[np.linspace(0, len(kept) - 1, min(len(kept), MOST_NEIGHBOURS)).astype(int)]
+    X, targets, counts = rows.X[kept], _as_outputs(net, rows.t[kept]), counts[kept]
+    relevance = np.sqrt(committee.assessment.sensitivity * X.var(axis=0))
+    neighbours, theirs = fit_neighbours(X, targets, counts, relevance, exclusive)
+    ours, theirs = (of_own_labels(each, targets, exclusive) for each in (held_out[kept], theirs))
+    mixed = ours + SHARES[:, None, None] * (theirs - ours)
+    scores = np.sum(np.log(mixed + 1e-6), axis=2) @ counts
+    if scores.max() - scores[0] < LEAST_GAIN:
+        return None
+    return Mixture(neighbours, float(SHARES[scores.argmax()]))

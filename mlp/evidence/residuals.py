@@ -1,0 +1,129 @@
+"""What a regression's leave-one-out residuals show: the noise, and rows that do not belong."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mlp.data.rows import Rows, block_rows_for, in_memory, is_lazy, map_rows
+from mlp.evidence.committee import pooled_logits, pooled_noise
+from mlp.evidence.leave_one_out import leave_one_out
+from mlp.evidence.noise import (
+    WEIGHT_POWER,
+    Noise,
+    Residuals,
+    fit_noise,
+    local_variance,
+    relative_variances,
+)
+from mlp.evidence.search import Members
+from mlp.evidence.suspects import (
+    FALSE_ALARMS,
+    ISOLATED_ODDS,
+    log_normal_tails,
+    lowest,
+    most_mistakes,
+)
+from mlp.model.network import Network
+from mlp.objective import Objective
+
+# Outside the sample, only this many of the largest residuals get a leave-one-out estimate.
+MOST_CANDIDATES = 2000
+
+
+class Review(NamedTuple):
+    """What the residuals of a fit show."""
+
+    noise: list[Noise]
+    variance: np.ndarray
+    suspects: np.ndarray
+    suspects_dominate: bool  # whether those that were fitted held most of the squared error
+
+
+def review_residuals(
+    trained: Objective,
+    members: Members,
+    counts: np.ndarray,
+    sample: np.ndarray,
+    isolated: np.ndarray,
+    is_final: bool = False,
+) -> Review:
+    """The noise in the sample, and the suspects among all the rows that have a count.
+
+    `trained` has the weights that the members were trained with, and 0 for rows that they were not.
+    """
+    net, n_rows, examined = trained.net, trained.n_rows, sample
+    variance = pooled_noise(trained, members.posteriors, members.shares)
+    if len(sample) < n_rows:
+        committee = net, members.weights, members.shares, variance
+        rows = trained.X, trained.t, counts
+        sizes = map_rows(_residual_sizes, committee, rows, block_rows_for(sum(net.sizes)))
+        count = min(MOST_CANDIDATES, most_mistakes(n_rows) + 1)
+        largest = sizes.argtopk(count) if is_lazy(sizes) else np.argpartition(-sizes, count)[:count]
+        examined = np.union1d(sample, np.asarray(largest))
+    flags = np.isin(examined, sample), np.isin(examined, isolated)
+    args = members, np.asarray(counts[examined]), *flags, variance, n_rows, is_final
+    review = in_memory(_review_in_memory, trained.data.take(examined), *args)
+    return review._replace(suspects=examined[review.suspects])
+
+
+def _residual_sizes(
+    net: Network, weights: np.ndarray, shares: np.ndarray, variance: np.ndarray, *rows: np.ndarray
+) -> np.ndarray:
+    X, t, counts = rows
+    squares = (t - pooled_logits(net, weights, shares, X)) ** 2 / (variance + 1e-300)
+    return np.max(squares, axis=1) * np.minimum(counts, 1)
+
+
+def _review_in_memory(
+    rows: Rows,
+    members: Members,
+    counts: np.ndarray,
+    is_sampled: np.ndarray,
+    is_isolated: np.ndarray,
+    variance: np.ndarray,
+    n_rows: int,
+    is_final: bool,
+) -> Review:
+    held_out, doubt, leverage = leave_one_out(members.posteriors, members.shares, rows)
+    # Among equal inputs, the leave-one-out mean would give the residual away.
+    mean = np.asarray(
+        pooled_logits(members.posteriors[0].net, members.weights, members.shares, rows.X)
+    )
+    residuals, noise, variance = rows.t - held_out, [], variance.copy()
+    for k, columns in enumerate(zip(mean.T, residuals.T, doubt.T, leverage.T, strict=True)):
+        sampled = Residuals(rows.X, *columns, counts * is_sampled)
+        own, variance[k] = fit_noise(sampled, variance[k], two_kinds=is_final)
+        noise.append(own)
+    # A low weight may mean that the row is known to be imprecise.
+    scaled = residuals * np.sqrt(np.minimum(counts, 1))[:, None]
+    relative = relative_variances(noise, rows.X, mean)
+    scaled /= np.sqrt(variance * relative + local_variance(doubt, relative) + 1e-300)
+    z = np.column_stack([own.shape.normal_score(u) for own, u in zip(noise, scaled.T, strict=True)])
+    assert rows.sample_weight is not None
+    log_tails = np.where(counts > 0, log_normal_tails(z), 0.0)
+    suspects = lowest(
+        log_tails - np.log(np.where(is_isolated, ISOLATED_ODDS, 1.0)), np.log(FALSE_ALARMS / n_rows)
+    )
+    squares = rows.sample_weight[:, None] * residuals**2
+    dominate = np.any(2 * squares[suspects].sum(axis=0) > squares.sum(axis=0))
+    return Review(noise, variance, suspects, bool(dominate))
+
+
+def noise_weights(
+    objective: Objective, members: Members, noise: list[Noise], counts: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Less weight where the noise is larger, and Σ log of the factors that make it so.
+
+    The weights keep their sum, which the evidence takes for the number of observations.
+    """
+    args = objective.net, members.weights, members.shares, noise
+    logs = map_rows(_log_factors, args, [objective.X], block_rows_for(sum(objective.net.sizes)))
+    logs = logs - float(np.log(np.sum(counts * np.exp(logs)) / np.sum(counts)))
+    return counts * np.exp(logs), float(np.sum(counts * logs))
+
+
+def _log_factors(
+    net: Network, weights: np.ndarray, shares: np.ndarray, noise: list[Noise], X: np.ndarray
+) -> np.ndarray:
+    variances = relative_variances(noise, X, pooled_logits(net, weights, shares, X))
+    return WEIGHT_POWER * np.mean(np.log(variances), axis=1)
