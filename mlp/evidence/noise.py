@@ -232,7 +232,7 @@ def _fit_shape(rows: Residuals, log_size: np.ndarray, two_kinds: bool) -> tuple[
 
 
 def _shape(*parameters: Array | float) -> Shape:
-    """From none, or a tail and a skew, or those and a second part's log share, centre, log width."""
+    """From nothing, or a tail and a skew, and a second part's log share, centre and log width."""
     main = Johnson(*parameters[:2])
     if len(parameters) <= 2:
         return Shape(main)

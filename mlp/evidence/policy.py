@@ -87,6 +87,7 @@ class SearchPolicy:
     least_saving: float = 1.5  # a table less than this many times the sample is used whole
     fewest_finish_steps: int = 5  # on all the rows, after the sample
     finish_steps: int = 11
+    reweighted_steps: int = 3  # on the same rows, once the noise has weighted them
     resumed_decay: float = 1e4  # at most, so that an input that the sample switched off can return
 
     rising: float = 5e-4  # the least gain in log evidence, for each row and step, worth more steps

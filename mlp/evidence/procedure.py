@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -105,7 +106,12 @@ def ascend(
             error = normalised(objective, decay, precision)
         value, gradient = error.value_and_grad(w)
         solve = expansion.curvature.solver(error, w, gradient)
-        w, _ = marquardt.step(error, w, value, gradient, solve) or (w, value)
+        w, _ = marquardt.step(partial(_value, error), w, value, gradient, solve) or (w, value)
+
+
+def _value(error: Objective, w: np.ndarray) -> float:
+    # Beside a step's other work the gradient is free, and compiling the value alone is not.
+    return error.value_and_grad(w)[0]
 
 
 def maximize_evidence(

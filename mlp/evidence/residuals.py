@@ -26,6 +26,10 @@ from mlp.evidence.suspects import (
 from mlp.model.network import Network
 from mlp.objective import Objective
 
+# A suspect stays in the fit unless its residual is this many times the root mean square.
+GROSS = 8.0
+# Noise with less of the target's variance than this is mostly misfit, which must keep its weight.
+LEAST_NOISE = 0.01
 # Outside the sample, only this many of the largest residuals get a leave-one-out estimate.
 MOST_CANDIDATES = 2000
 
@@ -36,7 +40,13 @@ class Review(NamedTuple):
     noise: list[Noise]
     variance: np.ndarray
     suspects: np.ndarray
+    are_gross: np.ndarray  # for each suspect, whether it could distort the fit
     suspects_dominate: bool  # whether those that were fitted held most of the squared error
+
+    @property
+    def calls_for_weights(self) -> bool:
+        """Whether rows should count for less where the noise is larger."""
+        return any(own.varies for own in self.noise) and self.variance.min() > LEAST_NOISE
 
 
 def review_residuals(
@@ -104,19 +114,24 @@ def _review_in_memory(
     suspects = lowest(
         log_tails - np.log(np.where(is_isolated, ISOLATED_ODDS, 1.0)), np.log(FALSE_ALARMS / n_rows)
     )
-    squares = rows.sample_weight[:, None] * residuals**2
-    dominate = np.any(2 * squares[suspects].sum(axis=0) > squares.sum(axis=0))
-    return Review(noise, variance, suspects, bool(dominate))
+    squares, others = residuals**2, counts * is_sampled
+    others[suspects] = 0.0
+    usual = others @ squares / others.sum()
+    are_gross = np.any(squares[suspects] > GROSS**2 * usual, axis=1) | is_isolated[suspects]
+    fitted = rows.sample_weight[suspects] @ squares[suspects]
+    return Review(noise, variance, suspects, are_gross, bool(np.any(fitted > others @ squares)))
 
 
 def noise_weights(
-    objective: Objective, members: Members, noise: list[Noise], counts: np.ndarray
+    objective: Objective, members: Members, review: Review, counts: np.ndarray
 ) -> tuple[np.ndarray, float]:
     """Less weight where the noise is larger, and Σ log of the factors that make it so.
 
     The weights keep their sum, which the evidence takes for the number of observations.
     """
-    args = objective.net, members.weights, members.shares, noise
+    if not review.calls_for_weights:
+        return counts, 0.0
+    args = objective.net, members.weights, members.shares, review.noise
     logs = map_rows(_log_factors, args, [objective.X], block_rows_for(sum(objective.net.sizes)))
     logs = logs - float(np.log(np.sum(counts * np.exp(logs)) / np.sum(counts)))
     return counts * np.exp(logs), float(np.sum(counts * logs))

@@ -255,8 +255,8 @@ def finish(
     """Take the good starts further: on all the rows, or on the same rows with other weights."""
     cost = cost_of_step(objective)
     affordable = POLICY.finish_flops / cost
-    most_steps = POLICY.fewest_finish_steps if same_rows else POLICY.finish_steps
-    steps = int(np.clip(affordable, POLICY.fewest_finish_steps, most_steps))
+    steps = int(np.clip(affordable, POLICY.fewest_finish_steps, POLICY.finish_steps))
+    steps = POLICY.reweighted_steps if same_rows else steps
     finished: list[Trial] = []
     for trial in members.trials[: max(1, int(affordable / steps))]:
         most = 0 if finished or same_rows else steps + POLICY.best_start_flops / cost

@@ -48,16 +48,17 @@ def _train_with_noise(
         if not (is_whole or posterior):
             trained = objective.reweighted(counts - weights_without(trained.data, sample))
         review = review_residuals(trained, members, weights_without(rows), sample, isolated)
-        are_few = len(review.suspects) <= most_mistakes(objective.n_rows)
-        left_out = review.suspects[np.isin(review.suspects, isolated) | are_few]
+        gross = review.suspects[review.are_gross]
+        are_few = len(gross) <= most_mistakes(objective.n_rows)
+        left_out = gross[np.isin(gross, isolated) | are_few]
         if not (are_few and review.suspects_dominate):
             break
 
-    log_weights, varies = 0.0, any(noise.varies for noise in review.noise)
-    goes_on = varies or len(unseen) or len(left_out) or not is_whole
+    log_weights = 0.0
+    goes_on = review.calls_for_weights or len(unseen) or len(left_out) or not is_whole
     if goes_on:
         counts = weights_without(rows, left_out)
-        weights, log_weights = noise_weights(objective, members, review.noise, counts)
+        weights, log_weights = noise_weights(objective, members, review, counts)
         trained = objective.reweighted(weights)
         members = search.finish(trained, members, settings, is_whole)
     if goes_on or any(noise.shape.main.tail for noise in review.noise):
