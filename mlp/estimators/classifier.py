@@ -21,7 +21,6 @@ from mlp.data.rows import BLOCK_FLOATS, Rows, is_lazy, keeps_index, map_rows, su
 from mlp.data.types import Array, ArrayLike, Frame, Table
 from mlp.estimators.base import BaseMLP, has_partial_fit
 from mlp.estimators.sklearn_bases import ClassifierMixin
-from mlp.evidence.tempering import temperature as temperature
 from mlp.model.network import Network
 
 

@@ -65,6 +65,7 @@ class Committee:
     source: Assessment | Callable[[], Assessment]
     by_evidence: bool = False
     tempering: Tempering | None = None
+    sharpness: float = 1.0  # a factor for the tempered logits
     mixture: Mixture | None = None
 
     @property
@@ -91,7 +92,7 @@ class Committee:
         if np.ndim(unknown):
             covariance = np.expand_dims(unknown, 2) * np.eye(self.net.n_outputs)
             doubt = doubt + temperature_of(self.net, logits, covariance) ** 2 - 1
-        own = output(logits / np.sqrt(1 + doubt))
+        own = output(logits * (self.sharpness / np.sqrt(1 + doubt)))
         if self.mixture is None:
             return own
         return own + self.mixture.share * (self.mixture.neighbours(X) - own)

@@ -12,6 +12,7 @@ from mlp.evidence.neighbours import fit_neighbours, of_own_labels
 from mlp.evidence.noise import uncertain_counts
 from mlp.evidence.suspects import FALSE_ALARMS, lowest
 from mlp.evidence.tempering import MOVES, Tempering
+from mlp.model import loss
 from mlp.model.likelihoods import CATEGORICAL, POISSON
 from mlp.model.network import Network
 from mlp.objective import Objective
@@ -20,21 +21,26 @@ from mlp.objective import Objective
 SUSPECT_ODDS = 50.0
 TEMPERING_ROWS = 1200
 FEWEST_NEIGHBOURS, MOST_NEIGHBOURS = 30, 2000
-SHARES = np.linspace(0.0, 0.7, 15)  # those tried for the neighbours
-# They make prediction several times slower, so they must gain this much log likelihood in all.
-LEAST_GAIN = 1.0
+SHARES = np.linspace(0.0, 0.5, 11)  # those tried for the neighbours
+# Their leave-one-out log likelihood flatters them, the more so the more inputs they weigh. It must
+# gain this much, and more for each input beyond the first few.
+LEAST_GAIN, GAIN_FOR_INPUT, FREE_INPUTS = 1.0, 0.5, 6
+# The posterior's mean logits exceed those of its mode, and averaging starts shrinks them again.
+# So they get a factor, from this prior and the left-out rows.
+SHARPNESS, SHARPNESS_SPREAD = 1.2, 0.07
+SHARPNESSES = np.exp(np.linspace(-0.2, 0.5, 29))
 
 
 def review_labels(
     objective: Objective,
     committee: Committee,
     sample: np.ndarray,
-    may_mix: bool,
+    calibrates: bool,
     rng: np.random.Generator,
 ) -> Committee:
     """The committee with its suspect rows, and a classifier's tempering and neighbours."""
     rows = objective.data.take(sample)
-    committee, usual, scores = in_memory(_review_sample, rows, committee, may_mix, rng)
+    committee, usual, scores = in_memory(_review_sample, rows, committee, calibrates, rng)
     if len(sample) < objective.n_rows:
         # Among so many rows, leaving one out changes little.
         args = replace(committee, mixture=None), usual
@@ -45,22 +51,27 @@ def review_labels(
 
 
 def _review_sample(
-    rows: Rows, committee: Committee, may_mix: bool, rng: np.random.Generator
+    rows: Rows, committee: Committee, calibrates: bool, rng: np.random.Generator
 ) -> tuple[Committee, np.ndarray, np.ndarray]:
     net = committee.net
     usual = np.average(_as_outputs(net, rows.t), axis=0, weights=rows.sample_weight)
     logits, variance, _ = leave_one_out(committee.assessment.posteriors, committee.shares, rows)
     if net.likelihood != POISSON:
         committee = replace(committee, tempering=_fit_tempering(rows, committee, rng))
-    outputs = _outputs(committee, logits, rows.X)
-    if may_mix and net.likelihood != POISSON:
-        committee = replace(committee, mixture=_fit_mixture(rows, committee, outputs))
+        if calibrates:
+            sharpness = _fit_sharpness(net, _tempered(committee, logits, rows.X), rows)
+            committee = replace(committee, sharpness=sharpness)
+            outputs = net.likelihood.output(_tempered(committee, logits, rows.X))
+            committee = replace(committee, mixture=_fit_mixture(rows, committee, outputs))
+    outputs = net.likelihood.output(_tempered(committee, logits, rows.X))
     return committee, usual, _scores(net, usual, outputs, variance, rows)
 
 
 def _fitted_scores(committee: Committee, usual: np.ndarray, *block: np.ndarray) -> np.ndarray:
     rows = Rows(*block)
-    outputs = _outputs(committee, committee.logits(rows.X), rows.X)
+    outputs = committee.net.likelihood.output(
+        _tempered(committee, committee.logits(rows.X), rows.X)
+    )
     return _scores(committee.net, usual, outputs, np.zeros(()), rows)
 
 
@@ -95,12 +106,19 @@ def _as_outputs(net: Network, t: np.ndarray) -> np.ndarray:
     return (t == np.arange(net.n_outputs)).astype(float) if net.likelihood == CATEGORICAL else t
 
 
-def _outputs(committee: Committee, logits: Array, X: np.ndarray) -> np.ndarray:
-    """What the networks would predict at these rows, if these were their logits."""
+def _tempered(committee: Committee, logits: Array, X: np.ndarray) -> Array:
+    """These logits, scaled as the committee's own would be at these rows."""
+    if not committee.tempering:
+        return logits
     net, w = committee.net, committee.weights[0]
-    if committee.tempering:
-        logits = logits / np.sqrt(1 + committee.tempering.doubt(net.forward(net.unpack(w), X)[0]))
-    return net.likelihood.output(logits)
+    doubt = committee.tempering.doubt(net.forward(net.unpack(w), X)[0])
+    return committee.sharpness * logits / np.sqrt(1 + doubt)
+
+
+def _fit_sharpness(net: Network, held_out: Array, rows: Rows) -> float:
+    errors = [loss.output_error(net, each * held_out, None, *rows[1:]) for each in SHARPNESSES]
+    penalties = (np.log(SHARPNESSES / SHARPNESS) / SHARPNESS_SPREAD) ** 2 / 2
+    return float(SHARPNESSES[np.argmin(np.array(errors) + penalties)])
 
 
 def _fit_mixture(rows: Rows, committee: Committee, held_out: np.ndarray) -> Mixture | None:
@@ -117,6 +135,7 @@ def _fit_mixture(rows: Rows, committee: Committee, held_out: np.ndarray) -> Mixt
     ours, theirs = (of_own_labels(each, targets, exclusive) for each in (held_out[kept], theirs))
     mixed = ours + SHARES[:, None, None] * (theirs - ours)
     scores = np.sum(np.log(mixed + 1e-6), axis=2) @ counts
-    if scores.max() - scores[0] < LEAST_GAIN:
+    least_gain = LEAST_GAIN + GAIN_FOR_INPUT * max(len(neighbours.inputs) - FREE_INPUTS, 0)
+    if scores.max() - scores[0] < least_gain:
         return None
     return Mixture(neighbours, float(SHARES[scores.argmax()]))

@@ -21,8 +21,9 @@ KNOTS = 33  # quantiles of each input, between which its rank is linear
 FIRST_DISTANCE = 10.0
 SPREAD = 0.7  # the prior standard deviation of each log w about that start
 EVALUATIONS = 12  # of the leave-one-out error; more would only fit its noise
+LARGEST_DISTANCE = 600.0  # beyond which a unit would underflow
 MOST_DIFFERENCES = 2**24  # held at once while w is learnt
-# This much of each probability is the class's frequency, so that none is zero.
+# While w is learnt, this much of each probability is the class's frequency, so that none is zero.
 SMOOTHING = 0.01
 
 
@@ -52,7 +53,9 @@ def _average(places: Array, centres: Array, log_counts: Array, targets: Array) -
     closeness = log_counts
     for d in range(len(centres)):
         closeness = closeness - np.abs(places[d][:, None] - centres[d])
-    return ag.softmax(closeness, axis=1) @ targets
+    # Ranks are bounded, and so this softmax can spare the pass that finds the largest term.
+    units = np.exp(np.maximum(closeness, -LARGEST_DISTANCE))
+    return units @ targets / np.sum(units, axis=1, keepdims=True)
 
 
 def of_own_labels(probabilities: Array, targets: np.ndarray, exclusive: bool) -> Array:
@@ -98,6 +101,6 @@ def fit_neighbours(
         minimize(ag.value_and_grad(error), start, jac=True, bounds=bounds, options=options).x
     )
     centres = np.asarray(u * w)
-    held_out = ag.softmax(others - cdist(centres, centres, "cityblock"), axis=1) @ smoothed
+    held_out = ag.softmax(others - cdist(centres, centres, "cityblock"), axis=1) @ targets
     heights = np.asarray(ranks * w[:, None])
-    return Neighbours(inputs, knots, heights, centres.T.copy(), np.log(counts), smoothed), held_out
+    return Neighbours(inputs, knots, heights, centres.T.copy(), np.log(counts), targets), held_out

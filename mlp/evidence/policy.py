@@ -80,6 +80,7 @@ class SearchPolicy:
     step_flops: float = 4e9  # for one step on the sample, which sets the sample's size
     finish_flops: float = 2e12  # for the steps on all the rows
     threaded_step_flops: float = 1e9  # a shorter step gains little from threads
+    class_steps: int = 17  # in place of a start's own: labels hold less to learn than numbers do
     max_iter: int = 200  # steps of each start, unless the user says otherwise
 
     fewest_rows: int = 4000  # of the sample on which the starts are compared
@@ -100,6 +101,7 @@ class SearchPolicy:
 
     spread: float = 0.05  # the shortfall in log evidence for each row that divides a share by e
     extra_spread: float = 0.19  # at most this much more, for flexible starts on nonlinear data
+    largest_handicap: float = 0.1  # for each row, of a classifier with a decay for each input
     smallest_share: float = 0.05  # beside the best start's; less is not worth its prediction time
 
 

@@ -29,7 +29,7 @@ from mlp.objective import Objective
 # A suspect stays in the fit unless its residual is this many times the root mean square.
 GROSS = 8.0
 # Noise with less of the target's variance than this is mostly misfit, which must keep its weight.
-LEAST_NOISE = 0.01
+LEAST_NOISE = 0.003
 # Outside the sample, only this many of the largest residuals get a leave-one-out estimate.
 MOST_CANDIDATES = 2000
 

@@ -38,6 +38,7 @@ class Trial:
     curve: list[float]
     steps: int
     evidence: float  # of `posterior`, for each row
+    handicap: float = 0.0  # taken from the evidence when shares are given
     is_cut_short: bool = False  # by `max_iter`, while the evidence was still rising
 
     def __str__(self) -> str:
@@ -90,6 +91,10 @@ class Ascent:
         first = next(self.posteriors)
         evidence = self._evidence(first)
         self.trial = Trial(start, first, [evidence], warm_up, evidence)
+        if start.groups == "inputs" and net.likelihood in (BERNOULLI, CATEGORICAL):
+            # Few labels cannot choose many decays, and the evidence does not charge for them.
+            decays = len(set(settings.input_groups))
+            self.trial.handicap = min(decays / self.rows, POLICY.largest_handicap)
         settings.callback(self.trial)
 
     def advance(self, at_least: int, at_most: float) -> None:
@@ -168,13 +173,14 @@ def run_starts(rows: Rows, net: Network, settings: Settings) -> Members:
     """Every start, on rows in memory."""
     objective = Objective(net, rows.X, rows.t, sample_weight=rows.sample_weight)
     cost = cost_of_step(objective)
-    trials, best = [], None
+    trials, best, is_classifier = [], None, net.likelihood in (BERNOULLI, CATEGORICAL)
     # Short steps gain little from threads, and wait long for them on a busy machine.
     with ag.one_blas_thread(only_scipy=cost >= POLICY.threaded_step_flops):
         for start in choose_starts(net, cost, settings.n_starts):
             warm_up = min(start.warm_up, settings.max_iter)
             ascent = Ascent(*initialise(objective, start, settings.rng), start, warm_up, settings)
-            ascent.advance(start.steps, 0 if start is LINEAR else POLICY.each_start_flops / cost)
+            steps = min(start.steps, POLICY.class_steps) if is_classifier else start.steps
+            ascent.advance(steps, 0 if start is LINEAR else POLICY.each_start_flops / cost)
             trials.append(ascent.trial)
             if best is None or ascent.trial.evidence > best.trial.evidence:
                 best = ascent
@@ -229,6 +235,8 @@ def combine(trials: list[Trial], gain: float) -> Members:
     """
     trials = sorted(trials, key=lambda trial: -trial.evidence)
     shortfall = trials[0].evidence - np.array([trial.evidence for trial in trials])
+    shortfall += [trial.handicap for trial in trials]
+    shortfall -= shortfall.min()
     freedom = trials[0].posterior.effective_parameters
     is_freer = [
         trial.start != LINEAR and trial.posterior.effective_parameters > freedom for trial in trials

@@ -14,6 +14,8 @@ from mlp.model.network import Network
 from mlp.objective import Objective
 from mlp.optimizers.marquardt import Solver
 
+SMALLEST_HALF = 64
+
 
 class Covariance(Protocol):
     """A⁻¹."""
@@ -103,9 +105,25 @@ def lower_factor(matrix: np.ndarray) -> np.ndarray:
 
 def inverse_root(matrix: np.ndarray) -> np.ndarray:
     """The upper triangular R with R R' = matrix⁻¹. The positive definite matrix is overwritten."""
+    factor = lower_factor(matrix)
+    _invert_lower(factor)
+    return factor.T
+
+
+def _invert_lower(factor: np.ndarray) -> None:
+    """In place, and by halves, since LAPACK's own blocks run at half the speed of a product."""
+    from scipy.linalg.blas import dtrmm
     from scipy.linalg.lapack import dtrtri
 
-    return dtrtri(lower_factor(matrix), lower=True, overwrite_c=True)[0].T
+    half = len(factor) // 2
+    if half < SMALLEST_HALF:
+        factor[:] = dtrtri(factor, lower=True)[0]
+        return
+    first, second = factor[:half, :half], factor[half:, half:]
+    _invert_lower(first)
+    _invert_lower(second)
+    below = dtrmm(-1.0, first, factor[half:, :half], side=1, lower=True)
+    factor[half:, :half] = dtrmm(1.0, second, below, lower=True, overwrite_b=True)
 
 
 def gram(factors: Array) -> Array:

@@ -30,9 +30,9 @@ def train(
     if len(sample) < objective.n_rows and not posterior:
         members = search.finish(objective, members, settings)
     # A linear model, or a stated number of starts, is all that the user asked for.
-    may_mix = settings.n_starts is None and len(objective.net.sizes) > 2
+    calibrates = settings.n_starts is None and len(objective.net.sizes) > 2
     committee = _committee(objective, members)
-    return review_labels(objective, committee, sample, may_mix, settings.rng), members.trials[0]
+    return review_labels(objective, committee, sample, calibrates, settings.rng), members.trials[0]
 
 
 def _train_with_noise(

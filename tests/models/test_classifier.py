@@ -1,5 +1,7 @@
 """The classifier's labels and probabilities, on data whose truth is known."""
 
+import copy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,7 +13,7 @@ from sklearn.metrics import log_loss
 
 import autograd_core as ag
 import mlp
-from mlp.estimators.classifier import temperature
+from mlp.evidence.tempering import temperature
 
 NAMES = np.array(["ash", "birch", "cedar"])
 CENTRES = np.array([[0.0, 2.0], [2.0, -1.0], [-2.0, -1.0]])
@@ -109,3 +111,63 @@ def test_partial_fit_meets_classes_one_at_a_time():
     assert model.score(X, y) > 0.9
     with pytest.raises(ValueError, match="elm"):
         model.partial_fit(X[:1], ["elm"])
+
+
+def test_the_quick_temperature_is_near_the_exact_one(model):
+    exact = copy.deepcopy(model)
+    exact._committee.tempering = None
+    exact._committee.sharpness = 1.0
+    quick = copy.deepcopy(model)
+    quick._committee.sharpness = 1.0
+    X = 1.5 * clusters(300, seed=1)[0]
+    assert np.mean(np.abs(quick.predict_proba(X) - exact.predict_proba(X))) < 0.003
+
+
+def stripes(rows, seed):
+    """Narrow bands of one skewed input, which a few smooth units cannot follow."""
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(0, 12, (rows, 2))
+    return np.exp(x), np.floor(x[:, 0]).astype(int) % 3
+
+
+def test_neighbours_are_mixed_in_only_where_they_help(model, tmp_path):
+    mixed, alone = (
+        mlp.MLPClassifier((6,), random_state=0, n_starts=n).fit(*stripes(300, 0))
+        for n in ("auto", 2)
+    )
+    X, y = stripes(300, seed=1)
+    probabilities = mixed.predict_proba(X)
+    assert log_loss(y, probabilities) < 0.6 * log_loss(y, alone.predict_proba(X))
+    assert_array_equal(mixed.predict(X), probabilities.argmax(axis=1))
+    assert model._committee.mixture is alone._committee.mixture is None
+    x = X[:1]
+    differences = (mixed.predict_proba(x * [1 + 1e-7, 1]) - probabilities[:1]) / 1e-7
+    assert_allclose(x[0, 0] * mixed.sensitivities(x)[:, :, 0], differences, atol=1e-4)
+    mlp.save(mixed, tmp_path / "model.npz")
+    assert_array_equal(mlp.load(tmp_path / "model.npz").predict_proba(X), probabilities)
+
+
+def test_a_wrong_label_is_the_first_suspect():
+    X, y = clusters(300, seed=0)
+    row = np.argmax(X[:, 1])
+    y[row] = "cedar"
+    assert mlp.MLPClassifier((6,), random_state=0).fit(X, y).suspect_rows_[0] == row
+
+
+@pytest.mark.parametrize(
+    "class_weight, odds", [(None, 1 / 9), ("balanced", 1), ({"rare": 3}, 1 / 3)], ids=str
+)
+def test_class_weights_multiply_the_odds(class_weight, odds, tmp_path):
+    X = np.random.default_rng(0).normal(size=(1000, 1))
+    y = np.where(np.arange(1000) % 10, "common", "rare")
+    model = mlp.MLPClassifier((), class_weight=class_weight, n_starts=1, random_state=0).fit(X, y)
+    ((common, rare),) = model.predict_proba([[0.0]])
+    assert rare / common == pytest.approx(odds, rel=0.05)
+    mlp.save(model, tmp_path / "model.npz")
+    assert mlp.load(tmp_path / "model.npz").class_weight == class_weight
+
+
+@pytest.mark.parametrize("class_weight", ["even", {"ash": -1}, {"elm": 2}, [1, 2, 3]], ids=str)
+def test_bad_class_weights_are_named(class_weight):
+    with pytest.raises(ValueError, match="class_weight"):
+        mlp.MLPClassifier(class_weight=class_weight).fit(*clusters(30, seed=0))

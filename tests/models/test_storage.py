@@ -248,3 +248,16 @@ def test_a_file_that_was_compressed_still_opens(tmp_path):
     header, members = contents(original)
     np.savez_compressed(tmp_path / "small.npz", header=json.dumps(header), **members)
     assert mlp.load(tmp_path / "small.npz").noise_std_ == mlp.load(original).noise_std_
+
+
+@pytest.mark.parametrize("rows, structure", [(200, "kernel"), (600, "dense")])
+def test_large_covariances_are_computed_again_from_the_inputs(rows, structure, tmp_path):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, 8))
+    y = np.sin(X[:, :1]) + np.exp(X[:, 1:2]) * rng.normal(0, 0.2, (rows, 1))
+    model = mlp.MLPRegressor((30,), random_state=0, n_starts=2, max_iter=7).fit(X, y)
+    mlp.save(model, tmp_path / "model.npz")
+    assert (tmp_path / "model.npz").stat().st_size < X.nbytes + 60_000
+    loaded = mlp.load(tmp_path / "model.npz")
+    assert loaded.posteriors_[0].covariance.structure == structure
+    assert_array_equal(loaded.predict(X, return_std=True), model.predict(X, return_std=True))

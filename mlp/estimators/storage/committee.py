@@ -56,6 +56,7 @@ def describe_committee(committee: Committee) -> Record:
         "source": {"Assessment": source},
         "by_evidence": committee.by_evidence,
         "tempering": committee.tempering and committee.tempering.weights,
+        "sharpness": committee.sharpness,
         "mixture": committee.mixture and _describe_mixture(committee.mixture),
     }
     return {"Committee": fields}
@@ -91,6 +92,7 @@ def rebuild_committee(entry: Entry) -> Committee:
     if _has(entry, "tempering"):
         columns = 1 if net.likelihood == CATEGORICAL else net.n_outputs
         committee.tempering = Tempering(entry["tempering"].floats(2 * net.sizes[-2] + 2, columns))
+        committee.sharpness = entry["sharpness"].number()
     if _has(entry, "mixture"):
         committee.mixture = _mixture(entry["mixture"]["Mixture"], net)
     return committee
