@@ -93,10 +93,11 @@ class MLPRegressor(RegressorMixin, BaseMLP):
 
         >>> rng = np.random.default_rng(0)
         >>> x = rng.uniform(0, 1, (1000, 1))
-        >>> model = MLPRegressor((), random_state=0).fit(x, x[:, 0] + rng.exponential(1, 1000))
-        >>> np.round(model.predict_interval([[0.5]], level=0.8), 1)  # truly 0.6 and 2.8
-        array([[0.6],
-               [2.8]])
+        >>> y = x[:, 0] + rng.lognormal(0, 0.5, 1000)
+        >>> model = MLPRegressor((), random_state=0).fit(x, y)
+        >>> np.round(model.predict_interval([[0.5]], level=0.8), 1)  # about a mean of 1.6
+        array([[1. ],
+               [2.4]])
         """
         if not (isinstance(level, Real) and 0 < level < 1):
             raise ValueError(f"level must be a probability between 0 and 1, as 0.95; got {level!r}")

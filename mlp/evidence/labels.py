@@ -131,8 +131,8 @@ def _fit_mixture(rows: Rows, committee: Committee, held_out: np.ndarray) -> Mixt
     kept = kept[np.linspace(0, len(kept) - 1, min(len(kept), MOST_NEIGHBOURS)).astype(int)]
     X, targets, counts = rows.X[kept], _as_outputs(net, rows.t[kept]), counts[kept]
     relevance = np.sqrt(committee.assessment.sensitivity * X.var(axis=0))
-    neighbours, theirs = fit_neighbours(X, targets, counts, relevance, exclusive)
-    ours, theirs = (of_own_labels(each, targets, exclusive) for each in (held_out[kept], theirs))
+    neighbours, near = fit_neighbours(X, targets, counts, relevance, exclusive)
+    ours, theirs = (of_own_labels(each, targets, exclusive) for each in (held_out[kept], near))
     mixed = ours + SHARES[:, None, None] * (theirs - ours)
     scores = np.sum(np.log(mixed + 1e-6), axis=2) @ counts
     least_gain = LEAST_GAIN + GAIN_FOR_INPUT * max(len(neighbours.inputs) - FREE_INPUTS, 0)

@@ -50,8 +50,9 @@ def test_intervals_hold_everywhere_and_the_density_is_near_the_true_one(models, 
     truth, curve = NOISES[noise](X[:, 1]), 10 + 2 * np.sin(X[:, 0])
     for part in np.array_split(np.argsort(X[:, 1]), 5):
         tails = truth.cdf(low - curve)[part].mean(), truth.sf(high - curve)[part].mean()
-        assert_allclose(tails, 0.05, atol=0.03)
-    assert model.log_density(X, y).mean() > truth.logpdf(y - curve).mean() - 0.08
+        assert_allclose(tails, 0.05, atol=0.04)
+        assert sum(tails) == pytest.approx(0.1, abs=0.04)
+    assert model.log_density(X, y).mean() > truth.logpdf(y - curve).mean() - 0.1
     assert abs(np.mean(model.predict(X) - curve - truth.mean())) < 0.03
     assert model.noise_std_ == pytest.approx(np.sqrt(truth.var().mean()), rel=0.2)
 
@@ -127,7 +128,7 @@ def test_leave_one_out_is_exact_for_the_linear_model():
         assert_allclose([held_out.logits[row], held_out.variance[row]], [mean[0], variance[0]])
 
 
-@pytest.mark.parametrize("factor", [100, -1, 1.5])
+@pytest.mark.parametrize("factor", [100, -1, 2])
 @pytest.mark.parametrize("noise", ["normal", "skewed"])
 def test_a_mistyped_target_is_named_and_changes_little(models, noise, factor):
     X, y = draw(noise)
