@@ -2,7 +2,7 @@
 
 import itertools
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 
 import numpy as np
@@ -45,11 +45,16 @@ class Program:
 
     It trusts each argument to be an ndarray with its input's shape and dtype and these
     `strides`, or a scalar of that dtype. A `careful` program keeps every mask, and a `settled`
-    one is the last resort before NumPy.
+    one is the last resort before NumPy. A call that meets trouble gives () unless `applies(*args)`.
     """
 
     def __init__(
-        self, graph: Graph, strides: Sequence[Shape], careful: bool = False, settled: bool = False
+        self,
+        graph: Graph,
+        strides: Sequence[Shape],
+        careful: bool = False,
+        settled: bool = False,
+        applies: Callable[..., bool] | None = None,
     ) -> None:
         self.run: Entry = partial(_in_numpy, graph)
         if dtype := _unsupported_dtype(graph):
@@ -67,6 +72,8 @@ class Program:
             again = _careful(graph, strides)
         elif not settled and _has_recheck(graph):
             again = _settled(graph, strides)
+        if applies:
+            again = partial(_only_if, applies, again)
         if is_complex:
             strides = paired_strides(graph, strides)
             again = on_pairs(again, graph.inputs, graph.outputs)
@@ -130,6 +137,12 @@ def _checked_in_numpy(
     except NanSeenError:
         return again(*args)
     return again(*args) if checks_nan and any(map(may_hold_nan, results)) else results
+
+
+def _only_if(
+    applies: Callable[..., bool], entry: Entry, *args: np.ndarray | float
+) -> tuple[np.ndarray | np.generic, ...]:
+    return entry(*args) if applies(*args) else ()
 
 
 def _compiled(graph: Graph, strides: Sequence[Shape]) -> Entry:

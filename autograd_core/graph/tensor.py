@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+import operator
 import sys
 from abc import ABCMeta
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -119,7 +121,8 @@ class Tensor(Operators, ArrayMethods):
         if value is None:
             raise UnknownValueError(
                 "Python asked for the value of a Tensor while jit, vmap or checkpoint knew only "
-                "its shape. Use np.where in place of `if` or a boolean index."
+                "its shape. Use np.where or ag.cond in place of `if` or a boolean index, and "
+                "ag.while_loop in place of `while`."
             )
         if isinstance(value, np.ndarray):
             value = value.view() if value.ndim else value[()]
@@ -130,6 +133,19 @@ class Tensor(Operators, ArrayMethods):
     @value.setter
     def value(self, value: ArrayLike) -> None:
         raise AttributeError("Only a variable made by ag.Tensor(...) can be given a new value.")
+
+    def _answer(self, discrete: Function | None = None) -> Any:
+        """The value, where Python needs it to choose a path or a shape.
+
+        Under `jit` it becomes a guard. It must be one of few, or become so by `discrete`.
+        """
+        inner = self
+        while isinstance(inner.node.value, Tensor):
+            inner = inner.node.value
+        if inner.node.value is not None or (is_differentiable(self.dtype) and not discrete):
+            return self.value
+        node = (discrete(inner) if discrete and is_differentiable(self.dtype) else inner).node
+        return node.trace.answer(node)[()]  # type: ignore[union-attr]
 
     @property
     def grad(self) -> Any:
@@ -336,6 +352,11 @@ class Tensor(Operators, ArrayMethods):
     def __array__(self, dtype: DType | None = None, copy: bool | None = None) -> np.ndarray:
         if self._is_plain:
             return np.array(self.value, dtype, copy=copy)
+        if self.dtype.kind == "b" and not calling_library():  # a mask, for a plain array
+            with suppress(UnknownValueError):
+                mask = np.array(self._answer(), dtype)
+                mask.flags.writeable = bool(copy)  # a write would not reach this Tensor
+                return mask
         if not is_differentiable(self.dtype) and not calling_library():
             raise ConversionError(
                 "Under jit and vmap, a plain array cannot be indexed or filled by a Tensor. "
@@ -353,16 +374,21 @@ class Tensor(Operators, ArrayMethods):
         raise self._conversion_error("a Python float")
 
     def __bool__(self) -> bool:
-        return bool(self.value)
+        return bool(self._answer(lambda x: x != 0))
 
     def __int__(self) -> int:
-        return int(self.value)
+        return int(self._answer(np.trunc))
+
+    def __index__(self) -> int:
+        if self.dtype.kind not in "iu" or self.shape:
+            raise TypeError(f"A Tensor of {self.dtype}{list(self.shape)} cannot be an integer.")
+        return operator.index(self._answer())
 
     def __floor__(self) -> int:
-        return math.floor(self.value)
+        return math.floor(self._answer(np.floor))
 
     def __ceil__(self) -> int:
-        return math.ceil(self.value)
+        return math.ceil(self._answer(np.ceil))
 
     def __len__(self) -> int:
         if not self.shape:
@@ -404,7 +430,7 @@ class Tensor(Operators, ArrayMethods):
         return format(self.value, spec) if spec else repr(self)
 
     def __round__(self, ndigits: int | None = None) -> Any:
-        return round(self.value) if ndigits is None else np.round(self, ndigits)
+        return round(self._answer(np.rint)) if ndigits is None else np.round(self, ndigits)
 
     def __hash__(self) -> int:
         # `table.get(x)` and `x in {0, 1}` would miss, whatever a captured x turns out to be.

@@ -150,6 +150,10 @@ class Trace:
                 "custom_vjp rule can get it as an argument or a residual."
             )
 
+    def answer(self, node: Node) -> np.ndarray:
+        """The value of a captured node, for Python to decide by. Only `jit` can give one."""
+        return handle(node).value
+
     def input(self, data: ArrayLike) -> Tensor:
         """A new leaf of this trace that holds a copy of `data`."""
         if HAS_LABELS[type(data)]:

@@ -2,7 +2,8 @@
 
 import linecache
 import traceback
-from types import CodeType
+from collections.abc import Iterable
+from types import CodeType, FrameType
 from typing import NamedTuple
 
 from autograd_core.guards.origins import Trust, trust_of_module
@@ -39,9 +40,18 @@ class UsesTensors(Refusal):
     """The function is then called as it is, with no warning, so that the Tensors record it."""
 
 
-def users_line(error: BaseException) -> Line | None:
-    """The innermost line of the user's code that `error` passed through."""
-    for frame, number in reversed(list(traceback.walk_tb(error.__traceback__))):
+def _innermost(frames: Iterable[tuple[FrameType, int]]) -> Line | None:
+    for frame, number in frames:
         if trust_of_module(frame.f_globals) is Trust.FOLLOWED and frame.f_code.co_name != "__new__":
             return Line(frame.f_code, number)
     return None
+
+
+def users_frame(frame: FrameType | None) -> Line | None:
+    """The line of the user's code from which `frame` was reached."""
+    return _innermost(traceback.walk_stack(frame))
+
+
+def users_line(error: BaseException) -> Line | None:
+    """The innermost line of the user's code that `error` passed through."""
+    return _innermost(reversed(list(traceback.walk_tb(error.__traceback__))))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import inspect
 import math
@@ -28,8 +29,8 @@ def jit(fun: Callable[P, R]) -> Compiled[P, R]:
 
     Arrays, NumPy scalars and Python floats are run-time inputs, also inside lists, tuples, dicts
     and dataclasses. A new shape or dtype, another value of any other argument, or a change to
-    anything that `fun` reads compiles again. A function that cannot be compiled, because it
-    branches on a value or has a side effect, runs as it is after one `CompileWarning`.
+    anything that `fun` reads compiles again, and so does each new path through its `if`s. A
+    function that has a side effect, or too many paths, runs as it is after one `CompileWarning`.
 
     >>> import autograd_core as ag
     >>> slope = ag.jit(ag.grad(lambda x: np.sum(x**3)))
@@ -41,6 +42,10 @@ def jit(fun: Callable[P, R]) -> Compiled[P, R]:
     return fun if isinstance(fun, Compiled) else Compiled(fun)
 
 
+def _miss(args: object, kwargs: object) -> object:
+    return MISS
+
+
 class Compiled(Wrapper, Generic[P, R]):
     """What `jit` returns."""
 
@@ -49,7 +54,7 @@ class Compiled(Wrapper, Generic[P, R]):
     def __init__(self, function: Callable[P, R]) -> None:
         functools.update_wrapper(self, function, updated=())
         self._versions: tuple[Version, ...] = ()  # the latest used comes first
-        self._latest: Callable[..., Any] = lambda args, kwargs: MISS
+        self._latest: Callable[..., Any] = _miss
         self._compilations = 0
         self._attempts = Attempts()
         self._warned: set[Line | None] = set()
@@ -119,10 +124,11 @@ class Compiled(Wrapper, Generic[P, R]):
             return result
         try:
             if isinstance(outcome, NeedsPlainCall):
+                inputs = list(map(copy.copy, signature.inputs))
                 plain = functools.partial(self.__wrapped__, *args, **kwargs)
                 result, seen = observed_call(plain, signature.roots(self.__wrapped__))
                 with self._lock:
-                    outcome = self._attempts.observed(signature, seen, [0])
+                    outcome = self._attempts.observed(signature, seen, [0], inputs)
             else:
                 result = self.__wrapped__(*args, **kwargs)
         except Exception:  # the function's own fault, which may be mended by the next call
@@ -149,6 +155,11 @@ class Compiled(Wrapper, Generic[P, R]):
         if refusal := self._attempts.standing_refusal(signature):
             return refusal
         try:
+            if abandoned := self._attempts.abandoned_paths(signature):
+                counts = set(map(id, abandoned[0]))
+                self._versions = tuple(x for x in self._versions if id(x.calls) not in counts)
+                self._latest = _miss
+                raise abandoned[1]
             captured = self._capture(signature)
             version = self._compile(signature, captured)
         except Refusal as error:
@@ -157,6 +168,8 @@ class Compiled(Wrapper, Generic[P, R]):
                 self._attempts.refuse(signature, refusal)
             return refusal
         self._attempts.observed(signature, captured.observer, version.calls)
+        if captured.path:
+            self._attempts.took_path(signature, captured.path, version.calls)
         return version
 
     def _capture(self, signature: Signature) -> Captured:

@@ -1,5 +1,6 @@
 """Capturing a function for jit: a graph that stands for it, or no trace of having tried."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +12,10 @@ from autograd_core.guards.hazards import apparent_type
 from autograd_core.guards.observer import Observer, dry_run
 from autograd_core.guards.refusal import Refusal, UsesTensors, users_line
 from autograd_core.guards.watch import ATOMS
+from autograd_core.jitting.paths import AnsweringCapture, Path
 from autograd_core.jitting.signature import Signature
 from autograd_core.numpy_api.labelled import labels_of
 from autograd_core.transforms.capture import Graph
-from autograd_core.transforms.faults import capture_checked
 from autograd_core.transforms.python_numbers import PythonNumber, python_type
 from autograd_core.transforms.reuse import without_writes
 from autograd_core.typing import Function
@@ -35,6 +36,7 @@ class Captured(NamedTuple):
     structure: Structure | None  # of the result
     leaves: list[object]  # of the result: an Output, or the value itself where it is constant
     observer: Observer
+    path: Path | None  # if it asked for values
 
 
 class _Argument(Tensor):
@@ -47,7 +49,14 @@ class _Argument(Tensor):
         raise Refusal("It writes to an argument.")
 
 
-def capture_call(function: Function, signature: Signature, cleared: Observer | None) -> Captured:
+class Clearance(NamedTuple):
+    """A run that showed a call to be pure. It vouches only for the path that its `inputs` take."""
+
+    observer: Observer
+    inputs: Sequence[object] | None
+
+
+def capture_call(function: Function, signature: Signature, cleared: Clearance | None) -> Captured:
     """The function's graph for calls like this one. Otherwise raises a Refusal."""
     if len(signature.leaves) > MOST_LEAVES:
         raise Refusal(f"Its arguments have over {MOST_LEAVES} parts. Pass long lists as arrays.")
@@ -60,12 +69,14 @@ def capture_call(function: Function, signature: Signature, cleared: Observer | N
         leaves, structure = flatten(without_writes(function, *args, **kwargs))
         return [leaf for leaf in leaves if isinstance(leaf, Tensor)]
 
+    def run() -> tuple[Graph, bool, Path | None]:
+        with AnsweringCapture(cleared.inputs if cleared else signature.inputs) as trace:
+            graph, is_checked = trace.checked_graph_of(flat, signature.kinds)
+            return graph, is_checked, trace.path(graph.inputs)
+
     try:
-        (graph, is_checked), observer = dry_run(
-            lambda: capture_checked(flat, signature.kinds, compiling=True),
-            signature.roots(function),
-            cleared,
-            tensors=False,
+        (graph, is_checked, path), observer = dry_run(
+            run, signature.roots(function), cleared and cleared.observer, tensors=False
         )
     except Refusal as refusal:
         raise type(refusal)(refusal.reason, refusal.line or users_line(refusal)) from None
@@ -74,7 +85,7 @@ def capture_call(function: Function, signature: Signature, cleared: Observer | N
     if any(isinstance(node.value, Tensor) for node in graph.nodes):
         raise UsesTensors("It uses Tensors, which record it.")
     described = [_result_leaf(leaf, observer) for leaf in leaves]
-    return Captured(graph, is_checked, structure, described, observer)
+    return Captured(graph, is_checked, structure, described, observer, path)
 
 
 def _stand_in(tensor: Tensor, value: object) -> Tensor:

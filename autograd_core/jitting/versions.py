@@ -4,6 +4,7 @@ import signal
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from itertools import accumulate
 
 import numpy as np
@@ -14,22 +15,44 @@ from autograd_core.guards.tracing import untraced
 from autograd_core.guards.watch import Watch
 from autograd_core.jitting.capturing import Captured, Output
 from autograd_core.jitting.signature import Signature, rebuilding
-from autograd_core.transforms.capture import CAPTURING
+from autograd_core.transforms.capture import CAPTURING, Graph
 from autograd_core.transforms.faults import ERROR_STATE, reported_faults
-from autograd_core.typing import Function
+from autograd_core.typing import Function, Shape
 
 MISS = object()
 
 MOST_VERSIONS = 64
 # Versions hold copies of the arrays that they watch.
 MOST_BYTES = 1 << 28
+# After a call has taken another path, so many calls test theirs first, and waste no work on it.
+_CALLS_IN_DOUBT = 16
 _PLAIN_CALL = "plain(*args, **kwargs)"
 
 
-class Version:
-    """A program for one signature and one state of what the function reads.
+class _PathTest:
+    """Whether a call takes a version's path: a program of its own, compiled when first needed."""
 
-    `call(args, kwargs)` gives the function's result, or MISS if either is different. Where the
+    def __init__(self, graph: Graph, strides: Sequence[Shape]) -> None:
+        from autograd_core.compiler.program import Program
+
+        self._program = cache(partial(Program, graph, strides))
+        self.doubts = 0  # for how many more calls it should run before the version's own program
+
+    def __call__(self, *inputs: np.ndarray | float) -> bool:
+        try:
+            holds = bool(self._program().run(*inputs)[0])
+        except Exception as error:  # what follows a wrong answer may well fail
+            if _is_from_signal(error):
+                raise
+            holds = False
+        self.doubts = max(self.doubts - 1, 0) if holds else _CALLS_IN_DOUBT
+        return holds
+
+
+class Version:
+    """A program for one signature, one state of what the function reads, and one path.
+
+    `call(args, kwargs)` gives the function's result, or MISS if any of them is different. Where the
     program meets an error, or cannot vouch for its result, the plain function decides.
     """
 
@@ -37,8 +60,9 @@ class Version:
     def __init__(self, function: Function, signature: Signature, captured: Captured) -> None:
         from autograd_core.compiler.program import Program  # slow to import
 
+        takes_path = captured.path and _PathTest(captured.path.graph, signature.strides)
         try:
-            self.program = Program(captured.graph, signature.strides)
+            self.program = Program(captured.graph, signature.strides, applies=takes_path)
         except CompileWarning:  # which the user has made an error
             raise
         except Exception as error:
@@ -53,19 +77,24 @@ class Version:
             # A capture that has made its changes already serves the one call that it stands for.
             *([] if observer.change else observer.watch.guard("MISS")),
             *_error_states(scope, observer.watch),
-            "calls[0] += 1",
         ]
+        arguments, plain = ", ".join(inputs), _PLAIN_CALL
+        if takes_path:
+            test = scope.name(takes_path)
+            body.append(f"if {test}.doubts and not {test}({arguments}): return MISS")
+            plain = f"{_PLAIN_CALL} if {test}({arguments}) else MISS"
         if observer.compares_arguments:  # they were captured as distinct objects
             ids = "{" + ", ".join(f"id({each})" for each in inputs + containers) + "}"
             fresh = f"len({ids}.difference({scope.name(observer.watch.seen)}))"
             body.append(f"if {fresh} < {len(inputs + containers)}: return {_PLAIN_CALL}")
-        verdict = " or not outputs[-1]" if captured.is_checked else ""
+        failed = "not (outputs and outputs[-1])" if captured.is_checked else "outputs is None"
         body += [
-            f"try: outputs = run({', '.join(inputs)})",
+            f"try: outputs = run({arguments})",
             "except Exception as error:",
             f"    if {scope.name(_is_from_signal)}(error): raise",
             "    outputs = None",
-            f"if outputs is None{verdict}: return {_PLAIN_CALL}",
+            f"if {failed}: return {plain}",
+            "calls[0] += 1",
             f"return {rebuilding(scope, captured.structure, _leaves(scope, captured))}",
         ]
         names = {"run": self.program.run, "calls": self.calls, "capturing": CAPTURING.get}

@@ -41,7 +41,7 @@ def _entry(item: Any) -> Any:
     if index.dtype.kind in "fc":
         raise IndexError("An index must hold integers or booleans, not floats.")
     if index.dtype.kind == "b" and isinstance(index, Tensor):
-        return np.asarray(index.value)  # the result's shape depends on the values
+        return np.asarray(index._answer())  # the result's shape depends on the values
     return index
 
 
@@ -100,7 +100,7 @@ def select(shape: Shape, key: object) -> Selection:
 
 def _known(bounds: slice) -> slice:
     start, stop, step = (
-        operator.index(bound.value) if isinstance(bound, Tensor) else bound
+        operator.index(bound._answer()) if isinstance(bound, Tensor) else bound
         for bound in (bounds.start, bounds.stop, bounds.step)
     )
     return slice(start, stop, step)

@@ -187,7 +187,7 @@ def _known_key(key: object) -> object:
     def known(leaf: object) -> object:
         if callable(leaf):  # it would be given the positions, not the values
             raise refusal("A function as an index")
-        return labelled(leaf.value, labels_of(leaf)) if isinstance(leaf, Tensor) else leaf
+        return labelled(leaf._answer(), labels_of(leaf)) if isinstance(leaf, Tensor) else leaf
 
     return tree_map(known, key)
 

@@ -76,7 +76,7 @@ def fresh(value: Value) -> Value:
 
 def known(data: object) -> Any:
     """The plain value of an argument that decides a shape or a method, and so has no slope."""
-    return tree_map(lambda leaf: leaf.value if isinstance(leaf, Tensor) else leaf, data)
+    return tree_map(lambda leaf: leaf._answer() if isinstance(leaf, Tensor) else leaf, data)
 
 
 def flat_unless(a: ArrayLike, axis: int | None) -> tuple[Array, int]:

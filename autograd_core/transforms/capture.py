@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar, Token
 from functools import cached_property, partial
 from itertools import accumulate, pairwise
@@ -107,6 +108,16 @@ class Capture(Trace):
             handle(Node(RESULT, (bundle,), {"index": index}, shape, dtype, None, self))
             for index, (shape, dtype) in enumerate(primitive.infer(*inputs, **params))
         )
+
+
+@contextmanager
+def unclaimed() -> Iterator[None]:
+    """Operations are recorded where their operands are, even while a branch is being captured."""
+    token = CLAIMANT.set(None)
+    try:
+        yield
+    finally:
+        CLAIMANT.reset(token)
 
 
 class Graph:

@@ -26,7 +26,7 @@ from autograd_core.transforms.capture import (
     kinds_of,
     may_fail,
 )
-from autograd_core.transforms.faults import capture_checked, require
+from autograd_core.transforms.faults import capture_checked, if_reached, require
 from autograd_core.transforms.recording import copy_out
 from autograd_core.transforms.recurrence import run_recurrence
 from autograd_core.typing import Array, ArrayLike, Function, R, Tree
@@ -179,7 +179,7 @@ def _captured_loop(
         # Python would have raised, so the loop must not go on.
         return [results[count] & results[-1], results[-1], *results[:count]]
 
-    args = [test(*carry), operand(True), *start, *fixed]
+    args = [if_reached(test(*carry)), operand(True), *start, *fixed]
     _, is_sound, *final = run_recurrence(capture(body, kinds_of(args)), args, (0,) * (count + 2))
     if is_checked:
         require(is_sound, "while_loop")

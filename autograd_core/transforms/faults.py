@@ -11,8 +11,9 @@ import operator
 import traceback
 import warnings
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from functools import reduce
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from autograd_core.graph.node import Node, walk
 from autograd_core.graph.primitive import RESULT, Primitive
 from autograd_core.graph.tensor import Tensor, handle
 from autograd_core.guards.tracing import call_untraced
-from autograd_core.transforms.capture import Capture, Claims, Graph, Kind
+from autograd_core.transforms.capture import Capture, Claims, Graph, Kind, unclaimed
 from autograd_core.transforms.python_numbers import PythonNumber, python_type
 from autograd_core.transforms.sweep import sweep
 from autograd_core.typing import Array
@@ -37,6 +38,9 @@ _DIVISIONS = {"divide", "floor_divide", "remainder", "fmod"}
 with np.errstate():
     _within = contextvars.copy_context()
 ERROR_STATE = next(each for each in _within if _within[each] is not each.get(None))
+
+
+_OPEN: ContextVar[tuple["CheckedCapture", ...]] = ContextVar("open captures", default=())
 
 
 def reported_faults(quiet: Sequence[str] = ("ignore", "warn")) -> list[str]:
@@ -58,6 +62,11 @@ class CheckedCapture(Capture):
         self._filters = warnings.filters
         self._is_checking = False
 
+    def __enter__(self) -> Self:
+        super().__enter__()
+        self._tokens.append(_OPEN.set((*_OPEN.get(), self)))
+        return self
+
     def record(self, primitive: Primitive, args: Sequence[Any], params: dict[str, Any]) -> Any:
         if params or not _WITHOUT_USERS_CODE.issuperset(map(type, args)):
             return self._record(primitive, args, params)
@@ -69,7 +78,8 @@ class CheckedCapture(Capture):
         is_plain = type(args[0]) is not PythonNumber and type(args[-1]) is not PythonNumber
         if not (is_quiet and is_plain) and not self._is_checking and not primitive.multiple:
             self._is_checking = True
-            self._check_arithmetic(primitive, args, result)
+            with unclaimed():
+                self._check_arithmetic(primitive, args, result)
             self._is_checking = False
         if primitive.can_raise and not _is_in_rule():
             self._fallible.append((result[0] if primitive.multiple else result).node)
@@ -90,6 +100,20 @@ class CheckedCapture(Capture):
         if isinstance(holds := np.all(condition), Tensor) or not holds:
             self.conditions.append(holds)
 
+    def conditions_so_far(self) -> Tensor | np.bool_:
+        if len(self.conditions) > 1:
+            with unclaimed():
+                self.conditions[:] = [reduce(operator.and_, self.conditions)]
+        return self.conditions[0] if self.conditions else np.True_
+
+    def checked_graph_of(
+        self, function: Callable[..., Sequence[Any]], kinds: Sequence[Kind]
+    ) -> tuple[Graph, bool]:
+        graph = self.graph_of(function, kinds)
+        if (verdict := self.verdict(graph.outputs)) is None:
+            return graph, False
+        return Graph(graph.inputs, [*graph.outputs, self.output(verdict)]), True
+
     def verdict(self, outputs: Sequence[Node]) -> Tensor | np.bool_ | None:
         """Whether the outputs can be trusted; None if they always can."""
         self._is_checking = True
@@ -97,7 +121,7 @@ class CheckedCapture(Capture):
         for node in self._fallible:
             if (node.inputs[0] if node.primitive is RESULT else node) not in needed:
                 self._require(np.abs(handle(node)) < np.inf)
-        return reduce(operator.and_, self.conditions) if self.conditions else None
+        return self.conditions_so_far() if self.conditions else None
 
 
 def capture_checked(
@@ -108,10 +132,13 @@ def capture_checked(
 ) -> tuple[Graph, bool]:
     """Like `capture`; and whether the graph has a last output that must be True."""
     with CheckedCapture(compiling, claims) as trace:
-        graph = trace.graph_of(function, kinds)
-        if (verdict := trace.verdict(graph.outputs)) is None:
-            return graph, False
-        return Graph(graph.inputs, [*graph.outputs, trace.output(verdict)]), True
+        return trace.checked_graph_of(function, kinds)
+
+
+def if_reached(condition: Array) -> Array:
+    """`condition`, but False wherever the plain function would not have come this far."""
+    earlier = [trace.conditions_so_far() for trace in _OPEN.get() if trace.conditions]
+    return reduce(operator.and_, earlier, condition)
 
 
 def holds(verdicts: Array) -> bool:

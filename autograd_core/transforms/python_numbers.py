@@ -33,7 +33,7 @@ class PythonNumber(Tensor):
 
     def __round__(self, ndigits: int | None = None) -> float:
         """Python rounds the decimal digits exactly, which np.round does not: it needs the value."""
-        return round(self.value.item(), ndigits)
+        return super().__round__() if ndigits is None else round(self.value.item(), ndigits)
 
 
 def python_number(node: Node) -> Tensor:

@@ -11,8 +11,8 @@ def programs(monkeypatch):
     made = []
 
     class Counted(program.Program):
-        def __init__(self, *args):
-            super().__init__(*args)
+        def __init__(self, *args, **options):
+            super().__init__(*args, **options)
             made.append(weakref.ref(self))
 
     monkeypatch.setattr(program, "Program", Counted)

@@ -40,7 +40,7 @@ def warned(function, calls, naming):
 
 
 def branches(x):
-    if x[0] > 0:
+    if float(x[0]) > 0:
         return x
     return -2 * x
 
@@ -68,13 +68,12 @@ def asks_the_type(x):
 @pytest.mark.parametrize(
     ("function", "line"),
     [
-        (branches, "if x[0] > 0"),
-        (ag.grad(lambda x: np.sum(branches(x))), "if x[0] > 0"),
+        (branches, "if float(x[0])"),
         (handles_the_error, "float(x[0])"),
         (swallows_everything, "sleep"),
         (asks_the_type, "type(x)"),
         (lambda x: f"x is {x}", "x is"),
-        (lambda x: x[x > 0], "x[x > 0]"),
+        (lambda x: np.unique(x), "unique"),
         (lambda x: math.exp(x[0]), "math.exp"),
         (lambda x: np.fft.fft(x).real, "fft"),
         (lambda x: types.SimpleNamespace(total=x.sum()), "SimpleNamespace"),
