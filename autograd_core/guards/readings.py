@@ -98,6 +98,7 @@ class Readings:
         self.scope = Scope()
         self.nbytes = 0  # of the copies that it holds
         self._checks: dict[str, str] = {}
+        self._copies: dict[str, list[bytes]] = {}  # of each pickle and its buffers
         # State that a run may fill in without that being an effect.
         self._caches: set[str] = set()
         # Checks that matter between calls only to code that can ask whether an attribute exists.
@@ -154,16 +155,28 @@ class Readings:
 
     def pickled(self, value: object) -> list[object]:
         """All the state of a library's object, such as a DataFrame. Gives the user's parts."""
-        first = _Pickler(value)
-        text, copies = first.text, [each.tobytes() for each in first.buffers]
-        self.nbytes += len(text) + sum(map(len, copies))
+        return self._pickled(self.scope.name(value), lambda: value)
+
+    def narrow(self, value: object, part: Callable[[], object]) -> None:
+        """From now on, check only a `part` of an object that was `pickled` and is unchanged."""
+        subject = self.scope.name(value)
+        del self._checks[subject]
+        self.nbytes -= sum(map(len, self._copies[subject]))
+        self._copies[subject].clear()
+        self._pickled(subject, part)
+
+    def _pickled(self, subject: str, read: Callable[[], object]) -> list[object]:
+        first = _Pickler(read())
+        copies = self._copies[subject] = [first.text, *[each.tobytes() for each in first.buffers]]
+        self.nbytes += sum(map(len, copies))
 
         def is_same() -> bool:
-            now = _Pickler(value)
-            sizes = [*map(len, now.buffers)] == [*map(len, copies)]
-            return now.text == text and sizes and all(map(bytes.startswith, copies, now.buffers))
+            now = _Pickler(read())
+            parts: list[bytes | memoryview] = [now.text, *now.buffers]
+            sizes = [*map(len, parts)] == [*map(len, copies)]
+            return sizes and all(map(bytes.startswith, copies, parts))
 
-        self.add(self.scope.name(value), f"{self.scope.name(is_same)}()")
+        self.add(subject, f"{self.scope.name(is_same)}()")
         return first.foreign
 
     def memoised(self, cached: Callable[..., object]) -> Iterable[object]:

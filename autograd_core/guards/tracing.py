@@ -175,6 +175,8 @@ def _on_call(frame: FrameType, event: str, _: object) -> Hook | None:
     if trust is Trust.FOLLOWED and is_users:
         _tell("enter", frame)
         return _in_users_code
+    for observer in _thread.observers:
+        observer.watch.note_call(frame)
     if code is _TAKING_APART or caller.f_code.co_filename not in _own_files:
         _tell("enter_library", frame, trust, _users_line(caller) if _is_followed(caller) else None)
     return None

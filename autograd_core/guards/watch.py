@@ -22,6 +22,7 @@ import numpy as np
 from autograd_core.graph.tensor import Tensor
 from autograd_core.guards import origins
 from autograd_core.guards.bytecode import MUTATORS, Mentions
+from autograd_core.guards.columns import ColumnUse, is_frame
 from autograd_core.guards.origins import (
     UNTRUSTED,
     UNTRUSTED_NAMES,
@@ -83,6 +84,7 @@ class Watch:
         self.codes: set[int] = set()  # of the functions that were reached
         self.special_names: dict[int, set[str]] = defaultdict(set)
         self.cells: set[str] = set()  # the variables that those functions close over
+        self.tables: dict[int, ColumnUse] = {}  # the DataFrames that were reached
         self.asks_for_absent = False
         self.holds_tensor = False
         # Found by the latest walk: something that only a plain call can vouch for, or nothing can.
@@ -167,7 +169,17 @@ class Watch:
             self.expose_all()
             self.needs_plain_call = True
 
+    def note_call(self, frame: types.FrameType) -> None:
+        """A library's function is entered, perhaps with a DataFrame."""
+        arguments = list(frame.f_locals.values()) if self.tables else []
+        for use in {self.tables[id(x)] for x in arguments if id(x) in self.tables}:
+            use.note(frame, arguments)
+
     def guard(self, failure: str) -> list[str]:
+        """Lines that return `failure` after any change. Call this once the run is over."""
+        while self.tables:
+            if (use := self.tables.popitem()[1]).labels is not None:
+                self.readings.narrow(use.table, use.part)
         return self.readings.guard(failure, self.asks_for_absent)
 
     def _follow(self, values: Iterable[object]) -> None:
@@ -300,11 +312,12 @@ class Watch:
         elif native is not types.SimpleNamespace and not isinstance(value, ATOMS):
             self._follow(gc.get_referents(value))  # a partial, property and so on
 
-    def _pickled(self, value: object) -> None:
+    def _pickled(self, value: Any) -> None:
         """An object whose state is out of sight, such as a DataFrame or a random generator."""
         self.needs_plain_call = True
         try:
             self._follow(self.readings.pickled(value))
+            self.tables.update({id(value): ColumnUse(value)} if is_frame(value) else {})
         except Exception:  # an object's own pickling may raise anything
             self._judge(Trust.NONE, value)
 

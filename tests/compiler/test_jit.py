@@ -198,9 +198,9 @@ def test_a_result_that_would_be_a_series_is_one():
 
 
 def test_report_and_break_even_of_what_cannot_compile():
-    branching = ag.jit(lambda x: x if x > 0 else -x)
-    assert branching.break_even(1.0) == math.inf
-    assert "x if x > 0" in branching.report(1.0)
+    converting = ag.jit(lambda x: math.exp(x))
+    assert converting.break_even(1.0) == math.inf
+    assert "math.exp(x)" in converting.report(1.0)
 
 
 def test_the_cache_is_bounded_and_keeps_what_is_in_use(programs):

@@ -532,3 +532,45 @@ def test_many_models_may_each_be_called_once():
     compiled = ag.jit(lambda model, x: model.k * x)
     for k in range(2 * MOST_WASTED):
         assert compiled(Box(k=k), 1.0) == k
+
+
+FRAME_READS = {
+    "item": (lambda t: t["a"], False),
+    "attribute": (lambda t: t.a * len(t), False),
+    "list": (lambda t: t[["a"]].sum(axis=1), False),
+    "axes": (lambda t: t["a"] * len(t.columns) + t.index[-1], False),
+    "method": (lambda t: t["a"] + t.sum(axis=1), True),
+    "accessor": (lambda t: t.iloc[:, 1] + t["a"], True),
+    "rows": (lambda t: t[t["a"] > -9].sum(axis=1), True),
+    "numpy": (lambda t: np.asarray(t)[:, 1] + t["a"], True),
+    "concat": (lambda t: pd.concat([t, t], axis=1).sum(axis=1), True),
+}
+
+
+@pytest.mark.parametrize(("read", "reads_all"), FRAME_READS.values(), ids=FRAME_READS)
+def test_only_the_columns_that_are_read_are_compared(read, reads_all):
+    values = np.arange(6.0).reshape(3, 2)
+    table = pd.DataFrame(values, columns=["a", "b"], copy=False)
+
+    def f(x):
+        return np.sum(x * np.asarray(read(table)))
+
+    compiled = ag.jit(f)
+    changes = [
+        lambda: values.__setitem__((0, 1), 7.0),
+        lambda: values.__setitem__((0, 0), 5.0),
+        lambda: setattr(table, "index", [4, 5, 6]),
+        lambda: table.insert(0, "c", 1.0),
+    ]
+    for number, change in enumerate(changes):
+        assert compiled(2.0) == compiled(2.0) == compiled.if_compiled(2.0) == f(2.0)
+        change()
+        assert (compiled.if_compiled(2.0) is None) == (reads_all or number > 0)
+
+
+def test_a_frame_that_meets_a_tensor_is_compared_whole():
+    table = pd.DataFrame({"a": [1.0, 2.0], "b": [3.0, 4.0]})
+    compiled = ag.jit(lambda x: np.sum((x @ table).to_numpy()) + table["a"].sum())
+    assert [compiled(np.ones(2)) for _ in range(3)] == [13] * 3
+    table.loc[0, "b"] = 10.0
+    assert compiled(np.ones(2)) == 20

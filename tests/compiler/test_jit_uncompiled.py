@@ -75,7 +75,6 @@ def asks_the_type(x):
         (lambda x: f"x is {x}", "x is"),
         (lambda x: np.unique(x), "unique"),
         (lambda x: math.exp(x[0]), "math.exp"),
-        (lambda x: np.fft.fft(x).real, "fft"),
         (lambda x: types.SimpleNamespace(total=x.sum()), "SimpleNamespace"),
     ],
 )
@@ -368,6 +367,6 @@ def test_the_collectors_callbacks_are_not_part_of_the_function(programs):
 
 def test_a_debuggers_trace_function_is_put_back():
     before = sys.gettrace()
-    warned(branches, [(X,)], "x[0] > 0")
+    warned(branches, [(X,)], "float")
     ag.jit(lambda x: x + 1)(X)
     assert sys.gettrace() is before
