@@ -53,7 +53,8 @@ def test_intervals_hold_everywhere_and_the_density_is_near_the_true_one(models, 
         assert_allclose(tails, 0.05, atol=0.04)
         assert sum(tails) == pytest.approx(0.1, abs=0.04)
     assert model.log_density(X, y).mean() > truth.logpdf(y - curve).mean() - 0.1
-    assert abs(np.mean(model.predict(X) - curve - truth.mean())) < 0.03
+    standard_error = np.sqrt(truth.var().mean() / N)
+    assert abs(np.mean(model.predict(X) - curve - truth.mean())) < 3 * standard_error
     assert model.noise_std_ == pytest.approx(np.sqrt(truth.var().mean()), rel=0.2)
 
 
