@@ -4,7 +4,7 @@ SciPy's functions underflow, and have no derivatives in their shapes. In the log
 of its variable each density is log-concave, so the tail that leads away from the mode is the
 density times the integral of a smooth function that falls from 1. A Gauss rule takes that integral,
 in the same steps for every argument. The other tail is the complement, which loses log10(1 / a)
-digits for a shape a below 1.
+digits for a shape a below 1, and at most eight.
 """
 
 import math
@@ -27,7 +27,11 @@ _SHIFT = 6
 # Beyond this, these terms of Stirling's series, in 1 / a, 1 / a³, ..., are exact to rounding.
 _LARGE_SHAPE = 16.0
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188)
-_LARGEST_EXPONENT = 700.0
+# A tail that vanishes with its shape is taken to be proportional to it below this, where the error
+# of that meets the rounding error of a complement.
+_TINY_SHAPE = 1e-8
+# Short of where an exponential, and a square, would overflow.
+_LARGEST_EXPONENT, _LARGEST_SQUARED = 700.0, 1e100
 
 
 def log_complement(log_p: Array) -> Array:
@@ -82,10 +86,16 @@ def _at_zero(x: Array, a: Array, log_factor: Array, is_wanted: Array) -> Array:
     return where(is_wanted, np.log(bare(tail)), np.log1p(-tail))
 
 
+def _raised(a: Array, vanishes: Array) -> tuple[Array, Array]:
+    """A shape that is not tiny, and the log of a's ratio to it."""
+    is_tiny = vanishes & (bare(a) < _TINY_SHAPE)
+    return where(is_tiny, _TINY_SHAPE, a), np.log(where(is_tiny, a / _TINY_SHAPE, 1))
+
+
 @as_primitive
 def log_gammainc(a: Array, x: Array, upper: Array) -> Array:
     """log P(a, x), or log Q(a, x) where `upper`."""
-    is_infinite = bare(x) == np.inf
+    (a, log_share), is_infinite = _raised(a, upper), bare(x) == np.inf
     x = where(is_infinite, a + 2, x)
     lower = bare(x) < bare(a) + 1
     integral = _integral(where(lower, a + _SHIFT, a), x, None, ~lower)
@@ -94,7 +104,7 @@ def log_gammainc(a: Array, x: Array, upper: Array) -> Array:
         series = 1 + x * series / (a + k)
     log_ratio = np.log(where(lower, series, a * integral))
     is_wanted = lower != upper
-    result = _either_tail(_log_poisson(a, x) + log_ratio, is_wanted)
+    result = _either_tail(_log_poisson(a, x) + log_ratio, is_wanted) + log_share
     at_zero = _at_zero(x, a, log_ratio - x - sp.gammaln(a + 1), is_wanted)
     return where(is_infinite, where(upper, -np.inf, 0.0), where(bare(x) == 0, at_zero, result))
 
@@ -121,7 +131,9 @@ def _in_order(keep: Array, first: Array, second: Array | float) -> tuple[Array, 
 @as_primitive
 def log_betainc(a: Array, b: Array, x: Array, upper: Array) -> Array:
     """log I_x(a, b), or the log of its complement where `upper`."""
+    total, (a, by_a), (b, by_b) = a + b, _raised(a, upper), _raised(b, ~upper)
     n, y = a + b, 1 - x
+    log_share = where(bare(by_a + by_b) < 0, by_a + by_b + np.log(n / total), 0)
     lower = _is_lower(a, b, x, y)
     (p, q), (near, far) = _in_order(lower, a, b), _in_order(lower, x, y)
     log_ratio = np.log(_beta_ratio(p, q, near, far) * q / n)
@@ -129,12 +141,19 @@ def log_betainc(a: Array, b: Array, x: Array, upper: Array) -> Array:
     log_choices = sp.gammaln(n + 1) - sp.gammaln(a + 1) - sp.gammaln(b + 1)
     is_wanted = lower != upper
     at_zero = _at_zero(near, p, log_ratio + q * np.log(far) + log_choices, is_wanted)
-    return where(bare(near) == 0, at_zero, _either_tail(log_kernel + log_ratio, is_wanted))
+    result = _either_tail(log_kernel + log_ratio, is_wanted) + log_share
+    return where(bare(near) == 0, at_zero, result)
+
+
+def log1p_square(u: Array) -> Array:
+    """log(1 + u²), without overflow."""
+    is_huge = np.abs(bare(u)) > _LARGEST_SQUARED
+    return np.log1p(u * where(is_huge, np.sign(bare(u)), u)) * where(is_huge, 2.0, 1.0)
 
 
 def t_logpdf(df: Array, t: Array) -> Array:
     log_peak = np.log(sp.poch(0.5 * df, 0.5)) - 0.5 * np.log(math.pi * df)
-    return log_peak - 0.5 * (df + 1) * np.log1p(t * t / df)
+    return log_peak - 0.5 * (df + 1) * log1p_square(t * df**-0.5)
 
 
 def finite_df(df: Array) -> Array:
@@ -147,13 +166,14 @@ def log_stdtr(df: Array, t: Array) -> Array:
     """The log of Student's distribution function."""
     df, is_infinite, left = finite_df(df), np.isinf(bare(t)), bare(t) < 0
     t = where(is_infinite, 1.0, t)
-    x, y = df / (df + t * t), t * t / (df + t * t)
+    square = where(np.abs(bare(t)) > _LARGEST_SQUARED, _LARGEST_SQUARED**2, t * t)
+    x, y = df / (df + square), square / (df + square)
     in_tail = _is_lower(a := 0.5 * df, 0.5, x, y)
     ratio = _beta_ratio(*_in_order(in_tail, a, 0.5), *_in_order(in_tail, x, y))
     # This keeps the five digits that `t_logpdf`, like SciPy, loses at df = 10⁴.
     log_peak = _log_poisson(a, a) - _log_poisson(a + 0.5, a) - np.log1p(1 / df)
-    log_density = log_peak - 0.5 * math.log(2 * math.pi) - (a + 0.5) * np.log1p(t * t / df)
+    log_density = log_peak - 0.5 * math.log(2 * math.pi) - (a + 0.5) * log1p_square(t * df**-0.5)
     # Towards the centre the mass between 0 and t is found, in a form that is smooth at 0.
     central = np.log(0.5 + t * np.exp(log_density) * ratio)
-    tail = _either_tail(log_density + np.log(where(left, -t, t) * ratio / df), left)
+    tail = _either_tail(log_density + np.log(where(left, -t, t) * (ratio / df)), left)
     return where(is_infinite, where(left, -np.inf, 0.0), where(in_tail, tail, central))

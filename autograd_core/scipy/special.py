@@ -1,7 +1,5 @@
 """`scipy.special`. Its ufuncs take Tensors as they are, and these other functions do too."""
 
-import math
-
 import numpy as np
 import scipy.special as sp
 from scipy.special import *  # noqa: F403
@@ -82,4 +80,4 @@ def multigammaln(a: ArrayLike, d: int) -> Array:
     if not holds(~(a <= (d - 1) / 2)):
         raise ValueError(f"multigammaln needs a > (d - 1) / 2 = {(d - 1) / 2}.")
     halves = np.arange(d, dtype=a.dtype) / 2
-    return d * (d - 1) * math.log(math.pi) / 4 + np.sum(sp.gammaln(a[..., None] - halves), axis=-1)
+    return d * (d - 1) * np.log(np.pi) / 4 + np.sum(sp.gammaln(a[..., None] - halves), axis=-1)

@@ -116,6 +116,21 @@ def test_compiled_curvatures_are_as_accurate():
     assert_allclose(natively(hessian)(np.array([2.5, 1.0])), hessian(np.array([2.5, 1.0])), 1e-12)
 
 
+@pytest.mark.parametrize("a", [1e-7, 1e-9, 1e-30])
+def test_tiny_shapes_keep_seven_digits(a):
+    for family, others in (stats.gamma, ()), (stats.beta, (2.0,)), (stats.beta, (3 * a,)):
+        value, (by_x, by_a) = ag.value_and_grad(family.logsf, (0, 1))(0.3, a, *others)
+        sf, ahead = family.sf(0.3, a, *others), family.sf(0.3, a * (1 + 1e-7), *others)
+        assert_allclose([np.exp(value), by_x], [sf, -family.pdf(0.3, a, *others) / sf], 1e-6)
+        assert_allclose(a * by_a, np.log(ahead / sf) / 1e-7, 1e-6)
+
+
+def test_heavy_tails_go_on_where_a_square_would_overflow():
+    x = ag.Tensor(1e200)
+    assert_allclose(stats.t.logsf(x, 1).value, -np.log(np.pi) - np.log(1e200), 1e-15)
+    assert_allclose(stats.cauchy.logpdf(x).value, -np.log(np.pi) - 2 * np.log(1e200), 1e-15)
+
+
 def test_third_derivatives_in_shapes():
     assert check_grad(lambda a: stats.beta.logsf(0.4, a, 2.0), 1.5, order=3).inconclusive == 0
 

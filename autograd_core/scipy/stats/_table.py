@@ -7,7 +7,7 @@ from scipy.special import betaln, exprel, gammaln, i0e, log_ndtr, xlog1py, xlogy
 
 from autograd_core.graph.trace import bare
 from autograd_core.ops.elementwise import where
-from autograd_core.scipy._tails import finite_df, t_logpdf
+from autograd_core.scipy._tails import finite_df, log1p_square, t_logpdf
 from autograd_core.scipy.stats import _standard as standard
 from autograd_core.scipy.stats._standard import EXPONENTIAL, GUMBEL, LOGISTIC, NORMAL, Tails
 from autograd_core.scipy.stats._univariate import Continuous, Discrete, Law
@@ -103,7 +103,7 @@ def t(df: Array) -> Law:
 
 @Continuous
 def cauchy() -> Law:
-    return Law(lambda z: -np.log1p(z * z) - _LOG_PI, standard.CAUCHY)
+    return Law(lambda z: -log1p_square(z) - _LOG_PI, standard.CAUCHY)
 
 
 @Continuous
