@@ -24,6 +24,8 @@ class Resolution(NamedTuple):
     most_resolved: int = 64
     # Below this, rounding in a direction itself leaves its curvature fewer than two digits.
     least_curvature: float = 1e-29
+    # The margin on the curvature that a remaining gradient can explain.
+    beside_valley: float = 10.0
     # A Krylov vector with a smaller new share than this has exhausted its subspace.
     exhausted: float = 1e-12
 
@@ -92,6 +94,13 @@ class LocalModel:
     def weak(self) -> np.ndarray:
         """Which directions curve up too little to be sure that the function rises along them."""
         return self.curvatures <= RESOLUTION.weak * self.stiffest
+
+    def indistinct_curvature(self, x: np.ndarray, value: float) -> float:
+        """What may pass for a curvature just beside a curved valley of minima: about |g| / |x|."""
+        if not (self.slopes.any() and self.stiffest):
+            return 0.0
+        length = np.linalg.norm(self.scale * x) + np.sqrt(abs(value) / self.stiffest)
+        return RESOLUTION.beside_valley * np.linalg.norm(self.slopes / self.stretch) / length
 
     def among(self, free: np.ndarray) -> "LocalModel":
         """This model of the `free` parameters, as one of all that leaves the others in place."""

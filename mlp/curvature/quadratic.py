@@ -103,7 +103,7 @@ class Quadratic:
         step = self._model.remaining_step(self.point, self.value)
         if not STATIONARY.holds(step, np.abs(self.point).max(keepdims=True) + TINY, self.value):
             return "not stationary"
-        zero = self._indistinct_curvature()
+        zero = self._rounding + self._model.indistinct_curvature(self.point, self.value)
         rises, falls = self.eigenvalues > zero, self.eigenvalues < -zero
         if rises.any() and falls.any():
             return "saddle"
@@ -113,13 +113,6 @@ class Quadratic:
     def _rounding(self) -> float:
         """The size of the eigenvalues' rounding errors."""
         return self._model.resolution * self._model.stiffest
-
-    def _indistinct_curvature(self) -> float:
-        """Beside a curved valley of minima, the flat direction's eigenvalue is about |g| / |w|."""
-        if not self.gradient.any():
-            return self._rounding
-        length = np.linalg.norm(self.point) + np.sqrt(abs(self.value) / self._model.stiffest)
-        return self._rounding + 10 * np.linalg.norm(self.gradient) / length
 
     def __repr__(self) -> str:
         low, high = self.eigenvalues[[0, -1]]

@@ -27,6 +27,10 @@ class Bounds(NamedTuple):
     def clip(self, x: np.ndarray) -> np.ndarray:
         return np.minimum(np.maximum(x, self.lower), self.upper)
 
+    def touched(self, x: np.ndarray) -> np.ndarray:
+        """Which parameters lie on a bound."""
+        return np.minimum(x - self.lower, self.upper - x) <= _MARGIN * np.abs(x)
+
     def free(self, x: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         """Which parameters are not pressed against a bound."""
         margin = _MARGIN * np.abs(x)

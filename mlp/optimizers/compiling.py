@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 import autograd_core as ag
-from autograd_core.typing import Function
+from autograd_core.typing import Array, Function
 from mlp.optimizers import mistakes
 from mlp.optimizers.closures import converted
 
@@ -51,7 +51,8 @@ class _Compiled(Protocol):
     @property
     def break_even(self) -> Callable[..., float]: ...
 
-    def __call__(self, *args: object) -> Any: ...
+    @property
+    def report(self) -> Callable[..., str]: ...
 
 
 @dataclass
@@ -127,17 +128,18 @@ class Runner:
             if account.break_even == np.inf:
                 account.break_even, account.closes_over = 0.0, True
         function = self._function if account.closes_over else self._converted
-        if self._compile:
-            return compiled(function, *inputs)
         if account.closes_over and (result := compiled.if_compiled(function, *inputs)) is not None:
             account.calls = 0
             return result
         account.break_even = account.break_even or compiled.break_even(function, *inputs)
-        if calls * program.share <= account.break_even:
+        if self._compile and account.break_even == np.inf:
+            self._compile = False
+            mistakes.warn(compiled.report(function, *inputs), ag.CompileWarning)
+        if not self._compile and calls * program.share <= account.break_even:
             return None
         # An estimate of 0 asks for a plain call under observation, which this one then is.
         account.calls = -program.foreseen if account.break_even else account.calls
-        return compiled.quietly(function, *inputs)
+        return ag.tree.map(numbers, compiled.quietly(function, *inputs))
 
     def _look(self) -> None:
         """Find the function's signature and cost, and pass on any warning."""
@@ -150,6 +152,11 @@ class Runner:
         if warning:
             self._kept.has_warned = True
             mistakes.warn(warning)
+
+
+def numbers(result: Array) -> np.ndarray:
+    """A function that closes over a Tensor returns one."""
+    return result.value if isinstance(result, ag.Tensor) else result
 
 
 def _kind(leaf: object) -> Hashable:

@@ -137,7 +137,9 @@ class Confirmation:
         except _Unconfirmed as error:
             return Verdict("unconfirmed", message=str(error))
         # Clipped probabilities turn the way to infinity into a plateau.
-        is_plateau = self.error_rise is not None and self.model.flat.all()
+        is_plateau = self.error_rise is not None and 0 < self.model.flat.sum() == len(
+            self.model.flat
+        )
         if converged and (
             is_plateau
             or self._is_lost_in_noise(most_noise)

@@ -97,7 +97,8 @@ def check_options(method: str, options: dict[str, object]) -> None:
     for option in options:
         users = [name for name, known in METHODS.items() if option in known.options]
         if not users:
-            raise TypeError(f"minimize() got an unexpected keyword argument {option!r}")
+            hint = "; write max_iter" * (option == "maxiter")
+            raise TypeError(f"minimize() got an unexpected keyword argument {option!r}{hint}")
         if method not in users and (method, option) != ("auto", "bounds"):
             raise ValueError(
                 f'method "{method}" does not use {option}; it belongs to {", ".join(users)}'

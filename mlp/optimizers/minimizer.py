@@ -29,11 +29,13 @@ from mlp.optimizers.problem import (
 from mlp.optimizers.progress import progress_bar
 from mlp.optimizers.result import Result
 from mlp.optimizers.run import Run
+from mlp.optimizers.scipy_calls import taking_scipys_call
 
 # "auto" takes Levenberg-Marquardt while one Gauss-Newton matrix costs about a second or less.
 _LM_WEIGHTS, _LM_PRODUCTS = 2000, 5e10
 
 
+@taking_scipys_call
 def minimize(
     f: Function,
     x0: Tree,
@@ -70,6 +72,8 @@ def minimize(
         compile: Whether to compile `f`. By default it is compiled once that pays.
         **options: `momentum` and `nesterov` ("gd", "sgd"); `beta_1`, `beta_2` and `epsilon`
             ("adam"); `shuffle` ("sgd", "adam"); `schedule="1/n"` and `average=True` (all three).
+
+    SciPy's call works too: `args` in third place, its methods' names, and `options`.
 
     >>> result = minimize(lambda x: (1 - x[0]) ** 2 + 100 * (x[1] - x[0] ** 2) ** 2, [-1.2, 1])
     >>> result.x.round(6), result.success

@@ -60,8 +60,12 @@ class Layout:
         return layout_of, (self.structure, self.shapes, self._names)
 
 
-# Compiled code is kept for as long as it is given the same object.
-layout_of = lru_cache(maxsize=256)(Layout)
+@lru_cache(maxsize=256)
+def layout_of(
+    structure: ag.tree.Structure | None, shapes: tuple[Shape, ...], names: tuple[str, ...] = ()
+) -> Layout:
+    """The same object every time, which lets compiled code be used again."""
+    return Layout(structure, shapes, names)
 
 
 def _paths(structure: ag.tree.Structure | None, path: str) -> Iterator[str]:
@@ -118,6 +122,8 @@ def _with_arrays(tree: Tree) -> Tree:
 def real_array(values: object, name: str) -> np.ndarray:
     try:
         array = np.asarray(values)
+        if array.dtype.kind in "mM":
+            raise TypeError("for times, give (times - start) / np.timedelta64(1, 'D')")
         if array.dtype.kind == "c":
             raise TypeError("it is complex, so give its real and imaginary parts separately")
         return array.astype(float, copy=False)

@@ -10,7 +10,7 @@ import autograd_core as ag
 from autograd_core.typing import Array, Function
 from mlp.optimizers import mistakes
 from mlp.optimizers.bounds import Bounds
-from mlp.optimizers.compiling import COSTS, Program, Runner
+from mlp.optimizers.compiling import COSTS, Program, Runner, numbers
 from mlp.optimizers.objective import ObjectiveLike
 from mlp.optimizers.parameters import Layout
 
@@ -21,6 +21,10 @@ _BATCHED_HESSIAN_LIMIT = 24
 # Differences of gradients step by this share of the parameters, about the cube root of rounding.
 # Parameters at zero are taken to have the second size.
 _DIFFERENCE_STEP, _LEAST_SIZE = 1e-6, 1e-3
+
+
+class NotFiniteError(ValueError):
+    """The start lies outside the function's domain."""
 
 
 class Point(NamedTuple):
@@ -68,7 +72,7 @@ class Problem:
         point = self._point(x)
         if not point.is_finite:
             what = "gradient" if np.isfinite(point.value) else "value"
-            raise ValueError(
+            raise NotFiniteError(
                 f"the function's {what} at x0 is NaN or infinite: "
                 "check the data for such values, and start inside the function's domain"
             )
@@ -150,11 +154,11 @@ class Scalar(NamedTuple):
 class HalfSquares(NamedTuple):
     function: OfVector
 
-    def residuals(self, x: Array) -> Array:
+    def terms(self, x: Array) -> Array:
         return as_vector(self.function(x))
 
     def __call__(self, x: Array) -> Array:
-        residuals = self.residuals(x)
+        residuals = self.terms(x)
         return np.sum(residuals * residuals) / 2
 
 
@@ -162,8 +166,8 @@ _VALUE = Program(lambda f, x: f(x), COSTS.plain_call, COSTS.plain_call)
 _GRADIENT = Program(lambda f, x: ag.value_and_grad(f)(x), foreseen=5)
 _PRODUCT = Program(lambda f, x, v: ag.hvp(f)(x, v), gradients=3)
 _HESSIAN = Program(lambda f, x: ag.hessian(f)(x), gradients=6)
-_RESIDUALS = Program(lambda f, x: f.residuals(x), COSTS.plain_call, COSTS.plain_call)
-_JACOBIAN = Program(lambda f, x: ag.jacobian(f.residuals)(x), gradients=4, foreseen=3)
+_RESIDUALS = Program(lambda f, x: f.terms(x), COSTS.plain_call, COSTS.plain_call)
+_JACOBIAN = Program(lambda f, x: ag.jacobian(f.terms)(x), gradients=4, foreseen=3)
 
 
 class FunctionProblem(Problem):
@@ -173,7 +177,7 @@ class FunctionProblem(Problem):
         self.function, self._x = function, x
         self.runner = Runner(function, compile, self._survey)
 
-    def _survey(self) -> tuple[Sequence[mistakes.Node], str | None]:
+    def _survey(self) -> tuple[list[mistakes.Node], str | None]:
         nodes: list[mistakes.Node] = []
 
         def record(x: Array) -> Array:
@@ -186,7 +190,7 @@ class FunctionProblem(Problem):
             ag.vjp(record, self._x)
         return nodes, self._mistake(nodes) if nodes else None
 
-    def _mistake(self, nodes: Sequence[mistakes.Node]) -> str | None:
+    def _mistake(self, nodes: list[mistakes.Node]) -> str | None:
         return mistakes.column_against_vector(nodes)
 
     def plain_value(self, x: np.ndarray) -> float:
@@ -269,21 +273,11 @@ class SquaresProblem(FunctionProblem):
         return Point(x, float(residuals @ residuals) / 2, residuals @ jacobian)
 
 
-class LikelihoodProblem(FunctionProblem):
-    def _mistake(self, nodes: Sequence[mistakes.Node]) -> str | None:
-        return super()._mistake(nodes) or mistakes.mean_for_sum(nodes[-1])
-
-
 def flat_function(function: Function, layout: Layout, args: object) -> Flat:
     """As in SciPy, `args` that are not a tuple are one argument."""
     if not callable(function):
         raise TypeError(f"expected a function to minimise; got {type(function).__name__}")
     return Flat(function, layout, args if isinstance(args, tuple) else (args,))
-
-
-def numbers(result: Array) -> np.ndarray:
-    """A function that closes over a Tensor returns one."""
-    return result.value if isinstance(result, ag.Tensor) else result
 
 
 def on_arrays(function: OfVector, x: np.ndarray) -> np.ndarray:

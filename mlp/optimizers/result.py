@@ -1,12 +1,21 @@
 """What a minimisation returns."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 # A summary shows only the ends of an array that is longer than this.
 _MOST_SHOWN = 20
+_SCIPY_FIELDS = {
+    **dict.fromkeys(["nfev", "njev", "nhev"], "Calls are not counted; .nit counts iterations."),
+    **dict.fromkeys(
+        ["hess", "hess_inv"], "Use maximum_likelihood(f, x0).cov, or ag.hessian(f)(x)."
+    ),
+    **dict.fromkeys(["grad", "optimality"], "Use .gradient."),
+    "active_mask": "A fit's .at_bound names the parameters on a bound.",
+    "cost": "Use .fun.",
+}
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,22 @@ class Result:
     method: str
     gradient: Any = field(repr=False)
     history: History = field(repr=False)
+
+    @property
+    def jac(self) -> Any:
+        """SciPy's name for `gradient`."""
+        return self.gradient
+
+    def __getitem__(self, name: str) -> Any:
+        if not isinstance(name, str):
+            raise TypeError("A result has fields, such as .x and .fun; only curve_fit's unpacks.")
+        return getattr(self, name)
+
+    if not TYPE_CHECKING:  # which would take any misspelt name for an attribute
+
+        def __getattr__(self, name: str) -> object:
+            advice = _SCIPY_FIELDS.get(name, "")
+            raise AttributeError(f"A {type(self).__name__} has no {name!r}. {advice}".strip())
 
     def summary(self) -> str:
         """How the run ended, and where. This is what a result prints, and shows in a notebook."""

@@ -128,6 +128,14 @@ class Run:
             self._method = name
         return self._outcome
 
+    def skip_to(self, point: Point, history: History, method: str) -> None:
+        """Go on from `point`, which `method` has reached from this run's start."""
+        self._values += history.value[1:-1].tolist()
+        self._gradient_norms += history.gradient_norm[1:-1].tolist()
+        self._magnitudes += [np.abs(point.x).max()] * (self.nit)
+        self._method = method
+        self._record(point)
+
     def advance(self, point: Point) -> None:
         """Move to `point`, as one iteration."""
         if not point.is_finite:
@@ -149,15 +157,19 @@ class Run:
             raise Stop(Verdict("stalled"))
 
     def local_model(
-        self, point: Point, scale: np.ndarray | None = None, krylov: int | None = None
+        self,
+        point: Point,
+        scale: np.ndarray | None = None,
+        krylov: int | None = None,
+        free: np.ndarray | None = None,
     ) -> LocalModel:
-        """The exact quadratic model at `point`, in the parameters that no bound holds.
+        """The exact quadratic model at `point`, in the `free` parameters: those no bound holds.
 
         It is dense, in units of `scale` or else balanced ones, unless `krylov` gives the
         dimension of a subspace to keep to.
         """
         x, _, gradient = point
-        free = self.free(point)
+        free = self.free(point) if free is None else free
 
         def spread(part: np.ndarray) -> np.ndarray:
             whole = np.zeros(len(x))

@@ -32,7 +32,7 @@ def trust_region(run: Run, model_at: Callable[[Point], LocalModel]) -> None:
     model = model_at(run.point)
     radius = float(np.linalg.norm(model.scale * run.size))
     ever_rejected = False
-    while True:
+    while len(model.slopes):  # bounds may hold every parameter
         x, value, _ = run.point
         step = model.bounded_step(radius)
         on_boundary = step.length >= TUNING.boundary * radius

@@ -174,4 +174,4 @@ def test_bad_input():
     with pytest.raises(TypeError, match="complex"):
         mlp.least_squares(lambda p: p * T - 1j, 1)
     with pytest.raises(ValueError, match="scalar"):
-        mlp.maximum_likelihood(lambda p: (p - Y) ** 2, 1)
+        mlp.maximum_likelihood(lambda p: None, 1)

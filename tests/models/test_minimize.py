@@ -220,7 +220,7 @@ def test_an_unused_or_wrong_option_is_named(method, option):
 @pytest.mark.parametrize(
     ("arguments", "error", "words"),
     [
-        ({"method": "bfgs"}, ValueError, "unknown method 'bfgs'"),
+        ({"method": "best"}, ValueError, "unknown method 'best'"),
         ({"maxiter": 3}, TypeError, "maxiter"),
         ({"callback": 3}, TypeError, "callback"),
         ({"x0": [0, np.nan]}, ValueError, r"x\[1\] is nan"),

@@ -1,0 +1,125 @@
+"""The route for any fit: the optimisers' methods in turn, and their test for a minimum."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+
+from mlp.curvature.local_model import from_jacobian
+from mlp.fitting.covariance import Covariance
+from mlp.fitting.task import Solution, Task
+from mlp.optimizers.bounds import Bounds
+from mlp.optimizers.marquardt import marquardt_on_residuals
+from mlp.optimizers.methods import FINISH, Stage, automatic_stages, follow_stages
+from mlp.optimizers.parameters import layout_of
+from mlp.optimizers.problem import FunctionProblem, SquaresProblem
+from mlp.optimizers.progress import Bar
+from mlp.optimizers.result import History
+from mlp.optimizers.run import Run
+
+# Below this ratio of least to greatest curvature, in balanced units, fewer than about three digits
+# of an inverse would be right. A Jacobian holds the curvature's square root.
+_SINGULAR = 1e-13
+# Two values that agree to this share are the same minimum.
+_SAME_VALUE = 1e-9
+# Rows are tried for being discarded at so many times the parameters' size from the minimum.
+_FAR = 10
+
+
+def solve(
+    task: Task,
+    problem: FunctionProblem,
+    x: np.ndarray,
+    bounds: Bounds | None,
+    bar: Bar,
+    reached: tuple[np.ndarray, History] | None,
+) -> Solution:
+    """The fit from `x`, going on from a stationary point if one has been `reached` from there.
+
+    If it fails or is singular, other methods try from the same start, and the better one counts.
+    """
+
+    def attempt(stages: Sequence[Stage], reached: tuple[np.ndarray, History] | None) -> Solution:
+        layout = layout_of(None, (x.shape,))
+        run = Run(problem, x, layout, bar, max_iter=task.max_iter, bounds=bounds)
+        if reached:
+            run.skip_to(problem.point(reached[0]), reached[1], "lm")
+        follow_stages(run, stages)
+        run.refine()
+        return _conclude(run, task)
+
+    if task.is_squares:
+        first, second = (
+            [
+                Stage("lm", partial(marquardt_on_residuals, relative=each), task.max_iter // 2),
+                *FINISH,
+            ]
+            for each in (False, True)
+        )
+    else:
+        first, second = automatic_stages("lbfgs", len(x)), list(FINISH[1:])
+    found = attempt([FINISH[1], *first] if reached else first, reached)
+    if (found.covariance and found.covariance.flat is None) or found.status == "interrupted":
+        return found
+    other = attempt(second, None)
+    wins_a_tie = other.status == "converged" and found.status in ("max_iter", "stalled")
+    margin = _SAME_VALUE * abs(found.value) * (1 if wins_a_tie else -1)
+    return other if other.value < found.value + margin else found
+
+
+def _conclude(run: Run, task: Task) -> Solution:
+    """Confirm the end of a run, and find the covariance of the parameters that are off bounds."""
+    problem, x = run.problem, run.result().x
+    on_bound = np.zeros(len(x), bool) if run.bounds is None else run.bounds.touched(x)
+    rows = dof = None
+    if isinstance(problem, SquaresProblem):
+        residuals, jacobian = problem.linearise(x)
+        # A still weaker curvature counts where the function's values have shown it to be real.
+        shown = run.model.stretch.max(initial=1.0) ** -2 if run.result().success else 1.0
+        covariance = of_jacobian(jacobian, ~on_bound, min(_SINGULAR**2, shown / 100))
+        rows = int(rows_with_data(problem, x, run.first.x, run.size, run.clip).sum())
+        if not task.knows_noise:
+            dof = max(rows - covariance.rank, 0)
+            covariance = covariance._replace(
+                dispersion=residuals @ residuals / dof if dof else np.nan
+            )
+        run.confirm(error_rise=None if dof == 0 else covariance.dispersion / 2)
+    else:
+        run.confirm(error_rise=0.5, most_noise=0.5)
+        model = run.local_model(run.point, free=~on_bound)
+        least = max(_SINGULAR * model.stiffest, model.indistinct_curvature(x, run.point.value))
+        covariance = Covariance.of(model, model.weak & (model.curvatures <= least))
+    end = run.result()
+    ending = end.x, end.fun, end.gradient, end.status, end.message, end.method, end.history
+    return Solution(*ending, covariance if end.success else None, None, rows, dof, on_bound)
+
+
+def of_jacobian(jacobian: np.ndarray, free: np.ndarray, least: float = _SINGULAR**2) -> Covariance:
+    """(J'J)⁻¹ of the `free` parameters. A curvature below the share `least` of the top is flat."""
+    jacobian = jacobian[:, free]
+    lengths = np.linalg.norm(jacobian, axis=0)
+    # Rows of zeros give the model all its directions even when there are fewer residuals.
+    padded = np.pad(jacobian, [(0, max(len(lengths) - len(jacobian), 0)), (0, 0)])
+    model = from_jacobian(padded, np.zeros(len(padded)), np.where(lengths > 0, lengths, 1.0))
+    return Covariance.of(model.among(free), model.curvatures <= least * model.stiffest)
+
+
+def rows_with_data(
+    problem: SquaresProblem,
+    x: np.ndarray,
+    start: np.ndarray,
+    size: np.ndarray,
+    clip: Callable[[np.ndarray], np.ndarray],
+) -> np.ndarray:
+    """Which residuals count. A discarded one is zero whatever the parameters are."""
+    residuals, jacobian = problem.linearise(x)
+    discarded = (residuals == 0) & ~jacobian.any(axis=1)
+    if discarded.any():
+        far = _FAR * size * np.random.default_rng(0).standard_normal(len(x))
+        for other in (start, clip(x + far), clip(x - far)):
+            with suppress(ArithmeticError, ValueError, AssertionError):  # outside the domain
+                elsewhere = problem.residuals(other)
+                if elsewhere.shape == residuals.shape:
+                    discarded &= ~(np.abs(elsewhere) > 0)
+    return ~discarded

@@ -1,0 +1,264 @@
+"""The short route, for a minimum that is well conditioned and clear of bounds, kinks and jumps.
+
+It is Levenberg-Marquardt and a comparison of the function with its quadratic model, written without
+a branch so that they compile together with the user's function. It can only confirm a minimum.
+Whatever it cannot confirm goes to the general route, which decides.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+import autograd_core as ag
+from mlp.optimizers.bounds import Bounds
+from mlp.optimizers.compiling import Program, numbers
+from mlp.optimizers.confirmation import PROBES
+from mlp.optimizers.marquardt import TUNING, Damping, attempt
+from mlp.optimizers.problem import (
+    OUTSIDE_DOMAIN,
+    FunctionProblem,
+    HalfSquares,
+    OfVector,
+    on_arrays,
+)
+from mlp.optimizers.progress import Bar
+from mlp.optimizers.result import History
+
+
+class Limits(NamedTuple):
+    """Gains are shares of the rise over one standard error, and so squares of standard errors."""
+
+    # Beyond so many parameters, a Jacobian or a Hessian at every step costs more than it saves.
+    squares: int = 100
+    likelihood: int = 24
+    attempts: int = 100
+    # The gain of a last step. The one after it would move the errors in their seventh digit.
+    last_gain: float = 1e-10
+    # A gain of this share of the value is lost in its rounding, and also ends the descent.
+    lost_gain: float = 1e-14
+    # The gain that may be left, and is then taken by a Newton step on the exact Hessian.
+    remaining_gain: float = 1e-6
+    # Correlations may inflate a variance by this factor, which leaves its inverse nine digits.
+    inflation: float = 1e6
+    # The near probes, in standard errors. A slope that is off by 0.002 standard errors, or a
+    # curvature by 0.3%, then shows as much as the least jump that matters.
+    near: float = 1 / 8
+    # Lines to probe along. Further directions share them.
+    lines: int = 8
+
+
+LIMITS = Limits()
+
+
+class Expansion(NamedTuple):
+    x: np.ndarray
+    value: float
+    gradient: np.ndarray
+    curvature: np.ndarray  # J'J for residuals, and otherwise the Hessian
+    dispersion: float  # twice the rise over one standard error
+
+
+class Descent(NamedTuple):
+    point: Expansion
+    scale: np.ndarray  # the largest curvature that each parameter has had
+    damping: Damping
+    history: np.ndarray  # values and gradient norms, as two rows
+    steps: float  # taken, with the start as the first
+    attempts: float  # left, and -1 once the descent has converged
+
+
+class Finding(NamedTuple):
+    x: np.ndarray
+    root: np.ndarray  # of the inverse of the curvature
+    is_stationary: bool
+    is_confirmed: bool
+
+
+def conjugate_directions(matrix: np.ndarray) -> np.ndarray:
+    """The inverse Cholesky factor D, with D matrix D' = I. Where NumPy would raise it is NaN.
+
+    >>> conjugate_directions(np.diag([4.0, 25.0]))
+    array([[0.5, 0. ],
+           [0. , 0.2]])
+    """
+
+    def take(basis: np.ndarray, unit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        direction = unit @ basis
+        direction = direction / np.sqrt(direction @ matrix @ direction)
+        return basis - (basis @ (matrix @ direction))[:, None] * direction, direction
+
+    units = np.eye(len(matrix))
+    return ag.scan(take, units, units)[1]
+
+
+def _expand(f: OfVector, x: np.ndarray, knows_noise: bool) -> Expansion:
+    if not isinstance(f, HalfSquares):
+
+        def gradient_and_value(x: np.ndarray) -> tuple[np.ndarray, tuple[float, np.ndarray]]:
+            value, gradient = ag.value_and_grad(f)(x)
+            return gradient, (value, gradient)
+
+        hessian, (value, gradient) = ag.jacobian(gradient_and_value, has_aux=True)(x)
+        return Expansion(x, np.float64(1) * value, gradient, hessian, np.float64(1))
+    jacobian, residuals = ag.jacobian(lambda x: (f.terms(x),) * 2, has_aux=True)(x)
+    residuals = residuals.astype(float)
+    squares = residuals @ residuals
+    dispersion = np.float64(1) if knows_noise else squares / (len(residuals) - len(x))
+    return Expansion(x, squares / 2, residuals @ jacobian, jacobian.T @ jacobian, dispersion)
+
+
+def _advance(
+    expand: Callable[[np.ndarray], Expansion], state: Descent, bounds: Bounds | None
+) -> Descent:
+    """One attempt at a step, within the bounds."""
+    here = state.point
+    gradient, curvature = here.gradient, here.curvature
+    units = np.sqrt(np.where(state.scale > 0, state.scale, 1.0))
+    free = 1 / units if bounds is None else bounds.free(here.x, gradient) / units
+    slopes, curvature = free * gradient, free * curvature * free[:, None]
+
+    def solve(damping: float) -> np.ndarray:
+        root = conjugate_directions(curvature + damping * np.eye(len(slopes)))
+        return -(root @ slopes) @ root
+
+    def evaluate(step: np.ndarray) -> tuple[float, Expansion]:
+        x = here.x + free * step
+        trial = expand(x if bounds is None else bounds.clip(x))
+        return trial.value + 0 * (np.sum(trial.gradient) + np.sum(trial.curvature)), trial
+
+    value, trial, gain, damping = attempt(state.damping, here.value, slopes, solve, evaluate)
+    last_gain = LIMITS.last_gain * here.dispersion / 2 + LIMITS.lost_gain * np.abs(here.value)
+    is_last = (gain <= last_gain) & (state.steps > 0)
+    moves = np.isfinite(value) & (value < np.where(is_last, here.value + last_gain, here.value))
+    point = ag.tree.map(partial(_choose, moves), trial, here)
+    pull = (
+        point.gradient if bounds is None else bounds.free(point.x, point.gradient) * point.gradient
+    )
+    entry = np.stack([point.value, np.sqrt(pull @ pull)])[:, None]
+    steps = state.steps + moves
+    return Descent(
+        point,
+        np.maximum(state.scale, np.abs(np.diagonal(point.curvature))),
+        Damping(damping.size[()], damping.growth[()]),  # type: ignore[index]
+        np.where(np.arange(LIMITS.attempts + 1) == steps - 1, entry, state.history),
+        steps,
+        np.where(is_last, -1.0, (steps > 0) * (state.attempts - 1))[()],  # type: ignore[arg-type]
+    )
+
+
+def _choose(condition: bool, new: np.ndarray, old: np.ndarray) -> np.ndarray:
+    return np.where(condition, new, old)[()]
+
+
+def _examine(f: OfVector, value_at: OfVector, point: Expansion, bounds: Bounds | None) -> Finding:
+    """Whether the function is its quadratic model and a smooth remainder, within a standard error.
+
+    Along each line, what the model leaves unexplained near the point is taken as a cubic and a
+    quartic term. If those also predict it one standard error away, then the slope and the
+    curvature are right, and no jump or plateau lies between.
+    """
+    x, value, gradient, curvature, dispersion = point
+    root = directions = conjugate_directions(curvature)
+    if isinstance(f, HalfSquares):
+        directions = conjugate_directions(ag.hessian(f.__call__)(x))
+    slopes, rise = directions @ gradient, dispersion / 2
+    is_stationary = (slopes @ slopes <= LIMITS.remaining_gain * dispersion) & np.all(
+        np.sum(root**2, axis=0) * np.diagonal(curvature) <= LIMITS.inflation
+    )
+    mixtures, shares = _mixtures(len(x))
+    lines = np.where(is_stationary, np.sqrt(dispersion) * mixtures @ directions, 0.0)
+    t = np.array([1, -1, LIMITS.near, -LIMITS.near])[:, None]
+    probes = wanted = (x + t[:, :, None] * lines).reshape(-1, len(x))
+    probes = probes if bounds is None else bounds.clip(probes)
+    values = ag.scan(lambda _, probe: (None, value_at(probe)), None, probes)[1]
+    rises = values.reshape(len(t), -1) - value
+    left = rises - t * (lines @ gradient) - t**2 * rise
+    cubic = (left[2] - left[3]) / (2 * LIMITS.near**3)
+    quartic = (left[2] + left[3]) / (2 * LIMITS.near**4)
+    missed = left[:2] - t[:2] * cubic - quartic
+    is_smooth = (np.abs(missed) < PROBES.least_jump * rise * shares) & (rises[:2] > rise / 4)
+    is_confirmed = is_stationary & np.all(is_smooth) & np.all(probes == wanted)
+    return Finding(x - slopes @ directions, root, is_stationary, is_confirmed)
+
+
+def _mixtures(size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Unit combinations that hold each direction, then all at once, and a direction's share."""
+    members = np.arange(size) % LIMITS.lines == np.arange(min(size, LIMITS.lines))[:, None]
+    shares = 1 / members.sum(axis=1)
+    if size > 1:  # which tests the covariances between the others
+        members, shares = np.vstack([members, np.ones(size)]), np.append(shares, 1.0)
+    # Unequal weights keep errors in two directions from cancelling.
+    weights = members * np.where(np.arange(size) % 3, 1, -1) * (3 + np.sin(np.arange(size)))
+    return weights / np.linalg.norm(weights, axis=1, keepdims=True), shares
+
+
+def _step(f: OfVector, state: Descent, bounds: Bounds | None, knows_noise: bool) -> Descent:
+    return _advance(partial(_expand, f, knows_noise=knows_noise), state, bounds)
+
+
+def _plain_step(f: OfVector, state: Descent, bounds: Bounds | None, knows_noise: bool) -> Descent:
+    """The same uncompiled, where a trial that fails is not worth differentiating, and may raise."""
+    here = state.point
+
+    def expand(x: np.ndarray) -> Expansion:
+        try:
+            if state.steps and not on_arrays(f, x) < here.value + here.dispersion:
+                return here._replace(value=np.inf)
+            if state.steps and np.array_equal(x, here.x):
+                return here
+            return Expansion._make(map(numbers, _expand(f, x, knows_noise)))  # type: ignore[arg-type]
+        except OUTSIDE_DOMAIN:
+            return here._replace(value=np.inf)
+
+    return _advance(expand, state, bounds)
+
+
+_STEP = Program(_step, gradients=5, foreseen=6)
+_EXAMINE = Program(lambda f, point, bounds: _examine(f, f, point, bounds), gradients=8)
+
+
+def descend(
+    problem: FunctionProblem,
+    x: np.ndarray,
+    bounds: Bounds | None,
+    knows_noise: bool,
+    max_iter: int,
+    bar: Bar,
+) -> tuple[Expansion, History, Finding] | None:
+    """The stationary point that the descent from `x` ends at, if it finds one."""
+    f, run = problem.function, problem.runner.run
+    if len(x) > (LIMITS.squares if isinstance(f, HalfSquares) else LIMITS.likelihood):
+        return None
+    blank = _blank(len(x), min(max_iter, LIMITS.attempts))
+    state = Descent(Expansion(x, *blank.point[1:]), *blank[1:])
+    while state.attempts > 0:
+        try:
+            state = run(_STEP, state, bounds, knows_noise, plain=_plain_step)
+        except OUTSIDE_DOMAIN:
+            state = _plain_step(f, state, bounds, knows_noise)
+        bar.update()
+    if state.attempts == 0:
+        return None
+    try:
+        finding = run(_EXAMINE, state.point, bounds, plain=_plain_examine)
+    except (*OUTSIDE_DOMAIN, ValueError, AssertionError):  # the function refuses a probe
+        return None
+    values, norms = state.history[:, : int(state.steps)]
+    return (state.point, History(values, norms, None), finding) if finding.is_stationary else None
+
+
+def _plain_examine(f: OfVector, point: Expansion, bounds: Bounds | None) -> Finding:
+    return Finding._make(map(numbers, _examine(f, partial(on_arrays, f), point, bounds)))  # type: ignore
+
+
+@lru_cache(maxsize=64)
+def _blank(size: int, steps: int) -> Descent:
+    """A state whose first attempt is a step of zero, which evaluates the start."""
+    zero, vector = np.float64(0), np.zeros(size)
+    point = Expansion(vector, zero + np.inf, vector, np.zeros((size, size)), zero)
+    damping = Damping(zero + 3 * TUNING.first, zero + 2)
+    return Descent(
+        point, vector, damping, np.zeros((2, LIMITS.attempts + 1)), zero, zero + steps + 1
+    )

@@ -1,0 +1,111 @@
+"""From a task to its solution, by the shortest route that can vouch for it."""
+
+import numpy as np
+
+from mlp.fitting import general, regular
+from mlp.fitting.covariance import Covariance, spread
+from mlp.fitting.task import Solution, Task, Total
+from mlp.optimizers.bounds import Bounds
+from mlp.optimizers.confirmation import PROBES
+from mlp.optimizers.problem import (
+    FunctionProblem,
+    HalfSquares,
+    SquaresProblem,
+    on_arrays,
+)
+from mlp.optimizers.progress import Bar
+from mlp.optimizers.result import History
+from mlp.optimizers.run import MESSAGES
+
+
+def solve(task: Task, start: np.ndarray) -> Solution:
+    """The fit from `start`, which holds the fixed parameters too."""
+    problem, x, bounds = task.problem(start), start, task.bounds
+    if (varied := None if task.fixed is None else ~task.fixed) is not None:
+        x, bounds = x[varied], bounds and Bounds(bounds.lower[varied], bounds.upper[varied])
+    with Bar(None, "fitting") as bar, np.errstate(all="ignore"):  # trial points often overflow
+        found = _either_route(task, problem, x, bounds, bar)
+    if varied is not None:
+        found = found._replace(
+            x=np.where(varied, spread(found.x, varied), start),
+            gradient=spread(found.gradient, varied),
+            covariance=found.covariance and found.covariance.among(varied),
+            on_bound=None if found.on_bound is None else spread(found.on_bound, varied),
+        )
+    return _with_robust_errors(task, found) if task.loss else found
+
+
+def _either_route(
+    task: Task, problem: FunctionProblem, x: np.ndarray, bounds: Bounds | None, bar: Bar
+) -> Solution:
+    descent = regular.descend(problem, x, bounds, task.knows_noise, task.max_iter, bar)
+    if (
+        descent
+        and descent[2].is_confirmed
+        and (found := _regular(task, problem, x, bounds, *descent))
+    ):
+        return found
+    reached = descent and (descent[0].x, descent[1])
+    found = general.solve(task, problem, x, bounds, bar, reached)
+    terms = terms_at(problem, found.x)
+    return found._replace(terms=terms, rows=found.rows if task.is_squares else _rows(terms))
+
+
+def _regular(
+    task: Task,
+    problem: FunctionProblem,
+    start: np.ndarray,
+    bounds: Bounds | None,
+    point: regular.Expansion,
+    history: History,
+    finding: regular.Finding,
+) -> Solution | None:
+    """The solution, if the function as its author wrote it has the value that was minimised."""
+    x = finding.x
+    terms = terms_at(problem, x)
+    value = float(terms.dot(terms) / 2 if task.is_squares else terms.sum())
+    if not abs(value - point.value) <= PROBES.agreement * point.dispersion / 2:
+        return None
+    rows, dof, dispersion = _rows(terms), None, 1.0
+    if rows and isinstance(problem, SquaresProblem):
+        if rows < len(terms):
+            clip = bounds.clip if bounds else np.positive
+            size = np.maximum(np.abs(x), np.abs(start))
+            rows = int(general.rows_with_data(problem, x, start, size, clip).sum())
+        if not task.knows_noise:
+            if (dof := rows - len(x)) <= 0:
+                return None
+            dispersion = 2 * value / dof
+    # The last Newton step has removed the gradient but for its second order.
+    gradient = point.gradient + point.curvature.dot(x - point.x)
+    ending = x, value, gradient, "converged", MESSAGES["converged"], "lm", history
+    return Solution(*ending, Covariance(finding.root, dispersion), terms, rows, dof)
+
+
+def terms_at(problem: FunctionProblem, x: np.ndarray) -> np.ndarray:
+    """The residuals or the likelihood's terms, from the plain function."""
+    f = problem.function
+    assert isinstance(f, HalfSquares | Total)
+    return np.asarray(on_arrays(f.terms, x), float)
+
+
+def _rows(terms: np.ndarray) -> int | None:
+    return int(np.count_nonzero(terms)) if terms.size > 1 else None
+
+
+@np.errstate(all="ignore")
+def _with_robust_errors(task: Task, found: Solution) -> Solution:
+    """Huber's covariance in place of that of the shrunken residuals, and the residuals in full."""
+    problem = task._replace(loss=None).problem(found.x)
+    assert task.loss and isinstance(problem, SquaresProblem)
+    varied = np.ones(len(found.x), bool) if task.fixed is None else ~task.fixed
+    residuals, jacobian = problem.linearise(found.x[varied])
+    if not found.covariance:
+        return found._replace(terms=residuals)
+    free = varied if found.on_bound is None else varied & ~found.on_bound
+    covariance = general.of_jacobian(spread(jacobian, varied), free)
+    holds_data = (residuals != 0) | jacobian.any(axis=1)
+    dispersion, curvature = task.loss.dispersion(residuals[holds_data], covariance.rank)
+    root = covariance.root / np.sqrt(curvature)
+    covariance = covariance._replace(root=root, dispersion=dispersion)
+    return found._replace(covariance=covariance, terms=residuals)
