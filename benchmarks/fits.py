@@ -50,7 +50,7 @@ CURVES = {
 
 
 def race(label, ours, theirs, data):
-    """The best of five passes over the data sets, in turn with the peer, after one that is first."""
+    """The best of six passes over the data sets, in turn with the peer, and our first pass."""
     passes = [], []
     for _ in range(6):
         for fit, times in zip((ours, theirs), passes, strict=True):

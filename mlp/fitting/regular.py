@@ -34,8 +34,8 @@ class Limits(NamedTuple):
     squares: int = 100
     likelihood: int = 24
     attempts: int = 100
-    # The gain of a last step. The one after it would move the errors in their seventh digit.
-    last_gain: float = 1e-10
+    # The gain of a last step. The one after it would move the errors in their ninth digit.
+    last_gain: float = 1e-14
     # A gain of this share of the value is lost in its rounding, and also ends the descent.
     lost_gain: float = 1e-14
     # The gain that may be left, and is then taken by a Newton step on the exact Hessian.

@@ -1,4 +1,4 @@
-"""Bounds, fixed parameters, losses, intervals and sandwich errors, against closed forms and SciPy."""
+"""Bounds, fixed parameters, losses, intervals and sandwiches, against closed forms and SciPy."""
 
 import matplotlib.pyplot as plt
 import numpy as np
