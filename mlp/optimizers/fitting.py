@@ -1,4 +1,4 @@
-"""The short route, for a minimum that is well conditioned and clear of bounds, kinks and jumps.
+"""A fit's short route, for a minimum that is well conditioned and clear of bounds and jumps.
 
 It is Levenberg-Marquardt and a comparison of the function with its quadratic model, written without
 a branch so that they compile together with the user's function. It can only confirm a minimum.
