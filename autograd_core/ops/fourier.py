@@ -1,4 +1,4 @@
-"""Discrete Fourier transforms over several axes at once, by SciPy.
+"""Discrete Fourier transforms over several axes at once.
 
 They are linear and their matrix is symmetric, so each pullback is a transform again. The real
 forms keep half of the last of `axes`, whose full length is `size`.
@@ -17,14 +17,36 @@ from autograd_core.typing import Array, Function
 
 # The `norm` that gives the inverse transform the scale of the forward one.
 OPPOSITE = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
+# NumPy's call is the quicker, but unlike SciPy it keeps no plan from one to the next.
+_FEW_ELEMENTS = 1024
+# Fewer stay in the cache anyway.
+_SPACED_ELEMENTS = 1 << 13
+
+
+def _columns_collide(x: np.ndarray) -> bool:
+    """Whether a column falls on so few of the cache's sets that it evicts itself."""
+    return x.shape[-1] * x.itemsize % 1024 == 0 and x.size >= _SPACED_ELEMENTS
+
+
+def _spaced(x: np.ndarray) -> np.ndarray:
+    """A copy whose rows are a cache line further apart, and whose planes are a row further."""
+    room = [*x.shape[:-1], x.shape[-1] + 64 // x.itemsize]
+    room[-2] += 1
+    copy = np.empty(room, x.dtype)[tuple(map(slice, x.shape))]
+    copy[...] = x
+    return copy
 
 
 def _transform(name: str, infer: Function, transposed: Function) -> Primitive:
     def evaluate(x: np.ndarray, axes: Axes, size: int, norm: str) -> np.ndarray:
+        if len(axes) == 1 and x.size <= _FEW_ELEMENTS:
+            return getattr(np.fft, name)(x, size, axes[0], norm)
         import scipy.fft
 
-        sizes = [*[x.shape[axis] for axis in axes[:-1]], size]
-        return getattr(scipy.fft, f"{name}n")(x, sizes, axes, norm)
+        sizes = [*[x.shape[axis] for axis in axes[:-1]], size] if name == "irfft" else None
+        is_spaced = x.dtype.kind == "c" and min(axes) < x.ndim - 1 and _columns_collide(x)
+        x = _spaced(x) if is_spaced else x
+        return getattr(scipy.fft, f"{name}n")(x, sizes, axes, norm, overwrite_x=is_spaced)
 
     def pullback(node: Node, g: Array, live: Live, send: Send) -> None:
         if live is not None:

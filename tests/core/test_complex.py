@@ -194,7 +194,16 @@ def test_native_formulas_agree_with_numpy_on_cuts_and_at_extremes(dtype):
     def f(z):
         near = np.where(abs(z) < 10, z, 1)
         moderate = [g(near) for g in (np.exp, np.sin, np.cos, np.sinh, np.cosh)]
-        return [np.sqrt(z), np.log(z), np.sqrt(-1.0 * z), 2j / z, near**5, z == 1, *moderate]
+        return [
+            np.sqrt(z),
+            np.log(z),
+            abs(z),
+            np.sqrt(-1.0 * z),
+            2j / z,
+            near**5,
+            z == 1,
+            *moderate,
+        ]
 
     with np.errstate(all="ignore"):
         z = GRID.astype(dtype)
@@ -257,5 +266,8 @@ def test_a_spectral_gradient_compiles():
         return np.sum((np.fft.irfft2(np.fft.rfft2(x) * kernel, x.shape) - data) ** 2)
 
     assert_compiles_right(ag.grad(misfit), data * data)
+    large = normal(64, 32, 64)  # whose rows are spaced out, and which threads share
+    assert_compiles_right(lambda z: [np.fft.fftn(z), np.fft.irfft2(z, axes=(0, 1))], large)
+    assert_allclose(np.fft.fftn(ag.Tensor(large)).value, np.fft.fftn(large), atol=1e-10)
     power = ag.grad(lambda z: np.sum(abs(np.fft.fft2(z)) ** 2))
     assert_allclose(natively(power)(kernel.T), 2 * kernel.size * kernel.T.conj())  # Parseval

@@ -122,6 +122,11 @@ class Value:
         )
         return low, high
 
+    def alternate(self, rest: Value) -> Value:
+        """Every second lane of this and then of `rest`, whose first lane is this one's last."""
+        picks = ", ".join(f"i32 {k + (k >= self.lanes)}" for k in range(0, 2 * self.lanes, 2))
+        return self.like(f"shufflevector {self}, {rest}, <{self.lanes} x i32> <{picks}>")
+
     def any(self) -> Value:
         if self.lanes == 1:
             return self

@@ -222,6 +222,13 @@ def logaddexp(x: Value, y: Value) -> Value:
     return (x > y).select(x, y) + log1p(exp(-gap))
 
 
+def hypot(x: Value, y: Value) -> Value:
+    info, squared = np.finfo(x.dtype), x.multiply_add(x, y * y)
+    is_usual = (squared > float(info.tiny / info.eps)) & (squared < np.inf)
+    is_extreme = ~(is_usual | (x.equals(0) & y.equals(0)))
+    return x.code.rarely(is_extreme, lambda: call_ufunc(np.hypot, x, y), squared.intrinsic("sqrt"))
+
+
 def _sine(x: Value, quarter_turns: int, ufunc: np.ufunc) -> Value:
     size = x.dtype.itemsize
     count, shifted = _nearest(x, 2 / math.pi)

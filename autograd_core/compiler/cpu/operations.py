@@ -165,6 +165,7 @@ FORMS: dict[object, Form] = {
     np.log: Form(elementary.log, "f", 12),
     np.log1p: Form(elementary.log1p, "f", 16),
     np.power: Form(elementary.power, "f", 30),
+    np.hypot: Form(elementary.hypot, "f", 8),
     np.logaddexp: Form(elementary.logaddexp, "f", 28),
     logistic.function: Form(elementary.logistic, "f", 12),
     np.tanh: Form(elementary.tanh, "f", 9),

@@ -260,6 +260,9 @@ class _NestEmitter:
             return code.load(address(0), dtype).splat(lanes)
         if stride == 1:
             return code.load(address(0), dtype, lanes)
+        if stride == 2:  # such as real parts; the two loads overlap, so as to read no further
+            rest = code.at(first := address(0), lanes - 1, dtype)
+            return code.load(first, dtype, lanes).alternate(code.load(rest, dtype, lanes))
         return code.vector([code.load(address(lane), dtype) for lane in range(lanes)])
 
     def _store(self, k: int, value: Value, place: Place, copy: Copy) -> None:

@@ -96,6 +96,8 @@ class Costs:
         cycles = self.arithmetic + _CONTIGUOUS
         for k, access in enumerate(self.accesses):
             cost = _CONTIGUOUS if loop.strides[k] in (0, 1) else lanes
+            if loop.strides[k] == 2 and isinstance(access, Load):
+                cost = 4 * _CONTIGUOUS  # two loads and a shuffle
             if self.looks_up_along(k, loop):
                 cost = 2 * lanes
             if isinstance(access, Load):

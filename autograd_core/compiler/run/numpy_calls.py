@@ -9,13 +9,16 @@ from autograd_core.compiler.simplify.searches import sort
 from autograd_core.graph.node import Node, Shape
 from autograd_core.ops.contraction import contract
 from autograd_core.transforms.capture import Graph, GraphPrimitive, Run
-from autograd_core.typing import Array
+from autograd_core.typing import Array, Function
 
 # From a graph's arguments to its results.
 Entry = Callable[..., tuple[np.ndarray | np.generic, ...]]
 Compile = Callable[[Graph, Sequence[Shape]], Entry]
 # From the operands into the results, of which None is an unused one.
 Fill = Callable[[list[np.ndarray], list[np.ndarray | None]], None]
+
+_FOURIER = ("fft", "ifft", "rfft", "irfft")
+_THREADED_ELEMENTS = 1 << 17  # a transform of so many takes far longer than waking threads does
 
 
 def _compiling(compile_step: Compile) -> Run:
@@ -54,6 +57,15 @@ def _sort_in_place(operands: list[np.ndarray], results: list[np.ndarray | None],
     out.sort(axis)
 
 
+def _on_scipys_threads(evaluate: Function, *operands: np.ndarray, **params: object) -> np.ndarray:
+    import scipy.fft
+
+    from autograd_core.compiler.run.runtime import thread_count  # needs llvmlite
+
+    with scipy.fft.set_workers(thread_count()):
+        return evaluate(*operands, **params)
+
+
 def computing(node: Node, compile_step: Compile) -> Fill:
     """What computes `node` from its operands' arrays into its results' arrays."""
     primitive = node.primitive
@@ -62,6 +74,8 @@ def computing(node: Node, compile_step: Compile) -> Fill:
     if primitive is sort:
         return partial(_sort_in_place, **node.params)
     evaluate = primitive.evaluate
+    if primitive.name in _FOURIER and node.size >= _THREADED_ELEMENTS:
+        evaluate = partial(_on_scipys_threads, evaluate)
     if isinstance(primitive, GraphPrimitive):
         evaluate = partial(primitive.evaluate_by, _compiling(compile_step))
 

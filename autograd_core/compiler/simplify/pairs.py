@@ -23,6 +23,10 @@ from autograd_core.typing import Array, Function
 
 Flags = tuple[bool, ...]
 
+# By the size of a complex number, and of its part.
+_PART = {8: np.dtype(np.float32), 16: np.dtype(np.float64)}
+_WHOLE = {4: np.dtype(np.complex64), 8: np.dtype(np.complex128)}
+
 
 def holds_complex(graph: Graph) -> bool:
     dtypes = {node.dtype for node in with_subgraphs([*graph.inputs, *graph.nodes])}
@@ -35,17 +39,17 @@ def _flags(nodes: Sequence[Node]) -> Flags:
 
 def _as_pairs(z: Array | complex) -> np.ndarray:
     z = np.asarray(z)
-    return z[..., None].view(z.real.dtype)
+    return z[..., None].view(_PART[z.itemsize])
 
 
 def _as_complex(pairs: np.ndarray) -> np.ndarray:
     if pairs.strides[-1] != pairs.itemsize:
         pairs = np.ascontiguousarray(pairs)
-    return pairs.view(f"c{2 * pairs.itemsize}")[..., 0][()]
+    return pairs.view(_WHOLE[pairs.itemsize])[..., 0][()]
 
 
 def _converted(values: Sequence[Array], flags: Flags, convert: Function) -> tuple[Array, ...]:
-    return tuple([convert(x) if flag else x for x, flag in zip(values, flags, strict=True)])
+    return tuple([convert(x) if flags[k] else x for k, x in enumerate(values)])
 
 
 def on_pairs(function: Function, inputs: Sequence[Node], outputs: Sequence[Node]) -> Function:
