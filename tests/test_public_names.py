@@ -17,7 +17,9 @@ from typing import assert_type
 import numpy as np
 
 import autograd_core as ag
+import autograd_core.numpy as anp
 import mlp
+from autograd_core.numpy.linalg import norm
 from autograd_core.typing import Array
 
 t = ag.Tensor([1.0, 2.0])
@@ -48,6 +50,8 @@ model.predict(X, return_std=True).mean()  # type: ignore[attr-defined]
 mlp.MLPRegressor(hiden=3)  # type: ignore[call-arg]
 t.summ()  # type: ignore[attr-defined]
 t * print  # type: ignore[arg-type]
+norm(anp.fft.rfft(anp.array([t[0], t[1]])) + anp.random.rand())
+anp.zeroes  # type: ignore[attr-defined]
 ag.gard  # type: ignore[attr-defined]
 mlp.MLPRegresor  # type: ignore[attr-defined]
 ag.grad(np.sum, argnum=0)  # type: ignore[call-arg]

@@ -40,7 +40,7 @@ def numeral(value: ArrayLike) -> Formula:
     z = complex(np.asarray(value).item())
     is_typed = complex(f"{z:.{_TYPED_DIGITS}g}") == z
     text = number(z, _TYPED_DIGITS) if is_typed else number(z)
-    return Formula(text, NEGATED if text.startswith("−") else ATOM)
+    return Formula(text, NEGATED if text[0] == "−" else PRODUCT if text[-1] == "i" else ATOM)
 
 
 def literal(node: Node) -> Formula | None:

@@ -93,6 +93,7 @@ _FUNCTIONS: list[tuple[str, Pattern]] = [
     _recorded(softmax),
     _recorded(log_softmax),
     _recorded(logsumexp),
+    ("abs", ("hypot", ("real", "x"), ("imag", "x"))),
     ("σ", _LOGISTIC),
     ("σ′", _LOGISTIC_SLOPE),
     ("softplus", ("logaddexp", 0, "x")),

@@ -226,8 +226,6 @@ class Trace:
     def note_tie(self, inequality: Primitive, operands: tuple[Node, ...], outcome: Array) -> None:
         if self.compared is not None and INNERMOST.get() is self:
             self.compared += operands
-        if "c" in (operands[0].dtype.kind, operands[1].dtype.kind):  # NumPy's order has no sides
-            return
         value = None  # the caller may write to a known outcome, so that is not kept
         if self.direct or not isinstance(outcome, Tensor):
             tie = operands[0].value == operands[1].value
@@ -235,6 +233,8 @@ class Trace:
                 return
         else:
             value = handle(outcome.node)
+        if "c" in (operands[0].dtype.kind, operands[1].dtype.kind):  # NumPy's order has no sides
+            return
         node = Node(inequality, operands, NO_PARAMS, outcome.shape, outcome.dtype, value, None)
         self.comparisons.append(node)
 

@@ -16,6 +16,8 @@ from autograd_core.typing import Array, ArrayLike, Function
 def _new(function: Function, *args: Any, **options: Any) -> Array:
     made = function(*args, **options)
     is_fillable = INNERMOST.get() and type(made) is np.ndarray and made.dtype.kind in "fc"
+    if is_fillable and function in (np.empty, np.empty_like):
+        made[...] = 0  # a stray NaN would be taken for a fault, and no two captures be alike
     return fillable(made) if is_fillable else made
 
 

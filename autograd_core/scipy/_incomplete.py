@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 import scipy.special as sp
 
-from autograd_core.graph.dispatch import implements
+from autograd_core.graph.dispatch import implements, inner_ufunc
 from autograd_core.graph.trace import bare
 from autograd_core.ops.elementwise import Elementwise, where
 from autograd_core.scipy._tails import finite_df, log_betainc, log_gammainc, log_stdtr, t_logpdf
@@ -57,7 +57,7 @@ def _register(
         return g * sign * density(*operands)
 
     for ufunc, rule, last in (tail, by_shape, by_x), (inverse, inverse_by_shape, inverse_by_p):
-        rules = [partial(rule, position) for position in range(ufunc.nin - 1)]
+        rules = [partial(rule, position) for position in range(inner_ufunc(ufunc).nin - 1)]
         implements(ufunc)(Elementwise(ufunc, *rules, last))
 
 

@@ -24,8 +24,8 @@ from autograd_core.typing import Array, Function
 Flags = tuple[bool, ...]
 
 # By the size of a complex number, and of its part.
-_PART = {8: np.dtype(np.float32), 16: np.dtype(np.float64)}
-_WHOLE = {4: np.dtype(np.complex64), 8: np.dtype(np.complex128)}
+_PART: dict[int, np.dtype] = {8: np.dtype(np.float32), 16: np.dtype(np.float64)}
+_WHOLE: dict[int, np.dtype] = {4: np.dtype(np.complex64), 8: np.dtype(np.complex128)}
 
 
 def holds_complex(graph: Graph) -> bool:
