@@ -12,6 +12,7 @@ import autograd_core as ag
 from benchmarks.timing import pretty, print_header, print_row
 
 jax.config.update("jax_enable_x64", True)
+jax.config.update("jax_cpu_enable_async_dispatch", False)
 RANDOM = np.random.default_rng(0)
 
 

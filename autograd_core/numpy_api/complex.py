@@ -8,7 +8,7 @@ from autograd_core.graph.dispatch import GIVE_VIEWS, implements
 from autograd_core.graph.handles.view import view
 from autograd_core.graph.tensor import Tensor
 from autograd_core.numpy_api import ufuncs  # noqa: F401  (its np.sign is replaced below)
-from autograd_core.numpy_api.operands import fresh, known
+from autograd_core.numpy_api.operands import fresh
 from autograd_core.ops import arithmetic, kinks
 from autograd_core.ops.complex import conj, from_parts, imag
 from autograd_core.ops.elementwise import is_complex, real, where
@@ -39,7 +39,10 @@ def imaginary_part(val: Tensor) -> Array:
 
 @implements(np.real_if_close)
 def real_if_close(a: Tensor, tol: float = 100) -> Array:
-    return a if not is_complex(a) or is_complex(np.real_if_close(known(a), tol)) else a.real
+    if not is_complex(a):
+        return a
+    limit = tol * np.finfo(a.dtype).eps if tol > 1 else tol
+    return a.real if np.all(np.abs(imag(a)) < limit) else a
 
 
 @implements(np.absolute)

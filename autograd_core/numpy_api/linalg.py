@@ -2,6 +2,7 @@
 
 import math
 import operator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,6 @@ from numpy.linalg import LinAlgError
 from autograd_core.graph.dispatch import implements
 from autograd_core.graph.errors import UnknownValueError, UnsupportedError
 from autograd_core.graph.tensor import Tensor, as_float
-from autograd_core.graph.trace import bare
 from autograd_core.numpy_api.creation import alongside
 from autograd_core.numpy_api.operands import known, operand, promoted
 from autograd_core.ops import determinant, linalg, spectral
@@ -158,20 +158,16 @@ def eigh(a: ArrayLike, UPLO: str = "L") -> EighResult:
 
 @implements(np.linalg.eig)
 def eig(a: ArrayLike) -> EigResult:
-    """NumPy may give real results, which a capture cannot foresee: there they are complex."""
+    """NumPy gives a real spectrum as real. Where that cannot be asked, it stays complex."""
     values, vectors = spectral.eig(a := _squares(a))
     if vectors.size:  # each has length 1, and its largest entry is real
         largest = np.argmax(np.abs(vectors.real) - np.abs(vectors.imag), axis=-2, keepdims=True)
         vectors = vectors * _phase_change(np.take_along_axis(vectors, largest, -2))
         vectors = vectors / np.linalg.vector_norm(vectors, axis=-2, keepdims=True)
-    is_known = not isinstance(plain := bare(values), Tensor)
-    if (
-        is_known
-        and not is_complex(a)
-        and not plain.imag.any()
-        and np.isrealobj(np.linalg.eigvals([[1]]))
-    ):
-        return EigResult(real(values), real(vectors))
+    may_be_real = not is_complex(a) and np.isrealobj(np.linalg.eigvals([[1]]))
+    with suppress(UnknownValueError):
+        if may_be_real and not np.any(values.imag != 0):
+            return EigResult(real(values), real(vectors))
     return EigResult(values, vectors)
 
 

@@ -172,6 +172,9 @@ def test_eigenvalues():
     real_spectrum = np.array([[2.0, 1.0], [0.5, -1.0]])
     assert_same(np.linalg.eig(ag.Tensor(real_spectrum)), np.linalg.eig(real_spectrum))
     check_grad(np.linalg.eig, real_spectrum)
+    compiled = ag.jit(lambda a: np.linalg.eigvals(a))
+    for a in [real_spectrum, np.array([[0.0, 1.0], [-1.0, 0.0]])] * 3:
+        assert_same(compiled(a), np.linalg.eigvals(a))
     squares = ag.grad(lambda a: np.sum(np.linalg.eigvals(a) ** 2).real)
     assert_allclose(squares(np.eye(3)), 2 * np.eye(3))
     assert_allclose(natively(squares)(real_spectrum), 2 * real_spectrum.T)
