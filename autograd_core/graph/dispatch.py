@@ -43,6 +43,8 @@ class Hooks:
     backward: Callable[[Tensor, ArrayLike | None], None]
     ufunc_with_options: Function
     record_pair: Function
+    call_untraced: Function
+    rerolled: Function  # set by the time anything is captured for the compiler
     # For calls in which a Tensor meets labelled data.
     labelled_ufunc: Function
     labelled_function: Callable[[Function, tuple, dict, Tensor], Any]

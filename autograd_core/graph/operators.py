@@ -9,6 +9,7 @@ import numpy as np
 
 from autograd_core.graph.dispatch import HOOKS, REGISTRY
 from autograd_core.graph.labels import HAS_LABELS
+from autograd_core.graph.node import NO_PARAMS
 from autograd_core.typing import Array, ArrayLike
 
 if TYPE_CHECKING:
@@ -41,6 +42,9 @@ def _binary(ufunc: np.ufunc, reflected: bool = False) -> Operator:
             if reflected:
                 return HOOKS.record_pair(trace, implementation, second, node)
             return HOOKS.record_pair(trace, implementation, node, second)
+        if alike and isinstance(node.value, Operators) and hasattr(implementation, "pullback"):
+            pair = (other, self) if reflected else (self, other)
+            return HOOKS.call_untraced(trace.record, implementation, pair, NO_PARAMS)
         return implementation(other, self) if reflected else implementation(self, other)
 
     return operate

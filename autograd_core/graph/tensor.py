@@ -99,9 +99,9 @@ class Tensor(Operators, ArrayMethods):
     The ndarray methods (`sum`, `reshape`, ...) call the NumPy function of the same name.
     """
 
-    __slots__ = ("_rows", "node")
+    __slots__ = ("_pieces", "node")
     node: Node
-    _rows: Any  # set only if this turns into a numpy_api.filling.Filling
+    _pieces: Any  # set only if this turns into a numpy_api.filling.Filling
     _is_array = False  # whether, even without axes, it stands for an array and not a scalar
     _unlabelled: Tensor | None = None  # set only in a numpy_api.labelled.Labelled
 

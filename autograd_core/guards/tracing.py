@@ -12,6 +12,7 @@ from functools import partial, wraps
 from types import FrameType
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
+from autograd_core.graph.dispatch import HOOKS
 from autograd_core.graph.tensor import Tensor
 from autograd_core.guards.hazards import is_stand_in
 from autograd_core.guards.origins import UNTRUSTED, Trust, trust_of_function, trust_of_module
@@ -106,6 +107,9 @@ def call_untraced(function: Callable[..., T], *args: object) -> T:
         return function(*args)
     finally:
         sys.settrace(_on_call)
+
+
+HOOKS.call_untraced = call_untraced
 
 
 def retraced(function: Callable[P, T]) -> Callable[P, T]:

@@ -2,6 +2,8 @@
 
 import math
 import operator
+from sys import gettrace
+from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +11,10 @@ import numpy as np
 from autograd_core.graph.dispatch import HOOKS
 from autograd_core.graph.handles.view import view
 from autograd_core.graph.primitive import Key
-from autograd_core.graph.tensor import Tensor
+from autograd_core.graph.tensor import Tensor, handle
+from autograd_core.guards.tracing import call_untraced
 from autograd_core.numpy_api.creation import alongside
-from autograd_core.numpy_api.filling import narrowed
+from autograd_core.numpy_api.filling import Filling, waits
 from autograd_core.numpy_api.operands import fresh, operand
 from autograd_core.ops.elementwise import broadcast_shape, cast, where
 from autograd_core.ops.gathering import checked_index, gather
@@ -28,6 +31,10 @@ class Selection(NamedTuple):
     shape: Shape
     arrays: dict[int, Array]
     arrays_adjacent: bool
+
+    @property
+    def is_slice(self) -> bool:
+        return not self.arrays and self.shape == sliced_shape(self.key)
 
 
 def _entry(item: Any) -> Any:
@@ -51,8 +58,21 @@ def _axes_taken(entry: object) -> int:
     return entry.ndim if isinstance(entry, np.ndarray) and entry.dtype.kind == "b" else 1
 
 
+def _element(shape: Shape, items: tuple) -> Key | None:
+    """A short cut for scalar code, whose key is a plain index for each axis."""
+    if len(items) != len(shape):
+        return None
+    for item, size in zip(items, shape, strict=True):
+        if type(item) is not int or not 0 <= item < size:
+            return None
+    return items
+
+
 def select(shape: Shape, key: object) -> Selection:
-    entries = [_entry(item) for item in (key if isinstance(key, tuple) else (key,))]
+    items = key if isinstance(key, tuple) else (key,)
+    if element := _element(shape, items):
+        return Selection(element, (), {}, True)
+    entries = [_entry(item) for item in items]
     spare = len(shape) - sum(map(_axes_taken, entries))
     ellipses = sum([entry is Ellipsis for entry in entries])
     if spare < 0 or ellipses > 1:
@@ -108,6 +128,8 @@ def _known(bounds: slice) -> slice:
 
 def _sliced(x: Array, selection: Selection) -> Array:
     whole = selection.key == tuple(map(range, x.shape))
+    if isinstance(x, Filling):
+        return reshape_to(x.read(selection.key, is_view=False), selection.shape)
     part = fresh(x) if whole else take_slice(x, key=selection.key)
     return reshape_to(part, selection.shape)
 
@@ -158,14 +180,17 @@ def _fitted(value: ArrayLike, shape: Shape, dtype: np.dtype) -> Array:
 
 
 def getitem(x: Array, key: object) -> Any:
-    x, key = narrowed(x, key)
-    if type(key) is int and x.ndim == 1 and 0 <= key < x.shape[0]:
+    if type(key) is int and type(x) is Tensor and x.ndim == 1 and 0 <= key < x.shape[0]:
         return take_slice(x, key=(key,))  # scalar code reads its parameters this way
     selection = select(x.shape, key)
     if selection.arrays:
         return _gathered(_sliced(x, selection), selection)
-    if not selection.shape and not any(x is ... for x in (key if type(key) is tuple else (key,))):
-        return _sliced(x, selection)  # a scalar
+    items = key if type(key) is tuple else (key,)
+    is_view = bool(selection.shape) or any(item is ... for item in items)
+    if isinstance(x, Filling) and selection.is_slice:
+        return x.read(selection.key, is_view)
+    if not is_view:
+        return _sliced(x, selection)
     return view(
         x,
         lambda base, changed: _sliced(base, selection),
@@ -173,31 +198,60 @@ def getitem(x: Array, key: object) -> Any:
     )
 
 
-def setitem(x: Tensor, key: object, value: ArrayLike) -> None:
-    x, key = narrowed(x, key, writing=True)
-    x._move_to(alongside(_assigned(x, key, operand(value)), x).node)
-
-
-def _assigned(x: Tensor, key: Any, value: Array) -> Array:
+def setitem(x: Tensor, key: Any, value: ArrayLike) -> None:
+    value = operand(value)
     is_mask = hasattr(key, "dtype") and key.dtype.kind == "b" and key.shape == x.shape
     if is_mask and value.ndim == 0:
-        return where(operand(key), cast(value, x.dtype), x)
+        x._move_to(alongside(where(operand(key), cast(value, x.dtype), x), x).node)
+        return
     selection = select(x.shape, key)
+    contents = _assigned(x, selection, value)
+    if contents is None:
+        return
+    if waits(x, selection.key):
+        piece = reshape_to(contents, sliced_shape(selection.key))
+        x.write(selection.key, alongside(piece, handle(x._pieces.whole)).node)  # type: ignore[attr-defined]
+    else:
+        x._move_to(alongside(_with_slice(x, selection, contents), x).node)
+
+
+def _assigned(x: Tensor, selection: Selection, value: Array) -> Array | None:
+    """The new contents of the selection's slice, or None if it names no place."""
     if not selection.arrays:
-        return _with_slice(x, selection, _fitted(value, selection.shape, x.dtype))
+        return _fitted(value, selection.shape, x.dtype)
     # Read which places the key names, then give each the last value written to it.
     part = _sliced(x, selection)
     targets = _gathered(np.arange(part.size).reshape(part.shape), selection)
     values = reshape_to(_fitted(value, targets.shape, x.dtype), (targets.size,))
     if not targets.size:
-        return x
+        return None
     if targets.size == 1:  # as in a loop's step, where this stays in native code
         chosen = np.arange(part.size).reshape(part.shape) == reshape_to(targets, ())
-        return _with_slice(x, selection, where(chosen, reshape_to(values, ()), part))
+        return where(chosen, reshape_to(values, ()), part)
     writers = last_writer(reshape_to(targets, values.shape), size=part.size)
     written = reshape_to(gather(values, np.maximum(writers, 0), axis=0), part.shape)
-    return _with_slice(x, selection, where(reshape_to(writers >= 0, part.shape), written, part))
+    return where(reshape_to(writers >= 0, part.shape), written, part)
 
 
-HOOKS.getitem = getitem
-HOOKS.setitem = setitem
+def _is_basic(key: object) -> bool:
+    """Whether it is made of Python's integers, and so can call none of the user's code."""
+    for item in key if type(key) is tuple else (key,):
+        if type(item) is not int and (
+            type(item) is not slice
+            or not {type(item.start), type(item.stop), type(item.step)} <= {int, NoneType}
+        ):
+            return False
+    return True
+
+
+def _get(x: Tensor, key: object) -> Tensor:
+    return call_untraced(getitem, x, key) if gettrace() and _is_basic(key) else getitem(x, key)
+
+
+def _set(x: Tensor, key: object, value: ArrayLike) -> None:
+    if gettrace() and isinstance(value, Tensor) and _is_basic(key):
+        return call_untraced(setitem, x, key, value)
+    return setitem(x, key, value)
+
+
+HOOKS.getitem, HOOKS.setitem = _get, _set

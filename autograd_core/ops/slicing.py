@@ -28,6 +28,30 @@ def sliced_shape(key: Key) -> Shape:
     return tuple([len(entry) for entry in key if isinstance(entry, range)])
 
 
+def composed(outer: Key, inner: Key) -> Key:
+    """The key of x[outer][inner] in x."""
+
+    def entry(whole: range, part: int | range) -> int | range:
+        if isinstance(part, int):
+            return whole[part]
+        return whole[_as_slice(part)]
+
+    parts = iter(inner)
+    return tuple([entry(x, next(parts)) if isinstance(x, range) else x for x in outer])
+
+
+def relative(outer: Key, key: Key) -> Key:
+    """The key of x[key] in x[outer], which must hold all of it."""
+
+    def entry(whole: range, part: int | range) -> int | range:
+        if isinstance(part, int):
+            return whole.index(part)
+        start, step = whole.index(part[0]), part.step // whole.step if len(part) > 1 else 1
+        return range(start, start + step * (len(part) - 1) + (1 if step > 0 else -1), step)
+
+    return tuple([entry(x, y) for x, y in zip(outer, key, strict=True) if isinstance(x, range)])
+
+
 @lru_cache(maxsize=256)
 def coverage(shape: Shape, keys: tuple[Key, ...]) -> tuple[bool, bool]:
     """Whether the slices `keys` are known to be disjoint, and whether they then fill `shape`."""

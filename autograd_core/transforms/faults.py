@@ -21,9 +21,10 @@ from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.node import Node, walk
 from autograd_core.graph.primitive import RESULT, Primitive
 from autograd_core.graph.tensor import Tensor, handle
-from autograd_core.guards.tracing import call_untraced
+from autograd_core.guards.tracing import call_untraced, untraced
 from autograd_core.transforms.capture import Capture, Claims, Graph, Kind, unclaimed
 from autograd_core.transforms.python_numbers import PythonNumber, python_type
+from autograd_core.transforms.rerolling import rerolled
 from autograd_core.transforms.sweep import sweep
 from autograd_core.typing import Array
 
@@ -61,6 +62,7 @@ class CheckedCapture(Capture):
         self._quiet_state = object() if reported_faults() else ERROR_STATE.get(None)
         self._filters = warnings.filters
         self._is_checking = False
+        self._is_final = compiling  # no transform will meet its graph, only the compiler
 
     def __enter__(self) -> Self:
         super().__enter__()
@@ -110,9 +112,9 @@ class CheckedCapture(Capture):
         self, function: Callable[..., Sequence[Any]], kinds: Sequence[Kind]
     ) -> tuple[Graph, bool]:
         graph = self.graph_of(function, kinds)
-        if (verdict := self.verdict(graph.outputs)) is None:
-            return graph, False
-        return Graph(graph.inputs, [*graph.outputs, self.output(verdict)]), True
+        if (verdict := self.verdict(graph.outputs)) is not None:
+            graph = Graph(graph.inputs, [*graph.outputs, self.output(verdict)])
+        return _rerolled(graph) if self._is_final else graph, verdict is not None
 
     def verdict(self, outputs: Sequence[Node]) -> Tensor | np.bool_ | None:
         """Whether the outputs can be trusted; None if they always can."""
@@ -139,6 +141,12 @@ def if_reached(condition: Array) -> Array:
     """`condition`, but False wherever the plain function would not have come this far."""
     earlier = [trace.conditions_so_far() for trace in _OPEN.get() if trace.conditions]
     return reduce(operator.and_, earlier, condition)
+
+
+@untraced
+def _rerolled(graph: Graph) -> Graph:
+    outputs = rerolled(graph.outputs, graph.nodes)
+    return graph if tuple(outputs) == graph.outputs else Graph(graph.inputs, outputs)
 
 
 def holds(verdicts: Array) -> bool:

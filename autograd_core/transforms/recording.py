@@ -6,20 +6,23 @@ from typing import Any
 
 import numpy as np
 
+from autograd_core.graph.dispatch import HOOKS
 from autograd_core.graph.node import Node, walk
 from autograd_core.graph.snapshot import as_array
 from autograd_core.graph.tensor import Tensor, as_float, handle
-from autograd_core.graph.trace import PLAIN, Trace, trace_of
+from autograd_core.graph.trace import PLAIN, Trace, bare, trace_of
 from autograd_core.graph.tree import flatten, tree_map, unflatten
+from autograd_core.guards.tracing import untraced
 from autograd_core.numpy_api.labelled import labelled, pandas_labels
 from autograd_core.numpy_api.operands import operand
 from autograd_core.ops.elementwise import as_cotangent, identity
 from autograd_core.ops.layout import expand
-from autograd_core.transforms.capture import Graph
+from autograd_core.transforms.capture import COMPILING, Graph
 from autograd_core.transforms.careful import rechecked
 from autograd_core.transforms.recheck import doubt_about, may_hold_nan
 from autograd_core.transforms.stationary import zero_lengths
 from autograd_core.transforms.sweep import Cotangent, sweep
+from autograd_core.transforms.ties import SWITCHES
 from autograd_core.typing import Argnums, Array, ArrayLike, Function, Tree
 
 _ONE_POSITION = (int, np.integer)
@@ -95,6 +98,8 @@ class Recording:
             leaves, self.output_structure = flatten(result)
             self.output_labels = list(map(pandas_labels, leaves))
             self.outputs = [trace.output(leaf) for leaf in leaves]
+            if COMPILING.get() and not trace.comparisons:
+                self._reroll()
         # Taken from the trace, which they refer to, so that the graph has no cycle.
         self.comparisons, trace.comparisons, trace.compared = trace.comparisons, [], None
 
@@ -103,6 +108,14 @@ class Recording:
         unused = set(self.inputs).difference(walk(self.outputs, constants=False))
         unused.intersection_update(walk(self.compared, constants=False) if unused else ())
         return [k for k, node in enumerate(self.inputs) if node in unused]
+
+    @untraced
+    def _reroll(self) -> None:
+        """Kinks stay unrolled until they are differentiated, as a tie may span several steps."""
+        if all(isinstance(bare(node.value), Tensor) for node in self.outputs):
+            nodes = walk(self.outputs, constants=False)
+            if SWITCHES.isdisjoint([x.primitive for x in nodes]):
+                self.outputs = HOOKS.rerolled(self.outputs, nodes)
 
     def value(self) -> Any:
         return self.like_result(node.value for node in self.outputs)

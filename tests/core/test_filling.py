@@ -1,4 +1,4 @@
-"""Writes to single rows, which wait beside the array, against NumPy's own."""
+"""Writes to small parts, which wait beside the array, against NumPy's own."""
 
 import tracemalloc
 
@@ -78,3 +78,41 @@ def test_overwritten_rows_are_discarded():
 
     with np.errstate(invalid="ignore"):
         assert_allclose(ag.grad(f)(np.r_[-1, 0, np.ones(300)]), np.r_[0, 0, np.full(300, 0.5)])
+
+
+def test_filling_a_table_by_elements_and_windows_takes_memory_in_proportion():
+    def corner(rate):
+        y = np.ones((1000, 1000), like=rate)
+        for i in range(1, 200):
+            y[i, i] = rate * np.sum(y[i - 1, :i][-3:]) / np.sum(y[:i, i][-3:])
+            y[i : i + 2, 500:502] += y[i, i]
+        return y[199, 199] + y[5, 500]
+
+    tracemalloc.start()
+    slope = ag.grad(corner)(1.1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    plain = ag.value_and_grad(corner)
+    assert_allclose(slope, (plain(1.1 + 1e-6)[0] - plain(1.1 - 1e-6)[0]) / 2e-6, rtol=1e-7)
+    assert peak < 60e6  # a copy for each write would take 3 GB
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_many_overlapping_pieces(seed):
+    def scribbled(x):
+        rng, y = np.random.default_rng(seed), x * 1.0
+
+        def entry():
+            start, step = int(rng.integers(20)), int(rng.choice([1, 1, 2, -1, -3]))
+            return start if rng.random() < 0.3 else slice(start, max(start + 4 * step, 0), step)
+
+        for _ in range(60):
+            source = np.sum(y[entry(), entry()])
+            y[entry(), entry()] *= np.cos(source / 9)
+        return y
+
+    x = np.random.default_rng(0).random((20, 20))
+    value, slope = ag.jvp(scribbled, (x,), (x.T,))
+    expected = scribbled(x + 1e-30j * x.T)
+    assert_allclose(value, expected.real, atol=1e-12)
+    assert_allclose(slope, expected.imag * 1e30, atol=1e-10)
