@@ -65,6 +65,11 @@ def coverage(shape: Shape, keys: tuple[Key, ...]) -> tuple[bool, bool]:
         ends = [(e, e) if isinstance(e, int) else (e[0], e[-1]) for e in entries if e != range(0)]
         spans = sorted(map(sorted, ends))
         disjoint = all(left[1] < right[0] for left, right in pairwise(spans))
+        if not disjoint and any(isinstance(e, range) and abs(e.step) > 1 for e in entries):
+            taken = np.zeros(shape[varying[0]], np.int32)  # they may interleave
+            for entry in numpy_key(tuple(entries)):
+                taken[entry] += 1
+            disjoint = bool(taken.max() <= 1)
     else:
         disjoint = len(keys) == 1
     filled = sum(math.prod(sliced_shape(key)) for key in keys)

@@ -65,8 +65,8 @@ class _Step:
             return name
         is_known = not any(isinstance(x, Tensor) for x in values)
         stack = np.array(values) if is_known else stacked(list(map(operand, values)))
-        if python_type(values[0]):
-            stack = cast(stack, adapted_dtype(user, values[0]))
+        if python_type(values[0]) and (dtype := adapted_dtype(user, values[0])) is not None:
+            stack = cast(stack, dtype)
         name = stack.node if isinstance(stack, Tensor) else name
         self.sequences[name] = stack
         return name
@@ -146,9 +146,10 @@ class _Rewriter:
 @untraced
 def rerolled(outputs: Sequence[Node], nodes: Sequence[Node]) -> list[Node]:
     """Equal outputs, given all the `nodes` behind them. Their trace must still be open."""
-    if len(nodes) < LONG_GRAPH:
+    operations = [node for node in nodes if node.inputs]
+    if len(operations) < LONG_GRAPH:
         return list(outputs)
-    wiring = Wiring([node for node in nodes if node.inputs])
+    wiring = Wiring(operations)
     rewriter, done = _Rewriter(wiring, outputs), 0
     for run in wiring.runs():
         rewriter.copy(wiring.nodes[done : run.start])

@@ -70,7 +70,9 @@ class Composer:
         self.lengths = [random.choice(ROWS), random.choice(WIDTHS), random.choice(WIDTHS)]
         self.numbers = np.random.default_rng(0)
         self.namespace = {"np": np, "ag": ag, "special": scipy.special}
-        self.namespace |= {helper.__name__: helper for helper in (assigned, added_at, repeated)}
+        self.namespace |= {
+            helper.__name__: helper for helper in (assigned, added_at, repeated, filled)
+        }
         self.inputs, self.constants, self.lines = [], [], {}
         self.values = {}
         self.leaf(self.lengths[: random.randint(0, 3)])
@@ -208,7 +210,9 @@ class Composer:
         calls = ["np.cumsum({}, axis={})", "np.roll({}, 2, axis={})", "np.diff({}, axis={})"]
         calls += ["np.repeat({}, 2, axis={})", "np.flip({}, axis={})"]
         smooth = ["ag.logsumexp({}, axis={})", "ag.softmax({}, axis={})", "np.var({}, axis={})"]
-        calls += ["np.sort({}, axis={})"] if self.exact else smooth
+        ordering = ["np.sort({}, axis={})", "np.median({}, axis={})", "np.argmin({}, axis={})"]
+        ordering += ["np.argsort({}, axis={}, stable=True)"]
+        calls += ordering if self.exact else smooth
         return self.random.choice(calls).format(x, self.axis(shape))
 
     def product(self, x, shape):
@@ -305,10 +309,56 @@ class Composer:
         return f"ag.vmap({slope}, (0, None))({x}, {weights})"
 
     def solve(self, x, shape):
-        if self.exact or self.special or len(shape) != 2 or shape[1] > 40:
+        """Linear algebra on a well-conditioned matrix, or a stack of them, of any form."""
+        if (
+            self.exact
+            or self.special
+            or len(shape) < 2
+            or shape[-1] > 40
+            or math.prod(shape[:-2]) > 1100
+        ):
             return x
-        matrix = f"1.0 * {x}.T @ {x} / {shape[0] + 1} + 50 * np.eye({shape[1]})"
-        return f"np.linalg.solve({matrix}, {self.shaped(shape[1:])})"
+        size, columns = shape[-1], self.random.choice(WIDTHS)
+        gram = f"np.tanh(1.0 * {x}).mT @ np.tanh(1.0 * {x}) / {size * shape[-2] + 1}"
+        positive = f"({gram} + np.diag(1 + np.arange({size}) / 2))"
+        forms = ["{}", "{}[..., ::-1, :]", "np.tril({})", "np.triu({})", "np.linalg.cholesky({})"]
+        matrix = self.random.choice(forms).format(positive)
+        return self.random.choice(
+            [
+                lambda: f"np.linalg.solve({matrix}, {self.shaped([size])})",
+                lambda: f"np.linalg.solve({matrix}.mT, {self.shaped([size, columns])})",
+                lambda: f"np.linalg.inv({matrix})",
+                lambda: f"np.linalg.det({matrix} / {1 + size // 4})",
+                lambda: f"np.multiply(*np.linalg.slogdet({matrix}))",
+                lambda: f"np.linalg.eigvalsh({positive})",
+                lambda: f"np.linalg.qr({matrix}).R ** 2",
+                lambda: f"np.linalg.pinv({matrix})",
+                lambda: matrix,
+            ]
+        )()
+
+    def look_up(self, x, shape):
+        count = self.random.choice(WIDTHS)
+        if self.exact:
+            side = self.random.choice(["left", "right"])
+            return f"np.searchsorted(np.sort({self.shaped([count])}), {x}, {side!r})"
+        if self.special:
+            return x
+        return f"np.interp({x}, np.linspace(-2.1, 2.3, {count}), {self.shaped([count])})"
+
+    def powers(self, x, shape):
+        count = self.random.choice(WIDTHS)
+        if self.exact or count * math.prod(shape) > MOST_ELEMENTS:
+            return x
+        return f"(1 + np.sin(1.0 * {x}) / 9)[..., None] ** np.arange(-2, {count})"
+
+    def fill(self, x, shape):
+        """A Python loop over the rows, or over a table's elements."""
+        if not 0 < shape[0] <= 64 or not all(shape):
+            return x
+        is_table = len(shape) == 2 and math.prod(shape) < 100
+        update = "b - a" if self.exact else "np.sin(a) / 2 + b / 3"
+        return f"filled({x}, lambda a, b: {update}, {1 + is_table}, {self.random.randint(1, 5)})"
 
     def unrolled(self, x, shape):
         count = self.random.choice([3, 10] if shape else [3, 50, 700])
@@ -317,9 +367,20 @@ class Composer:
 
 ANY_SHAPE = [Composer.unary, Composer.binary] * 4
 ANY_SHAPE += [Composer.where, Composer.cast, Composer.outer, Composer.broadcast, Composer.unrolled]
+ANY_SHAPE += [Composer.look_up, Composer.powers]
 NEED_AN_AXIS = [Composer.reduce, Composer.product] * 3 + [Composer.slice, Composer.rearrange] * 2
 NEED_AN_AXIS += [Composer.along_an_axis, Composer.join, Composer.gather, Composer.assign]
 NEED_AN_AXIS += [Composer.scan, Composer.recurrence, Composer.per_row, Composer.solve]
+NEED_AN_AXIS += [Composer.solve, Composer.fill]
+
+
+def filled(x, update, axes, lag):
+    y = x * 1.0
+    for index in np.ndindex(x.shape[:axes]):
+        y[index] = update(
+            y[index[0] - lag % len(y), *index[1:]], x[index] + y[*index[:-1], index[-1] - 1]
+        )
+    return y
 
 
 def repeated(x, y, count):

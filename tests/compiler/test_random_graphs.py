@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 
 import autograd_core as ag
 from autograd_core.compiler.cpu.target import host
+from autograd_core.numpy_api import filling
+from autograd_core.transforms import rerolling
 from tests.compiler.calls import runs_natively
 from tests.compiler.native import TARGETS, targeting
 from tests.compiler.random_programs import Composer
@@ -117,5 +119,8 @@ def test_compiled_equals_uncompiled(job, random, target):
     composer = Composer(random)
     outputs = some_outputs(composer)
     note(composer.describe(outputs))
-    with targeting(target):
+    with targeting(target), pytest.MonkeyPatch.context() as patch:
+        if random.random() < 0.5:  # so that short loops and small arrays go the way of long ones
+            patch.setattr(rerolling, "LONG_GRAPH", 1)
+            patch.setattr(filling, "WORTH_WAITING", 0)
         check(composer, outputs, job)

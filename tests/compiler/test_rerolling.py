@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import autograd_core as ag
+from autograd_core.compiler.cpu.tuning import Tuning
+from autograd_core.compiler.simplify import simplify
 from autograd_core.jitting.signature import Signature
 from autograd_core.transforms import rerolling
 from autograd_core.transforms.capture import with_subgraphs
@@ -52,7 +54,8 @@ def by_elements(p, data, steps):
 
 
 def nodes_of(compiled, *args):
-    return len(list(with_subgraphs(compiled._capture(Signature(args, {})).graph.nodes)))
+    simple, _ = simplify(compiled._capture(Signature(args, {})).graph, Tuning())
+    return len(list(with_subgraphs(simple.nodes)))
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4"])
@@ -72,7 +75,7 @@ def test_a_loop_keeps_its_value_and_slopes(loop, dtype, monkeypatch):
 @pytest.mark.parametrize("loop", [two_lags, filled_rows, with_kinks])
 def test_the_graph_does_not_grow_with_the_steps(loop):
     compiled, p = ag.jit(ag.grad(loop)), np.array([0.3, 0.4, 0.8])
-    assert nodes_of(compiled, p, np.ones(1000), 1000) < 1000
+    assert nodes_of(compiled, p, np.ones(600), 600) < 400
 
 
 def test_second_derivatives_and_python_numbers(monkeypatch):
