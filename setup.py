@@ -1,6 +1,6 @@
-"""The dependencies. llvmlite and pygraphviz are asked for only where they have a wheel.
+"""The dependencies. Those that are optional are asked for only where they have a wheel.
 
-Building either needs a C toolchain and its own libraries, and the package works without them.
+Building one needs a toolchain and its own libraries, and the package works without them.
 Markers cannot tell musl, an old glibc or a free-threaded Python, so the installing Python is asked.
 """
 
@@ -24,6 +24,8 @@ ALWAYS = [
     "threadpoolctl>=3.8",
     "tqdm>=4.66",
 ]
+# For drawing graphs, and for reading Parquet files and workbooks.
+WHERE_USUAL = ["pygraphviz>=2", "pyarrow>=16", "python-calamine>=0.12"]
 
 X64 = "platform_machine == 'x86_64' or platform_machine == 'AMD64'"
 LINUX = f"sys_platform == 'linux' and ({X64} or platform_machine == 'aarch64')"
@@ -42,7 +44,8 @@ def with_wheels(platforms: set[str], is_free_threaded: bool) -> list[str]:
         f"llvmlite>=0.45; {usual}",
         f"llvmlite==0.45.*; {INTEL_MAC} and python_version < '3.14'",
     ]
-    return llvmlite if is_free_threaded else [*llvmlite, f"pygraphviz>=2; {usual} or ({INTEL_MAC})"]
+    others = [f"{name}; {usual} or ({INTEL_MAC})" for name in WHERE_USUAL]
+    return llvmlite if is_free_threaded else llvmlite + others
 
 
 if __name__ == "__main__":

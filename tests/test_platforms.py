@@ -2,10 +2,12 @@
 
 import os
 import platform
+import re
 import runpy
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -79,22 +81,23 @@ def test_the_main_job_without_llvmlite_or_graphviz(tmp_path):
 
 GLIBC_2_17 = "linux_x86_64 manylinux_2_17_x86_64"
 GLIBC_2_28 = f"{GLIBC_2_17} manylinux_2_28_x86_64"
+OTHERS = "pygraphviz>=2 pyarrow>=16 python-calamine>=0.12"
 
 
 @pytest.mark.parametrize(
     "system, machine, tags, python, wanted",
     [
-        ("linux", "x86_64", GLIBC_2_28, "3.11", "llvmlite>=0.45 pygraphviz>=2"),
+        ("linux", "x86_64", GLIBC_2_28, "3.11", f"llvmlite>=0.45 {OTHERS}"),
         ("linux", "x86_64", GLIBC_2_28, "3.14t", "llvmlite>=0.45"),
         ("linux", "x86_64", GLIBC_2_17, "3.11", "llvmlite<0.50,>=0.45"),
         ("linux", "x86_64", "musllinux_1_2_x86_64", "3.11", ""),
-        ("linux", "aarch64", "manylinux_2_28_aarch64", "3.11", "llvmlite>=0.45 pygraphviz>=2"),
+        ("linux", "aarch64", "manylinux_2_28_aarch64", "3.11", f"llvmlite>=0.45 {OTHERS}"),
         ("linux", "ppc64le", "manylinux_2_28_ppc64le", "3.11", ""),
-        ("win32", "AMD64", "win_amd64", "3.11", "llvmlite>=0.45 pygraphviz>=2"),
+        ("win32", "AMD64", "win_amd64", "3.11", f"llvmlite>=0.45 {OTHERS}"),
         ("win32", "ARM64", "win_arm64", "3.13", ""),
-        ("darwin", "arm64", "macosx_14_0_arm64", "3.14", "llvmlite>=0.45 pygraphviz>=2"),
-        ("darwin", "x86_64", "macosx_14_0_x86_64", "3.13", "llvmlite==0.45.* pygraphviz>=2"),
-        ("darwin", "x86_64", "macosx_14_0_x86_64", "3.14", "pygraphviz>=2"),
+        ("darwin", "arm64", "macosx_14_0_arm64", "3.14", f"llvmlite>=0.45 {OTHERS}"),
+        ("darwin", "x86_64", "macosx_14_0_x86_64", "3.13", f"llvmlite==0.45.* {OTHERS}"),
+        ("darwin", "x86_64", "macosx_14_0_x86_64", "3.14", OTHERS),
     ],
 )
 def test_only_what_has_a_wheel_is_asked_for(system, machine, tags, python, wanted, monkeypatch):
@@ -106,3 +109,18 @@ def test_only_what_has_a_wheel_is_asked_for(system, machine, tags, python, wante
     where = {"sys_platform": system, "platform_machine": machine, "python_version": python[:4]}
     found = [f"{x.name}{x.specifier}" for x in asked if not x.marker or x.marker.evaluate(where)]
     assert found == wanted.split()
+
+
+def test_every_package_that_the_source_imports_is_asked_for():
+    pytest.importorskip("setuptools")
+    setup = runpy.run_path(str(ROOT / "setup.py"))
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
+        "optional-dependencies"
+    ]
+    listed = [*setup["ALWAYS"], *setup["WHERE_USUAL"], "llvmlite", *extras["dask"], "hypothesis"]
+    asked = {Requirement(each).name.replace("-", "_") for each in listed}
+    sources = (path for name in ("autograd_core", "mlp") for path in (ROOT / name).rglob("*.py"))
+    pattern = re.compile(r"(?m)^ *(?:import (\w+)[\w.]*(?: as \w+)?$|from (\w+)[\w.]* import )")
+    imported = {a or b for path in sources for a, b in pattern.findall(path.read_text("utf-8"))}
+    named_otherwise = {"sklearn", "PIL", "distributed", "autograd_core", "mlp"}
+    assert imported - asked - named_otherwise - sys.stdlib_module_names == set()

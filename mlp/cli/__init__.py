@@ -24,7 +24,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except BrokenPipeError:  # The reader has seen enough, as `head` does.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
-    except (OSError, ValueError, MemoryError) as error:
+    except (OSError, ValueError, MemoryError, ImportError) as error:
         cause = str(error) or "out of memory"
         if isinstance(error, OSError) and error.filename:
             cause = f"{error.filename}: {error.strerror}"

@@ -46,7 +46,9 @@ _delimiter = _checked(
 def _add_reading_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading the file", "Needed only where it is ambiguous.")
     group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ','")
-    group.add_argument("--date-order", choices=["dmy", "mdy"], help="for dates such as 01/02/2024")
+    group.add_argument(
+        "--date-order", choices=["dmy", "mdy", "ymd"], help="for dates such as 01/02/2024"
+    )
     group.add_argument("--delimiter", type=_delimiter, help="what separates the cells")
     group.add_argument("--encoding", type=_encoding, help="such as cp1251 or shift_jis")
     group.add_argument("--sheet", help="the name of a workbook's sheet")

@@ -15,6 +15,7 @@ from mlp.cli.examples import read_examples
 from mlp.cli.messages import counted, printable, require_writable, tell
 from mlp.cli.source import open_table
 from mlp.estimators import MLPClassifier, MLPRegressor
+from mlp.estimators.columns.inference import COUNTS_ROWS
 from mlp.estimators.storage import save
 from mlp.estimators.storage.archive import replacing
 from mlp.report import table as report
@@ -39,7 +40,10 @@ def run(options: Namespace) -> None:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
             model.fit(X, y)
-        for note in dict.fromkeys(str(each.message) for each in caught):
+        counters = model.treatments_["note"].loc[lambda note: note.str.contains(COUNTS_ROWS)]
+        said = [str(each.message) for each in caught]
+        said += [f"column {name!r}: {note} (--ignore)" for name, note in counters.items()]
+        for note in dict.fromkeys(said):
             notes.append(note)
             tell(f"warning: {note}")
         with warnings.catch_warnings(action="ignore"):  # The folds would say it all again.

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import codecs
 import csv
+import datetime
 import decimal
-import math
+import json
+import re
 from argparse import Namespace
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import charset_normalizer
+import pandas as pd
 
 from mlp.estimators.cells import folded
 
@@ -19,12 +24,14 @@ from mlp.estimators.cells import folded
 Row = tuple[int, list[str | float]]
 
 DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
-# The first that can hold the bytes is taken. Judging by the letters misreads short tables.
-ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252"]
+# For text that is not Unicode. Judging the code page by the letters misreads short tables.
+CODE_PAGE = "cp1252"
 SAMPLE_BYTES = 2**22
 # A longer cell is taken for a quotation mark that was never closed.
 LONGEST_CELL = 2**24
 PARQUET_BATCH_ROWS = 4096
+# Many programs write tabs with no quoting at all, which a cell like `"Big" deal` shows.
+_UNQUOTED_TABS = re.compile(rb'(?m)(?:^|\t)"(?:[^"\t\n]|"")+"[^"\t\r\n\0]')
 
 
 @dataclass(frozen=True)
@@ -48,41 +55,43 @@ def readings(options: Namespace) -> list[Reading]:
     if head.startswith(b"PAR1"):
         return [Reading(partial(_parquet_rows, path), "Parquet")]
     if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return _sheets(path, options.sheet)
-    if len(head) == SAMPLE_BYTES:
-        head = head.rstrip(bytes(range(128, 256)))  # The sample may end within a character.
+        # The library cannot list the merged cells of OpenDocument or binary workbooks.
+        has_merges = b"opendocument" not in head[:100] and path.suffix.lower() != ".xlsb"
+        return _sheets(path, options.sheet, has_merges)
     encoding = options.encoding or _encoding(path, head)
+    quotes_tabs = not _UNQUOTED_TABS.search(head)
     return [
         Reading(
-            partial(_text_rows, path, encoding, delimiter),
-            f"{encoding.replace('_', '-')}, separated by {DELIMITERS.get(delimiter, delimiter)}",
+            partial(_text_rows, path, encoding, delimiter, delimiter != "\t" or quotes_tabs),
+            f"{encoding}, separated by {DELIMITERS.get(delimiter, delimiter)}",
             delimiter,
-            guessed_code_page=None
-            if options.encoding or not encoding.startswith("cp")
-            else encoding,
+            guessed_code_page=CODE_PAGE if encoding == CODE_PAGE != options.encoding else None,
         )
         for delimiter in options.delimiter or DELIMITERS
     ]
 
 
 def _encoding(path: Path, head: bytes) -> str:
-    found = charset_normalizer.from_bytes(
-        head, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-    )
-    possible = [name for name in ENCODINGS for each in found if name in each.could_be_from_charset]
-    if not possible or (b"\0" in head[:2] and not found[0].bom):
-        raise ValueError(f"{path} is not a table in a known format; if it is text, pass --encoding")
-    return possible[0]
+    # JSON's rule tells the forms of Unicode apart, by a byte-order mark or by where zeros fall.
+    for encoding in json.detect_encoding(head), CODE_PAGE:
+        with suppress(UnicodeError):
+            decode = codecs.getincrementaldecoder(encoding)().decode
+            if "\0" not in decode(head, final=len(head) < SAMPLE_BYTES).rstrip("\0"):
+                return encoding
+    raise ValueError(f"{path} is not a table in a known format; if it is text, pass --encoding")
 
 
-def _text_rows(path: Path, encoding: str, delimiter: str) -> Iterator[Row]:
+def _text_rows(path: Path, encoding: str, delimiter: str, is_quoted: bool) -> Iterator[Row]:
     csv.field_size_limit(LONGEST_CELL)
     line = 1
     with open(path, encoding=encoding, newline="") as file:
         try:
             if file.read(1) != "\ufeff":
                 file.seek(0)
-            reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
+            quote = '"' if is_quoted else None
+            reader = csv.reader(
+                file, delimiter=delimiter, quotechar=quote, skipinitialspace=True, strict=True
+            )
             for cells in reader:
                 yield line, cells  # type: ignore[misc]
                 line = reader.line_num + 1
@@ -97,8 +106,13 @@ def _text_rows(path: Path, encoding: str, delimiter: str) -> Iterator[Row]:
 def _cell(value: object) -> str | float:
     if isinstance(value, float | decimal.Decimal):
         number = float(value)
-        return str(int(number)) if number.is_integer() else number if number == number else ""
+        return str(int(value)) if number.is_integer() else number if number == number else ""
     return "" if value is None else str(value)
+
+
+def _parquet_cell(value: object) -> str | float:
+    # Python writes a short duration as a time of day, which would count hours, and not days.
+    return _cell(pd.Timedelta(value) if isinstance(value, datetime.timedelta) else value)
 
 
 def _parquet_rows(path: Path) -> Iterator[Row]:
@@ -111,26 +125,36 @@ def _parquet_rows(path: Path) -> Iterator[Row]:
             yield 0, [*names]
             number = 1
             for batch in file.iter_batches(PARQUET_BATCH_ROWS, columns=names):
-                columns = (map(_cell, column.to_pylist()) for column in batch.columns)
+                columns = (map(_parquet_cell, column.to_pylist()) for column in batch.columns)
                 yield from enumerate(map(list, zip(*columns, strict=True)), number)
                 number += len(batch)
     except pa.ArrowException as error:
         raise ValueError(f"{path} is a damaged Parquet file ({error})") from error
 
 
-def _sheets(path: Path, wanted: str | None) -> list[Reading]:
+def _sheets(path: Path, wanted: str | None, has_merges: bool) -> list[Reading]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     def rows(name: str) -> Iterator[Row]:
-        cells = sheets[name].iter_rows() if sheets[name].height else iter([])
-        return ((number, list(map(_cell, row))) for number, row in enumerate(cells, 1))
+        sheet, above = sheets[name], list[str | float]()
+        left = sheet.start[1] if sheet.start else 0
+        # Cells that are merged downwards hold their value in the top one alone.
+        merged = defaultdict(list)
+        for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
+            for row in range(top + 1, min(bottom, sheet.total_height) + 1):
+                merged[row].append(column - left)
+        for row, cells in enumerate(sheet.iter_rows() if sheet.height else ()):
+            above = [
+                above[i] if i in merged.get(row, ()) else _cell(x) for i, x in enumerate(cells)
+            ]
+            yield row + 1, above
 
     try:
         with open(path, "rb") as file, CalamineWorkbook.from_filelike(file) as book:
             names = book.sheet_names
             chosen = [name for name in names if wanted is None or folded(name) == folded(wanted)]
             sheets = {
-                name: book.get_sheet_by_name(name, load_merged_cells=False) for name in chosen
+                name: book.get_sheet_by_name(name, load_merged_cells=has_merges) for name in chosen
             }
     except CalamineError as error:
         raise ValueError(f"{path} is not a workbook, or is damaged or locked ({error})") from error

@@ -56,7 +56,9 @@ def run(options: Namespace) -> None:
     ):
         header = _csv([_as_text(pd.Series([*source.names, *names]))], delimiter)
         for chunk in source.chunks():
-            X = pd.DataFrame({c.name: reader.read(i, Cells(chunk[i])) for i, c in used.items()})
+            X = pd.DataFrame(
+                {c.name: reader.read(i, Cells(chunk[i], _levels(c))) for i, c in used.items()}
+            )
             for each in unknown:
                 each.add(X[each.column.name], source)
             with warnings.catch_warnings(action="ignore", category=DataConversionWarning):
@@ -90,19 +92,25 @@ def _find_columns(model: Model, source: Source) -> dict[int, Column]:
     return {position: each for position, each in pairs if position is not None and each.suffixes}
 
 
+def _levels(column: Column) -> list[str]:
+    return column.levels if isinstance(column, Category) else []
+
+
 @dataclass
 class _Unknown:
-    """A count of the cells of one column that say nothing to the model."""
+    """A count of the cells of one column that say nothing to the model, or are new to it."""
 
     column: Column
     first: str = ""
     count: int = 0
     filled: int = 0
+    outside: int = 0
 
     def add(self, values: pd.Series, source: Source) -> None:
         column = self.column
         if isinstance(column, Number):
-            cells, why = column.read(values)[1], f"is not a {column.kind}"
+            (numbers, cells), why = column.read(values), f"is not a {column.kind}"
+            self.outside += int(np.sum((numbers < column.low) | (numbers > column.high)))
         else:
             assert isinstance(column, Category)
             cells, why = values[column.codes(values) < 0].dropna(), "was not seen in training"
@@ -119,7 +127,13 @@ class _Unknown:
         if not self.filled:
             return [f"column {self.column.name!r} is empty"]
         more = f" ({self.count:,} such cells)" if self.count > 1 else ""
-        return [f"{self.first}, and counts as unknown{more}"] if self.count else []
+        notes = [f"{self.first}, and counts as unknown{more}"] if self.count else []
+        if self.outside > self.filled / 2:  # as when 12 is written for 12%, or metres for km
+            notes.append(
+                f"column {self.column.name!r} lies mostly outside its range in training; "
+                "check that it is written in the same way and the same unit"
+            )
+        return notes
 
 
 def _result_names(model: Model) -> list[str]:

@@ -6,7 +6,7 @@ import difflib
 import itertools
 import re
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,9 +20,9 @@ from mlp.estimators.cells import folded
 FIRST_ROWS = 200
 CHUNK_CELLS = 200_000
 # What programs and spreadsheets write for a missing value. "None" is often a level.
-MISSING = ["na", "n/a", "#n/a", "nan", "nat", "null", "<na>", r"\n"]
+MISSING = ["na", "n/a", "#n/a", "nan", "nat", "null", "<na>", r"\n", "?"]
 _UNIT = r"[^\d?]+(?:[23]\D*)?"
-_TOTAL = re.compile(r"((grand )?totals?|sum):?")
+_TOTAL = re.compile(r"((grand )?totals?|sum|average|mean):?")
 
 
 @dataclass
@@ -67,50 +67,66 @@ class Source:
             yield pd.DataFrame(list(chunk.values()), list(chunk), dtype=object)
 
     def _rows(self) -> Iterator[Row]:
-        width = len(self.names)
         irregular: dict[str, tuple[int, int]] = {}
-        words: set[str] = set()
-        header: list[str | float] = []
-        total: Row | None = None  # held back until it is known whether it is the last row
+        words = set()
+        footer: list[Row] = []  # a total and the notes below it, unless more data follow
 
-        def note(what: str) -> None:
+        def note(number: int, what: str) -> None:
             first, count = irregular.get(what, (number, 0))
             irregular[what] = first, count + 1
 
+        for row in self._records(note):
+            first = _first(row[1])
+            # A word that has begun an earlier row is a level, and no sum.
+            if _TOTAL.fullmatch(first.lower()) and first not in words:
+                words.add(first)
+                footer.append(row)
+            elif footer and _filled(row[1]) == 1:
+                footer.append(row)
+            else:
+                yield from (*footer, row)
+                footer = []
+        for number, _ in footer:
+            note(number, "left out a row of totals, or a note below it")
+        self.irregular = irregular
+
+    def _records(self, note: Callable[[int, str], None]) -> Iterator[Row]:
+        """The rows below the header, all of its width, without units, remarks and repeats."""
+        width, header = len(self.names), list[str]()
         for number, cells in self.reading.rows():
             if number == self.header_row:
-                header = cells
-            first = next((text for cell in cells if (text := str(cell).strip())), None)
-            if number <= self.header_row or first is None:
+                header = _names(cells)
+            if number <= self.header_row or not (first := _first(cells)):
                 continue
-            if cells == header or number == self.units_row:
-                note(f"left out a {'repeat of the header' if cells == header else 'row of units'}")
-                continue
-            is_remark = len(cells) == 1 or (first.startswith("#") and len(cells) != width)
-            if is_remark and width > 1 + (not first.startswith("#")):
-                note("left out a remark")
-                continue
-            if len(cells) > width and _filled(cells[width:]):
+            is_comment = first.startswith("#") and len(cells) < width
+            if folded(first) in header and sorted(names := _names(cells)) == sorted(header):
+                if names != header:
+                    raise ValueError(
+                        f"{self.place(number)} repeats the header in another order; "
+                        "keep one table in the file"
+                    )
+                note(number, "left out a repeat of the header")
+            elif number == self.units_row:
+                note(number, "left out a row of units")
+            elif is_comment or (len(cells) == 1 and width > 2):
+                note(number, "left out a remark")
+            elif _filled(cells[width:]):
                 raise ValueError(
                     f"{self.place(number)}: {len(cells)} cells, but the header has {width}; "
                     "name every column, and quote any cell that holds the delimiter"
                 )
-            if len(cells) < width:
-                note("too few cells, so the last columns count as empty")
-            if total:
-                yield total
-            row = number, (cells + [""] * (width - len(cells)))[:width]
-            # A word that has begun an earlier row is a level, and no sum.
-            is_total = _TOTAL.fullmatch(first.lower()) and first not in words
-            total = row if is_total else None
-            if is_total:
-                words.add(first)
             else:
-                yield row
-        if total:
-            number = total[0]
-            note("left out a row of totals")
-        self.irregular = irregular
+                if len(cells) < width:
+                    note(number, "too few cells, so the last columns count as empty")
+                yield number, (cells + [""] * (width - len(cells)))[:width]
+
+
+def _first(cells: Sequence[str | float]) -> str:
+    return next((text for cell in cells if (text := str(cell).strip())), "")
+
+
+def _names(cells: Sequence[str | float]) -> list[str]:
+    return [name for cell in cells if (name := folded(str(cell)))]
 
 
 def _filled(cells: Sequence[str | float]) -> int:
@@ -150,8 +166,10 @@ def _header(
     """The likeliest header, and its merit: the names it has, whether rows fit it, its width."""
 
     def merit(row: Row) -> tuple[int, int]:
-        names = {folded(str(cell)) for cell in row[1]}
-        return len(names & wanted), _filled(row[1])
+        names = set(_names(row[1]))
+        # Gaps count, or a header that lacks a name would lose to a row that holds a wanted word.
+        reach = max(position for position, cell in enumerate(row[1]) if _filled([cell]))
+        return len(names & wanted), reach
 
     fullest = max(_filled(cells) for _, cells in rows)
     number, cells = max(rows, key=merit)

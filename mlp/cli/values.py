@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from argparse import Namespace
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import TypeVar
 
@@ -24,11 +24,12 @@ _DATE_NAME = re.compile(r"(?:\b|_)(?i:date)|Date")
 class Cells:
     """A column of a chunk, as its distinct values."""
 
-    def __init__(self, column: pd.Series) -> None:
+    def __init__(self, column: pd.Series, levels: Iterable[str] = ()) -> None:
+        """A level that a model knows, such as "NA" for North America, is not missing."""
         self.index = column.index
         self.codes, values = cells.distinct(column)
         texts = cells.as_texts(values)
-        self.texts = texts.mask(texts.str.lower().isin(MISSING), "")
+        self.texts = texts.mask(texts.str.lower().isin({*MISSING} - {*map(str.lower, levels)}), "")
         self.typed = np.array([np.nan if isinstance(value, str) else value for value in values])
 
     def remove_unit(self) -> None:
@@ -114,6 +115,11 @@ class Reader:
         return numbers
 
     def _dates(self, position: int, column: Cells) -> pd.Series:
+        if self.options.date_order == "ymd":
+            column.texts = cells.with_year_first(column.texts)
+        if not self.options.date_order and (unclear := cells.unclear_year(column.texts)):
+            fix = "could have the year first or last; pass --date-order ymd, dmy or mdy"
+            raise self._unclear(position, column, unclear, fix)
         day_first = {"dmy": True, "mdy": False}.get(self.options.date_order)
         if day_first is None and cells.unclear_date(column.texts, None):
             day_first = self._date_orders.get(position)

@@ -30,7 +30,13 @@ from mlp.estimators.options import Options
 from mlp.estimators.preprocessor import Preprocessor
 from mlp.estimators.sampling import KeptRows, as_counts
 from mlp.estimators.scaling import ONE_CHUNK_ROWS
-from mlp.estimators.tables import check_sample_weight, check_table, is_frame, with_targets
+from mlp.estimators.tables import (
+    check_sample_weight,
+    check_table,
+    is_frame,
+    with_named_rows,
+    with_targets,
+)
 from mlp.evidence import search
 from mlp.evidence.committee import Committee, input_slopes
 from mlp.evidence.policy import POLICY
@@ -141,7 +147,7 @@ class BaseMLP(Options):
             # If this fit fails, the old weights must not be left to predict on new scales.
             self.__dict__.pop("_committee", None)
             self.__dict__.pop("_stream", None)
-        X, y, sample_weight = paired(X, y, sample_weight)
+        X, y, sample_weight = paired(with_named_rows(X), y, sample_weight)
         # The positions in X of the rows that are trained on, or None if all are.
         self._training_rows, (X, y, sample_weight) = with_targets(X, y, sample_weight)
         table = check_table(self, X, reset) if reset else self._table(X)
@@ -172,7 +178,7 @@ class BaseMLP(Options):
 
     def _table(self, X: Table) -> Frame:
         """X, checked against the fit's columns."""
-        columns = self._preprocessor.columns
+        X, columns = with_named_rows(X), self._preprocessor.columns
         return columns.select(X) if columns.matches_names(X) else check_table(self, X, reset=False)
 
     def _objective(self, rows: Rows) -> Objective:

@@ -27,6 +27,17 @@ def is_frame(X: object) -> TypeGuard[Frame]:
     return hasattr(X, "iloc") and getattr(X, "ndim", 0) == 2
 
 
+def with_named_rows(X: Table) -> Table:
+    """A list of Series or dicts as a DataFrame, so that the cells keep their names."""
+    if isinstance(X, list | tuple) and X and all(isinstance(row, pd.Series | dict) for row in X):
+        return (
+            pd.DataFrame([pd.Series(row, dtype=object) for row in X])
+            .reset_index(drop=True)
+            .infer_objects()
+        )
+    return X
+
+
 def as_text(labels: Iterable[Hashable], what: str) -> list[str]:
     """Column names or levels as they are recorded and saved."""
     labels = list(labels)

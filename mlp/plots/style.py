@@ -1,6 +1,7 @@
 """The colours, labels and legends that all the pictures share."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Literal
 
@@ -46,7 +47,8 @@ def axes(ax: Axes | None, size: tuple[float, float] = (6.0, 3.8)) -> Axes:
 
 def literal(text: object) -> str:
     """The user's text as typed, which matplotlib would otherwise read as a formula."""
-    return str(text).replace("$", r"\$")
+    # A control character would make a whole SVG picture invalid.
+    return re.sub(r"[\0-\t\v-\x1f\ufffe\uffff]", " ", str(text)).replace("$", r"\$")
 
 
 def number(value: float, digits: int = 3) -> str:

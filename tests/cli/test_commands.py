@@ -2,8 +2,10 @@
 
 import csv
 import tracemalloc
+from base64 import b64decode
 from html.parser import HTMLParser
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -42,27 +44,31 @@ def small_networks(monkeypatch):
 def test_regression_from_a_file_to_predictions(run):
     rng = np.random.default_rng(0)
     x, kind = rng.uniform(0, 9, 90).round(2), rng.choice([MARKUP, "plain"], 90)
+    kind[np.flatnonzero(kind != "plain")[::2]] = "東\x01京"
     truth = x + 3 * (kind == "plain")
     y = truth + rng.normal(0, 0.1, 90)
     y[20] *= 100  # from the smallest target to the largest
     end = pd.date_range("2024", periods=90, freq="5h") + pd.to_timedelta(rng.random(90), "h")
     table = pd.DataFrame({"x": x, MARKUP: kind, "start": end.floor("h"), "end": end, "y": y})
-    table.assign(leak=truth).to_csv("homes.csv", index=False)
+    table.assign(leak=truth, n=range(90)).to_csv("homes.csv", index=False)
     status, output, errors = run("fit homes.csv --target Y --ignore leak --folds 2")
     assert status == 0, errors
     assert "by regression" in errors and "fold 2 of 2" in errors
     assert "Without the suspect rows, this model's RMSE is 0." in output
+    assert "'n': it counts the rows" in errors
     assert "Suspect rows: 22" in output and "always the mean" in output
 
     page = Page("homes-report.html")
     assert "script" not in page.tags and {MARKUP, "22", "start: hour"} <= set(page.texts)
     assert page.sources and all(each.startswith("data:image/") for each in page.sources)
+    pictures = (ElementTree.fromstring(b64decode(each.split(",")[1])) for each in page.sources)
+    assert "東 京" in {text for picture in pictures for text in picture.itertext()}
 
     assert run("predict homes.npz homes.csv -o out.csv --level 0.5")[0] == 0
     out, model = pd.read_csv("out.csv"), mlp.load("homes.npz")
-    assert list(out) == [*table, "leak", "prediction", "lower", "upper"]
+    assert list(out) == [*table, "leak", "n", "prediction", "lower", "upper"]
     assert_allclose(out.prediction.drop(20), np.delete(truth, 20), atol=0.3)
-    assert_allclose(out[["lower", "upper"]].T, model.predict_interval(table, 0.5), rtol=1e-8)
+    assert_allclose(out[["lower", "upper"]].T, model.predict_interval(out, 0.5), rtol=1e-8)
 
 
 def test_classification_with_a_class_that_a_fold_lacks(run):
@@ -144,16 +150,19 @@ def test_a_model_that_cannot_be_saved_leaves_the_earlier_report(run, homes, monk
     Path("r.html").write_text("earlier")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     monkeypatch.setattr(np, "savez", fill_the_disk)
+    monkeypatch.setattr(fit.report, "cross_validate", lambda *_: None)
+    monkeypatch.setattr(fit.report, "document", lambda *_: "later")
     assert "no space" in run("fit t.csv --target price --model model.npz -o r.html --folds 2")[2]
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
 def test_memory_does_not_grow_with_the_file(run, homes, monkeypatch):
-    monkeypatch.setattr(source, "CHUNK_CELLS", 600)
+    monkeypatch.setattr(source, "CHUNK_CELLS", 240)
     monkeypatch.setattr("mlp.cli.formats.SAMPLE_BYTES", 2**14)
+    monkeypatch.setattr(source, "FIRST_ROWS", 10)
     peaks = []
-    for repeats in 1, 5, 13:
-        pd.concat([homes.assign(note="x" * 5000)] * repeats).to_csv("t.csv", index=False)
+    for repeats in 1, 2, 5:
+        pd.concat([homes.assign(note="x" * 20_000)] * repeats).to_csv("t.csv", index=False)
         tracemalloc.start()
         assert run("predict model.npz t.csv -o out.csv")[0] == 0
         peaks.append(tracemalloc.get_traced_memory()[1])

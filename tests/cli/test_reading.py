@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
+import mlp
 from mlp.cli import source
 from mlp.cli.arguments import parse
 from mlp.cli.examples import read_examples
@@ -41,16 +42,22 @@ SAVED = {
     "currency": lambda t: text(t.assign(tax=t.tax.map("${:,}".format))),
     **{
         name: lambda t, name=name: text(t, name, lineterminator="\r\n")
-        for name in ("utf-8-sig", "utf-16", "utf-32", "cp1252")
+        for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
     },
     "title": lambda t: text(t, before="Homes; by price\nTarget:,price\n\n,,,,\n"),
     "empty rows": lambda t: text(t).replace(b"\n", b"\n\n,,,,\n", 9),
     "footer": lambda t: text(t, after="Total,1,2,,3\nSource: the agent\n"),
+    "padded footer": lambda t: text(t, after="Total,1,2,,3\nMean,1,2,,3\nSource: the agent,,,,\n"),
+    "header again": lambda t: text(t[:9]) + text(t[9:].rename(columns=str.title)),
     "units": lambda t: text(t).replace(b"\n", b"\n,m2,(EUR),,EUR\n", 1),
     "last delimiter": lambda t: text(t).replace(b"\n", b",\n"),
     **{
         form: lambda t, form=form: text(t, date_format=form)
         for form in ("%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%d %B %Y", "%b %d, %Y", "%Y/%m/%d")
+    },
+    **{
+        form: lambda t, form=form: text(t, date_format=form)
+        for form in ("%Y-%b-%d", "%b %d, %y", "%a %b %d %H:%M:%S %Y", "%Y. %m. %d.")
     },
     "capitals": lambda t: text(t).decode().upper().encode(),
     "Excel": lambda t: workbook(notes=pd.DataFrame({"about": ["homes"]}), homes=t),
@@ -135,7 +142,7 @@ def test_dates_that_are_written_as_numbers(run, homes, model, sold):
         (b"PAR1 and no more", "damaged Parquet"),
         (b"PK\x03\x04 and no more", "not a workbook"),
         (bytes(range(256)), "known format"),
-        (HEAD.encode("utf-16-le"), "--encoding"),
+        (HEAD.encode() + b"x;1;2;\nTown;tax;area;sold\nx;2;1;", "line 3 repeats the header"),
     ],
 )
 def test_a_file_that_cannot_be_read_gives_one_line(run, content, message):
@@ -156,6 +163,7 @@ def test_like_sheets_need_a_choice(run, homes):
     [
         (["Yes", "no", "yes ", "Yes"], [], ["Yes", "no"]),
         (["None", "mild", "", "NA"], [], ["None", "mild"]),
+        (["yes", "no", "?"], [], ["no", "yes"]),
         ([1, 2, 3], [], [1, 2, 3]),
         ([1, 2, "3+"], [], ["1", "2", "3+"]),
         ([1, 2, 3], ["--task", "regression"], None),
@@ -168,3 +176,47 @@ def test_the_target_decides_the_task(run, homes, values, options, expected):
     Path("table").write_bytes(text(homes.assign(goal=(list(values) * 40)[:40])))
     _, y, is_classes, _ = examples("goal", *options)
     assert (sorted(set(y)) if is_classes else None) == expected
+
+
+@pytest.mark.parametrize(
+    "content, first",
+    [
+        (",words,spam\n" + "0,3,ham\n1,8,spam\n" * 6, [0, 3]),  # A label is the target's name.
+        ("ticket,words,spam\n" + "#1,3,ham,\n#2,8,spam,\n" * 6, ["#1", 3]),
+        ("text\twords\tspam\n" + '"Big" deal\t3\tham\n"Win\t8\tspam\n' * 6, ['"Big" deal', 3]),
+    ],
+)
+def test_no_row_is_taken_for_a_header_a_remark_or_a_quotation(run, content, first):
+    Path("table").write_text(content)
+    X = examples("spam").X
+    assert len(X) == 12 and X.iloc[0].tolist() == first
+
+
+def test_merged_cells_hold_their_value_in_every_row(run, homes):
+    table = homes.sort_values("town")
+    table.set_index(["town", "tax"]).to_excel("table.xlsx", startrow=2, startcol=1)
+    Path("table.xlsx").rename("table")
+    X = examples("price").X
+    assert X["town"].tolist() == table["town"].tolist() and X.index[0] == 4
+
+
+def test_dates_that_may_begin_with_the_year_need_an_option(run, homes, model):
+    Path("table").write_bytes(text(homes, date_format="%y/%m/%d"))
+    assert "--date-order ymd" in run("predict model.npz table")[2]
+    found = predictions(run("predict model.npz table --date-order ymd"))
+    assert_allclose(found, model.predict(homes), rtol=1e-9)
+
+
+def test_a_column_in_another_unit_is_named(run, homes):
+    Path("table").write_bytes(text(homes.assign(area=homes.area.astype(str) + "%")))
+    errors = run("predict model.npz table")[2]
+    assert "'area' lies mostly outside its range" in errors and errors.count("\n") == 1
+
+
+def test_a_model_from_python_keeps_its_levels_and_durations(run):
+    X = pd.DataFrame({"region": ["NA", "EU", ""] * 9, "wait": pd.to_timedelta(range(27), "h")})
+    model = mlp.MLPRegressor((), n_starts=1).fit(X, X.index + 9 * (X.region == "NA"))
+    mlp.save(model, "model.npz")
+    for content in text(X), X.astype({"wait": "m8[us]"}).to_parquet():
+        Path("table").write_bytes(content)
+        assert_allclose(predictions(run("predict model.npz table")), model.predict(X), atol=1e-7)

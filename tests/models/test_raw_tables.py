@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import DataConversionWarning
 
 import mlp
+from mlp.estimators.columns.inference import infer
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 N = 400
@@ -132,12 +133,70 @@ def test_levels_without_an_effect_do_not_leak_the_target(n_inputs):
 
 @pytest.mark.parametrize("stray", ["?", "12..5", "n/a "])
 def test_a_stray_cell_leaves_a_column_of_numbers(trips, stray):
-    X, y = trips[0].astype({"km": str}), trips[1]
+    X, y = trips[0][["km"]].astype(str), trips[1]
     X.loc[7, "km"] = stray
     with pytest.warns(DataConversionWarning, match="'km'.*row 7 is not a number"):
         model = linear().fit(X, y)
-    blank = trips[0].assign(km=trips[0]["km"].mask(X.index == 7))
+    blank = trips[0][["km"]].drop(7).reindex(X.index)
     assert_array_equal(model.predict(blank), linear().fit(blank, y).predict(blank))
+
+
+def treatment(cells, name="x"):
+    column = pd.Series(cells)
+    return infer(name, column, np.zeros((len(column), 1)), in_batches=False)
+
+
+MONTHS = pd.date_range("2020", periods=30, freq="MS")
+DAYS = (MONTHS - pd.Timestamp(0)).days
+
+
+@pytest.mark.parametrize(
+    "cells, expected",
+    [
+        (["099", "150", "731"], [99, 150, 731]),
+        (["000", "000", "1.5", "2.5", "3.5"], [0, 0, 1.5, 2.5, 3.5]),
+        (["12:30 AM", "12:30 PM", "3:15pm", "15:15:00"], [0.5, 12.5, 15.25, 15.25]),
+        (["0 days 06:00:00", "2 days 12:00:00"], [0.25, 2.5]),
+        (["kr 1.5", "Rs. 2"], [1.5, 2]),
+        ([f"{x} m2" for x in range(20)], range(20)),
+        (MONTHS.strftime("%d/%m/%Y"), DAYS),
+        (MONTHS.strftime("%m/%d/%Y"), DAYS),
+        (MONTHS.strftime("%m/%Y"), DAYS),
+        ([f"{x.year}年{x.month}月1日" for x in MONTHS], DAYS),
+        (MONTHS.strftime("%Y-%m-%d 12:00 AM EST"), DAYS),
+        (MONTHS[::3].to_period("Q"), DAYS[::3]),
+    ],
+)
+def test_what_cells_are_read_as(cells, expected):
+    assert_allclose(treatment(cells).read(pd.Series(cells))[0], expected)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        pd.Categorical(["?", *map(str, range(30))]),
+        [f"{x}:30" for x in range(40, 60)] + ["1:02:10"],
+        [f"zł {x}.50" for x in range(30)],
+    ],
+)
+def test_numbers_that_are_taken_for_labels_say_so(cells):
+    assert "most cells hold numbers" in treatment(cells).note
+
+
+def test_a_counter_is_an_id_by_its_name_and_is_otherwise_pointed_out():
+    for name in "TRIPID", "customerid", "Nr.", "Serial Number":
+        assert treatment(range(500, 600, 2), name).kind == "ignored"
+    assert treatment(range(500, 9000, 100), "paid").kind == "number"
+    assert treatment(range(1, 50), "t").kind == "number"
+    assert "counts the rows" in treatment(range(1, 50), "t").note
+
+
+def test_cells_are_found_by_name_in_rows_and_under_boolean_names():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 2)), columns=[True, False])
+    model = linear().fit(X, X[True])
+    turned = X.iloc[:, ::-1]
+    for rows in turned, [row for _, row in turned.iterrows()], turned.to_dict("records"):
+        assert_allclose(model.predict(rows), X[True], atol=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -151,15 +210,15 @@ def test_numbers_that_are_written_for_people(written):
 
 def test_numbers_that_cannot_be_read_are_not_dropped_silently(trips):
     with pytest.warns(DataConversionWarning, match="'km'.*most cells hold numbers"):
-        linear().fit(
-            trips[0].assign(km=trips[0]["km"].astype(str) + np.resize([" km", " mi", " m"], N)),
-            trips[1],
-        )
+        km = trips[0]["km"].astype(str) + np.resize([" km", " mi", " m"], N)
+        linear().fit(trips[0][["weight"]].assign(km=km), trips[1])
 
 
 def test_dates_that_could_be_read_two_ways_are_refused(trips, model):
     with pytest.raises(ValueError, match=r"'day'.*01/02/2024.*dayfirst"):
         linear().fit(pd.DataFrame({"day": ["01/02/2024", "03/04/2024"]}), [1, 2])
+    with pytest.raises(ValueError, match="the year from the day"):
+        treatment(pd.date_range("2024", periods=20).strftime("%y-%m-%d"))
     with pytest.raises(ValueError, match="12/25/2024"):
         model.predict(trips[0].assign(start="12/25/2024"))
     ways = "01/02/2024 15:00", "2024-02-01T15:00:00+01:00", "Feb 1, 2024 3:00 PM", "1-Feb-24 15:00"

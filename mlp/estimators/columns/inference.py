@@ -37,14 +37,22 @@ _ID = re.compile(
     r"(?i:(.*[\W_])?(id|key|no\.?)|id[\W_].*|index|#|row[\W_]?(names?|num(ber)?|id)?|unnamed: \d+)"
     r"|.*[a-z]I[dD]|"
 )
+# Numbers that count the rows need less of a name, such as `customerid` or `Nr`.
+_COUNTER = re.compile(r"(?i).*(id|idx|index|nr|no|num|number|#)\W*|obs|record|serial|s/?n|\.+1")
+# Ids leave gaps, as in a random part of a table. Measurements so dense would have ties.
+SPARSEST_COUNTER, FEWEST_COUNTED = 4, 30
+# A number with a word after it, or a fraction with words around it. "C85" is rather a label.
+_HOLDS_NUMBER = r"\W*\d[\d.,:]*\s*\D*|\D*\d+[.,]\d+(?:\s*[^\d\s.,]+\d*)?"
 # What is said of a column that is not taken as the numbers that it mostly holds.
 MOSTLY_NUMBERS = "most cells hold numbers"
+# What is said of a column that may be the time, or may only show how the table was sorted.
+COUNTS_ROWS = "it counts the rows"
 
 
 def infer(name: str, column: pd.Series, targets: np.ndarray, in_batches: bool) -> Column:
     """The column's treatment. Later batches may hold values and levels that this one lacks."""
     if column.dtype == "category":
-        return _category(name, column, targets, in_batches)
+        return noting(_category(name, column, targets, in_batches), _doubt_of_levels(column))
     if column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype):
         zone = getattr(column.dtype, "tz", None)
         return _date(Date(name, zone=getattr(zone, "key", "UTC" if zone else None)), column)
@@ -62,18 +70,32 @@ def infer(name: str, column: pd.Series, targets: np.ndarray, in_batches: bool) -
     is_number = np.isfinite(number.read(values)[0])
     match cells.kind_of(texts, counts, is_number):
         case "date":
+            if unclear := cells.unclear_year(texts):
+                raise ValueError(
+                    f"cannot tell the year from the day in column {name!r} (as in {unclear!r}); "
+                    "convert it with pandas.to_datetime(column, format=...)"
+                )
             return _date(Date(name, day_first=cells.day_comes_first(texts)), column)
         case "number":
             return _number(number, column)
     category = _category(name, column, targets, in_batches)
     has_number = is_number
     if len(texts) > MOST_LEVELS:  # A few values such as "1st" are plainly levels.
-        has_number = texts.str.fullmatch(r"\W*\d[\d.,]*\s*\D*").to_numpy(bool)
-    if counts @ has_number <= counts.sum() / 2 or cells.are_codes(texts):
+        has_number = texts.str.fullmatch(_HOLDS_NUMBER).to_numpy(bool)
+    if counts @ has_number <= counts.sum() / 2 or cells.are_codes(texts, counts):
         return category
     example = texts[~is_number].iloc[0]
     doubt = f"{MOSTLY_NUMBERS}, but too many are like {example!r} to read them as such"
     return noting(category, doubt)
+
+
+def _doubt_of_levels(column: pd.Series) -> str:
+    """A stray cell makes numbers text, and text is often converted to `category` unseen."""
+    texts = cells.as_texts(column.cat.categories.to_series())
+    strays = texts[np.isnan(cells.read_numbers(texts)) & (texts != "")]
+    if len(texts) <= MOST_LEVELS or not 0 < len(strays) <= cells.STRAY_SPELLINGS:
+        return ""
+    return f"{MOSTLY_NUMBERS}, unlike {strays.iloc[0]!r}, but it is declared a category"
 
 
 def noting(column: Column, *notes: str) -> Column:
@@ -108,9 +130,16 @@ def _measured(number: N, values: np.ndarray, strays: pd.Series) -> N:
 
 def _number(number: Number, column: pd.Series) -> Column:
     number = _measured(number, *number.read(column))
-    is_id = number.is_whole and _ID.fullmatch(number.name.strip()) and len(column) > MOST_LEVELS
-    if is_id and _is_mostly_unique(column.value_counts(dropna=False).to_numpy()):
+    if not number.is_whole or len(column) <= MOST_LEVELS:
+        return number
+    name, span = number.name.strip(), number.high - number.low + 1
+    is_dense = len(column) >= max(FEWEST_COUNTED, span / SPARSEST_COUNTER)
+    is_counter = is_dense and column.is_unique
+    is_id = _ID.fullmatch(name) and _is_mostly_unique(column.value_counts(dropna=False).to_numpy())
+    if is_id or (is_counter and _COUNTER.fullmatch(name)):
         return Column(number.name, note="an id, by its name and its distinct whole numbers")
+    if is_counter and span == len(column) and number.low in (0, 1):
+        return noting(number, f"{COUNTS_ROWS}, so leave it out unless their order matters")
     return number
 
 

@@ -126,6 +126,8 @@ class Date(Number):
 
     def read(self, column: pd.Series) -> tuple[np.ndarray, pd.Series]:
         strays = column.iloc[:0]
+        if isinstance(column.dtype, pd.PeriodDtype):
+            column = column.dt.to_timestamp()
         if column.dtype.kind == "M" and column.dtype.name.startswith(("datetime", "timestamp")):
             dates = pd.DatetimeIndex(column)
             if dates.tz is not None and self.zone is not None:

@@ -103,7 +103,9 @@ class Columns:
         labels = list(X.columns)
         if not self.is_named:
             return set(map(str, labels)) == set(self.names)
-        return labels != list(range(len(labels))) or any(map(str.isdigit, self.names))
+        # Compared as text, since False and True equal 0 and 1.
+        are_positions = list(map(str, labels)) == list(map(str, range(len(labels))))
+        return not are_positions or any(map(str.isdigit, self.names))
 
     def positions(self, labels: list[Hashable]) -> list[int | None]:
         """Where each column is among the labels: as it was written, or in any case and spacing."""

@@ -9,6 +9,7 @@ from string import Template
 
 import numpy as np
 import pandas as pd
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 
 from mlp.plots import style
@@ -135,7 +136,8 @@ def _table(head: Iterable[object], rows: Iterable[Iterable[object]], kind: str =
 
 def _figure(title: str, ax: Axes, aside: str = "") -> str:
     caption = f"<figcaption>{element('b', title)} {element('span', aside)}</figcaption>"
-    return f"<figure>{caption}{image(ax, 'svg')}</figure>"
+    with rc_context({"svg.fonttype": "none"}):  # The browser has letters that matplotlib lacks.
+        return f"<figure>{caption}{image(ax, 'svg')}</figure>"
 
 
 def _grid(figures: Iterable[str]) -> str:
