@@ -130,7 +130,9 @@ class Readings:
         name, before = self.scope.name(container), members(container)
         given = ", ".join(map(self.scope.name, (container, before, same_value)))
         check = f"{self.scope.name(_same_members)}({given})"
-        if type(container) is list and len(before) <= _INLINE_ITEMS:
+        if type(container) in (dict, set) and not before:
+            check = f"not {name}"
+        elif type(container) is list and len(before) <= _INLINE_ITEMS:
             items = [still(self.scope, f"{name}[{k}]", item) for k, item in enumerate(before)]
             check = " and ".join([f"len({name}) == {len(before)}", *items])
         elif isinstance(container, CellType) and before:

@@ -66,6 +66,8 @@ def axes_of(axis: Axis, ndim: int) -> tuple[int, ...]:
     """NumPy's `axis` argument as sorted, non-negative axes."""
     if axis is None or (not ndim and axis in (0, -1)):
         return tuple(range(ndim))
+    if type(axis) is int:
+        return (normalize_axis_index(axis, ndim),)
     return tuple(sorted(normalize_axis_tuple(axis, ndim)))
 
 

@@ -43,7 +43,7 @@ def _only(a: Array, where: ArrayLike, neutral: ArrayLike) -> Array:
 def count_of(a: Array, axis: Axis, keepdims: bool = False, where: ArrayLike = True) -> Array | int:
     """How many elements of `a` go into each result of a reduction."""
     if where is True:
-        return math.prod(a.shape[each] for each in axes_of(axis, a.ndim))
+        return a.size if axis is None else math.prod(a.shape[k] for k in axes_of(axis, a.ndim))
     dtype = np.finfo(a.dtype).dtype if is_differentiable(a.dtype) else np.float64
     return reduce(reduce_sum, expand(cast(operand(where), dtype), a.shape), axis, keepdims)
 

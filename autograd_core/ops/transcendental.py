@@ -1,11 +1,12 @@
 """Exponentials, logarithms, activation functions and trigonometry."""
 
 import math
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
 from autograd_core.ops.elementwise import Elementwise, is_complex, real, where
+from autograd_core.ops.layout import expand
 from autograd_core.typing import Array
 
 costly = partial(Elementwise, is_costly=True)
@@ -57,6 +58,7 @@ arctan2 = costly(
 )
 
 
+@cache
 def saturation(dtype: np.dtype) -> float:
     """The slope of tanh below which 1 - tanh**2 has lost over a quarter of its digits."""
     return 2.0 ** -(np.finfo(dtype).nmant // 4)
@@ -67,9 +69,9 @@ def _sech_squared(x: Array, tanh_x: Array) -> Array:
     saturated = slope < saturation(slope.dtype)
     if not np.count_nonzero(saturated):
         return slope
-    slope = np.array(slope)
-    decay = np.exp(-2 * np.abs(np.broadcast_to(x, slope.shape)[saturated]))
-    slope[saturated] = 4 * decay / (1 + decay) ** 2
+    slope = np.asarray(slope)
+    decay = np.exp(-2 * np.abs(np.asarray(expand(x, slope.shape))[saturated]))
+    slope[saturated] = 4 * decay / np.square(1 + decay)
     return slope[()]
 
 

@@ -62,8 +62,8 @@ SMOOTH_BINARY = [
 class Composer:
     """Draws a program one line at a time, running each to learn its shape and dtype."""
 
-    def __init__(self, random):
-        self.random = random
+    def __init__(self, random, asks=False):
+        self.random, self.asks = random, asks  # whether Python may ask for values
         self.exact = random.random() < 0.5
         self.special = random.random() < 0.25  # whether inputs hold NaN and infinity
         self.dtypes = random.choice([["f8"], ["f4"], ["f8", "f8", "f4", "i8", "i4", "?"]])
@@ -299,6 +299,39 @@ class Composer:
         part = self.random.choice(["[0][0]", "[0][1]", "[1]"])
         return f"ag.scan({step}, ({x}[0], np.sum({x}[0])), {x}){part}"
 
+    def inner(self, x, shape, depth):
+        """An expression in `x`, of its shape and in float64, that may hold loops and branches."""
+        other, level = self.broadcasting_to(shape), self.leaf(())
+        plain = [f"{x} * {other}", f"1 - {x}", f"{x} + {other}"]  # no kink meets another step's
+        if not self.exact:
+            plain = [f"np.tanh({x} * {other})", f"{x} / 2 + np.sin({other})", f"np.cos({x})"]
+        kind = self.random.choice(["cond", "cond", "while", "while", "scan"] if depth else [""])
+        own, below = f"s{len(self.values)}", self.random.randint(0, max(depth - 1, 0))
+        if kind == "cond":
+            sides = [f"lambda {own}: {self.inner(own, shape, below)}" for _ in range(2)]
+            return f"ag.cond({level} > 0, {', '.join(sides)}, {x})"
+        if kind == "while":
+            test = f"lambda {own}: {own}[0] < np.minimum(2 * {level}, 3)"
+            step = f"lambda {own}: ({own}[0] + 1, {self.inner(f'{own}[1]', shape, below)})"
+            return f"ag.while_loop({test}, {step}, (-1, {x}))[1]"
+        if kind == "scan":
+            step = f"lambda {own}, _: ({self.inner(own, shape, below)}, None)"
+            return f"ag.scan({step}, {x}, length=2)[0]"
+        return f"({self.random.choice(plain)} + np.zeros(()))"
+
+    def control(self, x, shape):
+        return self.inner(f"({x} + np.zeros(()))", shape, self.random.randint(1, 3))
+
+    def question(self, x, shape):
+        if not self.asks:
+            return x
+        choices = [
+            lambda: f"({self.unary(x, shape)} if {self.leaf(())} > 0 else {x})",
+            lambda: f"{x} * int(np.nan_to_num(1.0 * {self.leaf(())}, posinf=1, neginf=2))",
+            lambda: f"{x}[{self.leaf(shape[:1])} > 0]" if shape else x,
+        ]
+        return self.random.choice(choices)()
+
     def per_row(self, x, shape):
         """Each row's gradient, in the row or in weights that all rows share."""
         if len(shape) < 2 or shape[-1] > 40 or math.prod(shape) > MOST_ELEMENTS / 8:
@@ -367,7 +400,7 @@ class Composer:
 
 ANY_SHAPE = [Composer.unary, Composer.binary] * 4
 ANY_SHAPE += [Composer.where, Composer.cast, Composer.outer, Composer.broadcast, Composer.unrolled]
-ANY_SHAPE += [Composer.look_up, Composer.powers]
+ANY_SHAPE += [Composer.look_up, Composer.powers, Composer.control, Composer.question]
 NEED_AN_AXIS = [Composer.reduce, Composer.product] * 3 + [Composer.slice, Composer.rearrange] * 2
 NEED_AN_AXIS += [Composer.along_an_axis, Composer.join, Composer.gather, Composer.assign]
 NEED_AN_AXIS += [Composer.scan, Composer.recurrence, Composer.per_row, Composer.solve]

@@ -233,6 +233,14 @@ def test_a_counter_is_divided_natively(dtype):
     assert "NumPy" not in program.report()
 
 
+def test_equal_loops_run_once():
+    program = assert_compiles_right(lambda p: root(p[0]) + root(p[0]) * root(p[1]), POINTS[0])
+    assert (
+        program.report()
+        == assert_compiles_right(lambda p: (x := root(p[0])) + x * root(p[1]), POINTS[0]).report()
+    )
+
+
 def test_dtypes_follow_the_steps_and_the_branches():
     def f(x):
         half = ag.while_loop(lambda s: s < x, lambda s: s + x / 2.5, 0)

@@ -131,3 +131,10 @@ def test_special_functions_agree_with_scipy(name, dtype):
     atol = 8 * eps if name == "digamma" else np.finfo(dtype).tiny
     wrong = ~np.isclose(got, want, rtol=rtol, atol=atol, equal_nan=True)
     assert not wrong.any(), (x[wrong], got[wrong], want[wrong])
+
+
+@pytest.mark.parametrize("exponent", [-2.5, -1.5, -0.5, 1.5, 2.5])
+def test_half_powers_are_roots_with_the_edges_of_powers(exponent):
+    x = np.array([-np.inf, -2, -0.0, 0, 5e-324, 1e-120, 0.3, 7, 1e120, np.inf, np.nan])
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(ag.jit(lambda x: x**exponent)(x), x**exponent, rtol=2e-15)

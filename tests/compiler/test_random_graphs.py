@@ -1,5 +1,7 @@
 """Compiled against uncompiled, on randomly composed programs and their derivatives."""
 
+import contextlib
+
 import numpy as np
 import pytest
 from hypothesis import given, note, settings
@@ -14,7 +16,7 @@ from tests.compiler.native import TARGETS, targeting
 from tests.compiler.random_programs import Composer
 
 pytestmark = pytest.mark.filterwarnings(
-    "error::autograd_core.CompileWarning", "ignore::RuntimeWarning"
+    "error::autograd_core.CompileWarning", "ignore::RuntimeWarning", "ignore:The function compared"
 )
 
 RUNNABLE = list(TARGETS) if host().has("avx2") else ["host", "wide"]
@@ -89,6 +91,11 @@ def check(composer, outputs, job):
         expected, compiled = function(*args), ag.jit(function)
         _, first, second = [compiled(*args) for _ in range(3)]
         assert runs_natively(compiled, *args)
+        if composer.asks and composer.exact and job is values:  # on another path, perhaps
+            others = [np.negative(x) if k in floats else x for k, x in enumerate(args)]
+            with contextlib.suppress(ValueError, IndexError):  # a mask's result has another shape
+                wanted = function(*others)
+                np.testing.assert_equal(compiled(*others), wanted)
 
     # A sum's rounding error is relative to its terms, which may be much larger than it is.
     everything = [np.asarray(each) for each in [*composer.values.values(), *expected]]
@@ -116,7 +123,7 @@ def some_outputs(composer):
 @settings(max_examples=settings().max_examples * 3 // 2)
 @given(random=st.randoms(use_true_random=True), target=st.sampled_from(RUNNABLE))
 def test_compiled_equals_uncompiled(job, random, target):
-    composer = Composer(random)
+    composer = Composer(random, asks=job is not batches)
     outputs = some_outputs(composer)
     note(composer.describe(outputs))
     with targeting(target), pytest.MonkeyPatch.context() as patch:

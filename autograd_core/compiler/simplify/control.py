@@ -1,7 +1,9 @@
 """Simplifying branches and while loops: they compute and take only what is read."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
+
+import numpy as np
 
 from autograd_core.compiler.simplify.builder import GRAPH_REWRITES, Builder, literal
 from autograd_core.graph.node import Node, Params, walk
@@ -31,10 +33,26 @@ def _copied(b: Builder, graph: Graph, outputs: Sequence[int], inputs: Sequence[N
     return b.copy(Graph(graph.inputs, [graph.outputs[k] for k in outputs]), inputs)
 
 
+def _outline(param: object) -> Hashable:
+    """What is equal for two simplified graphs that compute the same, step for step."""
+    if not isinstance(param, Graph):
+        return param
+    number = {node: k for k, node in enumerate(dict.fromkeys([*param.inputs, *param.nodes]))}
+
+    def step(node: Node) -> Hashable:
+        value = None if node.value is None else np.asarray(node.value).tobytes()
+        details = *map(number.get, node.inputs), *map(_outline, node.params.values())
+        return node.primitive, node.shape, node.dtype, value, *details
+
+    return *map(step, number), *map(number.get, param.outputs)
+
+
 def _results(
     b: Builder, primitive: GraphPrimitive, operands: Sequence[Node], params: Params
 ) -> list[Node]:
-    bundle = b.intern(primitive, tuple(operands), params)
+    """The results of a node, which is shared with an equal one that was captured apart."""
+    key = primitive, *operands, *map(_outline, params.values())
+    bundle = b.known.setdefault(key, b.intern(primitive, tuple(operands), params))
     return b.results(bundle, primitive.infer(*operands, **params))
 
 

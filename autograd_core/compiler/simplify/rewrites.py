@@ -23,6 +23,7 @@ from autograd_core.ops.elementwise import (
     where,
 )
 from autograd_core.ops.gathering import scatter_add
+from autograd_core.ops.kinks import absolute
 from autograd_core.ops.layout import Axes, broadcast, reduce_sum, reshape, transpose
 from autograd_core.ops.slicing import coverage, embed, sliced_shape, take_slice
 from autograd_core.transforms.checkpoint import recompute
@@ -30,6 +31,7 @@ from autograd_core.transforms.custom_vjp import ruled_graph
 
 Keys = tuple[Key, ...]
 _LARGEST_SQUARED_POWER = 16  # each squaring doubles the rounding error
+_LARGEST_HALF_POWER = 3  # as in the potentials and forces of physics, and their curvatures
 
 for _inlined in (recompute, ruled_graph):
     GRAPH_REWRITES[_inlined] = lambda b, node, operands: b.copy(node.params["body"], operands)
@@ -55,6 +57,12 @@ def _constant_power(b: Builder, shape: Shape, x: Node, y: Node) -> Node | None:
         return None
     if exponent == 0.5:
         return b.apply(ops.sqrt, x)
+    if exponent % 1 == 0.5 and abs(exponent) < _LARGEST_HALF_POWER:
+        # Unlike a root, such a power is positive for -0.0 and for -inf.
+        infinity = b.constant(math.inf, x.dtype)
+        is_lowest = b.apply(ops.equal, x, b.constant(-math.inf, x.dtype))
+        root = b.apply(absolute, b.apply(ops.sqrt, b.apply(where, is_lowest, infinity, x)))
+        return b.apply(ops.power, root, b.constant(2 * exponent, x.dtype))
     if not (abs(exponent) <= _LARGEST_SQUARED_POWER and exponent == int(exponent)):
         return None
     result = b.constant(1, x.dtype)
