@@ -1,6 +1,6 @@
 """Value and gradient of likelihoods from `autograd_core.scipy.stats`, compiled, beside JAX's.
 
-    python benchmarks/likelihoods.py [--cpu] [NAME ...]
+    python -m benchmarks.likelihoods [--cpu] [NAME ...]
 
 Both run the same function, with the data as arguments, in double precision. `--cpu` counts the
 processor time of all threads in place of the wall clock, for a machine that is busy.
@@ -15,12 +15,13 @@ import jax
 import jax.numpy as jnp
 import jax.scipy.stats
 import numpy as np
-from timing import pretty, print_header, print_row
 
 import autograd_core as ag
 from autograd_core.scipy import stats
+from benchmarks.timing import pretty, print_header, print_row
 
 jax.config.update("jax_enable_x64", True)
+jax.config.update("jax_cpu_enable_async_dispatch", False)
 SIZES = 100, 100_000
 ROUNDS, SECONDS_A_ROUND = 5, 0.03
 random = np.random.default_rng(0)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias
 
 import numpy as np
@@ -87,6 +87,8 @@ class Primitive:
     is_inequality: bool = False
     # Its pullback is right for complex numbers (see ops/complex.py). `moves` implies this.
     takes_complex: bool = False
+    # The same result from other operations, which the compiler puts in its place.
+    written_out: Function | None = field(default=None, init=False)
 
     # Whether the pullback accepts a cotangent that merely broadcasts to the result's shape.
     elementwise: ClassVar[bool] = False

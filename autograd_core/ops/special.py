@@ -167,6 +167,9 @@ xlogy = Elementwise(
 xlog1py = Elementwise(
     sp.xlog1py, lambda g, out, x, y: g * np.log1p(y), lambda g, out, x, y: g * _ratio(x, 1 + y)
 )
+# Compiled, the value and the slope in x then share one logarithm.
+xlogy.written_out = lambda x, y: where((x == 0) & (y == y), 0, x * np.log(y))
+xlog1py.written_out = lambda x, y: where((x == 0) & (y == y), 0, x * np.log1p(y))
 entr = Elementwise(sp.entr, lambda g, out, x: -g * (1 + np.log(x)))
 rel_entr = Elementwise(
     sp.rel_entr,

@@ -32,7 +32,7 @@ class Partial(Elementwise):
         rules = [partial(self._rule, position) for position in range(count)]
         name = "".join(f"d{position}_" for position in positions) + formula.__name__.lstrip("_")
         super().__init__(_like_result, *rules, name=name, evaluate=self._by_blocks, is_costly=True)
-        self._formula, self._positions = formula, positions
+        self._formula, self._positions, self.written_out = formula, positions, self._in_full
 
     def slope(self, position: int) -> "Partial":
         return _partial(self._formula, len(self.rules), tuple(sorted((*self._positions, position))))
@@ -41,7 +41,7 @@ class Partial(Elementwise):
         return g * self.slope(position)(*operands)
 
     @np.errstate(all="ignore")
-    def written_out(self, *operands: Array) -> Array:
+    def _in_full(self, *operands: Array) -> Array:
         """The result in double precision, from the formula's own operations."""
         shape = np.broadcast_shapes(*[x.shape for x in operands])
         doubles = [x if x.dtype == bool else cast(x, FLOAT64) for x in operands]
@@ -60,7 +60,7 @@ class Partial(Elementwise):
         flat = [np.broadcast_to(x, shape).ravel() if x.ndim else x for x in arrays]
         for start in range(0, result.size, _BLOCK):
             block = slice(start, start + _BLOCK)
-            result[block] = self.written_out(*[x[block] if x.ndim else x[()] for x in flat])
+            result[block] = self._in_full(*[x[block] if x.ndim else x[()] for x in flat])
         return result.reshape(shape)[()]
 
 

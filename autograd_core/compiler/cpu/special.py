@@ -155,10 +155,6 @@ def log_ndtr(x: Value) -> Value:
     return left.select(log(scaled) - z * z, log1p(-scaled * exp(-(z * z))))
 
 
-def _times_log(x: Value, y: Value, logarithm: Value) -> Value:
-    return (x.equals(0) & y.equals(y)).select(0, x * logarithm)
-
-
 # Each function's native form and its cycles for one vector.
 FORMS: dict[object, tuple[Callable[..., Value], float]] = {
     sp.gammaln: (gammaln, 45),
@@ -168,7 +164,5 @@ FORMS: dict[object, tuple[Callable[..., Value], float]] = {
     sp.erfc: (erfc, 28),
     sp.ndtr: (ndtr, 28),
     sp.log_ndtr: (log_ndtr, 55),
-    sp.xlogy: (lambda x, y: _times_log(x, y, log(y)), 13),
-    sp.xlog1py: (lambda x, y: _times_log(x, y, log1p(y)), 17),
     sp.log_expit: (lambda x: -logaddexp(x.constant(0), -x), 28),
 }

@@ -19,7 +19,6 @@ from autograd_core.graph.trace import NO_PARAMS
 from autograd_core.ops.elementwise import Elementwise, astype, broadcast_shape, mask, type_of, where
 from autograd_core.ops.layout import broadcast, reshape
 from autograd_core.transforms.capture import Graph, Kind, capture, new_input
-from autograd_core.transforms.partials import Partial
 from autograd_core.transforms.recheck import NanSeenError
 from autograd_core.typing import Array, Function
 
@@ -152,7 +151,7 @@ class Builder:
                 with np.errstate(all="ignore"), suppress(NanSeenError):
                     value = primitive.evaluate(*[x.value for x in operands], **params)
                     return self.constant(value, dtype)
-        if type(primitive) is Partial:
+        if primitive.written_out:
             return self.cast(self.inline(primitive.written_out, *operands)[0], dtype)
         for rewrite in REWRITES.get(primitive, ()):
             simpler = rewrite(self, shape, *operands, **params)
