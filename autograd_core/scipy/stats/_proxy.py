@@ -66,8 +66,7 @@ class Distribution(_Proxy):
     _name: str
 
     def __init__(self, name: str) -> None:
-        methods = [each for each in dir(type(self)) if each[0] != "_" and each != "freeze"]
-        text = f"SciPy's `{name}`, with Tensors in `{'`, `'.join(methods)}`."
+        text = f"SciPy's `{name}`. The page on SciPy says which of its methods take Tensors."
         # Only its name: the guards would take SciPy's object for a reason to run plainly first.
         vars(self).update(_name=name, __doc__=text)
 
