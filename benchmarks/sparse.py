@@ -7,6 +7,7 @@ import casadi as ca
 import numpy as np
 
 import autograd_core as ag
+import mlp
 from benchmarks.timing import pretty, print_header, print_row, seconds_per_call
 
 
@@ -106,6 +107,9 @@ def main():
     matrix, seconds = timed(ours("banded Hessian"), np.ones(1_000_000))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
     print(f"{matrix.nnz:,} entries: set-up {pretty(seconds)}, {peak:.0f} MB in the process\n")
+    fit, seconds = timed(mlp.least_squares, lambda x: broyden(np, x), -np.ones(20_000))
+    assert fit.success
+    print(f"A fit of 20,000 tridiagonal unknowns: {pretty(seconds)}\n")
     print_header("variables", "call", "ratio", "to its buffer", "set-up", "ratio", "to MX's")
     for name in PROBLEMS:
         compare(name, 4096 if name == "arrow Jacobian" else 10_000)  # CasADi's set-up is quadratic

@@ -31,7 +31,7 @@ Parts = tuple[Array, np.ndarray, np.ndarray, tuple[int, int]]
 
 def sparse_jacobian(
     fun: Callable[P, object], argnums: Argnums = 0, has_aux: bool = False
-) -> Callable[P, Any]:
+) -> Compiled[P, Any]:
     """The compiled function J[i, j] = df[i]/dx[j], as a `scipy.sparse.csr_array`.
 
     i and j count the elements of f(x) and x in order, through any containers. The pattern comes
@@ -46,7 +46,7 @@ def sparse_jacobian(
 
 def sparse_hessian(
     fun: Callable[P, object], argnums: Argnums = 0, has_aux: bool = False
-) -> Callable[P, Any]:
+) -> Compiled[P, Any]:
     """The compiled function H[i, j] = d²f/dx[i]dx[j] of a scalar f. See `sparse_jacobian`.
 
     >>> sparse_hessian(lambda x: np.sum(x**3))(np.ones(1000)).nnz
@@ -65,11 +65,20 @@ class _SparseResult(Compiled):
         super().__init__(function)
         self._transform = _SparseResult  # type: ignore[assignment]
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        (*arrays, shape), *aux = super().__call__(*args, **kwargs)
-        matrix = copy.copy(_empty(shape))  # the constructor's checks take as long as a small call
-        matrix.data, matrix.indices, matrix.indptr = arrays
-        return (matrix, *aux) if aux else matrix
+    def __call__(self, /, *args: object, **kwargs: object) -> object:
+        return _assembled(*super().__call__(*args, **kwargs))
+
+    def quietly(self, /, *args: object, **kwargs: object) -> object:
+        return _assembled(*super().quietly(*args, **kwargs))
+
+    def if_compiled(self, /, *args: object, **kwargs: object) -> object:
+        return (found := super().if_compiled(*args, **kwargs)) and _assembled(*found)
+
+
+def _assembled(parts: Parts, *aux: object) -> object:
+    matrix = copy.copy(_empty(parts[-1]))  # the constructor's checks take as long as a small call
+    matrix.data, matrix.indices, matrix.indptr = parts[:-1]
+    return (matrix, *aux) if aux else matrix
 
 
 @transformation

@@ -15,7 +15,7 @@ import numpy as np
 import autograd_core as ag
 from autograd_core.typing import ArrayLike, Function
 from mlp.fitting import table
-from mlp.fitting.covariance import Covariance, spread
+from mlp.fitting.covariance import AnyCovariance, spread
 from mlp.fitting.profile import Profile
 from mlp.fitting.solving import terms_at
 from mlp.fitting.task import Solution, Task, Total
@@ -62,10 +62,12 @@ class Fit(Result):
     if TYPE_CHECKING:
         _task: Task
         _found: Solution
-        _covariance: Covariance | None
+        _covariance: AnyCovariance | None
         _errors: np.ndarray
 
-    def __init__(self, task: Task, found: Solution, covariance: Covariance | None = None) -> None:
+    def __init__(
+        self, task: Task, found: Solution, covariance: AnyCovariance | None = None
+    ) -> None:
         covariance = covariance or found.covariance
         restore, message = task.layout.restore, found.message
         errors = np.full(len(found.x), np.nan) if covariance is None else covariance.errors()
@@ -285,6 +287,7 @@ class Fit(Result):
         task, found, usual = self._checked_task(), self._found, self._found.covariance
         if usual is None:
             return self
+        usual = usual.dense()
         root, gradients = usual.root, self._term_slopes(task)
         problem = task._replace(fixed=None).problem(found.x)
         if task.is_squares:
@@ -442,7 +445,9 @@ def _named(task: Task, mask: np.ndarray | None) -> tuple[str, ...]:
     return () if mask is None else tuple(task.layout.labels[k] for k in np.flatnonzero(mask))
 
 
-def _remarks(task: Task, found: Solution, covariance: Covariance | None, errors: np.ndarray) -> str:
+def _remarks(
+    task: Task, found: Solution, covariance: AnyCovariance | None, errors: np.ndarray
+) -> str:
     if covariance is None:
         return " There are no standard errors away from a minimum."
     remarks = "" if covariance is found.covariance else " The errors are sandwich estimates."

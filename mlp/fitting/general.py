@@ -2,21 +2,27 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mlp.curvature.local_model import from_jacobian
-from mlp.fitting.covariance import Covariance
+from mlp.fitting.covariance import AnyCovariance, Covariance, SparseCovariance
 from mlp.fitting.task import Solution, Task
 from mlp.optimizers.bounds import Bounds
 from mlp.optimizers.marquardt import marquardt_on_residuals
-from mlp.optimizers.methods import FINISH, Stage, automatic_stages, follow_stages
+from mlp.optimizers.methods import FINISH, Stage, automatic_stages, follow_stages, sparse_stage
 from mlp.optimizers.parameters import layout_of
 from mlp.optimizers.problem import FunctionProblem, SquaresProblem
 from mlp.optimizers.progress import Bar
 from mlp.optimizers.result import History
-from mlp.optimizers.run import Run
+from mlp.optimizers.run import MESSAGES, Run
+from mlp.optimizers.tolerances import SUBSPACES
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 # Below this ratio of least to greatest curvature, in balanced units, fewer than about three digits
 # of an inverse would be right. A Jacobian holds the curvature's square root.
@@ -49,6 +55,8 @@ def solve(
         run.refine()
         return _conclude(run, task)
 
+    if task.is_squares and problem.sparse_matrix(x) is not None:
+        return attempt([sparse_stage(), *FINISH], None)
     if task.is_squares:
         first, second = (
             [
@@ -58,7 +66,7 @@ def solve(
             for each in (False, True)
         )
     else:
-        first, second = automatic_stages("lbfgs", len(x)), list(FINISH[1:])
+        first, second = automatic_stages("lbfgs", len(x), problem.seems_sparse()), list(FINISH[1:])
     found = attempt([FINISH[1], *first] if reached else first, reached)
     if (found.covariance and found.covariance.flat is None) or found.status == "interrupted":
         return found
@@ -73,6 +81,7 @@ def _conclude(run: Run, task: Task) -> Solution:
     problem, x = run.problem, run.result().x
     on_bound = np.zeros(len(x), bool) if run.bounds is None else run.bounds.touched(x)
     rows = dof = None
+    covariance: AnyCovariance | None
     if isinstance(problem, SquaresProblem):
         residuals, jacobian = problem.linearise(x)
         # A still weaker curvature counts where the function's values have shown it to be real.
@@ -87,16 +96,36 @@ def _conclude(run: Run, task: Task) -> Solution:
         run.confirm(error_rise=None if dof == 0 else covariance.dispersion / 2)
     else:
         run.confirm(error_rise=0.5, most_noise=0.5)
-        model = run.local_model(run.point, free=~on_bound)
-        least = max(_SINGULAR * model.stiffest, model.indistinct_curvature(x, run.point.value))
-        covariance = Covariance.of(model, model.weak & (model.curvatures <= least))
+        covariance = _of_hessian(run, ~on_bound) if run.result().success else None
     end = run.result()
+    if end.success and covariance is None:
+        end = replace(end, success=False, status="saddle", message=MESSAGES["saddle"])
     ending = end.x, end.fun, end.gradient, end.status, end.message, end.method, end.history
     return Solution(*ending, covariance if end.success else None, None, rows, dof, on_bound)
 
 
-def of_jacobian(jacobian: np.ndarray, free: np.ndarray, least: float = _SINGULAR**2) -> Covariance:
+def _of_hessian(run: Run, free: np.ndarray) -> AnyCovariance | None:
+    """H⁻¹ of the `free` parameters; None if a sparse H proves not to be that of a minimum."""
+    problem, (x, value, _) = run.problem, run.point
+    assert isinstance(problem, FunctionProblem)
+    if len(x) > SUBSPACES.dense and (hessian := problem.sparse_matrix(x)) is not None:
+        try:
+            return SparseCovariance.of(hessian, free)
+        except np.linalg.LinAlgError:
+            return None
+    model = run.local_model(run.point, free=free)
+    least = max(_SINGULAR * model.stiffest, model.indistinct_curvature(x, value))
+    return Covariance.of(model, model.weak & (model.curvatures <= least))
+
+
+def of_jacobian(
+    jacobian: "np.ndarray | csr_array", free: np.ndarray, least: float = _SINGULAR**2
+) -> AnyCovariance:
     """(J'J)⁻¹ of the `free` parameters. A curvature below the share `least` of the top is flat."""
+    if not isinstance(jacobian, np.ndarray):
+        if len(free) > SUBSPACES.dense:
+            return SparseCovariance.of(jacobian.T @ jacobian, free)
+        jacobian = jacobian.toarray()
     jacobian = jacobian[:, free]
     lengths = np.linalg.norm(jacobian, axis=0)
     # Rows of zeros give the model all its directions even when there are fewer residuals.
@@ -114,7 +143,7 @@ def rows_with_data(
 ) -> np.ndarray:
     """Which residuals count. A discarded one is zero whatever the parameters are."""
     residuals, jacobian = problem.linearise(x)
-    discarded = (residuals == 0) & ~jacobian.any(axis=1)
+    discarded = (residuals == 0) & (abs(jacobian).sum(axis=1) == 0)
     if discarded.any():
         far = _FAR * size * np.random.default_rng(0).standard_normal(len(x))
         for other in (start, clip(x + far), clip(x - far)):

@@ -35,9 +35,8 @@ class Profile:
         self._found, self._index, self._dispersion = found, index, dispersion
         self._known = {found.x[index]: (0.0, found.x)}  # the height and the parameters at each
         assert found.covariance
-        root = found.covariance.root
-        variance = root[:, index] @ root[:, index]
-        self._trend = root[:, index] @ root / variance if variance else np.zeros(len(found.x))
+        column = found.covariance.column(index)
+        self._trend = column / column[index] if column[index] else np.zeros(len(found.x))
 
     def height(self, at: float) -> float:
         """The root of the likelihood ratio statistic: the standard errors that `at` is worth."""

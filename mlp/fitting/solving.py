@@ -103,10 +103,9 @@ def _with_robust_errors(task: Task, found: Solution) -> Solution:
     residuals, jacobian = problem.linearise(found.x[varied])
     if not found.covariance:
         return found._replace(terms=residuals)
-    free = varied if found.on_bound is None else varied & ~found.on_bound
-    covariance = general.of_jacobian(spread(jacobian, varied), free)
-    holds_data = (residuals != 0) | jacobian.any(axis=1)
+    free = np.ones(varied.sum(), bool) if found.on_bound is None else ~found.on_bound[varied]
+    covariance = general.of_jacobian(jacobian, free).among(varied)
+    holds_data = (residuals != 0) | (abs(jacobian).sum(axis=1) != 0)
     dispersion, curvature = task.loss.dispersion(residuals[holds_data], covariance.rank)
-    root = covariance.root / np.sqrt(curvature)
-    covariance = covariance._replace(root=root, dispersion=dispersion)
+    covariance = covariance.divided_by(curvature)._replace(dispersion=dispersion)
     return found._replace(covariance=covariance, terms=residuals)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from autograd_core.typing import Array
-from mlp.fitting.covariance import Covariance
+from mlp.fitting.covariance import AnyCovariance
 from mlp.fitting.losses import Loss, Robust
 from mlp.optimizers import mistakes
 from mlp.optimizers.bounds import Bounds
@@ -86,7 +86,7 @@ class Solution(NamedTuple):
     message: str
     method: str
     history: History
-    covariance: Covariance | None = None  # None away from a minimum
+    covariance: AnyCovariance | None = None  # None away from a minimum
     terms: np.ndarray | None = None  # the residuals, or the likelihood's terms
     rows: int | None = None  # that hold data
     dof: int | None = None

@@ -39,7 +39,7 @@ class Program(NamedTuple):
     foreseen: int = 0  # the calls that are all but certain to follow a first one
 
 
-class _Compiled(Protocol):
+class CompiledFunction(Protocol):
     """What `jit` returns."""
 
     @property
@@ -68,7 +68,7 @@ class _Account:
 class _Kept:
     """What is known of one function's code."""
 
-    compiled: dict[Function, _Compiled] = field(default_factory=dict)
+    compiled: dict[Function, CompiledFunction] = field(default_factory=dict)
     accounts: dict[Hashable, _Account] = field(default_factory=lambda: defaultdict(_Account))
     has_warned: bool = False
 

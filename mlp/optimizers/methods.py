@@ -57,10 +57,18 @@ FINISH = (
 )
 
 
-def automatic_stages(name: str, parameters: int) -> list[Stage]:
+def sparse_stage(most: float = math.inf) -> Stage:
+    from mlp.optimizers.sparse import sparse_marquardt  # SciPy's sparse solvers are slow to import
+
+    return Stage("lm", sparse_marquardt, most)
+
+
+def automatic_stages(name: str, parameters: int, is_sparse: bool) -> list[Stage]:
     """The method `name`, helped out by the exact Hessian when it is slow or stops short."""
     first = Stage(name, METHODS[name].steps)
     short_finish = [stage._replace(most=_HESSIAN_TURN) for stage in FINISH]
+    if is_sparse:
+        return [first._replace(most=_FIRST_TURN), sparse_stage(_FIRST_TURN), first, *short_finish]
     if name == "lm" or parameters > _CHEAP_HESSIAN:
         return [first, *short_finish]
     # Newton steps crawl along kinks, so the first method gets a second turn.

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple, Protocol
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
@@ -10,9 +11,12 @@ import autograd_core as ag
 from autograd_core.typing import Array, Function
 from mlp.optimizers import mistakes
 from mlp.optimizers.bounds import Bounds
-from mlp.optimizers.compiling import COSTS, Program, Runner, numbers
+from mlp.optimizers.compiling import COSTS, CompiledFunction, Program, Runner, numbers
 from mlp.optimizers.objective import ObjectiveLike
 from mlp.optimizers.parameters import Layout
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 # A trial point outside a function's domain may raise these in place of returning NaN.
 OUTSIDE_DOMAIN = (ArithmeticError, np.linalg.LinAlgError)
@@ -21,6 +25,17 @@ _BATCHED_HESSIAN_LIMIT = 24
 # Differences of gradients step by this share of the parameters, about the cube root of rounding.
 # Parameters at zero are taken to have the second size.
 _DIFFERENCE_STEP, _LEAST_SIZE = 1e-6, 1e-3
+
+
+class Sparsity(NamedTuple):
+    """When sparse derivatives pay."""
+
+    fewest_parameters: int = 300  # below this, dense factors take a few milliseconds
+    density: float = 0.05  # the largest share of non-zeros
+    samples: int = 3  # columns that are tried before the pattern is looked for
+
+
+SPARSITY = Sparsity()
 
 
 class NotFiniteError(ValueError):
@@ -39,6 +54,10 @@ class Point(NamedTuple):
 
 class Problem:
     """A scalar function with its derivatives."""
+
+    def seems_sparse(self) -> bool:
+        """Whether it has many parameters, and a few of them each meet only a few others."""
+        return False
 
     def value(self, x: np.ndarray) -> float:
         """The value at a trial point; NaN outside the function's domain."""
@@ -193,6 +212,41 @@ class FunctionProblem(Problem):
     def _mistake(self, nodes: list[mistakes.Node]) -> str | None:
         return mistakes.column_against_vector(nodes)
 
+    def seems_sparse(self) -> bool:
+        size = len(self._x)
+        if size < SPARSITY.fewest_parameters:
+            return False
+        # The first and last parameters are often shared by all.
+        chosen = np.linspace(0, size, SPARSITY.samples + 2, dtype=int)[1:-1]
+        columns = (self._column(np.eye(1, size, k)[0]) for k in chosen)
+        with suppress(TypeError):  # a rule of the user's has no forward mode
+            return all(np.mean(column != 0) <= SPARSITY.density for column in columns)
+        return False
+
+    def sparse_matrix(self, x: np.ndarray) -> "csr_array | None":
+        """The Hessian, or the Jacobian of residuals, if it is sparse."""
+        if self._sparse is None:
+            return None
+        with suppress(TypeError, MemoryError):  # there is no such derivative, or it is dense
+            matrix = self._sparse.quietly(x)
+            if self._curvature_entries(matrix) <= SPARSITY.density * len(x) ** 2:
+                return matrix
+        self._sparse = None
+        return None
+
+    @cached_property
+    def _sparse(self) -> CompiledFunction | None:
+        if not self.seems_sparse():
+            return None
+        f = self.function
+        return ag.sparse_jacobian(f.terms) if isinstance(f, HalfSquares) else ag.sparse_hessian(f)
+
+    def _column(self, unit: np.ndarray) -> np.ndarray:
+        return self.hvp(self._x, unit)
+
+    def _curvature_entries(self, matrix: "csr_array") -> int:
+        return matrix.nnz
+
     def plain_value(self, x: np.ndarray) -> float:
         try:
             return float(on_arrays(self.function, x))
@@ -259,10 +313,24 @@ class SquaresProblem(FunctionProblem):
             return np.array(np.nan)
 
     def linearise(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The residuals and their Jacobian. The latest pair is kept, as it is asked for twice."""
+        """The residuals and their Jacobian, which may be sparse. The latest pair is kept."""
         if self._linearised is None or not np.array_equal(self._linearised[0], x):
-            self._linearised = x, self.residuals(x), numbers(self.runner.run(_JACOBIAN, x))
+            residuals = self.residuals(x)
+            if (jacobian := super().sparse_matrix(x)) is None:
+                jacobian = numbers(self.runner.run(_JACOBIAN, x))
+            self._linearised = x, residuals, jacobian
         return self._linearised[1:]
+
+    def sparse_matrix(self, x: np.ndarray) -> "csr_array | None":
+        return None if isinstance(jacobian := self.linearise(x)[1], np.ndarray) else jacobian
+
+    def _column(self, unit: np.ndarray) -> np.ndarray:
+        assert isinstance(self.function, HalfSquares)
+        return numbers(ag.jvp(self.function.terms, (self._x,), (unit,))[1])
+
+    def _curvature_entries(self, matrix: "csr_array") -> int:
+        """One long row fills a block of J'J."""
+        return int(np.diff(matrix.indptr).max()) ** 2
 
     def _value(self, x: np.ndarray) -> float:
         residuals = self.residuals(x)
