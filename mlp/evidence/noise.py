@@ -33,6 +33,9 @@ WEIGHT_POWER = -0.5
 SMALLEST_SIZE = 0.01
 TAILS = 0.02, 1.5  # beyond the upper one, nearly all the variance lies in rows never seen
 SKEW_PRIOR = 1.0  # a standard deviation; a large skew would rule out one side altogether
+# A left-out row still helped to choose the decays and the hidden units. New rows' variance is
+# larger by about this many times the mean leverage.
+OPTIMISM = 1.5
 SECOND_SHARES = 0.02, 0.5
 SECOND_GAIN = 8.0  # what a second kind of row must gain, for its three parameters
 
@@ -124,6 +127,7 @@ def fit_noise(rows: Residuals, variance: float, two_kinds: bool) -> tuple[Noise,
     mean = float(np.average(relative, weights=rows.counts))
     rows = rows._replace(variance=np.asarray(local_variance(rows.variance, relative / mean)))
     shape, log_factor = _fit_shape(rows, log_size, two_kinds)
+    log_factor += np.log1p(OPTIMISM * np.average(rows.leverage, weights=rows.counts)) / 2
     if not noise.varies:
         return Noise(shape), np.exp(2 * (log_size[0] + log_factor)) if shape.main.tail else variance
     noise = replace(noise, shape=shape, offset=noise.offset - np.log(mean) / 2)
