@@ -15,7 +15,7 @@ class Start:
     noise_precision: float
     size: float = 0.3  # of the first weights, as a part of the prior's standard deviation
     warm_up: int = 3  # steps before the first re-estimate
-    steps: int = 29  # taken even if the evidence falls
+    steps: int = 29  # taken even if the evidence falls, unless it has settled
 
 
 # The evidence has many local maxima: a stiff start can dismiss real structure as noise, and a
@@ -93,6 +93,7 @@ class SearchPolicy:
 
     rising: float = 5e-4  # the least gain in log evidence, for each row and step, worth more steps
     rising_window: int = 4  # the re-estimates over which that gain is measured
+    settled: float = 5e-3  # the range, over those, within which a start has nowhere left to go
 
     most_wiggly_inputs: int = 4  # a wiggly function of more inputs cannot be learnt from the data
     logit_scale: float = 10.0  # the variance of logits, beside that of a standardised target

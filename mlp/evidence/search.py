@@ -98,10 +98,10 @@ class Ascent:
         settings.callback(self.trial)
 
     def advance(self, at_least: int, at_most: float) -> None:
-        """Take `at_least` steps in all, then go on while the evidence rises, keeping its best."""
+        """Take `at_least` steps in all or settle, then go on while the evidence rises."""
         trial, max_iter = self.trial, self.settings.max_iter
         at_least, at_most = min(at_least, max_iter), min(at_most, max_iter)
-        while trial.steps + STEPS_PER_ESTIMATE <= at_least or (
+        while (trial.steps + STEPS_PER_ESTIMATE <= at_least and not self._is_settled()) or (
             trial.steps + STEPS_PER_ESTIMATE <= at_most and self._is_rising()
         ):
             posterior = next(self.posteriors)
@@ -121,6 +121,10 @@ class Ascent:
         excess = posterior.weight_decay * posterior.weights**2 - posterior.determined
         correction = max(np.sum(excess[self.held]), 0.0) / 2
         return (posterior.log_evidence - penalty + correction) / self.rows
+
+    def _is_settled(self) -> bool:
+        recent = self.trial.curve[-POLICY.rising_window - 1 :]
+        return len(recent) > POLICY.rising_window and np.ptp(recent) < POLICY.settled
 
     def _is_rising(self) -> bool:
         window = POLICY.rising_window
