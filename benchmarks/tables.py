@@ -171,7 +171,7 @@ def bundled(peer):
 
 def typo(peer):
     print_header("table", "RMSE", "with one target times 100", "folds that name the row first")
-    for name in "mpg", "diamonds", "insurance":
+    for name in "mpg", "sacramento", "insurance":
         (X, y), clean, spoilt, named = read(name), [], [], 0
         for train, test in KFold(3, shuffle=True, random_state=0).split(X):
             for factor, results in (1, clean), (100, spoilt):

@@ -12,7 +12,6 @@ import time
 from pathlib import Path
 
 import numpy as np
-from scipy import stats
 
 import mlp
 from benchmarks.timing import pretty, print_header, print_row
@@ -34,11 +33,11 @@ def evaluate(seed, X, y, test_X, test_y):
     start = time.process_time()
     model = mlp.MLPRegressor(random_state=seed).fit(X, y)
     seconds = time.process_time() - start
-    mean, std = model.predict(test_X, return_std=True)
+    low, high = model.predict_interval(test_X)
     return (
-        np.sqrt(np.mean((test_y - mean) ** 2)),
-        np.mean(stats.norm.logpdf(test_y, mean, std)),
-        np.mean(np.abs(test_y - mean) < stats.norm.ppf(0.975) * std),
+        np.sqrt(np.mean((test_y - model.predict(test_X)) ** 2)),
+        np.mean(model.log_density(test_X, test_y)),
+        np.mean((low <= test_y) & (test_y <= high)),
         seconds,
     )
 

@@ -36,7 +36,9 @@ SKEW_PRIOR = 1.0  # a standard deviation; a large skew would rule out one side a
 # A left-out row still helped to choose the decays and the hidden units. New rows' variance is
 # larger by about this many times the mean leverage.
 OPTIMISM = 1.5
-SECOND_SHARES = 0.02, 0.5
+# Likelihood alone says little of a heavy tail's variance, so its log is held near the observed.
+VARIANCE_PRIOR = 0.3
+SECOND_SHARES = 0.01, 0.5
 SECOND_GAIN = 8.0  # what a second kind of row must gain, for its three parameters
 
 
@@ -114,10 +116,11 @@ def uncertain_counts(rate: Array, variance: Array) -> Any:
     return nbinom(rate / dispersion, 1 / (1 + dispersion))
 
 
-def fit_noise(rows: Residuals, variance: float, two_kinds: bool) -> tuple[Noise, float]:
+def fit_noise(rows: Residuals, variance: float, is_final: bool) -> tuple[Noise, float]:
     """The noise and its mean variance, which is `variance` if it is Gaussian and does not vary.
 
-    With `two_kinds` the shape may have a second part, which would also explain away mistakes.
+    Only a final fit, without the mistaken rows, is held to the observed variance or may have a
+    second part. Either would explain mistakes away.
     """
     rows = rows.take(rows.counts > 0)
     if rows.counts.sum() < FEWEST_ROWS or not (variance > 0 and np.any(rows.residual)):
@@ -126,7 +129,7 @@ def fit_noise(rows: Residuals, variance: float, two_kinds: bool) -> tuple[Noise,
     relative = np.asarray(noise.relative_variance(rows.X, rows.mean))
     mean = float(np.average(relative, weights=rows.counts))
     rows = rows._replace(variance=np.asarray(local_variance(rows.variance, relative / mean)))
-    shape, log_factor = _fit_shape(rows, log_size, two_kinds)
+    shape, log_factor = _fit_shape(rows, log_size, is_final)
     log_factor += np.log1p(OPTIMISM * np.average(rows.leverage, weights=rows.counts)) / 2
     if not noise.varies:
         return Noise(shape), np.exp(2 * (log_size[0] + log_factor)) if shape.main.tail else variance
@@ -211,34 +214,45 @@ def _fit_log_size(
     return w, design @ w + without * slope(design @ w)
 
 
-def _fit_shape(rows: Residuals, log_size: np.ndarray, two_kinds: bool) -> tuple[Shape, float]:
+def _fit_shape(rows: Residuals, log_size: np.ndarray, is_final: bool) -> tuple[Shape, float]:
     """The simplest shape that no other beats clearly, and the log of a factor for the size."""
     from scipy.optimize import minimize
 
+    size = np.average(np.exp(2 * log_size), weights=rows.counts)
+    observed = np.average(rows.residual**2 * (1 - rows.leverage), weights=rows.counts)
+
     def error(parameters: Array) -> Array:
-        shape = _shape(*parameters[1:])
-        variance = np.exp(2 * (log_size + parameters[0])) + rows.variance
+        shape, log_factor = _shape(*parameters[1:]), parameters[0]
+        variance = np.exp(2 * (log_size + log_factor)) + rows.variance
         total = rows.counts @ shape.error(rows.residual, variance)
-        return (total + (shape.main.skew / SKEW_PRIOR) ** 2 / 2) / rows.counts.sum()
+        total = total + (shape.main.skew / SKEW_PRIOR) ** 2 / 2
+        if is_final:
+            total = total + ((2 * log_factor + np.log(size / observed)) / VARIANCE_PRIOR) ** 2 / 2
+        return total / rows.counts.sum()
 
     def fit(*start: float) -> tuple[list[float], float]:
-        bounds = [(-3, 12), TAILS, (-4, 4), np.log(SECOND_SHARES), (-30, 30), (-2, 4)][: len(start)]
-        result = minimize(ag.value_and_grad(error), start, jac=True, bounds=bounds, tol=1e-6)
+        bounds = [(-3, 12), TAILS, (-4, 4), np.log(SECOND_SHARES), (-30, 30), (-2, 12)]
+        function = ag.value_and_grad(error)
+        result = minimize(function, start, jac=True, bounds=bounds[: len(start)], tol=1e-6)
         return result.x.tolist(), result.fun * rows.counts.sum()
 
     (best, least), (tailed, its_error) = fit(0.3), fit(0.4, 0.5, 0.0)
     if its_error < least - LEAST_GAIN:
         best, least = tailed, its_error
-        if two_kinds:
-            mixed, its_error = fit(0.4, 0.5, 0.0, np.log(0.1), 3 * np.tanh(tailed[2]), 1.0)
+        if is_final:
+            # The second part starts as the largest residuals.
+            scaled = rows.residual * np.exp(-log_size)
+            far = scaled[np.abs(scaled) >= np.quantile(np.abs(scaled), 0.9)]
+            start = np.log(0.1), far.mean() / (far.std() + 1), np.log(far.std() + 1)
+            mixed, its_error = fit(np.log(np.mean(scaled**2)) / 2, 0.5, 0.0, *start)
             best = mixed if its_error < least - SECOND_GAIN else best
     return _shape(*best[1:]), best[0]
 
 
 def _shape(*parameters: Array | float) -> Shape:
-    """From nothing, or a tail and a skew, and a second part's log share, centre and log width."""
+    """From nothing, a tail and a skew, or also a second part's log share, z score and log width."""
     main = Johnson(*parameters[:2])
     if len(parameters) <= 2:
         return Shape(main)
     log_share, centre, log_width = parameters[2:]
-    return Shape(main, np.exp(log_share), centre, np.exp(log_width))
+    return Shape(main, np.exp(log_share), centre * np.exp(log_width), np.exp(log_width))

@@ -94,6 +94,7 @@ class SearchPolicy:
     rising: float = 5e-4  # the least gain in log evidence, for each row and step, worth more steps
     rising_window: int = 4  # the re-estimates over which that gain is measured
     settled: float = 5e-3  # the range, over those, within which a start has nowhere left to go
+    exact_precision: float = 1e6  # beyond it there is no noise, and the evidence rises for ever
 
     most_wiggly_inputs: int = 4  # a wiggly function of more inputs cannot be learnt from the data
     logit_scale: float = 10.0  # the variance of logits, beside that of a standardised target

@@ -42,11 +42,7 @@ class Review(NamedTuple):
     suspects: np.ndarray
     are_gross: np.ndarray  # for each suspect, whether it could distort the fit
     suspects_dominate: bool  # whether those that were fitted held most of the squared error
-
-    @property
-    def calls_for_weights(self) -> bool:
-        """Whether rows should count for less where the noise is larger."""
-        return any(own.varies for own in self.noise) and self.variance.min() > LEAST_NOISE
+    calls_for_weights: bool  # whether rows should count for less where the noise is larger
 
 
 def review_residuals(
@@ -69,7 +65,9 @@ def review_residuals(
         sizes = map_rows(_residual_sizes, committee, rows, block_rows_for(sum(net.sizes)))
         count = min(MOST_CANDIDATES, most_mistakes(n_rows) + 1)
         largest = sizes.argtopk(count) if is_lazy(sizes) else np.argpartition(-sizes, count)[:count]
-        examined = np.union1d(sample, np.asarray(largest))
+        examined = np.unique(
+            np.concatenate([sample, np.asarray(largest), isolated[:MOST_CANDIDATES]])
+        )
     flags = np.isin(examined, sample), np.isin(examined, isolated)
     args = members, np.asarray(counts[examined]), *flags, variance, n_rows, is_final
     review = in_memory(_review_in_memory, trained.data.take(examined), *args)
@@ -102,7 +100,7 @@ def _review_in_memory(
     residuals, noise, variance = rows.t - held_out, [], variance.copy()
     for k, columns in enumerate(zip(mean.T, residuals.T, doubt.T, leverage.T, strict=True)):
         sampled = Residuals(rows.X, *columns, counts * is_sampled)
-        own, variance[k] = fit_noise(sampled, variance[k], two_kinds=is_final)
+        own, variance[k] = fit_noise(sampled, variance[k], is_final)
         noise.append(own)
     # A low weight may mean that the row is known to be imprecise.
     scaled = residuals * np.sqrt(np.minimum(counts, 1))[:, None]
@@ -119,7 +117,14 @@ def _review_in_memory(
     usual = others @ squares / others.sum()
     are_gross = np.any(squares[suspects] > GROSS**2 * usual, axis=1) | is_isolated[suspects]
     fitted = rows.sample_weight[suspects] @ squares[suspects]
-    return Review(noise, variance, suspects, are_gross, bool(np.any(fitted > others @ squares)))
+    # A bump that one large residual raised would take that row's weight away, and bias the mean.
+    # So weights must also suit the squares when they come from the leave-one-out means.
+    factors = np.asarray(relative_variances(noise, rows.X, held_out)) ** WEIGHT_POWER
+    factors /= np.exp(others @ np.log(factors) / others.sum())
+    suits = np.prod(others @ (factors * squares) / (others @ squares + 1e-300)) < 1
+    calls = suits and any(own.varies for own in noise) and variance.min() > LEAST_NOISE
+    dominate = np.any(fitted > others @ squares)
+    return Review(noise, variance, suspects, are_gross, bool(dominate), bool(calls))
 
 
 def noise_weights(

@@ -110,7 +110,9 @@ class Ascent:
             if trial.steps <= at_least or trial.curve[-1] > trial.evidence:
                 trial.posterior, trial.evidence = posterior, trial.curve[-1]
             self.settings.callback(trial)
-        trial.is_cut_short = trial.steps + STEPS_PER_ESTIMATE > max_iter and self._is_rising()
+        is_exact = trial.posterior.noise_precision.min() > POLICY.exact_precision
+        is_last = trial.steps + STEPS_PER_ESTIMATE > max_iter
+        trial.is_cut_short = is_last and self._is_rising() and not is_exact
 
     def _evidence(self, posterior: Posterior) -> float:
         """The log evidence for each row, less a penalty for each input above the threshold."""

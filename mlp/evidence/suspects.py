@@ -11,6 +11,7 @@ from mlp.data.rows import Rows
 FALSE_ALARMS = 0.01
 # A few targets are isolated if they are this many times as far from the median as any other.
 GAP = 3.0
+WIDE_GAP, WIDE_SHARE = 10.0, 0.05  # beyond a wider gap, so may this share of the rows be
 ISOLATED_ODDS = 10.0  # they are suspect at this many times the usual probability
 SAMPLE_ROWS = 20_000  # in which the gap is sought
 
@@ -43,11 +44,16 @@ def isolated_targets(rows: Rows) -> np.ndarray:
     if not (most_mistakes(len(t)) and np.isfinite(t).all()):
         return np.empty(0, dtype=int)
     centre = np.median(t, axis=0)
-    furthest = np.sort(np.abs(t - centre), axis=0)[::-1][: most_mistakes(len(t)) + 1]
-    is_gap = (furthest[:-1] / GAP > furthest[1:]) & (furthest[1:] > 0)
+    most = most_mistakes(len(t))
+    furthest = np.sort(np.abs(t - centre), axis=0)[::-1][: max(most, int(WIDE_SHARE * len(t))) + 1]
+    gaps = np.where(np.arange(len(furthest) - 1) < most, GAP, WIDE_GAP)[:, None]
+    is_gap = (furthest[:-1] / gaps > furthest[1:]) & (furthest[1:] > 0)
     ordinary = np.min(np.where(is_gap, furthest[1:], furthest[0]), axis=0)
     fence = np.where(ordinary > 0, ordinary, np.inf)
-    return np.asarray(np.flatnonzero((abs(rows.t - centre) / GAP > fence).any(axis=1)))
+    distance = abs(rows.t - centre)
+    # Beyond that, a square would overflow in the others' units.
+    is_isolated = (distance / GAP > fence) & (distance / 1e100 < fence)
+    return np.asarray(np.flatnonzero(is_isolated.any(axis=1)))
 
 
 def weights_without(rows: Rows, positions: Sequence[int] | np.ndarray = ()) -> np.ndarray:

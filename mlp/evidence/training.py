@@ -40,7 +40,7 @@ def _train_with_noise(
 ) -> tuple[Committee, Trial]:
     rows, is_whole = objective.data, len(sample) == objective.n_rows
     isolated = left_out = isolated_targets(rows)
-    # A search that suspect rows have dominated is done once more, without them.
+    # The search is done once more if it was dominated by suspects, or lacked rows that are sound.
     for _ in range(2):
         counts, unseen = weights_without(rows, left_out), left_out
         trained = objective.reweighted(counts)
@@ -51,10 +51,10 @@ def _train_with_noise(
         gross = review.suspects[review.are_gross]
         are_few = len(gross) <= most_mistakes(objective.n_rows)
         left_out = gross[np.isin(gross, isolated) | are_few]
-        if not (are_few and review.suspects_dominate):
+        if np.isin(unseen, left_out).all() and not (are_few and review.suspects_dominate):
             break
 
-    log_weights = 0.0
+    log_weights, named = 0.0, gross
     goes_on = review.calls_for_weights or len(unseen) or len(left_out) or not is_whole
     if goes_on:
         counts = weights_without(rows, left_out)
@@ -68,7 +68,7 @@ def _train_with_noise(
         committee.assessment,
         noise=review.noise,
         noise_variance=review.variance,
-        suspects=np.concatenate([left_out, review.suspects]),
+        suspects=np.concatenate([named, review.suspects[~np.isin(review.suspects, named)]]),
         log_weights=log_weights,
     )
     return committee, members.trials[0]
