@@ -99,7 +99,16 @@ lambertw = Elementwise(
     name="lambertw",
     takes_complex=True,
 )
-digamma = Elementwise(sp.digamma, lambda g, out, x: g * zeta(2.0, x), name="digamma")
+
+
+def _trigamma(x: Array) -> Array:
+    """Reflected for negative x, where zeta takes |x| steps and cannot be interrupted."""
+    left = x < 0
+    right = zeta(2.0, where(left, 1 - x, x))
+    return where(left, (math.pi / np.sin(math.pi * (x - np.rint(x)))) ** 2 - right, right)
+
+
+digamma = Elementwise(sp.digamma, lambda g, out, x: g * _trigamma(x), name="digamma")
 gamma = Elementwise(sp.gamma, lambda g, out, x: g * out * digamma(x))
 gammaln = Elementwise(sp.gammaln, lambda g, out, x: g * digamma(x))
 loggamma = Elementwise(sp.loggamma, lambda g, out, x: g * digamma(x))

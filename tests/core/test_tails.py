@@ -74,3 +74,11 @@ def test_softmax_family_has_scipys_values(name, row):
     want = getattr(sp, name)(logits, axis=1)
     np.testing.assert_allclose(getattr(ag, name)(logits, axis=1), want, rtol=1e-13)
     np.testing.assert_allclose(getattr(ag, name)(ag.Tensor(logits), axis=1).value, want, rtol=1e-13)
+
+
+@pytest.mark.parametrize("x", [-0.3, -7.5, -1e12 - 0.25, 3.0])
+def test_the_curvature_of_gammaln_far_to_the_left(x):
+    with mp.workdps(40):
+        exact = (mp.pi / mp.sinpi(x)) ** 2 - mp.psi(1, 1 - x) if x < 0 else mp.psi(1, x)
+    curvature = ag.grad(ag.grad(sp.gammaln))
+    assert [curvature(x), ag.jit(curvature)(x)] == pytest.approx([float(exact)] * 2, rel=1e-12)
