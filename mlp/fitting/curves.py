@@ -35,7 +35,7 @@ class _Residuals(NamedTuple):
 
     def __call__(self, parameters: Array) -> Array:
         predicted, weights = self.model(self.x, *parameters), self.weights
-        if getattr(predicted, "shape", None) != self.y.shape and np.ndim(predicted):
+        if np.shape(predicted) not in (self.y.shape, ()):
             raise ValueError(
                 f"The model returns shape {np.shape(predicted)}, but ydata has shape "
                 f"{self.y.shape}. Flatten a column of xdata or ydata with .ravel()."

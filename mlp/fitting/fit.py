@@ -73,7 +73,7 @@ class Fit(Result):
         errors = np.full(len(found.x), np.nan) if covariance is None else covariance.errors()
         if found.on_bound is not None:
             errors[found.on_bound] = np.nan
-        if found.on_bound is not None or covariance is not found.covariance:
+        if found.on_bound is not None or covariance is not found.covariance or not covariance:
             message += _remarks(task, found, covariance, errors)
         # Its own arrays are copies, which no write to a field can change.
         vars(self).update(

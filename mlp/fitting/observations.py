@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlp.optimizers.parameters import real_array
+from mlp.optimizers.parameters import is_finite, real_array
 
 
 class Observations(NamedTuple):
@@ -50,7 +50,7 @@ def observe(
         ("xdata", x if is_array and check_finite is not False else y),
         ("ydata", y),
     ):
-        if not np.isfinite(array).all():
+        if not is_finite(array):
             name = "ydata" if array is y else name
             raise ValueError(
                 f"{name} must not contain infs or NaNs; nan_policy='omit' leaves out NaNs"

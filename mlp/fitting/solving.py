@@ -40,13 +40,19 @@ def _either_route(
     task: Task, problem: FunctionProblem, x: np.ndarray, bounds: Bounds | None, bar: Bar
 ) -> Solution:
     descent = regular.descend(problem, x, bounds, task.knows_noise, task.max_iter, bar)
-    if (
-        descent
-        and descent[2].is_confirmed
-        and (found := _regular(task, problem, x, bounds, *descent))
-    ):
-        return found
-    reached = descent and (descent[0].x, descent[1])
+    reached = None
+    if descent:
+        point, history, finding = descent
+        if finding is None:
+            ending = "interrupted", MESSAGES["interrupted"], "lm", history
+            return Solution(
+                point.x, point.value, point.gradient, *ending, None, terms_at(problem, point.x)
+            )
+        if finding.is_confirmed and (
+            found := _regular(task, problem, x, bounds, point, history, finding)
+        ):
+            return found
+        reached = point.x, history
     found = general.solve(task, problem, x, bounds, bar, reached)
     terms = terms_at(problem, found.x)
     return found._replace(terms=terms, rows=found.rows if task.is_squares else _rows(terms))

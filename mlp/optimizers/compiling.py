@@ -1,7 +1,8 @@
 """Compiles the programs of a user's function once that pays, and keeps them for later fits."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
@@ -15,15 +16,16 @@ from mlp.optimizers.closures import converted
 
 
 class Costs(NamedTuple):
-    """Measured on the programs of benchmarks/fits.py."""
+    """Seconds, as measured on the programs of benchmarks/fits.py."""
 
-    # Seconds for a gradient, uncompiled: for each operation of the function, and each element.
+    # For a gradient, uncompiled: each operation of the function, and each element.
     operation: float = 15e-6
-    element: float = 4e-9
-    # Seconds that compiling takes at least. Until they are spent, the compiler is not even loaded.
-    compiling: float = 0.04
-    # The core's estimate is for a call that records a graph. Plain NumPy costs this share of it.
-    plain_call: float = 1 / 8
+    element: float = 3e-9
+    # To load the compiler. Until they are spent, it is not even asked for an estimate.
+    loading: float = 0.1
+    # A plain call, and the call by which the core measures its estimate, as shares of a gradient.
+    plain_call: float = 1 / 12
+    recorded_call: float = 1 / 4
 
 
 COSTS = Costs()
@@ -31,12 +33,16 @@ _MOST_FUNCTIONS, _MOST_ACCOUNTS = 32, 256
 
 
 class Program(NamedTuple):
-    """`body(function, *inputs)`, and what an uncompiled call of it costs."""
+    """`body(function, *inputs)`, and what it costs."""
 
     body: Function
-    gradients: float = 1.0  # its time, in gradients of the function
-    share: float = 1.0  # its time, as a share of what the core estimates
+    gradients: float  # the time of an uncompiled call, in gradients of the function
+    size: float  # the time to compile it, as a multiple of that for the function alone
     foreseen: int = 0  # the calls that are all but certain to follow a first one
+    overhead: float = 0.0  # the seconds of an uncompiled call that are not the function's
+
+
+VALUE = Program(lambda f, x: f(x), COSTS.plain_call, 1)
 
 
 class CompiledFunction(Protocol):
@@ -57,11 +63,12 @@ class CompiledFunction(Protocol):
 
 @dataclass
 class _Account:
-    """The uncompiled calls of one program with one signature."""
+    """What is known of a function with one signature."""
 
-    calls: int = 0
-    break_even: float = 0.0  # 0 while it is not known
-    closes_over: bool = False  # whether the function compiles only with its data as constants
+    spent: dict[Function, float] = field(default_factory=dict)  # on each program, uncompiled
+    tries: Counter[Function] = field(default_factory=Counter)  # to compile each
+    compiling: float | None = None  # the seconds to compile the function alone
+    closes_over: bool = False  # whether it compiles only with its data as constants
 
 
 @dataclass
@@ -69,8 +76,11 @@ class _Kept:
     """What is known of one function's code."""
 
     compiled: dict[Function, CompiledFunction] = field(default_factory=dict)
-    accounts: dict[Hashable, _Account] = field(default_factory=lambda: defaultdict(_Account))
+    accounts: dict[Hashable, _Account] = field(default_factory=dict)
     has_warned: bool = False
+
+    def jit(self, body: Function) -> CompiledFunction:
+        return self.compiled.get(body) or self.compiled.setdefault(body, ag.jit(body))
 
 
 @lru_cache(maxsize=_MOST_FUNCTIONS)
@@ -92,63 +102,78 @@ class Runner:
     def __init__(
         self,
         function: object,
+        x: np.ndarray,
         compile: bool | None,
         survey: Callable[[], tuple[Sequence[mistakes.Node], str | None]],
     ) -> None:
-        self._function, self._compile, self._survey = function, compile, survey
-        self._converted, key = converted(function)
+        self._function, self._x, self._compile, self._survey = function, x, compile, survey
+        self._input, key = converted(function)  # what compiled code is given
         self._kept = _kept_for(key)
-        self._signature: Hashable = None
-        self._seconds = 0.0
+        self._account: _Account | None = None
         if self._kept.has_warned:
-            self._look()
+            self._open_account()
+
+    def native(self, program: Program, *inputs: object) -> Any:
+        """The program's result if there is code for it already, and otherwise None."""
+        compiled = self._compile is not False and self._kept.compiled.get(program.body)
+        return compiled.if_compiled(self._input, *inputs) if compiled else None
 
     def run(self, program: Program, *inputs: object, plain: Function | None = None) -> Any:
         """The program's result. `plain` stands in for its body when that is not compiled."""
-        compiled = None if self._compile is False else self._kept.compiled.get(program.body)
-        if compiled and (result := compiled.if_compiled(self._converted, *inputs)) is not None:
+        if (result := self.native(program, *inputs)) is not None:
             return result
-        if self._signature is None:
-            self._look()
-        if self._compile is not False and (result := self._try(program, inputs)) is not None:
-            return result
-        return (plain or program.body)(self._function, *inputs)
+        if self._account is None:
+            self._open_account()
+            return self.run(program, *inputs, plain=plain)
+        if self._compile is False or not self._is_due(program, self._account):
+            return (plain or program.body)(self._function, *inputs)
+        compiled = self._kept.jit(program.body)
+        return ag.tree.map(numbers, compiled.quietly(self._input, *inputs))
 
-    def _try(self, program: Program, inputs: Sequence[object]) -> object:
-        """The result from a call that compiles, if the time has come."""
-        kept, body = self._kept, program.body
-        account = kept.accounts[body, self._signature]
-        account.calls += 1
-        calls = account.calls + program.foreseen
-        if not self._compile and calls * program.gradients * self._seconds < COSTS.compiling:
-            return None
-        compiled = kept.compiled.get(body) or kept.compiled.setdefault(body, ag.jit(body))
-        if not (account.break_even or account.closes_over):
-            account.break_even = compiled.break_even(self._converted, *inputs)
-            if account.break_even == np.inf:
-                account.break_even, account.closes_over = 0.0, True
-        function = self._function if account.closes_over else self._converted
-        if account.closes_over and (result := compiled.if_compiled(function, *inputs)) is not None:
-            account.calls = 0
-            return result
-        account.break_even = account.break_even or compiled.break_even(function, *inputs)
-        if self._compile and account.break_even == np.inf:
-            self._compile = False
-            mistakes.warn(compiled.report(function, *inputs), ag.CompileWarning)
-        if not self._compile and calls * program.share <= account.break_even:
-            return None
-        # An estimate of 0 asks for a plain call under observation, which this one then is.
-        account.calls = -program.foreseen if account.break_even else account.calls
-        return ag.tree.map(numbers, compiled.quietly(function, *inputs))
+    def _is_due(self, program: Program, account: _Account) -> bool:
+        """Count an uncompiled call, and say whether to compile in its place."""
+        body, each = program.body, program.overhead + program.gradients * self._seconds
+        account.spent[body] = account.spent.get(body, 0.0) + each
+        spent = np.inf if self._compile else account.spent[body] + program.foreseen * each
+        if spent < COSTS.loading:
+            return False
+        if account.compiling is None:
+            self._estimate(account)
+        assert account.compiling is not None
+        if not spent > COSTS.loading + program.size * account.compiling:
+            if self._compile:
+                self._compile = False
+                report = self._kept.jit(VALUE.body).report(self._input, self._x)
+                mistakes.warn(report, ag.CompileWarning)
+            return False
+        # A first try may have to be a plain call under observation, so only the second is paid for.
+        account.tries[body] += 1
+        if account.tries[body] % 2 == 0:
+            account.spent[body] = -program.foreseen * each
+        return True
 
-    def _look(self) -> None:
+    def _estimate(self, account: _Account) -> None:
+        compiled = self._kept.jit(VALUE.body)
+        for function in (self._input, self._function):
+            if (calls := compiled.break_even(function, self._x)) == 0:
+                with suppress(AttributeError, TypeError):  # it takes Tensors only
+                    compiled.quietly(function, self._x.copy())
+                calls = compiled.break_even(function, self._x) or np.inf
+            if calls < np.inf:
+                self._input, account.closes_over = function, function is self._function
+                break
+        account.compiling = calls * max(COSTS.recorded_call * self._seconds, COSTS.operation)
+
+    def _open_account(self) -> None:
         """Find the function's signature and cost, and pass on any warning."""
         nodes, warning = self._survey()
         self._seconds = sum(COSTS.operation + COSTS.element * n.size for n in nodes if n.inputs)
-        leaves, structure = ag.tree.flatten(self._converted)
-        self._signature = structure, *map(_kind, leaves)
-        if len(self._kept.accounts) >= _MOST_ACCOUNTS:
-            self._kept.accounts.clear()
+        leaves, structure = ag.tree.flatten(self._input)
+        if len(accounts := self._kept.accounts) >= _MOST_ACCOUNTS:
+            accounts.clear()
+        self._account = accounts.setdefault((structure, *map(_kind, leaves)), _Account())
+        if self._account.closes_over:
+            self._input = self._function
         if warning:
             self._kept.has_warned = True
             mistakes.warn(warning)

@@ -6,6 +6,7 @@ Whatever it cannot confirm goes to the general route, which decides.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache, partial
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ import autograd_core as ag
 from mlp.optimizers.bounds import Bounds
 from mlp.optimizers.compiling import Program, numbers
 from mlp.optimizers.confirmation import PROBES
-from mlp.optimizers.marquardt import TUNING, Damping, attempt
+from mlp.optimizers.marquardt import TUNING, Damping, attempt, choose
 from mlp.optimizers.problem import (
     OUTSIDE_DOMAIN,
     FunctionProblem,
@@ -34,6 +35,8 @@ class Limits(NamedTuple):
     squares: int = 100
     likelihood: int = 24
     attempts: int = 100
+    # Compiled code returns after so many, for the progress bar. Most fits need fewer.
+    at_once: float = 25.0
     # The gain of a last step. The one after it would move the errors in their ninth digit.
     last_gain: float = 1e-14
     # A gain of this share of the value is lost in its rounding, and also ends the descent.
@@ -42,9 +45,9 @@ class Limits(NamedTuple):
     remaining_gain: float = 1e-6
     # Correlations may inflate a variance by this factor, which leaves its inverse nine digits.
     inflation: float = 1e6
-    # The near probes, in standard errors. A slope that is off by 0.002 standard errors, or a
-    # curvature by 0.3%, then shows as much as the least jump that matters.
-    near: float = 1 / 8
+    # Probes lie at one standard error, and at this share and its square. A curvature that is off by
+    # 0.3% then shows as much as the least jump that matters, and so does a far smaller slope.
+    nearer: float = 1 / 8
     # Lines to probe along. Further directions share them.
     lines: int = 8
 
@@ -132,7 +135,7 @@ def _advance(
     last_gain = LIMITS.last_gain * here.dispersion / 2 + LIMITS.lost_gain * np.abs(here.value)
     is_last = (gain <= last_gain) & (state.steps > 0)
     moves = np.isfinite(value) & (value < np.where(is_last, here.value + last_gain, here.value))
-    point = ag.tree.map(partial(_choose, moves), trial, here)
+    point = ag.tree.map(partial(choose, moves), trial, here)
     pull = (
         point.gradient if bounds is None else bounds.free(point.x, point.gradient) * point.gradient
     )
@@ -141,23 +144,19 @@ def _advance(
     return Descent(
         point,
         np.maximum(state.scale, np.abs(np.diagonal(point.curvature))),
-        Damping(damping.size[()], damping.growth[()]),  # type: ignore[index]
+        damping,
         np.where(np.arange(LIMITS.attempts + 1) == steps - 1, entry, state.history),
         steps,
-        np.where(is_last, -1.0, (steps > 0) * (state.attempts - 1))[()],  # type: ignore[arg-type]
+        choose(is_last, -1.0, (steps > 0) * (state.attempts - 1)),
     )
-
-
-def _choose(condition: bool, new: np.ndarray, old: np.ndarray) -> np.ndarray:
-    return np.where(condition, new, old)[()]
 
 
 def _examine(f: OfVector, value_at: OfVector, point: Expansion, bounds: Bounds | None) -> Finding:
     """Whether the function is its quadratic model and a smooth remainder, within a standard error.
 
-    Along each line, what the model leaves unexplained near the point is taken as a cubic and a
-    quartic term. If those also predict it one standard error away, then the slope and the
-    curvature are right, and no jump or plateau lies between.
+    Along each line, what the model leaves unexplained at one distance is taken as a cubic and a
+    quartic term, which must predict it at the next. Close to the point that confirms the slope and
+    the curvature, and further out that no jump or plateau lies between.
     """
     x, value, gradient, curvature, dispersion = point
     root = directions = conjugate_directions(curvature)
@@ -169,16 +168,22 @@ def _examine(f: OfVector, value_at: OfVector, point: Expansion, bounds: Bounds |
     )
     mixtures, shares = _mixtures(len(x))
     lines = np.where(is_stationary, np.sqrt(dispersion) * mixtures @ directions, 0.0)
-    t = np.array([1, -1, LIMITS.near, -LIMITS.near])[:, None]
-    probes = wanted = (x + t[:, :, None] * lines).reshape(-1, len(x))
+    q = LIMITS.nearer
+    t = np.outer([1, q, q**2], [1, -1])[:, :, None]  # axes: distance, side, line
+    probes = wanted = (x + t[..., None] * lines).reshape(-1, len(x))
     probes = probes if bounds is None else bounds.clip(probes)
     values = ag.scan(lambda _, probe: (None, value_at(probe)), None, probes)[1]
-    rises = values.reshape(len(t), -1) - value
+    rises = values.reshape(3, 2, -1) - value
     left = rises - t * (lines @ gradient) - t**2 * rise
-    cubic = (left[2] - left[3]) / (2 * LIMITS.near**3)
-    quartic = (left[2] + left[3]) / (2 * LIMITS.near**4)
-    missed = left[:2] - t[:2] * cubic - quartic
-    is_smooth = (np.abs(missed) < PROBES.least_jump * rise * shares) & (rises[:2] > rise / 4)
+    odd, even = (left[1:] - left[1:, ::-1]) / 2, (left[1:] + left[1:, ::-1]) / 2
+    missed = np.abs(left[:2] - odd / q**3 - even / q**4)
+    allowed = PROBES.least_jump * rise * shares
+    # Where nothing is left to explain, the remainder need not be smooth, as Huber's loss is not.
+    is_right = np.minimum(missed[1], np.abs(left[2]) / q**4) < allowed * q**2
+    has_no_jump = np.minimum(missed[0], np.abs(left[0])) < PROBES.least_jump * np.maximum(
+        rise * shares, left[0]
+    )
+    is_smooth = is_right & has_no_jump & (rises[0] > rise / 4)
     is_confirmed = is_stationary & np.all(is_smooth) & np.all(probes == wanted)
     return Finding(x - slopes @ directions, root, is_stationary, is_confirmed)
 
@@ -194,29 +199,38 @@ def _mixtures(size: int) -> tuple[np.ndarray, np.ndarray]:
     return weights / np.linalg.norm(weights, axis=1, keepdims=True), shares
 
 
-def _step(f: OfVector, state: Descent, bounds: Bounds | None, knows_noise: bool) -> Descent:
-    return _advance(partial(_expand, f, knows_noise=knows_noise), state, bounds)
+def _whole(
+    f: OfVector, state: Descent, bounds: Bounds | None, knows_noise: bool, attempts: float
+) -> tuple[Descent, Finding]:
+    """Up to so many attempts as one loop, and what the function shows at their end."""
+    advance = partial(_advance, partial(_expand, f, knows_noise=knows_noise), bounds=bounds)
+    left = np.maximum(state.attempts - attempts, 0)
+    state = ag.while_loop(lambda state: state.attempts > left, advance, state)
+    return state, _examine(f, f, state.point, bounds)
 
 
-def _plain_step(f: OfVector, state: Descent, bounds: Bounds | None, knows_noise: bool) -> Descent:
-    """The same uncompiled, where a trial that fails is not worth differentiating, and may raise."""
+def _plain_attempt(
+    f: OfVector, state: Descent, bounds: Bounds | None, knows_noise: bool, _: float
+) -> tuple[Descent, None]:
+    """One attempt uncompiled, where a trial may raise, and a poor one is not differentiated."""
     here = state.point
 
     def expand(x: np.ndarray) -> Expansion:
-        try:
-            if state.steps and not on_arrays(f, x) < here.value + here.dispersion:
-                return here._replace(value=np.inf)
-            if state.steps and np.array_equal(x, here.x):
+        if not state.steps:
+            return ag.tree.map(numbers, _expand(f, x, knows_noise))
+        with suppress(*OUTSIDE_DOMAIN):
+            if np.array_equal(x, here.x):
                 return here
-            return Expansion._make(map(numbers, _expand(f, x, knows_noise)))  # type: ignore[arg-type]
-        except OUTSIDE_DOMAIN:
-            return here._replace(value=np.inf)
+            if on_arrays(f, x) < here.value + here.dispersion:
+                return ag.tree.map(numbers, _expand(f, x, knows_noise))
+        return here._replace(value=np.inf)
 
-    return _advance(expand, state, bounds)
+    return _advance(expand, state, bounds), None
 
 
-_STEP = Program(_step, gradients=5, foreseen=6)
-_EXAMINE = Program(lambda f, point, bounds: _examine(f, f, point, bounds), gradients=8)
+_WHOLE = Program(_whole, gradients=5, size=10, foreseen=5, overhead=5e-4)
+# What a function may raise at a point that no method chose.
+_REFUSALS = (*OUTSIDE_DOMAIN, ValueError, AssertionError)
 
 
 def descend(
@@ -226,31 +240,44 @@ def descend(
     knows_noise: bool,
     max_iter: int,
     bar: Bar,
-) -> tuple[Expansion, History, Finding] | None:
-    """The stationary point that the descent from `x` ends at, if it finds one."""
-    f, run = problem.function, problem.runner.run
+) -> tuple[Expansion, History, Finding | None] | None:
+    """The stationary point that the descent from `x` ends at, if it finds one.
+
+    After Ctrl-C it is the best point so far, with no finding.
+    """
+    f, runner = problem.function, problem.runner
     if len(x) > (LIMITS.squares if isinstance(f, HalfSquares) else LIMITS.likelihood):
         return None
     blank = _blank(len(x), min(max_iter, LIMITS.attempts))
-    state = Descent(Expansion(x, *blank.point[1:]), *blank[1:])
-    while state.attempts > 0:
-        try:
-            state = run(_STEP, state, bounds, knows_noise, plain=_plain_step)
-        except OUTSIDE_DOMAIN:
-            state = _plain_step(f, state, bounds, knows_noise)
-        bar.update()
-    if state.attempts == 0:
-        return None
+    state, finding, has_raised = Descent(Expansion(x, *blank.point[1:]), *blank[1:]), None, False
     try:
-        finding = run(_EXAMINE, state.point, bounds, plain=_plain_examine)
-    except (*OUTSIDE_DOMAIN, ValueError, AssertionError):  # the function refuses a probe
-        return None
-    values, norms = state.history[:, : int(state.steps)]
-    return (state.point, History(values, norms, None), finding) if finding.is_stationary else None
-
-
-def _plain_examine(f: OfVector, point: Expansion, bounds: Bounds | None) -> Finding:
-    return Finding._make(map(numbers, _examine(f, partial(on_arrays, f), point, bounds)))  # type: ignore
+        while state.attempts > 0:
+            before, inputs = state.steps, (state, bounds, knows_noise)
+            try:
+                state, finding = (
+                    _plain_attempt(f, *inputs, 1.0)
+                    if has_raised
+                    else runner.native(_WHOLE, *inputs, LIMITS.at_once)
+                    or runner.run(_WHOLE, *inputs, 1.0, plain=_plain_attempt)
+                )
+            except _REFUSALS:
+                if has_raised:  # not by a probe or a trial
+                    raise
+                has_raised = True
+            bar.update(int(state.steps - before))
+        if state.attempts and finding is None:
+            with suppress(*_REFUSALS):
+                finding = ag.tree.map(
+                    numbers, _examine(f, partial(on_arrays, f), state.point, bounds)
+                )
+        if not (state.attempts and finding and finding.is_stationary):
+            return None
+    except KeyboardInterrupt:
+        if not state.steps:
+            raise
+        finding = None
+    history = state.history[:, : int(state.steps)]
+    return state.point, History(history[0], history[1], None), finding
 
 
 @lru_cache(maxsize=64)

@@ -58,8 +58,13 @@ def attempt(
     is_lower = np.isfinite(found) & np.isfinite(predicted) & (found < value)
     agreement = np.minimum((value - found) / np.abs(predicted), 1.0)
     shrink = np.maximum(1 / 3, 1 - (2 * agreement - 1) ** 3)
-    after = np.where(is_lower, size * shrink, size * growth), np.where(is_lower, 2.0, 2 * growth)
-    return found, details, predicted, Damping._make(after)
+    after = Damping(size * choose(is_lower, shrink, growth), choose(is_lower, 2.0, 2 * growth))
+    return found, details, predicted, after
+
+
+def choose(condition: bool, chosen: T, otherwise: T) -> T:
+    """`np.where`, which keeps a number a number."""
+    return np.where(condition, chosen, otherwise)[()]  # type: ignore[call-overload]
 
 
 def damped_solver(curvature: np.ndarray, gradient: np.ndarray) -> Solver:

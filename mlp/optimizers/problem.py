@@ -11,7 +11,7 @@ import autograd_core as ag
 from autograd_core.typing import Array, Function
 from mlp.optimizers import mistakes
 from mlp.optimizers.bounds import Bounds
-from mlp.optimizers.compiling import COSTS, CompiledFunction, Program, Runner, numbers
+from mlp.optimizers.compiling import VALUE, CompiledFunction, Program, Runner, numbers
 from mlp.optimizers.objective import ObjectiveLike
 from mlp.optimizers.parameters import Layout
 
@@ -160,8 +160,9 @@ class Scalar(NamedTuple):
 
     def __call__(self, x: Array) -> Array:
         value = self.function(x)
-        shape = getattr(value, "shape", ())
-        if value is None or isinstance(value, tuple | list | dict) or any(n != 1 for n in shape):
+        is_container = value is None or isinstance(value, tuple | list | dict)
+        shape = () if is_container else np.shape(value)
+        if is_container or any(n != 1 for n in shape):
             got = f"an array of shape {shape}" if shape else f"a {type(value).__name__}"
             raise ValueError(
                 f"the function must return a scalar, but returned {got}: sum it, or use "
@@ -181,12 +182,11 @@ class HalfSquares(NamedTuple):
         return np.sum(residuals * residuals) / 2
 
 
-_VALUE = Program(lambda f, x: f(x), COSTS.plain_call, COSTS.plain_call)
-_GRADIENT = Program(lambda f, x: ag.value_and_grad(f)(x), foreseen=5)
-_PRODUCT = Program(lambda f, x, v: ag.hvp(f)(x, v), gradients=3)
-_HESSIAN = Program(lambda f, x: ag.hessian(f)(x), gradients=6)
-_RESIDUALS = Program(lambda f, x: f.terms(x), COSTS.plain_call, COSTS.plain_call)
-_JACOBIAN = Program(lambda f, x: ag.jacobian(f.terms)(x), gradients=4, foreseen=3)
+_GRADIENT = Program(lambda f, x: ag.value_and_grad(f)(x), 1, 2, foreseen=5, overhead=5e-5)
+_PRODUCT = Program(lambda f, x, v: ag.hvp(f)(x, v), 3, 3)
+_HESSIAN = Program(lambda f, x: ag.hessian(f)(x), 6, 3)
+_RESIDUALS = VALUE._replace(body=lambda f, x: f.terms(x))
+_JACOBIAN = Program(lambda f, x: ag.jacobian(f.terms)(x), 4, 2, foreseen=3)
 
 
 class FunctionProblem(Problem):
@@ -194,7 +194,7 @@ class FunctionProblem(Problem):
 
     def __init__(self, function: OfVector, x: np.ndarray, compile: bool | None) -> None:
         self.function, self._x = function, x
-        self.runner = Runner(function, compile, self._survey)
+        self.runner = Runner(function, x, compile, self._survey)
 
     def _survey(self) -> tuple[list[mistakes.Node], str | None]:
         nodes: list[mistakes.Node] = []
@@ -265,7 +265,7 @@ class FunctionProblem(Problem):
         return np.array([self.hvp(x, direction) for direction in np.eye(len(x))])
 
     def _value(self, x: np.ndarray) -> float:
-        return float(self._evaluate(_VALUE, x))
+        return float(self._evaluate(VALUE, x))
 
     def _evaluate(self, program: Program, x: np.ndarray) -> np.ndarray:
         return on_arrays(lambda x: self.runner.run(program, x), x)
