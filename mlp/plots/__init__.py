@@ -12,7 +12,7 @@ Each plot draws on the Axes `ax`, or on a new figure without one, and returns th
 from mlp.plots.diagram import network
 from mlp.plots.fits import decision_regions, fit, predictions
 from mlp.plots.learning import replay
-from mlp.plots.matrices import hessian, spectrum
+from mlp.plots.matrices import hessian, sparsity, spectrum
 from mlp.plots.player import Replay
 from mlp.plots.progress import gradient_sizes, training
 from mlp.plots.surface import contours
@@ -30,6 +30,7 @@ __all__ = [
     "panels",
     "predictions",
     "replay",
+    "sparsity",
     "spectrum",
     "training",
 ]

@@ -2,7 +2,8 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import SymLogNorm
+from matplotlib.colors import ListedColormap, SymLogNorm
+from scipy import sparse
 
 from mlp.curvature.quadratic import Quadratic
 from mlp.model.network import Network
@@ -14,6 +15,8 @@ from mlp.plots.models import Weights, point_of, require_objective
 DECADES = 3
 # More eigenvalues than this need small markers to stay apart.
 MOST_LARGE_MARKERS = 60
+# A pattern with more rows or columns than this shares cells, so that no entry is too small to see.
+MOST_CELLS = 150
 
 
 def hessian(
@@ -37,6 +40,26 @@ def hessian(
     ax.figure.colorbar(image, cax=ax.inset_axes((1.04, 0, 0.04, 1)), ticks=ticks, label=label)
     _mark_layers(ax, E.net)
     ax.set_label(f"A heat map of the {len(matrix)} × {len(matrix)} entries of {label}")
+    return ax
+
+
+def sparsity(matrix: sparse.sparray | np.ndarray, *, ax: Axes | None = None) -> Axes:
+    """Where a matrix has entries, as from `ag.sparse_hessian` or `ag.sparse_jacobian`.
+
+    >>> sparsity(np.eye(4)).get_title()
+    '4 of 16 entries'
+    """
+    entries = sparse.coo_array(matrix)
+    (rows, columns), ax = entries.shape, style.axes(ax, (4.2, 4.2))
+    counts = min(rows, MOST_CELLS), min(columns, MOST_CELLS)
+    cells = np.histogram2d(entries.row, entries.col, counts, [(0, rows), (0, columns)])[0]
+    extent = (-0.5, columns - 0.5, rows - 0.5, -0.5)
+    colours = ListedColormap(["white", style.INK])
+    ax.imshow(cells > 0, colours, vmin=0, vmax=1, extent=extent, aspect="auto")
+    ax.set_box_aspect(1)
+    ax.spines[:].set_visible(True)
+    ax.set(title=f"{entries.nnz:,} of {rows * columns:,} entries", xlabel="column", ylabel="row")
+    ax.set_label(f"The pattern of a {rows} × {columns} matrix, with {entries.nnz} entries")
     return ax
 
 
