@@ -29,8 +29,10 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
     """A neural network for binary, multi-class or multi-label data, with its own regularisation.
 
     Training and parameters are those of `MLPRegressor`. Probabilities come from the logits
-    divided by a temperature that grows with their variance under the weights' posterior:
-    they are less extreme where the weights are uncertain, and the likeliest class is unchanged.
+    divided by a temperature that grows with their variance under the weights' posterior. Unless
+    `n_starts` is given, a weighted vote of similar training rows is mixed in where that helps.
+
+    `class_weight` multiplies each row's weight: a dict from class to weight, or "balanced".
 
     >>> X = [[0, 0], [0, 1], [1, 0], [1, 1]] * 10
     >>> model = MLPClassifier((5,), random_state=0).fit(X, ["same", "other", "other", "same"] * 10)

@@ -31,6 +31,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
     By default it standardises X and y, trains a few starts by Levenberg-Marquardt while choosing
     weight decay and noise by the evidence, and combines them. The predictive variance is
     J A⁻¹ J' + the starts' disagreement + the noise, where A is the weights' posterior precision.
+    The noise varies with the input, has heavy tails and is skewed as far as the data show it.
 
     Parameters:
         hidden_layer_sizes: The units in each hidden layer; () is the linear model.
@@ -43,7 +44,8 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         loss: "squared_error", or "poisson" for counts.
         The others have the meanings and defaults that they have in scikit-learn's MLP.
 
-    After `fit`: `noise_std_`, `effective_parameters_`, `log_evidence_` and `relevance_`.
+    After `fit`: `noise_std_`, `effective_parameters_`, `log_evidence_`, `relevance_` and
+    `suspect_rows_`.
 
     >>> rng = np.random.default_rng(0)
     >>> X = rng.uniform(-2, 2, (200, 2))
@@ -145,7 +147,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
 
     @property
     def noise_std_(self) -> float | np.ndarray:
-        """The standard deviation of the noise, in y's units: a number, or one for each output."""
+        """The noise's root mean square on the training rows: a number, or one for each output."""
         if self.network_.likelihood == POISSON:
             raise AttributeError("with loss='poisson' the noise's variance is the predicted mean")
         noise = (

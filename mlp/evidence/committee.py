@@ -83,7 +83,7 @@ class Committee:
         if not self.by_evidence:
             # A lightly penalised network saturates, where linearising it would doubt everything.
             return output(self.logits(X))
-        if self.tempering is None:
+        if self.tempering is None:  # as in a file of format 1
             return output(self.logits(X) / self.exact_temperature(X, unknown))
         logits, doubt = logits_and_doubt(self.net, self.weights[0], self.tempering, X)
         logits = self.shares[0] * logits

@@ -7,7 +7,7 @@ from matplotlib.colors import to_rgb
 from mlp.data.types import Table
 from mlp.objective import Objective
 from mlp.plots import style
-from mlp.plots.models import Estimator, Fitted, Weights, as_fitted, index_of
+from mlp.plots.models import Z_95, Estimator, Fitted, Weights, as_fitted, index_of
 
 # About one point a pixel along a curve, and one for every two pixels across a plane.
 CURVE_POINTS = 400
@@ -18,7 +18,6 @@ PLANE_MARGIN = 0.12
 # The strongest tint of a region, which leaves its points easy to see.
 TINT = 0.3
 # The half-width of a Gaussian's central 95%, in standard deviations.
-Z_95 = 1.959964
 
 
 def fit(
@@ -63,7 +62,8 @@ def fit(
         ax.plot(observed, rug, "|", color=style.GREY, transform=place, label="data")
     ax.plot(x, y, color=style.VALUE, linewidth=2, label="fit")
     if bands and fitted.noise is not None:
-        _draw_bands(ax, x, y, fitted.noise[k], fitted.std(grid)[:, k] if fitted.std else None)
+        curve_std = fitted.std(grid)[:, k] if fitted.std else None
+        _draw_bands(ax, x, y, fitted.interval(grid)[:, :, k], curve_std)
     if hidden and fitted.hidden:
         lines = ax.plot(x, fitted.hidden(grid), "--", color=style.GRADIENT, linewidth=1, alpha=0.75)
         lines[0].set_label("hidden units")
@@ -92,18 +92,12 @@ def padded(values: np.ndarray, share: float) -> tuple[float, float]:
 
 
 def _draw_bands(
-    ax: Axes, x: np.ndarray, y: np.ndarray, noise: float, curve_std: np.ndarray | None
+    ax: Axes, x: np.ndarray, y: np.ndarray, interval: np.ndarray, curve_std: np.ndarray | None
 ) -> None:
-    bands: list[tuple[np.ndarray | float, float, str]]
-    if curve_std is None:
-        bands = [(noise, 0.13, "95% of the noise")]
-    else:
-        bands = [
-            (curve_std, 0.27, "95% for the curve"),
-            (np.hypot(curve_std, noise), 0.13, "95% for data"),
-        ]
-    for std, alpha, label in bands:
-        low, high = y - Z_95 * std, y + Z_95 * std
+    bands = [(interval, 0.13, "95% of the noise" if curve_std is None else "95% for data")]
+    if curve_std is not None:
+        bands.insert(0, (y + Z_95 * np.outer([-1, 1], curve_std), 0.27, "95% for the curve"))
+    for (low, high), alpha, label in bands:
         ax.fill_between(x, low, high, color=style.VALUE, alpha=alpha, linewidth=0, label=label)
 
 
@@ -115,7 +109,7 @@ def predictions(
 ) -> Axes:
     """Observed against predicted values: `predictions(E, w)` or `predictions(estimator, X, y)`.
 
-    Each bar is the 95% interval for its row, centred on the diagonal's height; about one point in
+    Each bar is the 95% interval for its row, about the diagonal's height; about one point in
     twenty should fall outside its bar, and those that do are marked.
 
     >>> import mlp
@@ -133,12 +127,9 @@ def predictions(
     ax.axline((y[0], y[0]), slope=1, color=style.VALUE, linewidth=1)
     outside = np.zeros(len(t), dtype=bool)
     if fitted.noise is not None:
-        curve_std = fitted.std(fitted.X)[:, k] if fitted.std else 0.0
-        half_width = Z_95 * np.hypot(curve_std, fitted.noise[k])
-        outside = np.abs(t - y) > half_width
-        ax.vlines(
-            y, y - half_width, y + half_width, color=style.VALUE, alpha=0.2, label="95% interval"
-        )
+        low, high = fitted.interval(fitted.X)[:, :, k]
+        outside = (t < low) | (t > high)
+        ax.vlines(y, low, high, color=style.VALUE, alpha=0.2, label="95% interval")
         label = f"outside: {np.sum(outside)} of {len(t)}"
         ax.scatter(y[outside], t[outside], 26, style.GRADIENT, marker="x", zorder=3, label=label)
     ax.scatter(y[~outside], t[~outside], 12, style.INK, linewidths=0, zorder=3)

@@ -17,6 +17,7 @@ from mlp.optimizers.result import Result
 
 # More points than this hide each other, and make a picture slow and large.
 MOST_POINTS = 2000
+Z_95 = 1.959964
 
 
 class Estimator(Protocol):
@@ -46,6 +47,15 @@ class Fitted:
     noise: np.ndarray | None = None  # (K,) standard deviations of the targets about the output
     std: RowFunction | None = None  # (N, K) standard deviations of the output
     hidden: RowFunction | None = None  # (N, M) outputs of the last hidden layer
+    own_interval: RowFunction | None = None  # (2, N, K), of a model whose noise need not be normal
+
+    def interval(self, X: Table) -> np.ndarray:
+        """The bounds that hold 95% of new targets, (2, N, K), for a model that has `noise`."""
+        if self.own_interval:
+            return self.own_interval(X)
+        assert self.noise is not None
+        std = np.hypot(self.std(X) if self.std else 0.0, self.noise)
+        return self.predict(X) + Z_95 * np.array([-1, 1])[:, None, None] * std
 
     def output_index(self, output: int | str) -> int:
         return index_of(output, self.classes or self.outputs, "output")
@@ -191,7 +201,12 @@ def _from_estimator(model: Any, X: Any, y: Any) -> Fitted:
     if not hasattr(model, "noise_std_"):
         return fitted
     with_std = partial(model.predict, return_std=True, include_noise=False)
-    return replace(fitted, noise=np.ravel(model.noise_std_), std=lambda X: _columns(with_std(X)[1]))
+    return replace(
+        fitted,
+        noise=np.ravel(model.noise_std_),
+        std=lambda X: _columns(with_std(X)[1]),
+        own_interval=lambda X: np.stack([_columns(each) for each in model.predict_interval(X)]),
+    )
 
 
 def _columns(values: np.ndarray) -> np.ndarray:

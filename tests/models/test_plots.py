@@ -126,11 +126,14 @@ def test_a_posterior_gives_the_bands_of_bayesian_linear_regression():
         np.testing.assert_allclose(half, 1.96 * np.sqrt(variance + noise), rtol=1e-4)
 
 
-def test_an_estimators_band_is_its_own_standard_deviation():
-    model = mlp.MLPRegressor(3, n_starts=1, random_state=0).fit(x[:, None], t)
-    at, half = half_width(artist(plots.fit(model, x[:, None], t), "95% for data"))
-    std = model.predict(at[:, None], return_std=True, include_noise=True)[1]
-    np.testing.assert_allclose(half, 1.96 * std, rtol=1e-4)
+def test_an_estimators_band_is_its_own_interval():
+    X = np.linspace(0, 3, 300)[:, None]
+    y = np.random.default_rng(0).lognormal(X[:, 0], 0.5)
+    model = mlp.MLPRegressor(3, n_starts=1, random_state=0).fit(X, y)
+    at, half = half_width(artist(plots.fit(model, X, y), "95% for data"))
+    low, high = model.predict_interval(at[:, None])
+    np.testing.assert_allclose(half, (high - low) / 2, rtol=1e-4)
+    assert half[-1] > 5 * half[0]
 
 
 @pytest.mark.filterwarnings("error")

@@ -81,6 +81,33 @@ def test_version_1_predicts_a_level_without_rows_as_it_did(tmp_path):
         assert_allclose(mlp.load(tmp_path / name).predict(row), model.intercepts_[0])
 
 
+@pytest.mark.parametrize("kind", ["regressor", "classifier"])
+def test_version_2_files_still_load(kind, tmp_path):
+    """Between them they hold every record, and every treatment of a column."""
+    record = json.loads((FIXTURES / "version_2_predictions.json").read_text())
+    X, path = pd.DataFrame(record["rows"]), FIXTURES / f"version_2_{kind}.npz"
+    model = mlp.load(path)
+    if kind == "regressor":
+        found = [*model.predict(X, return_std=True), *model.predict_interval(X)]
+    else:
+        found = model.predict_proba(X)
+    assert_allclose(found, record[kind], rtol=1e-7)
+    assert model.suspect_rows_.tolist() == record[f"{kind}'s suspects"]
+    mlp.save(model, tmp_path / "again.npz")
+    (header, members), (again, their_members) = contents(path), contents(tmp_path / "again.npz")
+    assert header == again
+    assert all(np.array_equal(array, their_members[name]) for name, array in members.items())
+
+
+@pytest.mark.parametrize("kind", ["regressor", "classifier"])
+def test_an_array_of_version_2_that_does_not_fit_is_refused(kind, tmp_path):
+    header, members = contents(FIXTURES / f"version_2_{kind}.npz")
+    for name, array in members.items():
+        np.savez(tmp_path / "bad.npz", header=json.dumps(header), **members | {name: array[None]})
+        with pytest.raises(ValueError, match="not a model"):
+            mlp.load(tmp_path / "bad.npz")
+
+
 def test_a_cut_or_damaged_file_is_refused(model, tmp_path):
     path = tmp_path / "model.npz"
     mlp.save(model, path)
@@ -136,7 +163,9 @@ def test_a_version_1_file_keeps_adams_memory():
     assert model.partial_fit(*table(40))._progress.state["beta_1_power"] == 0.9 * before < 0.9
 
 
-@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.npz")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", sorted(FIXTURES.glob("version_1*.npz")), ids=lambda path: path.stem
+)
 def test_saving_a_version_1_model_again_loses_and_renames_nothing(path, tmp_path):
     def leaves(node, members, place=()):
         if isinstance(node, dict) and "array" in node:
