@@ -166,8 +166,20 @@ def _gather(node: Node, x: Formula) -> Formula:
 
 
 def _result(node: Node, bundle: Formula) -> Formula:
-    is_alone = len(node.inputs[0].value) == 1
-    return bundle if is_alone else Formula(f"{bundle.text}[{node.params['index']}]")
+    source = node.inputs[0]
+    shown = [k for k, x in enumerate(source.value) if not _steers(source, x.dtype)]
+    index = shown.index(node.params["index"])
+    return bundle if len(shown) == 1 else Formula(f"{bundle.text}[{index}]")
+
+
+def _steers(node: Node, dtype: np.dtype) -> bool:
+    """Whether it is one of the flags and masks that a while loop carries for its own use."""
+    return node.primitive.name == "while" and dtype.kind == "b"
+
+
+def _while(node: Node, *operands: Formula) -> Formula:
+    pairs = zip(node.inputs, operands, strict=False)
+    return call("while", *[formula for x, formula in pairs if not _steers(node, x.dtype)])
 
 
 def _by_name(node: Node, *operands: Formula) -> Formula:
@@ -207,6 +219,8 @@ _SPELLINGS: dict[str, Spelling] = {
     "gather": _gather,
     "scatter_add": lambda node, x: call("place", f"{x.text} at index"),
     "result": _result,
+    "while": _while,
+    "custom_vjp": lambda node, *operands: call(node.params["name"], *operands),
     **dict.fromkeys(["reshape", "broadcast", "astype", "identity", "mask"], unchanged),
 }
 

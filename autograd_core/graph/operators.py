@@ -42,9 +42,9 @@ def _binary(ufunc: np.ufunc, reflected: bool = False) -> Operator:
             if reflected:
                 return HOOKS.record_pair(trace, implementation, second, node)
             return HOOKS.record_pair(trace, implementation, node, second)
-        if alike and isinstance(node.value, Operators) and hasattr(implementation, "pullback"):
+        if alike and isinstance(node.value, Operators) and hasattr(implementation, "apply"):
             pair = (other, self) if reflected else (self, other)
-            return HOOKS.call_untraced(trace.record, implementation, pair, NO_PARAMS)
+            return HOOKS.call_untraced(implementation.apply, pair, NO_PARAMS)
         return implementation(other, self) if reflected else implementation(self, other)
 
     return operate

@@ -46,6 +46,8 @@ def by_lane(active: Array, x: Array, y: Array) -> Array:
 
 def _as_active(active: Array, x: Array) -> Array:
     """x, with a copy of one active lane in all the others."""
+    if not len(active):
+        return x
     lane = reduce_max(where(active, np.arange(len(active)), 0), axes=(0,))
     return by_lane(active, x, gather(x, with_rank(lane, x.ndim), axis=0))
 

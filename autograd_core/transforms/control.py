@@ -26,7 +26,7 @@ from autograd_core.transforms.capture import (
     kinds_of,
     may_fail,
 )
-from autograd_core.transforms.faults import capture_checked, if_reached, require
+from autograd_core.transforms.faults import capture_checked, if_reached, keep_errors, require
 from autograd_core.transforms.recording import copy_out
 from autograd_core.transforms.recurrence import run_recurrence
 from autograd_core.typing import Array, ArrayLike, Function, R, Tree
@@ -115,6 +115,8 @@ def _captured_branch(predicate: Array, functions: Sequence[Function], operands: 
     pairs = zip(graphs, checks, strict=True)
     alike = [graph.converted(dtypes, [] if has else [np.True_]) for graph, has in pairs]
     results = list(run_branch(predicate, alike, []))
+    for graph in alike:
+        keep_errors(graph, results)
     if any(checks):
         require(results.pop(), "cond")
     labels = map(common_labels, zip(*sides, strict=True))
@@ -181,6 +183,7 @@ def _captured_loop(
 
     args = [if_reached(test(*carry)), operand(True), *start, *fixed]
     _, is_sound, *final = run_recurrence(capture(body, kinds_of(args)), args, (0,) * (count + 2))
+    keep_errors(graph, final)
     if is_checked:
         require(is_sound, "while_loop")
     return final

@@ -115,7 +115,12 @@ class _Call:
             lower = [_below(trace, x) for x in values]
             results, residuals = self.forward(lower)
             if not any(isinstance(x, Tensor) and trace_of(x).level >= trace.level for x in results):
-                params = {"call": self, "residuals": residuals}
+                params = {
+                    "call": self,
+                    "name": self.name,
+                    "residuals": residuals,
+                    "kinds": kinds_of(results),
+                }
                 return trace.record_results(_recorded, values, params, results)
         return self._as_graph(values)
 
@@ -138,7 +143,9 @@ class _Call:
             used = _any_live(lives)
             return [x for g in shares for x in (elementwise.mask(used, g), expand(used, g.shape))]
 
-        results = list(ruled_graph(*values, *free, body=body, rule=rule, ruled=len(values)))
+        results = list(
+            ruled_graph(*values, *free, body=body, rule=rule, ruled=len(values), name=self.name)
+        )
         if is_checked:
             require(results.pop(), "custom_vjp")
         return results
@@ -185,7 +192,13 @@ class _Recorded(Primitive):
             return tuple(params["call"](*args))
 
 
-_recorded = _Recorded("custom_vjp", pullback=_recorded_pullback, multiple=True, takes_complex=True)
+_recorded = _Recorded(
+    "custom_vjp",
+    infer=lambda *operands, kinds, **_: kinds,
+    pullback=_recorded_pullback,
+    multiple=True,
+    takes_complex=True,
+)
 
 
 def _captured_pullback(
@@ -213,7 +226,7 @@ def _with_rule(body: Graph, args: Sequence[Array], params: Mapping[str, object])
 
 
 def _batch(
-    args: Sequence[Array], batched: Sequence[bool], body: Graph, rule: Rule, ruled: int
+    args: Sequence[Array], batched: Sequence[bool], body: Graph, rule: Rule, **params: object
 ) -> Sequence[Array]:
     count = len(body.outputs)
 
@@ -226,7 +239,7 @@ def _batch(
         return [x if batched[k // 2] else reduce_sum(x, axes=(0,)) for k, x in enumerate(shares)]
 
     whole = capture(lambda *leaves: run_batched(body, leaves, batched), kinds_of(args))
-    return _with_rule(whole, args, {"rule": for_each, "ruled": ruled})
+    return _with_rule(whole, args, {**params, "rule": for_each})
 
 
 class _Captured(GraphPrimitive):

@@ -21,8 +21,9 @@ from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.node import Node, walk
 from autograd_core.graph.primitive import RESULT, Primitive
 from autograd_core.graph.tensor import Tensor, handle
+from autograd_core.graph.trace import bare
 from autograd_core.guards.tracing import call_untraced, untraced
-from autograd_core.transforms.capture import Capture, Claims, Graph, Kind, unclaimed
+from autograd_core.transforms.capture import Capture, Claims, Graph, Kind, unclaimed, with_subgraphs
 from autograd_core.transforms.python_numbers import PythonNumber, python_type
 from autograd_core.transforms.rerolling import rerolled
 from autograd_core.transforms.sweep import sweep
@@ -59,6 +60,7 @@ class CheckedCapture(Capture):
         super().__init__(compiling, claims)
         self.conditions: list[Tensor | np.bool_] = []
         self._fallible: list[Node] = []
+        self.holding_fallible: list[list[Node]] = []  # results of a loop or branch; any will do
         self._quiet_state = object() if reported_faults() else ERROR_STATE.get(None)
         self._filters = warnings.filters
         self._is_checking = False
@@ -119,7 +121,11 @@ class CheckedCapture(Capture):
     def verdict(self, outputs: Sequence[Node]) -> Tensor | np.bool_ | None:
         """Whether the outputs can be trusted; None if they always can."""
         self._is_checking = True
-        needed = set(walk(outputs)) if self._fallible else set()
+        needed = set(walk(outputs)) if self._fallible or self.holding_fallible else set()
+        for results in self.holding_fallible:
+            if needed.isdisjoint(results):
+                needed.add(results[0])
+                self._require(((x := handle(results[0])) == x) | (x != x))
         for node in self._fallible:
             if (node.inputs[0] if node.primitive is RESULT else node) not in needed:
                 self._require(np.abs(handle(node)) < np.inf)
@@ -135,6 +141,22 @@ def capture_checked(
     """Like `capture`; and whether the graph has a last output that must be True."""
     with CheckedCapture(compiling, claims) as trace:
         return trace.checked_graph_of(function, kinds)
+
+
+def keep_errors(graph: Graph, results: Sequence[Array]) -> None:
+    """Let what may raise in the graph of a loop or branch do so, even if no result is used."""
+    raising = {x for x in graph.nodes if any(y.primitive.can_raise for y in with_subgraphs([x]))}
+    behind: dict[Node, set[int]] = {}  # the outputs that depend on each node
+    for k, node in enumerate(graph.outputs[: len(results)]):
+        behind.setdefault(node, set()).add(k)
+    for node in reversed(graph.nodes) if raising else ():
+        positions = behind.get(node, set())
+        for operand in node.inputs:
+            behind.setdefault(operand, set()).update(positions)
+        if positions and node in raising:
+            nodes = [x.node for k in sorted(positions) if isinstance(x := bare(results[k]), Tensor)]
+            if nodes and isinstance(trace := nodes[0].trace, CheckedCapture):
+                trace.holding_fallible.append(nodes)
 
 
 def if_reached(condition: Array) -> Array:

@@ -17,7 +17,7 @@ from autograd_core.numpy_api.operands import operand
 from autograd_core.ops.elementwise import cast
 from autograd_core.transforms.bodies import capture_step, own, require_alike
 from autograd_core.transforms.capture import CAPTURING, classes_in
-from autograd_core.transforms.faults import require
+from autograd_core.transforms.faults import keep_errors, require
 from autograd_core.transforms.loop import run_loop
 from autograd_core.transforms.python_numbers import PYTHON_TYPES
 from autograd_core.transforms.recording import array_if_numbers, copy_out
@@ -108,6 +108,7 @@ def _captured_loop(
     slices, roots = [(x.shape[1:], x.dtype) for x in xs], [step.step, *step.classes]
     body, is_checked, start = capture_step(step, carry, slices, roots, "scan's step")
     results = list(run_loop(body, start, xs, length, reverse))
+    keep_errors(body, results)
     if is_checked:
         require(results.pop(), "scan")
     return results

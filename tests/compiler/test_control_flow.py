@@ -92,7 +92,12 @@ def compiled(f, *args):
     return fast
 
 
-@pytest.mark.parametrize("f", [*PROGRAMS, descent])
+def two_operands(p):
+    a, b = p
+    return ag.cond(a > 1, lambda: (a + b) * 2, lambda: a / b - 1)
+
+
+@pytest.mark.parametrize("f", [*PROGRAMS, descent, two_operands])
 def test_compiled_derivatives_are_those_of_the_python_loop(f):
     def everything(p):
         return *ag.value_and_grad(f)(p), forward(f)(p)
@@ -194,6 +199,38 @@ def test_errors_are_those_of_the_plain_function():
         assert fast(good) == f(good)
         with pytest.raises(error):
             fast(bad)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x, i: [ag.cond(i > 0, lambda: x[i], lambda: 0.0), x[0]][1],
+        lambda x, i: ag.while_loop(lambda s: s[0] < 2, lambda s: (s[0] + 1, x[i]), (0.0, 0.0))[0],
+        lambda x, i: ag.scan(lambda c, y: (c + y, x[i]), 0.0, x)[0],
+    ],
+)
+def test_an_error_is_raised_even_if_its_result_is_unused(f):
+    for job in (f, ag.grad(f)):
+        fast, x = compiled(job, POINTS[0], np.int64(1)), np.array([1, np.inf])
+        assert_array_equal(fast.if_compiled(x, np.int64(1)), job(x, np.int64(1)))
+        with pytest.raises(IndexError):
+            fast(x, np.int64(2))
+
+
+def test_no_lanes():
+    none = np.zeros((0, 2))
+    assert_compiles_right(ag.vmap(ag.grad(loop_in_branch)), none)
+    assert ag.vmap(loop_in_loop)(none).shape == (0,)
+
+
+def test_pictures_name_the_loop_and_the_rule():
+    @ag.custom_vjp
+    def double(x):
+        return 2 * x
+
+    double.defvjp(lambda x: (2 * x, 2.0), lambda slope, g: (slope * g,))
+    text = str(ag.explain(lambda x: double(ag.vmap(root)(x)).sum(), POINTS[0]))
+    assert "= while(v₁, x)\n" in text and "= double(v₂)" in text
 
 
 def test_a_stationary_element_inside_a_loop_or_branch():
