@@ -38,7 +38,6 @@ def read_examples(source: Source, options: Namespace) -> Examples:
     if len(used) < 2:
         raise ValueError(f"{source.path} has no column to predict {options.target!r} from")
     columns = {position: Cells(table[position]) for position in used}
-    columns[target].remove_unit()  # The model removes those of its inputs.
     kinds = {
         i: "text" if i in labels else column.kind(source.names[i]) for i, column in columns.items()
     }
@@ -46,11 +45,17 @@ def read_examples(source: Source, options: Namespace) -> Examples:
     read = {source.names[i]: reader.read(i, column) for i, column in columns.items()}
     for position in used:
         source.position(source.names[position], "")  # It raises if the name is not unique.
+        if (unit := columns[position].unit) and kinds[position] == "number" and position != target:
+            name = source.names[position]
+            read[name] = _with_unit(read[name], unit)
     X = pd.DataFrame(read).astype({source.names[i]: "category" for i in labels - ignored})
     # A lone cell is a footnote, and would make a class of its own.
     is_lone = (X.notna().sum(axis=1) == 1) & (len(used) > 2)
     y = X.pop(source.names[target]).mask(is_lone)
     y, is_classes = _targets(y, kinds[target], options.task, notes)
+    if not is_classes and _ends_in_its_sum(known := y.dropna()):
+        notes.append(f"{source.place(known.index[-1])}: left out a row of totals")
+        X, y = X.drop(known.index[-1]), y.drop(known.index[-1])
     if (missing := y.isna()).any():
         first = source.place(y.index[missing][0])
         notes.append(
@@ -67,6 +72,18 @@ def read_examples(source: Source, options: Namespace) -> Examples:
     if is_classes:
         _require_classes(y)
     return Examples(X, y, is_classes, notes)
+
+
+def _with_unit(numbers: pd.Series, unit: str) -> pd.Series:
+    """The numbers as text with a decimal point, from which the model learns the unit."""
+    return numbers.map(lambda x: x if isinstance(x, str) else f"{x} {unit}", "ignore")
+
+
+def _ends_in_its_sum(y: pd.Series) -> bool:
+    """Whether the last value is the total, however its row is labelled. It may be rounded."""
+    others = y.iloc[:-1]
+    is_large = len(others) >= FEWEST_ROWS and abs(y.iloc[-1]) > 2 * others.abs().max()
+    return bool(is_large and np.isclose(y.iloc[-1], others.sum(), rtol=1e-4))
 
 
 def _targets(y: pd.Series, kind: str, task: str | None, notes: list[str]) -> tuple[pd.Series, bool]:

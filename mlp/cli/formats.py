@@ -55,9 +55,7 @@ def readings(options: Namespace) -> list[Reading]:
     if head.startswith(b"PAR1"):
         return [Reading(partial(_parquet_rows, path), "Parquet")]
     if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        # The library cannot list the merged cells of OpenDocument or binary workbooks.
-        has_merges = b"opendocument" not in head[:100] and path.suffix.lower() != ".xlsb"
-        return _sheets(path, options.sheet, has_merges)
+        return _sheets(path, options.sheet)
     encoding = options.encoding or _encoding(path, head)
     quotes_tabs = not _UNQUOTED_TABS.search(head)
     return [
@@ -132,15 +130,15 @@ def _parquet_rows(path: Path) -> Iterator[Row]:
         raise ValueError(f"{path} is a damaged Parquet file ({error})") from error
 
 
-def _sheets(path: Path, wanted: str | None, has_merges: bool) -> list[Reading]:
-    from python_calamine import CalamineError, CalamineWorkbook
+def _sheets(path: Path, wanted: str | None) -> list[Reading]:
+    from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported
 
     def rows(name: str) -> Iterator[Row]:
         sheet, above = sheets[name], list[str | float]()
         left = sheet.start[1] if sheet.start else 0
         # Cells that are merged downwards hold their value in the top one alone.
         merged = defaultdict(list)
-        for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
+        for (top, column), (bottom, _) in ranges.get(name) or ():
             for row in range(top + 1, min(bottom, sheet.total_height) + 1):
                 merged[row].append(column - left)
         for row, cells in enumerate(sheet.iter_rows() if sheet.height else ()):
@@ -153,9 +151,12 @@ def _sheets(path: Path, wanted: str | None, has_merges: bool) -> list[Reading]:
         with open(path, "rb") as file, CalamineWorkbook.from_filelike(file) as book:
             names = book.sheet_names
             chosen = [name for name in names if wanted is None or folded(name) == folded(wanted)]
-            sheets = {
-                name: book.get_sheet_by_name(name, load_merged_cells=has_merges) for name in chosen
-            }
+            read, ranges = book.get_sheet_by_name, {}
+            try:
+                sheets = {name: read(name, load_merged_cells=True) for name in chosen}
+                ranges = {name: sheet.merged_cell_ranges for name, sheet in sheets.items()}
+            except MergedCellsNotSupported:  # as in OpenDocument
+                sheets = {name: read(name, load_merged_cells=False) for name in chosen}
     except CalamineError as error:
         raise ValueError(f"{path} is not a workbook, or is damaged or locked ({error})") from error
     if not sheets:

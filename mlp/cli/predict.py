@@ -56,9 +56,7 @@ def run(options: Namespace) -> None:
     ):
         header = _csv([_as_text(pd.Series([*source.names, *names]))], delimiter)
         for chunk in source.chunks():
-            X = pd.DataFrame(
-                {c.name: reader.read(i, Cells(chunk[i], _levels(c))) for i, c in used.items()}
-            )
+            X = pd.DataFrame({c.name: reader.read(i, Cells(chunk[i], c)) for i, c in used.items()})
             for each in unknown:
                 each.add(X[each.column.name], source)
             with warnings.catch_warnings(action="ignore", category=DataConversionWarning):
@@ -90,10 +88,6 @@ def _find_columns(model: Model, source: Source) -> dict[int, Column]:
         raise ValueError(f"{source.path}: {error}") from error
     pairs = zip(positions, columns.each, strict=True)
     return {position: each for position, each in pairs if position is not None and each.suffixes}
-
-
-def _levels(column: Column) -> list[str]:
-    return column.levels if isinstance(column, Category) else []
 
 
 @dataclass

@@ -49,6 +49,8 @@ class Source:
         if not found:
             near = difflib.get_close_matches(name, self.names, n=1)
             hint = f"did you mean {near[0]!r}?" if near else f"it has {_listed(self.names)}"
+            if len(self.names) == 1 and self.reading.delimiter:
+                hint += "; if that is several columns, pass --delimiter"
             raise ValueError(f"{option}: {self.path} has no column {name!r}; {hint}")
         return found[0]
 
@@ -153,6 +155,8 @@ def open_table(options: Namespace, wanted: Sequence[str]) -> Source:
     if not found:
         raise failure or ValueError(f"{options.file} is empty")
     merit, source = max(found, key=lambda each: each[0])
+    if failure and not merit[0] and len(source.names) == 1:
+        raise failure
     rivals = [each.reading.sheet for other, each in found if other[0] == merit[0] > 0]
     if source.reading.sheet and len(rivals) > 1:
         listed = ", ".join(map(repr, rivals))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from argparse import Namespace
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TypeVar
 
@@ -13,6 +13,7 @@ import pandas as pd
 
 from mlp.cli.source import MISSING, Source
 from mlp.estimators import cells
+from mlp.estimators.columns.kinds import Category, Column, Number
 
 T = TypeVar("T")
 
@@ -24,19 +25,19 @@ _DATE_NAME = re.compile(r"(?:\b|_)(?i:date)|Date")
 class Cells:
     """A column of a chunk, as its distinct values."""
 
-    def __init__(self, column: pd.Series, levels: Iterable[str] = ()) -> None:
-        """A level that a model knows, such as "NA" for North America, is not missing."""
+    def __init__(self, column: pd.Series, trained: Column | None = None) -> None:
+        """A trained column gives the unit, and any level that looks missing, such as "NA"."""
+        levels = trained.levels if isinstance(trained, Category) else []
         self.index = column.index
         self.codes, values = cells.distinct(column)
         texts = cells.as_texts(values)
         self.texts = texts.mask(texts.str.lower().isin({*MISSING} - {*map(str.lower, levels)}), "")
         self.typed = np.array([np.nan if isinstance(value, str) else value for value in values])
-
-    def remove_unit(self) -> None:
-        self.texts = self.texts.str.removesuffix(cells.unit_of(self.texts)).str.strip()
+        self.unit = trained.unit if isinstance(trained, Number) else cells.unit_of(self.texts)
 
     def numbers(self, decimal: str) -> np.ndarray:
-        return np.where(np.isnan(self.typed), cells.read_numbers(self.texts, decimal), self.typed)
+        read = cells.read_numbers(self.texts.str.removesuffix(self.unit), decimal)
+        return np.where(np.isnan(self.typed), read, self.typed)
 
     @cached_property
     def either_way(self) -> tuple[np.ndarray, np.ndarray]:
@@ -44,8 +45,12 @@ class Cells:
         return self.numbers("."), self.numbers(",")
 
     def kind(self, name: str) -> str:
-        """What the cells hold. Only its name can show that a number is a date."""
-        if _DATE_NAME.search(name) and self.numbered_dates().count() == sum(self.texts != "") > 0:
+        """What the cells hold. Only its name can show that a count of days is a date."""
+        n_filled = sum(self.texts != "")
+        may_be_dates = _DATE_NAME.search(name) or (
+            n_filled >= cells.FEWEST_DAYS and self.texts.str.fullmatch(r"\d{8}|").all()
+        )
+        if may_be_dates and self.numbered_dates().count() == n_filled > 0:
             return "date"
         counts = np.bincount(self.codes, minlength=len(self.texts))
         return cells.kind_of(self.texts, counts, np.isfinite(np.fmin(*self.either_way)))
@@ -102,8 +107,12 @@ class Reader:
         unclear = column.texts[is_unclear]
         decimal = self._decimals.get(position)
         # With nothing against it, a point is decimal wherever a comma is not the custom.
-        if not decimal and self.source.reading.delimiter != ";" and "," not in "".join(unclear):
-            decimal = "."
+        is_doubted = (
+            self.source.reading.delimiter == ";"
+            or "," in "".join(unclear)
+            or np.any((point == comma) & (point >= 100) & (point < 1000))  # as 312 beside 3.752
+        )
+        decimal = decimal or (None if is_doubted else ".")
         numbers, others = (comma, point) if decimal == "," else (point, comma)
         if not decimal or np.any(np.isnan(numbers) & np.isfinite(others)):
             raise self._unclear(

@@ -12,6 +12,13 @@ import pandas as pd
 
 _CURRENCY = r"(?:US|[ACR])?[$€£¥₹₩₽₺₪]|\b(?:USD|EUR|GBP|CHF|JPY|kr|Rs)\b\.?"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+# How the months begin in English, Dutch, French, German, Italian, Portuguese and Spanish.
+_MONTHS = {
+    "Jan": "j[aä]n|ene|gen", "Feb": "f[eé][bv]", "Mar": "m[aä]r|maa|mr[tz]", "Apr": "a[bpv]r",
+    "May": "ma[giy]|mei", "Jun": "jui?n|giu", "Jul": "jui?l|lug", "Aug": "aug|ago|ao[uû]",
+    "Sep": "se[pt]", "Oct": "o[cktu]t", "Nov": "nov", "Dec": "d[eéi][cz]",
+}  # fmt: skip
+_NAMED_MONTH = r"^(\d\d?)\.?[- ](?:de )?([A-Za-zäéûÄÉÛ]{3,9})\.?[- ](?:de )?(\d\d)"
 _DAY = r"\d{1,2}(?:st|nd|rd|th|\.)?"
 _CLOCK = r"(?:(?:T|,? +(?:at )?)\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[ap]m)?)?"
 _EITHER_ORDER = r"(\d{1,2})[-/.] ?(\d{1,2})[-/.] ?(?:\d{4}|\d\d)"
@@ -129,11 +136,18 @@ def decimal_mark(texts: pd.Series) -> str | None:
     return None if point == comma else "." if point > comma else ","
 
 
+def _in_english(date: re.Match[str]) -> str:
+    months = (month for month, start in _MONTHS.items() if re.match(start, date[2].lower()))
+    return f"{date[1]} {next(months, date[2])} {date[3]}"
+
+
 def _local(texts: pd.Series) -> pd.Series:
-    """The dates without a time zone, and 2024年1月31日 or "2024. 1. 31." as 2024-1-31."""
+    """The dates in English and without a time zone, and 2024年1月31日 as 2024-1-31."""
     texts = texts.str.replace(
         r"^(\d{4})[年년.] ?(\d+)[月월.] ?(\d+)[日일.]", r"\1-\2-\3", regex=True
     )
+    if texts.str.match(_NAMED_MONTH).any():
+        texts = texts.str.replace(_NAMED_MONTH, _in_english, regex=True)
     return texts.str.replace(_ZONE, r"\1", regex=True)
 
 

@@ -1,6 +1,7 @@
 """A file as people save it gives the clean file's result, or a message that names the fix."""
 
 import io
+import zipfile
 from pathlib import Path
 
 import pandas as pd
@@ -57,7 +58,7 @@ SAVED = {
     },
     **{
         form: lambda t, form=form: text(t, date_format=form)
-        for form in ("%Y-%b-%d", "%b %d, %y", "%a %b %d %H:%M:%S %Y", "%Y. %m. %d.")
+        for form in ("%Y-%b-%d", "%b %d, %y", "%a %b %d %H:%M:%S %Y", "%Y. %m. %d.", "%Y%m%d")
     },
     "capitals": lambda t: text(t).decode().upper().encode(),
     "Excel": lambda t: workbook(notes=pd.DataFrame({"about": ["homes"]}), homes=t),
@@ -139,6 +140,8 @@ def test_dates_that_are_written_as_numbers(run, homes, model, sold):
         (HEAD.encode() + b"x;1;2;13/01/2023\nx;1;2;01/02/2023\nx;1;2;01/13/2023", "--date-order"),
         (HEAD.encode() + b"x;1,5;2;\nx;1,234;2;\nx;2.5;2;\nx;3,5;2;", "--decimal"),
         (HEAD.encode() + b"x;big;2;\nx;small;2;\n", "'big' in column 'area' is not a number, nor"),
+        (b'"Homes" of 2023\n' + HEAD.encode(), "line 1: a quotation mark"),
+        (b"town,area,tax,sold\nx,312,1,\nx,1.752,1,\n", "--decimal"),
         (b"PAR1 and no more", "damaged Parquet"),
         (b"PK\x03\x04 and no more", "not a workbook"),
         (bytes(range(256)), "known format"),
@@ -220,3 +223,30 @@ def test_a_model_from_python_keeps_its_levels_and_durations(run):
     for content in text(X), X.astype({"wait": "m8[us]"}).to_parquet():
         Path("table").write_bytes(content)
         assert_allclose(predictions(run("predict model.npz table")), model.predict(X), atol=1e-7)
+
+
+def test_numbers_with_a_unit_follow_the_files_decimal_mark(run, homes):
+    table = homes.assign(tax=grouped(homes, str.maketrans(",", ".")).tax + " kg")
+    Path("table").write_bytes(text(table, sep=";", decimal=","))
+    X, y, _, _ = examples("price")
+    model = mlp.MLPRegressor((), n_starts=1).fit(X, y)
+    mlp.save(model, "model.npz")
+    assert_allclose(predictions(run("predict model.npz table")), model.predict(homes), rtol=1e-9)
+    assert model.score(homes, homes.price) > 0.99
+
+
+def test_a_total_is_known_by_its_value(run, homes):
+    Path("table").write_bytes(text(homes, after=f"Summe,,1,,{homes.price.sum():.0f}\n"))
+    _, y, _, notes = examples("price")
+    assert y.tolist() == homes.price.tolist() and "line 42: left out a row of totals" in notes[0]
+
+
+def test_an_opendocument_sheet(run):
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    rows = [("x", "y"), *((x, x**2) for x in range(12))]
+    sheet = "".join(f"<table:table-row>{(cell * 2).format(*x)}</table:table-row>" for x in rows)
+    with zipfile.ZipFile("table", "w") as file:
+        file.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        file.writestr("META-INF/manifest.xml", "")
+        file.writestr("content.xml", f'<table:table table:name="a">{sheet}</table:table>')
+    assert examples("y").y.tolist() == [x**2 for x in range(12)]

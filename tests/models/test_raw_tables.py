@@ -162,6 +162,10 @@ DAYS = (MONTHS - pd.Timestamp(0)).days
         (MONTHS.strftime("%d/%m/%Y"), DAYS),
         (MONTHS.strftime("%m/%d/%Y"), DAYS),
         (MONTHS.strftime("%m/%Y"), DAYS),
+        (
+            ["1 de enero de 2020", "1 févr. 2020", "1. März 2020", "01-abr-20", "1 mei 2020"],
+            DAYS[:5],
+        ),
         ([f"{x.year}年{x.month}月1日" for x in MONTHS], DAYS),
         (MONTHS.strftime("%Y-%m-%d 12:00 AM EST"), DAYS),
         (MONTHS[::3].to_period("Q"), DAYS[::3]),
