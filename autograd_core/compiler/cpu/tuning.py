@@ -13,6 +13,7 @@ class Tuning(NamedTuple):
     padded_pieces: int = 32  # each is read at every element, inside its window or not
     is_native: bool = True  # or else NumPy runs everything, and its own routines are best
     compared_elements: int = 32  # so few are quicker to compare in all pairs than to sort
+    hoisted_elements: int = 1 << 16  # a larger value is not worth storing for a loop's steps
     unrolled_matrix_rows: int = 8  # beyond these, LAPACK is about as fast and compiles at once
 
     # Lowering

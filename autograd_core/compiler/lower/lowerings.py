@@ -1,6 +1,7 @@
 """How each primitive is lowered. Elementwise ones are in cpu/operations.py; NumPy runs the rest."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from autograd_core.graph.node import Node, Shape
 from autograd_core.graph.primitive import CONSTANT, INPUT, RESULT, Primitive
 from autograd_core.ops.arithmetic import multiply
 from autograd_core.ops.contraction import contract, label_sizes
+from autograd_core.ops.correlation import sliding_products
 from autograd_core.ops.cumulative import cumsum
 from autograd_core.ops.extremes import reduce_max, reduce_min
 from autograd_core.ops.gathering import gather, scatter_add
@@ -123,12 +125,31 @@ def _contract(to: Lowerer, node: Node) -> None:
     sizes = label_sizes(labels, *[x.shape for x in node.inputs])
     loops = [*of_out, *[label for label in terms[0] if label not in of_out]]
     shape = tuple(sizes[label] for label in loops)
-    loads = {}
+    views = []
     for x, term in zip(node.inputs, terms, strict=True):
         axes = [term.index(label) if label in term else None for label in loops]
-        loads[new_input(shape, node.dtype)] = Load(to.view(x).arranged(shape, axes))
+        views.append(to.view(x).arranged(shape, axes))
+    _sum_of_products(to, node, views)
+
+
+def _correlate(to: Lowerer, node: Node) -> None:
+    signal, kernel = (to.view(x).broadcast(node.shape[:-1] + x.shape[-1:]) for x in node.inputs)
+    shape, last = (*node.shape, kernel.shape[-1]), node.ndim - 1
+    # Both of the last two loops run along the signal, unless one has a single iteration.
+    sliding = [last if length > 1 else None for length in shape[-2:]]
+    views = [
+        x.arranged(shape, [*range(last), *ends])
+        for x, ends in ((signal, sliding), (kernel, [None, last]))
+    ]
+    _sum_of_products(to, node, views)
+
+
+def _sum_of_products(to: Lowerer, node: Node, views: Sequence[BufferView]) -> None:
+    """The views have the node's axes, and then those to sum over."""
+    shape = views[0].shape
+    loads = {new_input(shape, node.dtype): Load(view) for view in views}
     product = Node(multiply, tuple(loads), {}, shape, node.dtype, None, None)
-    reduced = tuple(range(len(of_out), len(loops)))
+    reduced = tuple(range(node.ndim, len(shape)))
     store = Store(spread(to.view(node), shape, reduced), product, "sum")
     to.tasks.append(Nest(shape, [*loads, product], loads, [store], reduced))
 
@@ -161,6 +182,7 @@ LOWERINGS: dict[Primitive, Lowering] = {
     ),
     scatter_add: Lowering(tasks=_scatter_add),
     contract: Lowering(declines=_why_blas, tasks=_contract),
+    sliding_products: Lowering(tasks=_correlate),
     cumsum: Lowering(tasks=_running_sum),
     **CONTROL_FLOW,
 }

@@ -78,7 +78,7 @@ class Builder:
     ) -> None:
         self.tuning, self.omitted = tuning, omitted
         self.known: dict[Hashable, Node] = {}
-        self.arrays: list[np.ndarray] = []  # kept alive, because `known` has their ids
+        self.arrays: list[np.ndarray] = []  # kept alive, because `known` has their addresses
         self.sources: list[Graph] = []  # the graphs being copied, innermost last
         self.scan_results: dict[Graph, list[Node]] = {}  # those that each source reads
         self.usage = usage or Usage(omitted)
@@ -102,7 +102,8 @@ class Builder:
         if not array.size:
             return self.filled(0, array.shape, array.dtype)
         large = array.nbytes > self.tuning.hashed_constant_bytes
-        key = id(array) if large else (array.shape, array.dtype, array.tobytes())
+        contents = (array.ctypes.data, array.strides) if large else array.tobytes()
+        key = array.shape, array.dtype, contents
         if key not in self.known:
             distinct = without_repeats(array)
             first = distinct.flat[0]

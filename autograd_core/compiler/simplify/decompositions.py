@@ -4,16 +4,22 @@ LAPACK sees each matrix transposed (see cpu/lapack.py). Every routine returns at
 of no rows, which is how the form of a matrix chooses among them when the program runs.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from autograd_core.compiler.cpu.lapack import Argument, call, changed, empty, given, integer
+from autograd_core.compiler.simplify.builder import rewrites
 from autograd_core.compiler.simplify.elimination import CANCELLED, provided
+from autograd_core.graph.node import Node
+from autograd_core.graph.primitive import Primitive
+from autograd_core.numpy_api.creation import alongside
 from autograd_core.ops.elementwise import cast
 from autograd_core.ops.gathering import gather
 from autograd_core.ops.layout import expand
 from autograd_core.ops.linalg import pseudo_inverse
+from autograd_core.transforms.capture import Kind
 from autograd_core.typing import Array
 
 _BLOCK = 64  # columns of workspace that let a routine use its blocked algorithm
@@ -35,6 +41,12 @@ def _each(x: Array) -> Array:
 def _diagonal(a: Array) -> Array:
     index = np.arange(a.shape[-1]).reshape(*[1] * (a.ndim - 2), -1, 1)
     return gather(a, index, axis=a.ndim - 1)[..., 0]
+
+
+def _is_below(a: Array, transposed: bool = False) -> Array:
+    """Whether each place is below the diagonal. It is computed where it is used, not stored."""
+    steps = alongside(np.arange(float(a.shape[-1])), a)  # type: ignore[arg-type]
+    return steps[:, None] < steps if transposed else steps[:, None] > steps
 
 
 def _all(x: Array) -> Array:
@@ -67,11 +79,10 @@ class Factors(NamedTuple):
         return np.all(_diagonal(self.packed) != 0, axis=-1)
 
 
-def _factors(a: Array) -> Factors:
-    size = a.shape[-1]
-    steps = np.arange(float(size))
-    is_upper = _all((a == 0) | (steps[:, None] <= steps))
-    is_triangular = is_upper | _all((a == 0) | (steps[:, None] >= steps))
+def _find_factors(a: Array) -> list[Array]:
+    size, below = a.shape[-1], _is_below(a)
+    is_upper = _all((a == 0) | ~below)
+    is_triangular = is_upper | _all((a == 0) | ~_is_below(a, transposed=True))
     may_be_positive = _all(a == a.mT) & ~is_triangular
     factor, is_clear = _positive_factor(a, size * may_be_positive)
     is_positive = may_be_positive & is_clear
@@ -79,7 +90,20 @@ def _factors(a: Array) -> Factors:
     start, rows = np.where(_each(is_positive), factor, a.mT), size * is_general
     swaps = empty(size, dtype=integer())
     packed, pivots, _ = call("getrf", rows, rows, changed(start), swaps, _status())
-    return Factors(packed, pivots, is_upper, is_triangular, is_positive, is_general)
+    return [packed, pivots, is_upper, is_triangular, is_positive, is_general]
+
+
+def _factors_infer(a: Node) -> list[Kind]:
+    return [(a.shape, a.dtype), (a.shape[:-1], integer()), *[(a.shape[:-2], np.dtype(bool))] * 4]
+
+
+# One node, so that all who use a matrix's factors are seen to share them.
+_factorise = Primitive("factorise", infer=_factors_infer, multiple=True)
+rewrites(_factorise)(lambda b, shape, a: b.inline(_find_factors, a))
+
+
+def _factors(a: Array) -> Factors:
+    return Factors(*_factorise(a))
 
 
 def _divided(lower: Array, b: Array, transposed: bool) -> Array:
@@ -91,6 +115,12 @@ def _divided(lower: Array, b: Array, transposed: bool) -> Array:
 
 
 def solve(a: Array, b: Array, transposed: bool, lower: bool = False) -> Array:
+    if math.prod(a.shape[:-2]) == 1 and a.ndim <= b.ndim > 2:
+        # One call serves the whole stack, as further columns.
+        a = a.reshape(a.shape[-2:])
+        spread = np.moveaxis(b, -2, 0)
+        x = solve(a, spread.reshape(len(a), -1), transposed, lower)
+        return np.moveaxis(x.reshape(spread.shape), 0, -2)
     if lower:
         return _divided(a, b, transposed)
     f, (size, columns) = _factors(a), b.shape[-2:]
@@ -109,8 +139,7 @@ def inverse(a: Array) -> Array:
     x, _ = call("lauum", "L", size * f.is_positive, changed(x), _status())
     rows, work = size * f.is_general, _workspace(size * _BLOCK)
     x, *_ = call("getri", rows, changed(x), given(f.pivots, 1), *work, _status())
-    steps = np.arange(float(size))
-    x = np.where(_each(f.is_positive) & (steps[:, None] < steps), x, x.mT)
+    x = np.where(_each(f.is_positive) & _is_below(a, transposed=True), x, x.mT)
     return provided([_each(f.is_regular)], [x])[0]
 
 
@@ -137,8 +166,7 @@ def cofactors(a: Array) -> Array:
 
 def cholesky(a: Array) -> Array:
     factor, is_clear = _positive_factor(a, a.shape[-1])
-    steps = np.arange(float(a.shape[-1]))
-    return provided([_each(is_clear)], [np.where(steps[:, None] >= steps, factor.mT, 0.0)])[0]
+    return provided([_each(is_clear)], [np.where(_is_below(a, transposed=True), 0.0, factor.mT)])[0]
 
 
 def _converged(failed: Array, *results: Array) -> list[Array]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from autograd_core.compiler.simplify.builder import GRAPH_REWRITES, Builder, literal
+from autograd_core.compiler.simplify.hoisting import hoisted
 from autograd_core.graph.node import Node, walk
 from autograd_core.graph.primitive import INPUT, RESULT
 from autograd_core.transforms.capture import Graph, carried_behind, new_input
@@ -77,12 +78,15 @@ def _pruned(
     if not kept:  # a node without operands would be taken for a leaf
         kept = {new_input((), np.dtype(bool)): b.constant(0, np.dtype(bool))}
 
-    params = {**scan.params, "body": Graph(list(kept), outputs)}
-    params.update(carries=len(live), sequences=len(sequences))
-    kinds = loop.infer(*kept.values(), **params)
+    step, given = Graph(list(kept), outputs), list(kept.values())
+    if scan.params["length"]:
+        step, more = hoisted(b, step, dict(list(kept.items())[len(live) + len(sequences) :]))
+        given += more
+    params = {**scan.params, "body": step, "carries": len(live), "sequences": len(sequences)}
+    kinds = loop.infer(*given, **params)
     if not params["length"]:
         return [operands[k] for k in live] + [b.filled(0, *kind) for kind in kinds[len(live) :]]
-    return b.results(b.intern(loop, tuple(kept.values()), params), kinds)
+    return b.results(b.intern(loop, tuple(given), params), kinds)
 
 
 def _simplify_scan(b: Builder, scan: Node, operands: list[Node]) -> dict[int, Node]:
