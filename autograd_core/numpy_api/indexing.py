@@ -17,7 +17,7 @@ from autograd_core.numpy_api.creation import alongside
 from autograd_core.numpy_api.filling import Filling, waits
 from autograd_core.numpy_api.operands import fresh, operand
 from autograd_core.ops.elementwise import broadcast_shape, cast, where
-from autograd_core.ops.gathering import checked_index, gather
+from autograd_core.ops.gathering import checked_index, gather, resized, scatter_add
 from autograd_core.ops.layout import expand, permute, reshape_to
 from autograd_core.ops.opaque import last_writer
 from autograd_core.ops.slicing import overwrite, sliced_shape, take_slice
@@ -215,12 +215,23 @@ def setitem(x: Tensor, key: Any, value: ArrayLike) -> None:
         x._move_to(alongside(_with_slice(x, selection, contents), x).node)
 
 
+def _with_row(x: Array, axis: int, index: Array, value: Array) -> Array:
+    """A write at one index that is not yet known, in a form that a compiled loop does in place."""
+    row = _fitted(value, (*x.shape[:axis], *index.shape, *x.shape[axis + 1 :]), x.dtype)
+    index, place = reshape_to(index, (1,) * x.ndim), {"axis": axis, "size": x.shape[axis]}
+    written = scatter_add(reshape_to(row, resized(x.shape, axis, 1)), index, **place)
+    return where(scatter_add(np.ones(index.shape, bool), index, **place), written, x)
+
+
 def _assigned(x: Tensor, selection: Selection, value: Array) -> Array | None:
     """The new contents of the selection's slice, or None if it names no place."""
     if not selection.arrays:
         return _fitted(value, selection.shape, x.dtype)
-    # Read which places the key names, then give each the last value written to it.
     part = _sliced(x, selection)
+    (axis, index), *others = selection.arrays.items()
+    if not others and isinstance(index, Tensor) and index.size == 1 and x.dtype.kind == "f":
+        return _with_row(part, axis, index, value)
+    # Read which places the key names, then give each the last value written to it.
     targets = _gathered(np.arange(part.size).reshape(part.shape), selection)
     values = reshape_to(_fitted(value, targets.shape, x.dtype), (targets.size,))
     if not targets.size:

@@ -20,6 +20,7 @@ from autograd_core.graph.tensor import Tensor, handle
 from autograd_core.graph.trace import Trace, constant
 from autograd_core.graph.tree import Structure, flatten, unflatten
 from autograd_core.ops.elementwise import astype, cast
+from autograd_core.ops.slicing import take_slice
 from autograd_core.transforms.python_numbers import (
     PythonNumber,
     adapted,
@@ -286,7 +287,8 @@ def split(items: Sequence[T], *counts: int) -> list[list[T]]:
 def _identity(value: Array) -> object:
     """What is equal for two uses of one value. Each use of a small array has its own copy."""
     if isinstance(value, Tensor):
-        return value.node
+        node = value.node  # a step may take the same slice several times
+        return (node.inputs[0], node.params["key"]) if node.primitive is take_slice else node
     small = value.nbytes < WORTH_SHARING
     return (value.shape, value.dtype, value.tobytes()) if small else id(value)
 

@@ -4,7 +4,7 @@ The operands are (*carry, *xs, *fixed). The body takes the same, with one slice 
 gives (*carry, *y). The results are (*final carry, *stacked ys).
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 from autograd_core.graph.node import Node, Params
 from autograd_core.graph.primitive import Live, Send
 from autograd_core.graph.snapshot import is_differentiable
+from autograd_core.ops.gathering import gather, scatter_add
 from autograd_core.ops.layout import expand, move_axis, with_batch
 from autograd_core.transforms.batching import batched_nodes, run_batched, spread_flags
 from autograd_core.transforms.capture import (
@@ -82,12 +83,21 @@ def differentiated_inputs(node: Node, carries: int) -> list[int]:
     return [k for k, has in enumerate(flags) if has and is_differentiable(body.inputs[k].dtype)]
 
 
+def _reads_few(read: Node, varying: Collection[Node]) -> bool:
+    return read.inputs[0] in varying and read.size < read.inputs[0].size / 2
+
+
 def _worth_saving(body: Graph, carries: int, sequences: int, length: int) -> list[Node]:
     """The values of a step that the backward pass should read rather than compute again."""
     varying = batched_nodes(body, [k < carries + sequences for k in range(len(body.inputs))])
     costly = {node for node in varying if node.primitive.is_costly}
     costly.update(*[node.inputs for node in costly])
     costly.update(n for n in varying if not n.primitive.elementwise and not n.primitive.moves)
+    # A few elements spare keeping the array that they are read from, or spread into.
+    costly.update(n for n in varying if n.primitive is gather and _reads_few(n, varying))
+    costly.difference_update(
+        n for n in varying if n.primitive is scatter_add and n.size > n.inputs[0].size
+    )
     # A kink is computed again, with what follows it, so that a further derivative sees its ties.
     after_kinks: set[Node] = set()
     for node in body.nodes:

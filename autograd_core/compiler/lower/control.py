@@ -5,13 +5,17 @@ from collections.abc import Sequence
 from autograd_core.compiler.ir.buffers import Buffer, BufferView
 from autograd_core.compiler.ir.tasks import Block, Branch, NumPyCall, Scan, Steps, While, copying
 from autograd_core.compiler.lower.lowerer import Lowerer, Lowering, temporary
+from autograd_core.compiler.simplify.updates import update
 from autograd_core.graph.node import Node
 from autograd_core.graph.primitive import Primitive
+from autograd_core.ops.gathering import gather
 from autograd_core.transforms.branch import branch
 from autograd_core.transforms.capture import Graph, split, subgraphs
 from autograd_core.transforms.loop import loop
 from autograd_core.transforms.passes import passes_of
 from autograd_core.transforms.recurrence import recurrence
+
+Readers = dict[Node, list[Node]]
 
 
 def _why_python(to: Lowerer, node: Node) -> str | None:
@@ -29,8 +33,11 @@ def _fill(
     graph: Graph,
     inputs: Sequence[BufferView],
     outputs: Sequence[BufferView],
+    readers_before: Readers | None = None,
 ) -> None:
-    for task in Lowerer(graph, to.table, to.tuning).lower(inputs, outputs):
+    inner = Lowerer(graph, to.table, to.tuning)
+    inner.readers_before = readers_before or {}
+    for task in inner.lower(inputs, outputs):
         assert not isinstance(task, NumPyCall), "such a node is declined"
         block.tasks.append(task)
 
@@ -43,22 +50,52 @@ def _carried(to: Lowerer, start: Sequence[Node]) -> list[BufferView]:
     return pairs
 
 
+def _updates_in_place(step: Graph, carry: int) -> Readers:
+    """The updates that make the new carry from the old, if nothing reads what they have changed."""
+    readers: Readers = {}
+    node = step.outputs[carry]
+    while node.primitive is update:
+        x = node.inputs[0]
+        others = readers[node] = [y for y in step.nodes if x in y.inputs and y is not node]
+        are_done = all(y.primitive is gather and y.serial < node.serial for y in others)
+        if not are_done or x in step.outputs or x in node.inputs[1:]:
+            return {}
+        node = x
+    return readers if node is step.inputs[carry] else {}
+
+
+def _places(
+    block: Block, step: Graph, pairs: Sequence[BufferView]
+) -> tuple[list[BufferView], list[BufferView], Readers]:
+    """The places of the old carries and the new, which are the same if updated in place."""
+    updates = [_updates_in_place(step, k) for k in range(len(pairs))]
+    old, new = (
+        [
+            x.row(0) if found else x.at((block, which))
+            for x, found in zip(pairs, updates, strict=True)
+        ]
+        for which in ("old", "new")
+    )
+    return old, new, {node: readers for each in updates for node, readers in each.items()}
+
+
 def _scan(to: Lowerer, node: Node) -> None:
     body, carries = node.params["body"], node.params["carries"]
     start, xs, fixed = split(node.inputs, carries, node.params["sequences"])
     scan, results = Scan([], node.params["length"], node.params["reverse"]), to.results[node]
     pairs = _carried(to, start)
-    old, new = ([pair.at((scan, which)) for pair in pairs] for which in ("old", "new"))
+    old, new, readers = _places(scan, body, pairs)
     ys = [
         to.view(results[k]).at((scan, "step")) if k in results else temporary(y)
         for k, y in enumerate(body.outputs[carries:], carries)
     ]
     inputs = [*old, *[to.view(x).at((scan, "step")) for x in xs], *map(to.view, fixed)]
-    _fill(to, scan, body, inputs, new + ys)
+    _fill(to, scan, body, inputs, new + ys, readers)
     to.tasks.append(scan)
     for k, pair in enumerate(pairs):
         if k in results and start[k].size:
-            to.tasks.append(copying(pair.row(scan.length % 2), to.view(results[k])))
+            last = pair.row(scan.length % 2 if old[k] != new[k] else 0)
+            to.tasks.append(copying(last, to.view(results[k])))
 
 
 def _branch(to: Lowerer, node: Node) -> None:
@@ -78,10 +115,10 @@ def _while(to: Lowerer, node: Node) -> None:
     whole = While([], [buffer for x, buffer in tape.items() if x.size])
     for each in passes:
         steps = Steps([], each.reverse)
-        old, new = ([pairs[k].at((steps, x)) for k in each.carries] for x in ("old", "new"))
+        old, new, readers = _places(steps, each.step, [pairs[k] for k in each.carries])
         reads, writes = ([tape[x].whole() for x in part] for part in (each.reads, each.writes))
         steps.flag = old[0] if each is passes[0] else None
-        _fill(to, steps, each.step, [*old, *reads, *map(to.view, fixed)], new + writes)
+        _fill(to, steps, each.step, [*old, *reads, *map(to.view, fixed)], new + writes, readers)
         whole.tasks.append(steps)
         for k, last in zip(each.carries, old, strict=True):
             if k in results and start[k].size:

@@ -1,7 +1,7 @@
 """Which nodes share a loop nest."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from autograd_core.compiler.cpu.tuning import Tuning
@@ -88,12 +88,17 @@ class _Grouping:
 
 
 def fuse(
-    nodes: Sequence[Node], free: Collection[Node], fusable: Callable[[Node], bool], tuning: Tuning
+    nodes: Sequence[Node],
+    free: Collection[Node],
+    fusable: Collection[Node],
+    after: Mapping[Node, Sequence[Node]],
+    tuning: Tuning,
 ) -> list[Group]:
     """Group `nodes`, except the `free` ones that need no work, in an order that can be run.
 
     Going backwards, each node joins the first group that uses it if it can, so that it is
-    computed as late as possible and need not be stored.
+    computed as late as possible and need not be stored. Some must also come `after` nodes that
+    are not their operands.
     """
     grouping = _Grouping(nodes, free, tuning)
     first_use: dict[Node, _Use] = {}
@@ -102,10 +107,10 @@ def fuse(
         if node in free:
             number, shape = use[0], None
         else:
-            number = grouping.join(node, use) if fusable(node) else grouping.start(node, None, 0)
+            number = grouping.join(node, use) if node in fusable else grouping.start(node, None, 0)
             shape = grouping.groups[number].shape
         table = node.inputs[0] if node.primitive is gather else None
-        for operand in node.inputs:
+        for operand in (*node.inputs, *after.get(node, ())):
             use = number, operand.shape != shape or operand is table
             if use > first_use.get(operand, _AT_THE_END):
                 first_use[operand] = use

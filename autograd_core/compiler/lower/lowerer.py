@@ -62,6 +62,8 @@ class Lowerer:
         self.views: dict[Node, BufferView] = {}
         self.destinations: dict[Node, BufferView] = {}
         self.results: dict[Node, dict[int, Node]] = {}  # of the nodes that have several
+        # For each update in place, the nodes that must first have read what it changes.
+        self.readers_before: dict[Node, list[Node]] = {}
 
     def lower(self, inputs: Sequence[BufferView], outputs: Sequence[BufferView]) -> list[Task]:
         """The tasks that compute the graph from and into these views."""
@@ -74,7 +76,8 @@ class Lowerer:
                 place_operands(self, node)
         reasons = {node: why for node in graph.nodes if (why := self.why_not_native(node))}
         free = {node for node in graph.nodes if not node.inputs or self._is_free(node)}
-        groups = fuse(graph.nodes, free, lambda x: x not in reasons and self._fuses(x), self.tuning)
+        fusable = {x for x in graph.nodes if x not in free and x not in reasons and self._fuses(x)}
+        groups = fuse(graph.nodes, free, fusable, self.readers_before, self.tuning)
         stored = {*graph.outputs, *[operand for node in free for operand in node.inputs]}
         for group in groups:
             inside = set(group.nodes)

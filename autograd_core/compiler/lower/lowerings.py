@@ -19,6 +19,7 @@ from autograd_core.compiler.lower import library_calls
 from autograd_core.compiler.lower.control import CONTROL_FLOW
 from autograd_core.compiler.lower.lowerer import FUSED, Lowerer, Lowering, spread, temporary
 from autograd_core.compiler.simplify.rewrites import worth_padding
+from autograd_core.compiler.simplify.updates import update
 from autograd_core.graph.node import Node, Shape
 from autograd_core.graph.primitive import CONSTANT, INPUT, RESULT, Primitive
 from autograd_core.ops.arithmetic import multiply
@@ -96,16 +97,33 @@ def _overwrite(to: Lowerer, node: Node) -> None:
 def _indexed(table: BufferView, node: Node, shape: Shape) -> tuple[BufferView, Lookup]:
     axis = node.params["axis"]
     others = [None if each == axis else each for each in range(len(shape))]
-    lookup = Lookup(node.inputs[1], table.steps[axis], table.shape[axis])
+    lookup = Lookup(node.inputs[-1], table.steps[axis], table.shape[axis])
     return table.arranged(shape, others), lookup
 
 
+def _scatter(to: Lowerer, node: Node, adds: bool) -> None:
+    values, index = node.inputs[-2:]
+    target, lookup = _indexed(to.view(node), node, values.shape)
+    loads = {x: Load(to.view(x).broadcast(values.shape)) for x in (values, index)}
+    store = Store(target, values, "sum" if adds else "", adds, follows=True, lookup=lookup)
+    to.tasks.append(Nest(values.shape, list(loads), loads, [store]))
+
+
 def _scatter_add(to: Lowerer, node: Node) -> None:
-    shape = node.inputs[0].shape
-    target, lookup = _indexed(to.view(node), node, shape)
-    loads = {x: Load(to.view(x).broadcast(shape)) for x in node.inputs}
-    store = Store(target, node.inputs[0], "sum", accumulate=True, follows=True, lookup=lookup)
-    to.tasks += [filling(to.view(node), 0), Nest(shape, list(loads), loads, [store])]
+    to.tasks.append(filling(to.view(node), 0))
+    _scatter(to, node, adds=True)
+
+
+def _place_updated(to: Lowerer, node: Node) -> None:
+    x = node.inputs[0]
+    is_fresh = x.primitive.elementwise or x.primitive in (update, scatter_add)
+    if is_fresh and (node in to.readers_before or to.uses[x] == 1):
+        to.destinations.setdefault(x, to.destination(node))
+
+
+def _update(to: Lowerer, node: Node) -> None:
+    to.put(node.inputs[0], to.view(node))
+    _scatter(to, node, node.params["adds"])
 
 
 def _why_blas(to: Lowerer, node: Node) -> str | None:
@@ -181,6 +199,7 @@ LOWERINGS: dict[Primitive, Lowering] = {
         load=lambda to, node: Load(*_indexed(to.view(node.inputs[0]), node, node.shape)),
     ),
     scatter_add: Lowering(tasks=_scatter_add),
+    update: Lowering(destinations=_place_updated, tasks=_update),
     contract: Lowering(declines=_why_blas, tasks=_contract),
     sliding_products: Lowering(tasks=_correlate),
     cumsum: Lowering(tasks=_running_sum),
