@@ -17,7 +17,7 @@ from autograd_core.graph.primitive import Primitive
 from autograd_core.numpy_api.creation import alongside
 from autograd_core.ops.elementwise import cast
 from autograd_core.ops.gathering import gather
-from autograd_core.ops.layout import expand
+from autograd_core.ops.layout import expand, move_axis
 from autograd_core.ops.linalg import pseudo_inverse
 from autograd_core.transforms.capture import Kind
 from autograd_core.typing import Array
@@ -118,9 +118,9 @@ def solve(a: Array, b: Array, transposed: bool, lower: bool = False) -> Array:
     if math.prod(a.shape[:-2]) == 1 and a.ndim <= b.ndim > 2:
         # One call serves the whole stack, as further columns.
         a = a.reshape(a.shape[-2:])
-        spread = np.moveaxis(b, -2, 0)
+        spread = move_axis(b, b.ndim - 2, 0)
         x = solve(a, spread.reshape(len(a), -1), transposed, lower)
-        return np.moveaxis(x.reshape(spread.shape), 0, -2)
+        return move_axis(x.reshape(spread.shape), 0, b.ndim - 2)
     if lower:
         return _divided(a, b, transposed)
     f, (size, columns) = _factors(a), b.shape[-2:]
