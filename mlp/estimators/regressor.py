@@ -40,7 +40,8 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         alpha: "auto", or scikit-learn's fixed L2 penalty, which turns the evidence off.
             With "lbfgs", "adam" and "sgd", "auto" means 1e-4.
         n_starts: How many starts the evidence compares; "auto" takes two to five, by size.
-        max_iter: The most steps of each start, or the most epochs. None means 200.
+        max_iter: The most steps of each start before the few that finish it, or the most
+            epochs. None means 200.
         loss: "squared_error", or "poisson" for counts.
         The others have the meanings and defaults that they have in scikit-learn's MLP.
 

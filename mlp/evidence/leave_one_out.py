@@ -48,7 +48,9 @@ def _of_member(
     slopes = ag.grad(loss.output_error, argnums=1)(net, a, *terms)
     covariance = posterior.covariance.of_logits(net, w, X)
     pull = covariance @ output_curvature(net, a, *terms)
-    largest = np.abs(np.linalg.eigvals(pull)).max(axis=1)
+    largest = np.trace(pull, axis1=1, axis2=2)  # a bound, which spares most rows' eigenvalues
+    is_high = largest > LARGEST_LEVERAGE
+    largest[is_high] = np.abs(np.linalg.eigvals(pull[is_high])).max(axis=1)
     pull *= LARGEST_LEVERAGE / np.maximum(largest, LARGEST_LEVERAGE)[:, None, None]
     without = np.linalg.solve(np.eye(net.n_outputs) - pull, covariance)
     shift = (without @ slopes[:, :, None])[:, :, 0]

@@ -53,7 +53,7 @@ def isolated_targets(rows: Rows) -> np.ndarray:
     distance = abs(rows.t - centre)
     # Beyond that, a square would overflow in the others' units.
     is_isolated = (distance / GAP > fence) & (distance / 1e100 < fence)
-    return np.asarray(np.flatnonzero(is_isolated.any(axis=1)))
+    return np.asarray(np.flatnonzero(is_isolated.any(axis=1) & (weights_without(rows) > 0)))
 
 
 def weights_without(rows: Rows, positions: Sequence[int] | np.ndarray = ()) -> np.ndarray:

@@ -54,7 +54,7 @@ def _train_with_noise(
         if np.isin(unseen, left_out).all() and not (are_few and review.suspects_dominate):
             break
 
-    log_weights, named = 0.0, gross
+    log_weights, named = 0.0, review.suspects
     goes_on = review.calls_for_weights or len(unseen) or len(left_out) or not is_whole
     if goes_on:
         counts = weights_without(rows, left_out)
