@@ -166,6 +166,8 @@ def _as_text(cells: pd.Series) -> list[str]:
     """The cells as they were, with an apostrophe before any that a spreadsheet would run."""
     texts = cells.astype("string")
     risky = texts[texts.str.match(_FORMULA)]
+    if risky.empty:
+        return texts.tolist()
     is_text = np.isnan(read_numbers(risky, ".")) & np.isnan(read_numbers(risky, ","))
     texts[risky.index[is_text]] = "'" + risky[is_text]
     return texts.tolist()

@@ -42,7 +42,8 @@ class Cells:
     @cached_property
     def either_way(self) -> tuple[np.ndarray, np.ndarray]:
         """The numbers with a decimal point, and with a decimal comma."""
-        return self.numbers("."), self.numbers(",")
+        point = self.numbers(".")
+        return point, self.numbers(",") if self.texts.str.contains("[.,．，]").any() else point
 
     def kind(self, name: str) -> str:
         """What the cells hold. Only its name can show that a count of days is a date."""

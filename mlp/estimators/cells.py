@@ -80,11 +80,10 @@ def as_texts(values: pd.Series) -> pd.Series:
 
 def unit_of(texts: pd.Series) -> str:
     """What follows the number in most of many texts, as "kg" does in "12 kg", or ""."""
-    units = (
-        texts[texts.str.match(r"[-+]?\d.*(?:\D|m[23])$")]
-        .str.extract(r"^[-+]?\d[\d.,]*\s*([^\d\s.,%-]\D*|[ck]?m[23])$")[0]
-        .value_counts()
-    )
+    ending = texts[texts.str.match(r"[-+]?\d.*(?:\D|m[23])$")]
+    if len(ending) <= len(texts) / 2:
+        return ""
+    units = ending.str.extract(r"^[-+]?\d[\d.,]*\s*([^\d\s.,%-]\D*|[ck]?m[23])$")[0].value_counts()
     is_usual = len(units) and units.iloc[0] > max(len(texts) / 2, 4 * STRAY_SPELLINGS)
     return units.index[0] if is_usual else ""
 
@@ -95,6 +94,8 @@ def read_numbers(texts: pd.Series, decimal: str = ".") -> np.ndarray:
     >>> read_numbers(pd.Series(["1,234.5", "$ 3", "(2)", "12%", "6:30", "1,5"])).tolist()
     [1234.5, 3.0, -2.0, 0.12, 6.5, nan]
     """
+    if not texts.str.contains("[0-9０-９]").any():
+        return np.full(len(texts), np.nan)
     if texts.str.contains("[０-９]").any():
         texts = texts.str.normalize("NFKC")
     group = "[" + {".": ",", ",": "."}[decimal] + " '’\u00a0\u202f\u2009]"

@@ -88,7 +88,7 @@ def test_classification_with_a_class_that_a_fold_lacks(run):
 def test_a_start_moves_with_its_end_in_the_report():
     start, minutes = pd.date_range("2024", periods=60, freq="7h"), np.resize([10, 20, 40], 60)
     X = pd.DataFrame({"start": start, "end": start + pd.to_timedelta(minutes, "min")})
-    model, y = mlp.MLPRegressor((), n_starts=1).fit(X, minutes), pd.Series(minutes)
+    model, y = mlp.MLPRegressor((), solver="lm", alpha=1e-9).fit(X, minutes), pd.Series(minutes)
     found = {
         each.sweep.title: each
         for each in effects(model, X, cross_validate(model, X, y, 2, 0, print), 2)
