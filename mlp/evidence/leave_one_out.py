@@ -15,7 +15,7 @@ from mlp.data.rows import Rows, block_rows_for, map_rows
 from mlp.evidence.posterior import Posterior, variances
 from mlp.model import loss
 
-# An approximate covariance can claim that a row determines its own prediction more than wholly.
+# Nearer to 1, the formula would only magnify what training left unconverged.
 LARGEST_LEVERAGE = 0.99
 
 
@@ -48,10 +48,13 @@ def _of_member(
     slopes = ag.grad(loss.output_error, argnums=1)(net, a, *terms)
     covariance = posterior.covariance.of_logits(net, w, X)
     pull = covariance @ output_curvature(net, a, *terms)
-    largest = np.trace(pull, axis1=1, axis2=2)  # a bound, which spares most rows' eigenvalues
-    is_high = largest > LARGEST_LEVERAGE
-    largest[is_high] = np.abs(np.linalg.eigvals(pull[is_high])).max(axis=1)
-    pull *= LARGEST_LEVERAGE / np.maximum(largest, LARGEST_LEVERAGE)[:, None, None]
-    without = np.linalg.solve(np.eye(net.n_outputs) - pull, covariance)
+    identity = np.eye(net.n_outputs)
+    if posterior.covariance.structure == "kronecker":
+        # Its factors are averages over the rows, so it is as if no one row had been seen.
+        without, pull = covariance, np.linalg.solve(identity + pull, pull)
+    else:
+        largest = np.abs(np.linalg.eigvals(pull)).max(axis=1)
+        pull *= LARGEST_LEVERAGE / np.maximum(largest, LARGEST_LEVERAGE)[:, None, None]
+        without = np.linalg.solve(identity - pull, covariance)
     shift = (without @ slopes[:, :, None])[:, :, 0]
     return np.stack([a + shift, variances(without), variances(pull)], axis=1)

@@ -164,6 +164,15 @@ def test_a_long_table_is_searched_for_suspects_beyond_its_sample_and_on_dask(mon
     assert_allclose(lazy.log_density(lazy_X, lazy_y).compute(), lazy.log_density(X, y))
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.DataConversionWarning")
+def test_the_kronecker_posterior_finds_the_noise_where_some_rows_stand_apart(monkeypatch):
+    monkeypatch.setattr(search, "cheapest_structure", lambda *_: "kronecker")
+    rng = np.random.default_rng(0)
+    X = rng.standard_t(2, size=(300, 10))
+    model = regressor().fit(X, np.tanh(X[:, 0]) + X[:, 1] / 9 + rng.normal(0, 0.1, 300))
+    assert model.noise_std_ == pytest.approx(0.1, rel=0.2)
+
+
 def test_each_output_has_its_own_distribution():
     (X, first), (_, second) = draw("normal"), draw("varying")
     y = np.column_stack([first, 100 * second])
