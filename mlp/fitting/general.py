@@ -12,12 +12,12 @@ from mlp.curvature.local_model import from_jacobian
 from mlp.fitting.covariance import AnyCovariance, Covariance, SparseCovariance
 from mlp.fitting.task import Solution, Task
 from mlp.optimizers.bounds import Bounds
+from mlp.optimizers.fitting import End
 from mlp.optimizers.marquardt import marquardt_on_residuals
 from mlp.optimizers.methods import FINISH, Stage, automatic_stages, follow_stages, sparse_stage
 from mlp.optimizers.parameters import layout_of
 from mlp.optimizers.problem import FunctionProblem, SquaresProblem
 from mlp.optimizers.progress import Bar
-from mlp.optimizers.result import History
 from mlp.optimizers.run import MESSAGES, Run
 from mlp.optimizers.tolerances import SUBSPACES
 
@@ -39,18 +39,18 @@ def solve(
     x: np.ndarray,
     bounds: Bounds | None,
     bar: Bar,
-    reached: tuple[np.ndarray, History] | None,
+    reached: End | None,
 ) -> Solution:
-    """The fit from `x`, going on from a stationary point if one has been `reached` from there.
+    """The fit from `x`, going on from where the short route has `reached`.
 
     If it fails or is singular, other methods try from the same start, and the better one counts.
     """
 
-    def attempt(stages: Sequence[Stage], reached: tuple[np.ndarray, History] | None) -> Solution:
+    def attempt(stages: Sequence[Stage], reached: End | None) -> Solution:
         layout = layout_of(None, (x.shape,))
         run = Run(problem, x, layout, bar, max_iter=task.max_iter, bounds=bounds)
         if reached:
-            run.skip_to(problem.point(reached[0]), reached[1], "lm")
+            run.skip_to(problem.point(reached.point.x), reached.history, "lm")
         follow_stages(run, stages)
         run.refine()
         return _conclude(run, task)
@@ -67,13 +67,20 @@ def solve(
         )
     else:
         first, second = automatic_stages("lbfgs", len(x), problem.seems_sparse()), list(FINISH[1:])
-    found = attempt([FINISH[1], *first] if reached else first, reached)
-    if (found.covariance and found.covariance.flat is None) or found.status == "interrupted":
-        return found
-    other = attempt(second, None)
-    wins_a_tie = other.status == "converged" and found.status in ("max_iter", "stalled")
-    margin = _SAME_VALUE * abs(found.value) * (1 if wins_a_tie else -1)
-    return other if other.value < found.value + margin else found
+    routes: list[tuple[list[Stage], End | None]] = [(first, None), (second, None)]
+    if reached and reached.finding:
+        routes[0] = [FINISH[1], *first], reached
+    elif reached and task.is_squares and reached.history.shape[1] <= task.max_iter:
+        routes.insert(0, (first, reached))
+    best = attempt(*routes[0])
+    for route in routes[1:]:
+        if (best.covariance and best.covariance.flat is None) or best.status == "interrupted":
+            break
+        other = attempt(*route)
+        wins_a_tie = other.status == "converged" and best.status in ("max_iter", "stalled")
+        margin = _SAME_VALUE * abs(best.value) * (1 if wins_a_tie else -1)
+        best = other if other.value < best.value + margin or other.status == "interrupted" else best
+    return best
 
 
 def _conclude(run: Run, task: Task) -> Solution:
@@ -95,7 +102,7 @@ def _conclude(run: Run, task: Task) -> Solution:
             )
         run.confirm(error_rise=None if dof == 0 else covariance.dispersion / 2)
     else:
-        run.confirm(error_rise=0.5, most_noise=0.5)
+        run.confirm(error_rise=0.5)
         covariance = _of_hessian(run, ~on_bound) if run.result().success else None
     end = run.result()
     if end.success and covariance is None:

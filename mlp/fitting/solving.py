@@ -39,21 +39,10 @@ def solve(task: Task, start: np.ndarray) -> Solution:
 def _either_route(
     task: Task, problem: FunctionProblem, x: np.ndarray, bounds: Bounds | None, bar: Bar
 ) -> Solution:
-    descent = regular.descend(problem, x, bounds, task.knows_noise, task.max_iter, bar)
-    reached = None
-    if descent:
-        point, history, finding = descent
-        if finding is None:
-            ending = "interrupted", MESSAGES["interrupted"], "lm", history
-            return Solution(
-                point.x, point.value, point.gradient, *ending, None, terms_at(problem, point.x)
-            )
-        if finding.is_confirmed and (
-            found := _regular(task, problem, x, bounds, point, history, finding)
-        ):
-            return found
-        reached = point.x, history
-    found = general.solve(task, problem, x, bounds, bar, reached)
+    end = regular.descend(problem, x, bounds, task.knows_noise, task.max_iter, bar)
+    if end and (found := _regular(task, problem, x, bounds, end)):
+        return found
+    found = general.solve(task, problem, x, bounds, bar, end)
     terms = terms_at(problem, found.x)
     return found._replace(terms=terms, rows=found.rows if task.is_squares else _rows(terms))
 
@@ -63,11 +52,15 @@ def _regular(
     problem: FunctionProblem,
     start: np.ndarray,
     bounds: Bounds | None,
-    point: regular.Expansion,
-    history: History,
-    finding: regular.Finding,
+    end: regular.End,
 ) -> Solution | None:
-    """The solution, if the function as its author wrote it has the value that was minimised."""
+    """The solution, if it is confirmed and the plain function has the value that was minimised."""
+    point, finding, history = end.point, end.finding, History(end.history[0], end.history[1], None)
+    if end.was_interrupted:
+        stop = point.x, point.value, point.gradient, "interrupted", MESSAGES["interrupted"], "lm"
+        return Solution(*stop, history)
+    if not (finding and finding.is_confirmed):
+        return None
     x = finding.x
     terms = terms_at(problem, x)
     value = float(terms.dot(terms) / 2 if task.is_squares else terms.sum())

@@ -124,11 +124,9 @@ class Confirmation:
     fallen: float
     error_rise: float | None
 
-    def review(self, verdict: Verdict, most_noise: float) -> Verdict:
+    def review(self, verdict: Verdict) -> Verdict:
         """`verdict` if the function bears it out, and otherwise what the function shows."""
         converged = verdict.status == "converged"
-        if not converged and abs(self.point.value) <= PROBES.lost_share * self.fallen:
-            return verdict  # the value has vanished in rounding, and can show nothing
         try:
             self._check_value()
             self._check_bounds()
@@ -140,11 +138,7 @@ class Confirmation:
         is_plateau = self.error_rise is not None and 0 < self.model.flat.sum() == len(
             self.model.flat
         )
-        if converged and (
-            is_plateau
-            or self._is_lost_in_noise(most_noise)
-            or any(map(self._rises_on_one_side_only, doubtful))
-        ):
+        if converged and (is_plateau or any(map(self._rises_on_one_side_only, doubtful))):
             return Verdict("levelled off")
         if any(map(self._jumps, lines)):
             return Verdict("unconfirmed", message=_JUMP)
@@ -231,13 +225,6 @@ class Confirmation:
             is_close = step.gain <= PROBES.agreement**2 * self.error_rise
         noise = PROBES.chance * self._noise
         return bool(is_close and step.gain <= noise <= self._natural_rise)
-
-    def _is_lost_in_noise(self, most_noise: float) -> bool:
-        """Whether rounding has taken over, as it does far out along an asymptote."""
-        # At an exact fit the value is nothing but the rounding of the residuals.
-        rounding = PROBES.local * np.linalg.norm(self.model.scale * self.size)
-        exact_fit = self.model.stiffest * rounding**2
-        return self._noise > min(most_noise, max(self._natural_rise, exact_fit))
 
     def _is_kink(self, line: Line, t: float, order: int, measured: float) -> bool:
         """Whether the derivatives on both sides explain a difference, as they do at a kink."""

@@ -25,7 +25,6 @@ from mlp.optimizers.problem import (
     on_arrays,
 )
 from mlp.optimizers.progress import Bar
-from mlp.optimizers.result import History
 
 
 class Limits(NamedTuple):
@@ -67,7 +66,7 @@ class Descent(NamedTuple):
     point: Expansion
     scale: np.ndarray  # the largest curvature that each parameter has had
     damping: Damping
-    history: np.ndarray  # values and gradient norms, as two rows
+    history: np.ndarray  # three rows: values, gradient norms, and the largest parameters
     steps: float  # taken, with the start as the first
     attempts: float  # left, and -1 once the descent has converged
 
@@ -77,6 +76,13 @@ class Finding(NamedTuple):
     root: np.ndarray  # of the inverse of the curvature
     is_stationary: bool
     is_confirmed: bool
+
+
+class End(NamedTuple):
+    point: Expansion
+    history: np.ndarray
+    finding: Finding | None  # None unless the point is stationary
+    was_interrupted: bool
 
 
 def conjugate_directions(matrix: np.ndarray) -> np.ndarray:
@@ -139,7 +145,7 @@ def _advance(
     pull = (
         point.gradient if bounds is None else bounds.free(point.x, point.gradient) * point.gradient
     )
-    entry = np.stack([point.value, np.sqrt(pull @ pull)])[:, None]
+    entry = np.stack([point.value, np.sqrt(pull @ pull), np.max(np.abs(point.x))])[:, None]
     steps = state.steps + moves
     return Descent(
         point,
@@ -240,11 +246,8 @@ def descend(
     knows_noise: bool,
     max_iter: int,
     bar: Bar,
-) -> tuple[Expansion, History, Finding | None] | None:
-    """The stationary point that the descent from `x` ends at, if it finds one.
-
-    After Ctrl-C it is the best point so far, with no finding.
-    """
+) -> End | None:
+    """Where the descent from `x` ends. None if it cannot start, or does not suit the problem."""
     f, runner = problem.function, problem.runner
     if len(x) > (LIMITS.squares if isinstance(f, HalfSquares) else LIMITS.likelihood):
         return None
@@ -270,14 +273,13 @@ def descend(
                 finding = ag.tree.map(
                     numbers, _examine(f, partial(on_arrays, f), state.point, bounds)
                 )
-        if not (state.attempts and finding and finding.is_stationary):
-            return None
     except KeyboardInterrupt:
         if not state.steps:
             raise
-        finding = None
+        return End(state.point, state.history[:, : int(state.steps)], None, True)
+    finding = finding if state.attempts and finding and finding.is_stationary else None
     history = state.history[:, : int(state.steps)]
-    return state.point, History(history[0], history[1], None), finding
+    return End(state.point, history, finding, False) if state.steps else None
 
 
 @lru_cache(maxsize=64)
@@ -287,5 +289,5 @@ def _blank(size: int, steps: int) -> Descent:
     point = Expansion(vector, zero + np.inf, vector, np.zeros((size, size)), zero)
     damping = Damping(zero + 3 * TUNING.first, zero + 2)
     return Descent(
-        point, vector, damping, np.zeros((2, LIMITS.attempts + 1)), zero, zero + steps + 1
+        point, vector, damping, np.zeros((3, LIMITS.attempts + 1)), zero, zero + steps + 1
     )

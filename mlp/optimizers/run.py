@@ -128,11 +128,11 @@ class Run:
             self._method = name
         return self._outcome
 
-    def skip_to(self, point: Point, history: History, method: str) -> None:
-        """Go on from `point`, which `method` has reached from this run's start."""
-        self._values += history.value[1:-1].tolist()
-        self._gradient_norms += history.gradient_norm[1:-1].tolist()
-        self._magnitudes += [np.abs(point.x).max()] * (self.nit)
+    def skip_to(self, point: Point, history: np.ndarray, method: str) -> None:
+        """Go on from `point`. The rows of `history` are the way there from this run's start."""
+        records = self._values, self._gradient_norms, self._magnitudes
+        for record, row in zip(records, history, strict=True):
+            record += row[1:-1].tolist()
         self._method = method
         self._record(point)
 
@@ -206,32 +206,22 @@ class Run:
             self._examined = point, model, self._judge(point, model)
         return self._examined[2]
 
-    def confirm(self, error_rise: float | None = None, most_noise: float = inf) -> None:
+    def confirm(self, error_rise: float | None = None) -> None:
         """Let the function's own values confirm the outcome, or name the cause of a failure.
 
         `error_rise` is the rise in value over one standard error, if errors are to be reported.
-        A value whose rounding error exceeds `most_noise` shows no minimum.
         """
-        if self._outcome.status in ("converged", "stalled", "saddle", "flat"):
-            self._outcome = self._review(error_rise, most_noise)
-
-    def is_contradicted(self) -> bool:
-        """Whether the function's values show its derivatives to be wrong, which ends the run."""
-        verdict = self._review(error_rise=None, most_noise=inf)
-        if ends := verdict.status in ("unconfirmed", "interrupted"):
-            self._outcome = verdict
-        return ends
-
-    def _review(self, error_rise: float | None, most_noise: float) -> Verdict:
+        if self._outcome.status not in ("converged", "stalled", "saddle", "flat"):
+            return
         try:
             self.examine()
             fallen = max(self.first.value - self.point.value, 0.0)
             check = Confirmation(
                 self.problem, self.point, self.model, self.size, self.bounds, fallen, error_rise
             )
-            return check.review(self._outcome, most_noise)
+            self._outcome = check.review(self._outcome)
         except KeyboardInterrupt:
-            return Verdict("interrupted")
+            self._outcome = Verdict("interrupted")
 
     def _model_to_judge(self, point: Point) -> LocalModel:
         count = len(point.x)

@@ -19,8 +19,6 @@ class Tolerances(NamedTuple):
 
     # The share of the value that rounding in a sum hides.
     hidden_gain: float = 1e-13
-    # The shares of a short Newton step at which the function is asked whether it still falls.
-    step_fractions: tuple[float, ...] = (1.0, 0.1, 0.01)
     # With `tol`, a saddle is clear if it curves down by this share of the stiffest curvature.
     clear_saddle: float = 1e-2
     # Descent that makes the slope so many times steeper has met a pole.

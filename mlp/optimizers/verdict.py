@@ -44,21 +44,13 @@ class Candidate:
         step = self.model.remaining_step(x, value)
         distance = reach(step.move, self.size)
         fallen = max(self.start.value - value, 0.0)
-        negligible = STATIONARY.gain * abs(value)
         if not STATIONARY.holds(step, self.size, value):
             is_hidden = step.gain <= TOLERANCES.hidden_gain * max(abs(value), fallen)
             return Verdict(
                 "levelled off" if is_hidden and distance > STATIONARY.near else "stalled"
             )
-        if distance <= STATIONARY.close:
-            if self._is_at_a_pole():
-                return Verdict("stalled")
-            # Close by the parameters' sizes is not close if a large offset makes up those sizes.
-            negligible += min(self._rounding(), EPS * fallen)
-            for fraction in TOLERANCES.step_fractions if step.gain > negligible else ():
-                if self.value_at(trial := x + fraction * step.move) < value - negligible:
-                    return Verdict("stalled", lower=trial)
-
+        if distance <= STATIONARY.close and self._is_at_a_pole():
+            return Verdict("stalled")
         if (lower := self._lower_point(allowance=2 * step.gain)) is not None:
             return Verdict("saddle", lower=lower)
         if self.model.stiffest == 0 and fallen == 0:

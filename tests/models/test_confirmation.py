@@ -209,6 +209,19 @@ def test_kinks_at_a_true_minimum_pass(fit, f):
     assert result.success, result.message
 
 
+def test_a_jump_in_the_curvature_at_the_minimum_passes():
+    def f(p):
+        return np.sum((p[0] + p[1] * X - Y) ** 2) + np.where(p[2] > 0, 2, 1) * p[2] ** 2
+
+    assert mlp.maximum_likelihood(f, [0, 0, 0]).success
+
+
+def test_a_width_within_an_error_of_zero_is_no_jump():
+    y = special.expit((X - 2.5) / 0.05)
+    fit = mlp.maximum_likelihood(lambda w: (special.expit((X - 2.5) / w) - y) ** 2, 0.1)
+    assert fit.success and fit.stderr > fit.x == pytest.approx(0.05)
+
+
 def polynomial_fit(t, y, degree):
     """Coefficients of powers of t, and their covariance for unit noise, by way of centring."""
     centre, spread = t.mean(), t.std()

@@ -23,6 +23,7 @@ def test_nist(reference_data, name, start):
     fit = mlp.least_squares(problem.residuals, problem.starts[start])
     assert fit.success, fit.message
     assert nist.digits(fit.x, problem.parameters) >= 6
+    assert fit.nit < 250  # straight steps need 600 in the curved valleys
     # Lanczos1's residuals, and so its errors, are at the level of rounding.
     assert nist.digits(fit.stderr, problem.stderr) >= (2 if name == "Lanczos1" else 4)
 
@@ -113,6 +114,16 @@ def test_a_stationary_point_between_two_peaks_is_left():
 def test_a_valley_that_leads_to_infinity_is_no_minimum():
     fit = mlp.least_squares(PROBLEMS["Beale"][0], [10, 10])
     assert not fit.success or fit.fun < 1e-20
+
+
+def test_ctrl_c_keeps_the_best_point():
+    def residuals(p):
+        if p < 2:
+            raise KeyboardInterrupt
+        return np.exp(p * T) - Y
+
+    fit = mlp.least_squares(residuals, 3)
+    assert (fit.status, 2 <= fit.x < 3, np.isnan(fit.stderr)) == ("interrupted", True, True)
 
 
 def test_no_errors_without_convergence():

@@ -75,6 +75,18 @@ def test_no_minimum_is_no_success(method, f, statuses):
     assert result.status in statuses
 
 
+@pytest.mark.parametrize(
+    ("f", "status"),
+    [
+        (lambda x: np.log(abs(x[0] - 1)) + x[1] ** 2, "stalled"),
+        (lambda x: -np.log(x[0]) + x[1] ** 2, "unbounded"),
+        (lambda x: np.exp(-x[0]) + x[1] ** 2, "levelled off"),
+    ],
+)
+def test_a_pole_a_slow_fall_and_an_underflow(f, status):
+    assert mlp.maximum_likelihood(f, [2.0, 0], max_iter=400).status == status
+
+
 @pytest.mark.parametrize("tol", [None, 1e-6])
 @pytest.mark.parametrize("x0", [[0, 0], [1, 0]])
 def test_saddles_are_reported_or_left(x0, tol):
