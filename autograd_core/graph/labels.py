@@ -7,6 +7,7 @@ import traceback
 _LIBRARIES = ("pandas", "polars", "xarray", "dask.dataframe")
 # The frames from here up to the pandas method that applies an operator in place.
 _IN_PLACE_DEPTH = 4
+_SPARSE_OPERATORS = ("__matmul__", "__mul__", "__truediv__")
 
 
 def _within(module: str, package: str) -> bool:
@@ -39,6 +40,15 @@ def calling_library() -> str | None:
         if not _within(module, "numpy") and not _within(module, "autograd_core.graph"):
             break
     return None
+
+
+def is_sparse_operator_asking() -> bool:
+    """Whether `A @ t`, or another operator of a SciPy sparse matrix, is converting its operand."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe(2)))
+    inside = itertools.takewhile(
+        lambda frame: _within(frame.f_globals.get("__name__", ""), "scipy.sparse"), frames
+    )
+    return any(frame.f_code.co_name in _SPARSE_OPERATORS for frame in inside)
 
 
 def is_pandas_writing_in_place() -> bool:

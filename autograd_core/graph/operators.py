@@ -45,6 +45,8 @@ def _binary(ufunc: np.ufunc, reflected: bool = False) -> Operator:
         if alike and isinstance(node.value, Operators) and hasattr(implementation, "apply"):
             pair = (other, self) if reflected else (self, other)
             return HOOKS.call_untraced(implementation.apply, pair, NO_PARAMS)
+        if not alike and not isinstance(other, Operators) and hasattr(other, "tocoo"):
+            return HOOKS.sparse_operator(ufunc, *(self, other)[:: -1 if reflected else 1])
         return implementation(other, self) if reflected else implementation(self, other)
 
     return operate

@@ -26,7 +26,12 @@ from autograd_core.graph.dispatch import (
     spelling,
 )
 from autograd_core.graph.errors import ConversionError, UnknownValueError, UnsupportedError
-from autograd_core.graph.labels import HAS_LABELS, calling_library, is_pandas_writing_in_place
+from autograd_core.graph.labels import (
+    HAS_LABELS,
+    calling_library,
+    is_pandas_writing_in_place,
+    is_sparse_operator_asking,
+)
 from autograd_core.graph.methods import ArrayMethods
 from autograd_core.graph.node import Node
 from autograd_core.graph.operators import PLAIN_TYPES as PLAIN_TYPES
@@ -357,6 +362,8 @@ class Tensor(Operators, ArrayMethods):
                 mask = np.array(self._answer(), dtype)
                 mask.flags.writeable = bool(copy)  # a write would not reach this Tensor
                 return mask
+        if is_sparse_operator_asking():
+            return np.array(None)  # on which it hands over to this Tensor's reflected operator
         if not is_differentiable(self.dtype) and not calling_library():
             raise ConversionError(
                 "Under jit and vmap, a plain array cannot be indexed or filled by a Tensor. "

@@ -22,6 +22,7 @@ from autograd_core.numpy_api import (  # noqa: F401
     selection,
     shapes,
     sorting,
+    sparse,
     special,
     statistics,
     ufunc_methods,

@@ -18,7 +18,7 @@ from autograd_core.typing import Array, ArrayLike, Axis
 Sizes = Sequence[int | None] | None
 
 
-def _with_length(a: Array, axis: int, length: int) -> Array:
+def with_length(a: Array, axis: int, length: int) -> Array:
     """`a` cut short or padded with zeros."""
     if (missing := length - a.shape[axis]) <= 0:
         return part(a, axis, slice(length)) if missing else a
@@ -46,7 +46,7 @@ def transform(
         raise ValueError(f"A Fourier transform needs points along distinct axes: {sizes}, {axes}.")
     last = sizes[-1] // 2 + 1 if kind is fourier.irfft else sizes[-1]
     for axis, length in zip(axes, [*sizes[:-1], last], strict=True):
-        a = _with_length(a, axis, length)
+        a = with_length(a, axis, length)
     a = cast(a, np.result_type(a.dtype, np.float32 if kind is fourier.rfft else np.complex64))
     return kind(a, axes=tuple(axes), size=int(sizes[-1]), norm=norm)
 

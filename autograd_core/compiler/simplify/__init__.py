@@ -8,6 +8,7 @@ from autograd_core.compiler.simplify import (  # noqa: F401  (they register)
     rewrites,
     scans,
     searches,
+    solutions,
     updates,
 )
 from autograd_core.compiler.simplify.builder import Builder

@@ -1,0 +1,212 @@
+"""Roots, fixed points and minima, as the solutions of F(x) = 0 for a user's function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from autograd_core.graph.errors import UnsupportedError
+from autograd_core.graph.node import Node, Shape
+from autograd_core.graph.trace import bare
+from autograd_core.numpy_api.operands import operand
+from autograd_core.ops.elementwise import cast, is_complex, where
+from autograd_core.scipy._routines import (
+    REAL,
+    Routine,
+    captured,
+    recorded,
+    routine_of,
+    succeeded,
+)
+from autograd_core.transforms.batching import batched_nodes
+from autograd_core.transforms.capture import kinds_of, split
+from autograd_core.transforms.control import while_loop
+from autograd_core.transforms.derivatives import grad
+from autograd_core.transforms.implicit import Equation, unless_failed, with_undefined_slopes
+from autograd_core.transforms.jacobians import jacobian
+from autograd_core.typing import Array, ArrayLike, Function
+
+Residual = Callable[[Array], ArrayLike]
+
+# A solver's success is disbelieved if Newton's method would move x by more than this share of
+# 1 + |x|. It has then stopped at a jump, or at a minimum of |F| that is no root.
+_LONGEST_STEP = 0.01
+# The dense Jacobian of more unknowns than this takes over 3 GB.
+_MOST_UNKNOWNS = 20_000
+
+
+@dataclass(frozen=True, repr=False)
+class _Root(Equation):
+    """Its operands are those of `function`, then those of `search`, which finds x."""
+
+    function: Routine
+    search: Function | None
+    is_traceable: bool = False
+
+    def kind(self, *operands: Node) -> tuple[Shape, np.dtype]:
+        return self.function.kinds[0]
+
+    def residual(self, x: Array, *operands: Array) -> Array:
+        return self.function(x, *operands[: len(self.function.kinds) - 1])
+
+    def _found(self, *operands: Array) -> Array:
+        rest = operands[len(self.function.kinds) - 1 :]
+        if self.search:
+            return self.search(*rest)
+        (x,) = rest  # the solution for operands that are close to these
+        return x - self._solved(self.residual(x, *operands), x, operands, transposed=False)[0]
+
+    @property
+    def traceable(self) -> Function | None:
+        return self._found if self.is_traceable else None
+
+    def solve(self, *operands: np.ndarray) -> np.ndarray:
+        if self.is_traceable:
+            return routine_of(self._found, *kinds_of(operands)).given(*operands, is_long=True)()
+        shape, dtype = self.function.kinds[0]
+        return np.asarray(self._found(*operands), dtype).reshape(shape)
+
+    @property
+    def _is_elementwise(self) -> bool:
+        graph = self.function.graph
+        varying = batched_nodes(graph, [k == 0 for k in range(len(graph.inputs))])
+        x = graph.inputs[0]
+        return x.size == 1 or all(
+            node is x or (node.primitive.elementwise and node.shape == x.shape) for node in varying
+        )
+
+    def coupled(self, live: Array) -> Array:
+        return live if self._is_elementwise else super().coupled(live)
+
+    def _solved(
+        self, b: Array, x: Array, operands: Sequence[Array], transposed: bool
+    ) -> tuple[Array, Array]:
+        """The Jacobian's inverse times b, and whether x is a root."""
+        misfit = bare(self.residual(bare(x), *map(bare, operands)))
+        if self._is_elementwise:
+            slopes = grad(lambda x: np.sum(self.residual(x, *operands)))(x)
+            return b / slopes, np.abs(misfit / bare(slopes)) <= _LONGEST_STEP * (
+                1 + np.abs(bare(x))
+            )
+        if x.size > _MOST_UNKNOWNS:
+            raise UnsupportedError(
+                f"The derivative of a solution needs a dense Jacobian, which {x.size} unknowns "
+                f"make too large. The most is {_MOST_UNKNOWNS}."
+            )
+        matrix = jacobian(self.residual)(x, *operands).reshape(x.size, x.size)
+        step = np.linalg.solve(bare(matrix), misfit.ravel())
+        is_root = np.max(np.abs(step)) <= _LONGEST_STEP * (1 + np.max(np.abs(bare(x))))
+        return np.linalg.solve(matrix.T if transposed else matrix, b.ravel()).reshape(
+            x.shape
+        ), is_root
+
+    def solve_transposed(self, g: Array, x: Array, *operands: Array) -> Array:
+        weights, is_root = self._solved(g, x, operands, transposed=True)
+        return unless_failed(weights, where(is_root, x, np.nan * x))
+
+
+def _shaped(residual: Residual) -> Callable[[Array], Array]:
+    def shaped(x: Array) -> Array:
+        values = operand(residual(x))
+        if is_complex(x) or is_complex(values):
+            raise UnsupportedError("With Tensors, solve for the real and imaginary parts apart.")
+        return cast(values, x.dtype).reshape(x.shape)[()]
+
+    return shaped
+
+
+def differentiable(x: ArrayLike, residual: Residual, success: ArrayLike = True) -> Array:
+    """The root `x` that a solver has found, as a function of the Tensors that `residual` uses."""
+    x = np.asarray(x)[()]
+    with np.errstate(all="ignore"):
+        function, operands = recorded(_shaped(residual), x)
+    root = _Root(function, None)(*operands, x, found=x)
+    if np.all(success):
+        return root
+    failed = with_undefined_slopes(x, operands)
+    return where(success, root, failed) if np.any(success) else failed
+
+
+def captured_root(
+    residual: Residual,
+    search: Function,
+    starts: Sequence[ArrayLike],
+    functions: Sequence[Function | None],
+    roots: Sequence[object],
+    is_traceable: bool = False,
+) -> Array:
+    """The x that `search(*starts, *functions)` will find, where the values are not yet known.
+
+    Each of the functions takes an x, which is like the first start. They read from `roots`.
+    """
+    starts = [cast(operand(x), np.result_type(operand(x).dtype, REAL)) for x in starts]
+    kinds = kinds_of(starts[:1])
+
+    def routine(function: Function) -> tuple[Routine, list[Array]]:
+        graph, operands = captured(lambda x: [operand(function(x))], kinds, roots)
+        return Routine(graph), operands
+
+    equation, operands = routine(_shaped(residual))
+    routines, closed_over = zip(*[routine(f) if f else (None, []) for f in functions], strict=True)
+    counts = len(starts), *map(len, closed_over)
+
+    def bound(function: Routine | None, values: list[Array]) -> Function | None:
+        if function is None:
+            return None
+        return (lambda x: function(x, *values)) if is_traceable else function.given(*values)
+
+    def run(*values: Array) -> Array:
+        first, *parts, _ = split(values, *counts)
+        return search(*first, *map(bound, routines, parts))
+
+    rest = [x for each in (starts, *closed_over) for x in each]
+    return succeeded(_Root(equation, run, is_traceable)(*operands, *rest))
+
+
+def newton_iteration(
+    tol: float,
+    rtol: float,
+    most: int,
+    x0: Array,
+    x1: Array,
+    f: Function,
+    slope: Function | None,
+    curvature: Function | None,
+) -> Array:
+    """The steps of SciPy's `newton` for one unknown, on `while_loop`. NaN if they fail."""
+
+    def secant(state: tuple) -> tuple:
+        steps, x, before, f_before = state
+        value = f(x)
+        return steps + 1, x - value * (x - before) / (value - f_before), x, value
+
+    def tangent(state: tuple) -> tuple:
+        steps, x, *_ = state
+        value, rise = f(x), slope(x)  # type: ignore[misc]
+        step = where(value == 0, 0, value / rise)
+        if curvature:
+            halley = step * curvature(x) / rise / 2
+            step = where(np.abs(halley) < 1, step / (1 - halley), step)
+        return steps + 1, x - step, x, value
+
+    def is_close(state: tuple) -> Array:
+        steps, x, before, _ = state
+        return (steps > 0) & (np.abs(x - before) <= tol + rtol * np.abs(before))
+
+    if slope:
+        start: tuple = np.intp(0), x0, x0, x0
+    else:
+        f0, f1 = f(x0), f(x1)
+        start = (
+            np.intp(0),
+            *map(partial(where, np.abs(f1) < np.abs(f0)), (x0, x1, f1), (x1, x0, f0)),
+        )
+    end = while_loop(
+        lambda state: (state[0] < most) & ~np.all(is_close(state)),
+        tangent if slope else secant,
+        start,
+    )
+    return where(is_close(end), end[1], np.nan)

@@ -1,0 +1,117 @@
+"""SciPy's RK23 and RK45, step for step, in loops that compile."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.integrate import RK23, RK45
+
+from autograd_core.numpy_api.operands import operand
+from autograd_core.ops.complex import squared_size
+from autograd_core.ops.elementwise import where
+from autograd_core.transforms.control import while_loop
+from autograd_core.transforms.scan import scan
+from autograd_core.typing import Array
+
+Slope = Callable[[Array, Array], Array]
+
+TABLEAUX = {"RK23": RK23, "RK45": RK45}
+# SciPy's margin on the next step's size, and the least and most by which that may be multiplied.
+_SAFETY, _LEAST_FACTOR, _MOST_FACTOR = 0.9, 0.2, 10.0
+
+
+class Method(NamedTuple):
+    """The options of `solve_ivp` that decide the steps, and the times that `odeint` must visit."""
+
+    name: str | type
+    rtol: float | tuple[float, ...] = 1e-3
+    atol: float | tuple[float, ...] = 1e-6
+    max_step: float = np.inf
+    first_step: float | None = None
+    critical_times: tuple[float, ...] = ()
+
+
+class _State(NamedTuple):
+    t: Array
+    y: Array
+    slope: Array
+    size: Array  # of the next step
+    was_rejected: Array
+    # The latest step, within which the solution is interpolated.
+    t_before: Array
+    y_before: Array
+    stages: Array
+
+
+def _norm(x: Array) -> Array:
+    return np.sqrt(np.sum(squared_size(x)) / x.size)
+
+
+def _shortest_step(t: Array) -> Array:
+    return 10 * np.finfo(float).eps * np.abs(t) + np.finfo(float).tiny
+
+
+def _first_step(f: Slope, t: Array, y: Array, slope: Array, span: Array, method: Method) -> Array:
+    """Hairer, Nørsett and Wanner's choice, from the sizes of y and its first two derivatives."""
+    scale = np.array(method.atol) + np.abs(y) * np.array(method.rtol)
+    d0, d1 = _norm(y / scale), _norm(slope / scale)
+    trial = np.minimum(where((d0 < 1e-5) | (d1 < 1e-5), 1e-6, 0.01 * d0 / d1), np.abs(span))
+    h = trial * np.sign(span)
+    largest = np.maximum(d1, _norm((f(t + h, y + h * slope) - slope) / scale) / trial)
+    exponent = 1 / (TABLEAUX[str(method.name)].error_estimator_order + 1)
+    size = where(largest <= 1e-15, np.maximum(1e-6, trial * 1e-3), (0.01 / largest) ** exponent)
+    return np.minimum(100 * trial, size)
+
+
+def integrate(f: Slope, times: Array, t0: Array, y0: Array, method: Method) -> Array:
+    """A row y(t) for each of the times, which are in order. It is NaN where the steps fail."""
+    tableau = TABLEAUX[str(method.name)]
+    count, end = tableau.n_stages, times[-1]
+    direction = np.sign(end - t0)
+    # The last stage is the slope at the new y, with which the next step begins.
+    weights = np.zeros((count, count + 1))
+    weights[:-1, : tableau.A.shape[1]], weights[-1, :-1] = tableau.A[1:], tableau.B
+    nodes, places = np.append(tableau.C[1:], 1.0), np.eye(count + 1)[:, :, None]
+
+    def attempt(state: _State) -> _State:
+        t, y = state.t, state.y
+        size = np.minimum(state.size, method.max_step)
+        after = where(size > np.abs(end - t), end, t + direction * size)
+        h = after - t
+
+        def stage(carry: tuple[Array, Array], row: tuple[Array, ...]) -> tuple[tuple, None]:
+            weight, node, place = row
+            point = y + h * (weight @ carry[0])
+            return (carry[0] + place * f(t + node * h, point), point), None
+
+        (stages, new), _ = scan(stage, (places[0] * state.slope, y), (weights, nodes, places[1:]))
+        scale = np.array(method.atol) + np.maximum(np.abs(y), np.abs(new)) * np.array(method.rtol)
+        error = _norm(h * (tableau.E @ stages) / scale)
+        factor = _SAFETY * error ** (-1 / (tableau.error_estimator_order + 1))
+        longer = np.abs(h) * np.minimum(factor, where(state.was_rejected, 1.0, _MOST_FACTOR))
+        shorter = np.abs(h) * where(factor > _LEAST_FACTOR, factor, _LEAST_FACTOR)
+        accepted = after, new, stages[-1], np.maximum(longer, _shortest_step(after))
+        rejected = t, y, state.slope, shorter
+        chosen = [where(error < 1, *pair) for pair in zip(accepted, rejected, strict=True)]
+        return _State(*chosen, ~(error < 1), t, y, stages)  # type: ignore[call-arg]
+
+    def reach(state: _State, goal: Array) -> tuple[_State, Array]:
+        def is_short(state: _State) -> Array:
+            return direction * (goal - state.t) > 0
+
+        state = while_loop(lambda s: is_short(s) & (s.size >= _shortest_step(s.t)), attempt, state)
+        elapsed, h = goal - state.t_before, state.t - state.t_before
+        share = where(h == 0, 0.0, elapsed / h)
+        blend = tableau.P[:, -1]
+        for coefficients in tableau.P.T[-2::-1]:
+            blend = blend * share + coefficients
+        is_valid = ~is_short(state) & (direction * elapsed >= 0) & ((h != 0) | (elapsed == 0))
+        return state, where(is_valid, state.y_before + elapsed * (blend @ state.stages), np.nan)
+
+    slope = f(t0, y0)
+    size = method.first_step or _first_step(f, t0, y0, slope, end - t0, method)
+    stages = np.zeros((count + 1, len(y0)), y0.dtype)
+    start = _State(
+        t0, y0, slope, np.maximum(size, _shortest_step(t0)), operand(False), t0, y0, stages
+    )
+    return scan(reach, start, times)[1]

@@ -1,0 +1,216 @@
+"""Differential equations and integrals, against closed forms."""
+
+import math
+
+import numpy as np
+import pytest
+import scipy.integrate
+
+import autograd_core as ag
+import autograd_core.scipy as ours
+from autograd_core.scipy import integrate, linalg
+from tests.scipy_api.checks import assert_close, assert_same_values, assert_transforms, compiled
+
+TIGHT = {"rtol": 1e-9, "atol": 1e-11}
+TIMES = np.array([0.3, 0.9, 2.0])
+
+
+def assert_same_derivatives(f, exact, x, tolerance=1e-6):
+    def curvature(function):
+        return ag.hessian(lambda x: np.sum(np.sin(function(x))))
+
+    def tangent(function):
+        return lambda x: ag.jvp(function, (x,), (np.cos(x),))
+
+    for transform in ag.jacobian, tangent, curvature:
+        assert_close(transform(f)(x), transform(exact)(x), tolerance)
+
+
+def logistic(p, method, f=lambda t, y, rate: rate * t * y * (1 - y)):
+    """The parameters are a rate, the first y, the first time and the last."""
+    times = np.stack([1.0, p[3]])
+    if method == "odeint":
+        return integrate.odeint(f, p[1], [p[2], *times], (p[0],), tfirst=True, **TIGHT)[1:, 0]
+    return integrate.solve_ivp(f, p[2:], [p[1]], method, times, args=(p[0],), **TIGHT).y[0]
+
+
+def exact_logistic(p):
+    return 1 / (1 + (1 / p[1] - 1) * np.exp(-p[0] * (np.stack([1.0, p[3]]) ** 2 - p[2] ** 2) / 2))
+
+
+P = np.array([0.8, 0.2, 0.5, 2.0])
+
+
+@pytest.mark.parametrize("method", ["RK45", "DOP853", "odeint"])
+def test_derivatives_in_parameters_start_and_times(method):
+    assert_same_derivatives(lambda p: logistic(p, method), exact_logistic, P)
+    assert_transforms(lambda p: logistic(p, method), P, tolerance=1e-6)
+
+
+@pytest.mark.parametrize("method", ["RK45", "odeint"])
+def test_a_function_that_branches_and_converts(method):
+    def f(t, y, rate):
+        return rate * math.fabs(t) * y * (1 - y) if y[0] > 0 else 0 * y
+
+    def of_two(function):
+        return lambda p: function(np.concatenate([p, P[2:]]))
+
+    def solved(p):
+        if method == "odeint":
+            return integrate.odeint(f, p[1], [0.5, 1, 2], (p[0],), tfirst=True)[1:, 0]
+        return integrate.solve_ivp(f, (0.5, 2), [p[1]], t_eval=[1, 2], args=(p[0],), rtol=1e-7).y[0]
+
+    assert_close(ag.jacobian(solved)(P[:2]), ag.jacobian(of_two(exact_logistic))(P[:2]), 1e-5)
+
+
+def predation(t, y, p):
+    return [y[0] * (p[0] - p[1] * y[1]), y[1] * (p[2] * y[0] - p[3])]
+
+
+@pytest.mark.parametrize(("method", "span"), [("RK45", (0, 9)), ("RK23", (2, -3))])
+def test_native_steps_are_scipys(method, span):
+    p, times = np.array([1.5, 1.0, 1.0, 3.0]), np.linspace(*span, 12)[:-1]
+
+    def solve(s, p):
+        return s.integrate.solve_ivp(predation, span, [1, 1], method, times, args=(p,)).y
+
+    assert_same_values(solve, p)
+    native = ag.jit(lambda p: solve(ours, p))
+    assert_close(native(p), solve(scipy, p), 1e-9)
+    assert "NumPy" not in native.report(p)
+
+
+def test_a_solution_at_rest_still_has_exact_slopes():
+    def final(amplitude):
+        f = lambda t, y: amplitude * np.cos(9 * t) - y  # noqa: E731
+        return integrate.solve_ivp(f, (0, 5), [0.0], **TIGHT).y[0, -1]
+
+    exact = (np.cos(45) + 9 * np.sin(45) - np.exp(-5)) / 82
+    assert ag.grad(final)(0.0) == pytest.approx(exact, rel=1e-6)
+
+
+@pytest.mark.parametrize("method", ["Radau", "BDF", "LSODA"])
+def test_a_stiff_system(method):
+    def matrix(p):
+        return np.stack([p * np.array([-1e5, 1.0]), p * np.array([1e5, -2.0])])
+
+    def solved(p):
+        a = matrix(p)
+        return integrate.solve_ivp(lambda t, y: a @ y, (0, 1), [1, 0], method, rtol=1e-6).y[1, -1]
+
+    p = np.array([1.0, 0.5])
+    slopes = ag.grad(lambda p: linalg.expm(matrix(p))[1, 0])(p)
+    assert_close(ag.grad(solved)(p), slopes, 1e-4)
+
+
+@pytest.mark.parametrize("method", ["RK45", "LSODA"])
+def test_many_parameters_go_by_the_adjoint(method):
+    basis = np.random.default_rng(0).normal(size=(6, 6, 3)) / 4
+
+    def solved(p):
+        a, options = basis @ p, {"rtol": 1e-7, "atol": 1e-9}
+        return integrate.solve_ivp(lambda t, y: a @ y, (p[0], 2), a[0], method, TIMES, **options).y[
+            0
+        ]
+
+    def exact(p):
+        return linalg.expm((basis @ p) * (TIMES - p[0])[:, None, None])[:, 0] @ (basis @ p)[0]
+
+    p = np.array([0.1, 0.5, -0.7])
+    if method == "RK45":
+        assert_same_derivatives(solved, exact, p, 1e-5)
+    else:
+        assert_close(*[ag.grad(lambda p, f=f: np.sum(f(p)))(p) for f in (solved, exact)], 1e-5)
+
+
+def test_events_and_dense_output():
+    def landing(t, y):
+        return y[0]
+
+    landing.terminal = True
+
+    def solved(p):
+        fall = lambda t, y: [y[1], -p[0]]  # noqa: E731
+        result = integrate.solve_ivp(fall, (0, 9), [p[1], 0], events=landing, dense_output=True)
+        speeds = result.y_events[0][0, 1], result.y[1, -1], *result.sol([p[2], 0.1])[1]
+        return np.stack([result.t_events[0][0], result.t[-1], *speeds])
+
+    def exact(p):
+        t = np.sqrt(2 * p[1] / p[0])
+        return np.stack([t, t, -p[0] * t, -p[0] * t, -p[0] * p[2], -p[0] * 0.1])
+
+    p = np.array([9.8, 2.0, 0.4])
+    assert_close(ag.jacobian(solved)(p), ag.jacobian(exact)(p), 1e-8)
+
+
+def test_a_complex_state_and_parameter():
+    def solved(w):
+        rate = 1j * w
+        return integrate.solve_ivp(lambda t, y: rate * y, (0, 2), [1 + 0j], **TIGHT).y[0, -1].imag
+
+    assert ag.grad(solved)(0.7) == pytest.approx(2 * np.cos(1.4))
+
+
+def test_a_solve_that_fails_has_no_finite_derivative():
+    def blow_up(a):
+        return integrate.solve_ivp(lambda t, y: a * y**2, (0, 2), [1.0], t_eval=[0.5, 2]).y[0, 0]
+
+    both = ag.jit(ag.value_and_grad(blow_up))
+    assert np.isfinite(both(0.1)).all()
+    value, slope = both(1.0)
+    assert value == pytest.approx(blow_up(1.0)) and np.isnan(slope)
+    with pytest.warns(scipy.integrate.ODEintWarning):
+        slope = ag.grad(lambda a: integrate.odeint(lambda y, t: -a * y, 1, [0, 9], mxstep=2)[0, 0])(
+            1.0
+        )
+    assert np.isnan(slope)
+
+
+def test_without_t_eval_jit_says_what_it_needs():
+    final = ag.jit(lambda a: integrate.solve_ivp(lambda t, y: -a * y, (0, 1), [1.0]).y[0, -1])
+    with pytest.warns(ag.CompileWarning, match="t_eval"):
+        assert final(1.0) == pytest.approx(np.exp(-1), rel=1e-3)
+
+    def dense(a):
+        return integrate.solve_ivp(lambda t, y: -a * y, (0, 1), [1.0], dense_output=True).sol(1.0)
+
+    assert compiled(dense, 1.0) == pytest.approx(final(1.0))
+
+
+INTEGRALS = {
+    "limits": (
+        lambda p: integrate.quad(lambda x, k: np.exp(k * x), p[1], p[2], p[0])[0],
+        lambda p: (np.exp(p[0] * p[2]) - np.exp(p[0] * p[1])) / p[0],
+    ),
+    "infinite": (
+        lambda p: integrate.quad(lambda x: np.exp(-p[0] * x), p[1], np.inf)[0],
+        lambda p: np.exp(-p[0] * p[1]) / p[0],
+    ),
+    "singular": (lambda p: integrate.quad(lambda x: x ** -p[2], 0, 1)[0], lambda p: 1 / (1 - p[2])),
+    "weighted": (
+        lambda p: integrate.quad(lambda x: np.exp(-p[0] * x), 0, np.inf, weight="cos", wvar=2)[0],
+        lambda p: p[0] / (p[0] ** 2 + 4),
+    ),
+    "nested": (
+        lambda p: integrate.quad(lambda x: integrate.quad(lambda y: p[0] * y, 0, x)[0], 0, p[1])[0],
+        lambda p: p[0] * p[1] ** 3 / 6,
+    ),
+    "converting": (
+        lambda p: integrate.quad(lambda x: np.exp(-p[0] * math.fabs(x)), -np.inf, np.inf)[0],
+        lambda p: 2 / p[0],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", INTEGRALS)
+def test_an_integral_has_the_derivatives_of_its_closed_form(name):
+    assert_same_derivatives(*INTEGRALS[name], P[:3])
+
+
+def test_integrals_under_vmap_and_jit():
+    assert_transforms(INTEGRALS["limits"][0], P[:3])
+
+
+def test_an_integral_that_fails_has_no_finite_derivative():
+    with pytest.warns(scipy.integrate.IntegrationWarning):
+        assert np.isnan(ag.grad(lambda a: integrate.quad(lambda x: a / x, 0, 1)[0])(1.0))
