@@ -4,6 +4,8 @@ import sys
 from types import FrameType
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -18,7 +20,7 @@ class ColumnUse:
     """Is shown each call of a library that gets the frame. Its axes are read without one."""
 
     def __init__(self, table: "pd.DataFrame") -> None:
-        self.table = table
+        self.table, self._columns = table, table.columns
         self.labels: dict[object, None] | None = {}  # None once any part may have been read
         self._reading = 0  # the id of the Python frame in which pandas last fetched columns
 
@@ -47,4 +49,12 @@ class ColumnUse:
         if self.labels is None:
             return table
         found = [table[label] for label in self.labels if label in table.columns]
-        return table.axes, table.attrs, [x.array if x.ndim == 1 else x for x in found]
+        # An Index never changes its labels, and strings are slow to pickle.
+        columns = table.columns is self._columns or table.columns, tuple(table.columns.names)
+        return columns, table.index, table.attrs, list(map(_contents, found))
+
+
+def _contents(part: "pd.Series | pd.DataFrame") -> object:
+    if part.ndim > 1:
+        return part
+    return part.to_numpy() if isinstance(part.dtype, np.dtype) else part.array

@@ -73,6 +73,9 @@ def sum_to(value: Array, shape: Shape) -> Array:
 
 def send_unbroadcast(send: Send, operand: Node, g: Array, live: Live, full: Shape) -> None:
     """Send the cotangent of `operand` as it was broadcast to the shape `full`."""
+    if live is None and not operand.shape and type(g) is np.ndarray and g.shape == full:
+        send(operand, np.add.reduce(g, None), None)  # a model's parameter, in a third of the time
+        return
     if live is not None:
         live = sum_to(live, operand.shape) if operand.inputs else None
     send(operand, sum_to(expand(g, full), operand.shape), live)

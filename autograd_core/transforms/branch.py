@@ -123,9 +123,7 @@ class _Branch(GraphPrimitive):
 
 branch: GraphPrimitive = _Branch(
     "cond",
-    evaluate=lambda *args, **params: branch.evaluate_by(Graph.run, *args, **params),
     infer=lambda *operands, if_true, if_false: kinds_of(if_true.outputs),
     pullback=_pullback,
     batch=_batch,
-    multiple=True,
 )

@@ -229,6 +229,10 @@ def closed_together(graphs: Sequence[Graph]) -> tuple[list[Graph], list[Array]]:
 class GraphPrimitive(Primitive, ABC):
     """A primitive with graphs among its parameters, such as a loop. It has `multiple` results."""
 
+    def __init__(self, name: str, **fields: Any) -> None:
+        defaults: Params = {"evaluate": partial(self.evaluate_by, Graph.run), "multiple": True}
+        super().__init__(name, **defaults | fields)
+
     def has_slope(self, dtype: np.dtype) -> bool:
         return is_differentiable(dtype)  # the operations within answer for complex numbers
 

@@ -192,9 +192,7 @@ class _Loop(GraphPrimitive):
 
 loop: GraphPrimitive = _Loop(
     "scan",
-    evaluate=lambda *args, **params: loop.evaluate_by(Graph.run, *args, **params),
     infer=_infer,
     pullback=_pullback,
     batch=_batch,
-    multiple=True,
 )

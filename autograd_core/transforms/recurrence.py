@@ -153,10 +153,8 @@ class _Recurrence(GraphPrimitive):
 
 recurrence: GraphPrimitive = _Recurrence(
     "while",
-    evaluate=lambda *args, **params: recurrence.evaluate_by(Graph.run, *args, **params),
     infer=lambda *operands, body, phases: kinds_of(body.outputs),
     pullback=_pullback,
     batch=_batch,
-    multiple=True,
     may_not_end=True,
 )

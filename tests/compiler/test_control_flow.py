@@ -6,6 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import autograd_core as ag
 from autograd_core.compiler.cpu.tuning import Tuning
+from autograd_core.compiler.ir.printing import show
+from autograd_core.compiler.simplify import simplify
+from autograd_core.transforms.capture import capture
 from tests.compiler.native import assert_compiles_right, targeting
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -276,6 +279,23 @@ def test_equal_loops_run_once():
         program.report()
         == assert_compiles_right(lambda p: (x := root(p[0])) + x * root(p[1]), POINTS[0]).report()
     )
+
+
+def test_a_branch_reuses_a_loop_that_has_run():
+    def f(p):
+        return ag.cond(root(2 * p[0]) < 2, lambda: root(2 * p[0]) * root(p[1]), lambda: p[1])
+
+    simple = simplify(capture(lambda p: [f(p)], [((2,), np.dtype(float))]), Tuning())[0]
+    assert show(simple).count("while(") == 2
+    for p in POINTS:
+        assert_compiles_right(ag.value_and_grad(f), p)
+
+
+def test_a_branch_reuses_no_loop_of_the_other_side():
+    def f(a):
+        return ag.cond(a > 2, root, lambda a: ag.cond(a > 0, root, np.negative, a), a)
+
+    assert compiled(f, np.float64(1))(np.float64(-2)) == 2
 
 
 def test_dtypes_follow_the_steps_and_the_branches():

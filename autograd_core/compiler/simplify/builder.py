@@ -70,6 +70,10 @@ def _graph_of(function: Function, kinds: tuple[Kind, ...], **params: Hashable) -
     return capture(listing, kinds)
 
 
+def key_of(primitive: Primitive, operands: Sequence[Node], params: dict) -> Hashable:
+    return (primitive, operands, *params.items()) if params else (primitive, operands)
+
+
 class Builder:
     """Makes the nodes of a simplified graph, each only once, and leaves out the `omitted` masks."""
 
@@ -168,7 +172,7 @@ class Builder:
         shape: Shape = (),
         dtype: np.dtype | None = None,
     ) -> Node:
-        key = (primitive, operands, *params.items()) if params else (primitive, operands)
+        key = key_of(primitive, operands, params)
         node = self.known.get(key)
         if node is None:
             node = self.known[key] = Node(primitive, operands, params, shape, dtype, None, None)

@@ -5,10 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from autograd_core.compiler.simplify.builder import GRAPH_REWRITES, Builder, literal
+from autograd_core.compiler.simplify.builder import GRAPH_REWRITES, Builder, key_of, literal
 from autograd_core.graph.node import Node, Params, walk
+from autograd_core.graph.primitive import CONSTANT, Primitive
 from autograd_core.transforms.branch import branch
-from autograd_core.transforms.capture import Graph, GraphPrimitive, new_input, subgraphs
+from autograd_core.transforms.capture import Graph, GraphPrimitive, new_input, split, subgraphs
 from autograd_core.transforms.recurrence import recurrence
 
 # simplify(builder, node, operands, the results that are read) gives at least those results.
@@ -47,12 +48,35 @@ def _outline(param: object) -> Hashable:
     return *map(step, number), *map(number.get, param.outputs)
 
 
+def _key(primitive: Primitive, operands: Sequence[Node], params: Params) -> Hashable:
+    return primitive, *operands, *map(_outline, params.values())
+
+
+def _run_already(b: Builder, graph: Graph, taken: dict[Node, Node]) -> dict[Node, Node]:
+    """The results of a branch's loops that have also run outside it, as in a line search."""
+    if not any(node.primitive is recurrence for node in graph.nodes):
+        return {}
+    outer, found = {own: x for x, own in taken.items()}, {}
+    for node in graph.nodes:
+        operands = tuple([outer[x] for x in node.inputs if x in outer])
+        if node.primitive is CONSTANT:
+            outer[node] = b.constant(node.value, node.dtype)
+        elif operands and len(operands) == len(node.inputs):
+            key = _key if node.primitive is recurrence else key_of
+            if same := b.known.get(key(node.primitive, operands, node.params)):
+                outer[node] = same
+                if operands[0].primitive is recurrence:
+                    found[same] = node
+    return found
+
+
 def _results(
     b: Builder, primitive: GraphPrimitive, operands: Sequence[Node], params: Params
 ) -> list[Node]:
     """The results of a node, which is shared with an equal one that was captured apart."""
-    key = primitive, *operands, *map(_outline, params.values())
-    bundle = b.known.setdefault(key, b.intern(primitive, tuple(operands), params))
+    bundle = b.known.setdefault(
+        _key(primitive, operands, params), b.intern(primitive, tuple(operands), params)
+    )
     return b.results(bundle, primitive.infer(*operands, **params))
 
 
@@ -60,10 +84,16 @@ def _branch(b: Builder, node: Node, operands: list[Node], read: list[int]) -> di
     (predicate, *args), graphs = operands, subgraphs(node)
     if (known := literal(predicate)) is not None:
         return dict(zip(read, _copied(b, graphs[not known], read, args), strict=True))
-    inner = b.inner()
     taken: dict[Node, Node] = {}
-    inputs = _taken_in(inner, args, taken)
-    if_true, if_false = (_copied(inner, graph, read, inputs) for graph in graphs)
+    # A builder for each side, since what one has computed has not run for the other.
+    if_true, if_false = (
+        _copied(inner := b.inner(), graph, read, _taken_in(inner, args, taken)) for graph in graphs
+    )
+    both = Graph(list(taken.values()), if_true + if_false)
+    if shared := {x: own for x, own in _run_already(b, both, taken).items() if x not in taken}:
+        both = both.between([*taken.values(), *shared.values()], both.outputs)
+        taken = dict(zip([*taken, *shared], both.inputs, strict=True))
+        if_true, if_false = split(both.outputs, len(read))
     used = set(walk(if_true + if_false))
     kept = {x: own for x, own in taken.items() if own in used}
     inputs = list(kept.values())
