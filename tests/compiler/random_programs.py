@@ -311,7 +311,7 @@ class Composer:
             sides = [f"lambda {own}: {self.inner(own, shape, below)}" for _ in range(2)]
             return f"ag.cond({level} > 0, {', '.join(sides)}, {x})"
         if kind == "while":
-            test = f"lambda {own}: {own}[0] < np.minimum(2 * {level}, 3)"
+            test = f"lambda {own}: {own}[0] < np.minimum(2 * {level}, 2.2) + 0.5"
             step = f"lambda {own}: ({own}[0] + 1, {self.inner(f'{own}[1]', shape, below)})"
             return f"ag.while_loop({test}, {step}, (-1, {x}))[1]"
         if kind == "scan":
