@@ -115,12 +115,10 @@ def powers(xp, rng, by_vander):
 
 
 @job("RK4 on 10,000 states, 100 steps", 2)
-def runge_kutta(xp, rng, h=0.01):
-    def loss(params):
-        start, rates = params
-
+def runge_kutta(xp, rng, h=0.02):
+    def loss(rates):
         def slope(y):
-            return rates * y * (1 - y) + 0.1 * (xp.roll(y, 1) - y)
+            return xp.concatenate([rates[:1], rates[1:] * y[:-1]])
 
         def step(y, _):
             k1 = slope(y)
@@ -128,9 +126,9 @@ def runge_kutta(xp, rng, h=0.01):
             k3 = slope(y + h / 2 * k2)
             return y + h / 6 * (k1 + 2 * k2 + 2 * k3 + slope(y + h * k3)), None
 
-        return xp.sum(xp.scan(step, start, None, length=100)[0] ** 2)
+        return xp.sum(xp.scan(step, xp.zeros(len(rates)), None, length=100)[0])
 
-    return loss, tuple(rng.random((2, 10_000)))
+    return loss, rng.random(10_000)
 
 
 @job("two 3 x 3 convolutions, float32", 1)
@@ -228,6 +226,7 @@ def against_jax(make):
 
 
 def compared(name, target, call, rival, expected, budget):
+    call()  # a function that must be seen to be pure compiles at its second call
     for found, wanted in zip(jax.tree.leaves(call()), jax.tree.leaves(expected), strict=True):
         tolerance = np.finfo(found.dtype).eps ** 0.45 * np.max(np.abs(wanted))
         np.testing.assert_allclose(found, wanted, rtol=0, atol=tolerance, err_msg=name)

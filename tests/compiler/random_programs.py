@@ -282,6 +282,8 @@ class Composer:
                 "0.9 * c + np.sin(y)",
                 "np.tanh(y) * np.cos(c)",
             ]
+        if len(shape) > 1 and shape[1]:  # a write at an index that is computed
+            updates.append("assigned(c, np.argmax(np.ravel(y)) % len(c), c[0] - np.ravel(y)[0])")
         emitted = self.random.choice(["c", "c * y", "np.sum(c + y)", "y"])
         step = f"lambda c, y: ({self.random.choice(updates)}, {emitted})"
         start = f"{self.shaped(shape[1:])} + np.zeros({shape[1:]})"
@@ -331,6 +333,25 @@ class Composer:
             lambda: f"{x}[{self.leaf(shape[:1])} > 0]" if shape else x,
         ]
         return self.random.choice(choices)()
+
+    def stencil(self, x, shape):
+        """A scan whose step shifts its carry about."""
+        if not all(shape) or len(shape) > 3:
+            return x
+        other, update = self.broadcasting_to(shape), "c"
+        for _ in range(self.random.randint(1, 3)):
+            axis = self.axis(shape)
+            before = ":, " * axis
+            shifts = [f"np.roll(u, -1, {axis})", f"np.diff(u, axis={axis}, prepend=1)"]
+            shifts += [f"np.concatenate([c[{before}:2], (u * {other})[{before}:-2]], {axis})"]
+            shifts += [
+                f"np.pad(u, 1)[{', '.join(self.random.choices([':-2', '2:'], k=len(shape)))}]"
+            ]
+            mixed = self.random.choice(
+                ["{} - c", "{} + u", "{} * c" if self.exact else "np.sin({}) * u"]
+            )
+            update = f"(lambda u: {mixed.format(self.random.choice(shifts))})({update})"
+        return f"ag.scan(lambda c, _: ({update}, None), {x} + np.zeros({shape}), length=2)[0]"
 
     def per_row(self, x, shape):
         """Each row's gradient, in the row or in weights that all rows share."""
@@ -404,7 +425,7 @@ ANY_SHAPE += [Composer.look_up, Composer.powers, Composer.control, Composer.ques
 NEED_AN_AXIS = [Composer.reduce, Composer.product] * 3 + [Composer.slice, Composer.rearrange] * 2
 NEED_AN_AXIS += [Composer.along_an_axis, Composer.join, Composer.gather, Composer.assign]
 NEED_AN_AXIS += [Composer.scan, Composer.recurrence, Composer.per_row, Composer.solve]
-NEED_AN_AXIS += [Composer.solve, Composer.fill]
+NEED_AN_AXIS += [Composer.solve, Composer.fill, Composer.stencil]
 
 
 def filled(x, update, axes, lag):

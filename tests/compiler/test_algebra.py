@@ -4,6 +4,10 @@ import numpy as np
 import pytest
 
 import autograd_core as ag
+from autograd_core.compiler.cpu.lapack import lapack
+from autograd_core.compiler.cpu.tuning import Tuning
+from autograd_core.compiler.simplify import simplify
+from autograd_core.transforms.capture import capture, with_subgraphs
 from tests.compiler.native import assert_compiles_right, program_for
 
 la = np.linalg
@@ -114,10 +118,26 @@ def test_lapack_on_every_form_of_matrix():
     program.executable.entry(lambda *args: pytest.fail("reran"))(a, a[0, :, :3])
 
 
+def routines(function, *args):
+    graph = capture(lambda *a: [function(*a)], [(a.shape, a.dtype) for a in args])
+    nodes = with_subgraphs(simplify(graph, Tuning())[0].nodes)
+    return [node.params["name"] for node in nodes if node.primitive is lapack]
+
+
 def test_a_constant_matrix_is_factorised_once():
     a = forms(70)[0]
-    program = assert_compiles_right(lambda b: la.solve(a, b), a[0], rtol=1e-9)
-    assert program.report() == "native: 5 loops"
+    assert_compiles_right(lambda b: la.solve(a, b), a[0], rtol=1e-9)
+    assert "dgetrf" not in routines(lambda b: la.solve(a, b), a[0])
+
+
+def test_a_value_its_slope_and_every_step_of_a_scan_share_one_factorisation():
+    def loss(a, b):
+        last = ag.scan(lambda x, _: (np.sin(la.solve(a, x)), None), b, length=5)[0]
+        return la.slogdet(a)[1] + np.sum(la.solve(a, last))
+
+    a = forms(70)[0]
+    assert_compiles_right(ag.grad(loss), a, a[0], rtol=1e-8)
+    assert routines(ag.grad(loss), a, a[0]).count("dgetrf") == 1
 
 
 @pytest.mark.parametrize("shape", [(4, 4), (2, 5, 3), (3, 30)])

@@ -127,3 +127,19 @@ def test_the_manual_shows_what_the_passes_print():
     test = doctest.DocTestParser().get_doctest(session, {"np": np, "ag": ag}, "manual", None, 0)
     failed, attempted = doctest.DocTestRunner().run(test)
     assert attempted and not failed
+
+
+def test_a_runge_kutta_step_of_a_stencil_is_one_pass():
+    def final(x):
+        def slope(y):
+            return np.concatenate([x[:1], x[1:] * y[:-1]])
+
+        def step(y, _):
+            return y + 0.1 * slope(y + 0.05 * slope(y + 0.05 * slope(y))), None
+
+        return ag.scan(step, x, length=10)[0]
+
+    (scan,) = [
+        x for stage in planned(final, (10_000,)).steps for x in stage.tasks if isinstance(x, Scan)
+    ]
+    assert len(scan.tasks) == 1

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import autograd_core as ag
 from autograd_core.compiler.cpu.target import host
+from autograd_core.compiler.cpu.tuning import Tuning
 from autograd_core.numpy_api import filling
 from autograd_core.transforms import rerolling
 from tests.compiler.calls import runs_natively
@@ -126,8 +127,11 @@ def test_compiled_equals_uncompiled(job, random, target):
     composer = Composer(random, asks=job is not batches)
     outputs = some_outputs(composer)
     note(composer.describe(outputs))
-    with targeting(target), pytest.MonkeyPatch.context() as patch:
-        if random.random() < 0.5:  # so that short loops and small arrays go the way of long ones
+    # Half the time, short loops and small arrays go the way of long and large ones.
+    is_eager = random.random() < 0.5
+    tuning = Tuning(stencil_elements=1, stencil_share=np.inf) if is_eager else None
+    with targeting(target, tuning), pytest.MonkeyPatch.context() as patch:
+        if is_eager:
             patch.setattr(rerolling, "LONG_GRAPH", 1)
             patch.setattr(filling, "WORTH_WAITING", 0)
         check(composer, outputs, job)

@@ -77,3 +77,15 @@ def test_whole_powers_keep_their_digits():
         expected = x**exponents
     (found,) = program_for(lambda x: x**exponents, x).run(x)
     np.testing.assert_allclose(found, expected, rtol=4e-15, atol=1e-310)
+
+
+@pytest.mark.parametrize("mode", ["valid", "full"])
+@pytest.mark.parametrize("length", [20, 700])
+def test_a_long_kernel(length, mode):
+    def loss(signal, kernel):
+        return np.sum(ag.vmap(lambda x: np.convolve(x, kernel, mode))(signal) ** 2)
+
+    rng = np.random.default_rng(0)
+    assert_native(
+        ag.value_and_grad(loss, (0, 1)), rng.normal(size=(3, length)), rng.normal(size=20)
+    )

@@ -14,6 +14,9 @@ class Tuning(NamedTuple):
     is_native: bool = True  # or else NumPy runs everything, and its own routines are best
     compared_elements: int = 32  # so few are quicker to compare in all pairs than to sort
     hoisted_elements: int = 1 << 16  # a larger value is not worth storing for a loop's steps
+    stencil_elements: int = 2048  # smaller arrays pass between nests in the first-level cache
+    stencil_nodes: int = 200  # a longer step would grow too long by computing neighbours again
+    stencil_share: float = 0.75  # of its estimated time, below which a step is taken fused
     unrolled_matrix_rows: int = 8  # beyond these, LAPACK is about as fast and compiles at once
 
     # Lowering
@@ -25,6 +28,7 @@ class Tuning(NamedTuple):
     beside_tall_elements: int = 512 * 512  # so the smallest matrix may then be this large
     native_symmetric_elements: int = 80 * 80  # BLAS computes only half of a symmetric product
     native_step_elements: int = 1 << 18  # a larger step of a scan gains from tiles and threads
+    native_stencil_elements: int = 1 << 21  # a stencil shares no tiles, and gains only threads
 
     # Layouts and register blocks
     cache_bytes: tuple[int, int] = (32 << 10, 1 << 20)  # a core's first and second levels

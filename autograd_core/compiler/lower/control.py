@@ -9,6 +9,7 @@ from autograd_core.compiler.simplify.updates import update
 from autograd_core.graph.node import Node
 from autograd_core.graph.primitive import Primitive
 from autograd_core.ops.gathering import gather
+from autograd_core.ops.slicing import embed
 from autograd_core.transforms.branch import branch
 from autograd_core.transforms.capture import Graph, split, subgraphs
 from autograd_core.transforms.loop import loop
@@ -18,12 +19,23 @@ from autograd_core.transforms.recurrence import recurrence
 Readers = dict[Node, list[Node]]
 
 
+def _shifts_rows(node: Node) -> bool:
+    """Whether it puts a slice of most of its longest axis in place."""
+    if node.primitive is not embed or not node.shape:
+        return False
+    rows = max(node.shape)
+    entries = [key[node.shape.index(rows)] for key in node.params["keys"]]
+    return any(isinstance(each, range) and rows / 2 < len(each) < rows for each in entries)
+
+
 def _why_python(to: Lowerer, node: Node) -> str | None:
     inside = [each for graph in subgraphs(node) for each in graph.nodes]
     form, part = ("choice of", "branch") if node.primitive is branch else ("loop over", "step")
     if any(map(to.why_not_native, inside)):
         return f"a Python {form} a compiled {part} that calls NumPy"
-    large = sum(each.size for each in inside if each.inputs) > to.tuning.native_step_elements
+    is_stencil = any(map(_shifts_rows, inside))
+    most = to.tuning.native_stencil_elements if is_stencil else to.tuning.native_step_elements
+    large = sum(each.size for each in inside if each.inputs) > most
     return f"a Python {form} a large compiled {part}" if large else None
 
 

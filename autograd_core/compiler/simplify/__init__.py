@@ -24,9 +24,10 @@ def simplify(graph: Graph, tuning: Tuning, keep_masks: bool = False) -> tuple[Gr
     omitted = {
         node for node in needless_masks(graph) if not (keep_masks and node.primitive is mask)
     }
-    simple = Builder(tuning, omitted).rebuild(graph)
+    unfused = tuning._replace(stencil_nodes=0)  # until each step holds only what is needed
+    simple = Builder(unfused, omitted).rebuild(graph)
     if any(node.primitive is loop for node in with_subgraphs(simple.nodes)):
         # What one scan no longer reads, the scan before it need no longer compute.
-        for _ in range(2):
-            simple = Builder(tuning).rebuild(simple)
+        for each in (unfused, tuning):
+            simple = Builder(each).rebuild(simple)
     return simple, omitted

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from autograd_core.compiler.cpu.lapack import lapack
 from autograd_core.compiler.cpu.tuning import Tuning
 from autograd_core.compiler.simplify.usage import Usage
 from autograd_core.graph.node import Node, Shape
@@ -48,10 +47,6 @@ def literal(node: Node) -> float | None:
     if node.primitive is broadcast:
         node = node.inputs[0]
     return node.value if node.primitive is CONSTANT and not node.shape else None
-
-
-def _is_known(node: Node) -> bool:
-    return (node.inputs[0] if node.primitive is broadcast else node).primitive is CONSTANT
 
 
 @cache
@@ -186,9 +181,6 @@ class Builder:
         for rewrite in REWRITES.get(node.primitive, ()):
             if simpler := rewrite(self, (), *operands, **node.params):
                 return [self.cast(x, dtype) for x, (_, dtype) in zip(simpler, kinds, strict=True)]
-        if node.primitive is lapack and all(map(_is_known, operands)):
-            arrays = [np.broadcast_to((x.inputs or [x])[0].value, x.shape) for x in operands]
-            return [self.constant(x, x.dtype) for x in lapack.evaluate(*arrays, **node.params)]
         return self.results(self.intern(node.primitive, operands, node.params), kinds)
 
     def inline(self, function: Function, *operands: Node, **params: Hashable) -> list[Node]:

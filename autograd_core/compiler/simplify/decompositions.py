@@ -5,19 +5,21 @@ of no rows, which is how the form of a matrix chooses among them when the progra
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from autograd_core.compiler.cpu.lapack import Argument, call, changed, empty, given, integer
-from autograd_core.compiler.simplify.builder import rewrites
+from autograd_core.compiler.cpu.lapack import Argument, call, changed, empty, given, integer, lapack
+from autograd_core.compiler.simplify.builder import Builder, rewrites
 from autograd_core.compiler.simplify.elimination import CANCELLED, provided
-from autograd_core.graph.node import Node
-from autograd_core.graph.primitive import Primitive
+from autograd_core.graph.node import Node, Shape
+from autograd_core.graph.primitive import CONSTANT, Primitive
+from autograd_core.graph.tensor import Tensor
 from autograd_core.numpy_api.creation import alongside
 from autograd_core.ops.elementwise import cast
 from autograd_core.ops.gathering import gather
-from autograd_core.ops.layout import expand, move_axis
+from autograd_core.ops.layout import broadcast, expand, move_axis
 from autograd_core.ops.linalg import pseudo_inverse
 from autograd_core.transforms.capture import Kind
 from autograd_core.typing import Array
@@ -45,7 +47,8 @@ def _diagonal(a: Array) -> Array:
 
 def _is_below(a: Array, transposed: bool = False) -> Array:
     """Whether each place is below the diagonal. It is computed where it is used, not stored."""
-    steps = alongside(np.arange(float(a.shape[-1])), a)  # type: ignore[arg-type]
+    steps = np.arange(float(a.shape[-1]))
+    steps = alongside(steps, a) if isinstance(a, Tensor) else steps
     return steps[:, None] < steps if transposed else steps[:, None] > steps
 
 
@@ -98,7 +101,23 @@ def _factors_infer(a: Node) -> list[Kind]:
 
 
 # One node, so that all who use a matrix's factors are seen to share them.
-_factorise = Primitive("factorise", infer=_factors_infer, multiple=True)
+_factorise = Primitive("factorise", _find_factors, _factors_infer, multiple=True)
+
+
+def _folded(
+    primitive: Primitive, b: Builder, shape: Shape, *operands: Node, **params: object
+) -> list[Node] | None:
+    """The results for constant operands, which are found once, while compiling."""
+    sources = [x.inputs[0] if x.primitive is broadcast else x for x in operands]
+    if any(x.primitive is not CONSTANT for x in sources):
+        return None
+    arrays = [np.broadcast_to(x.value, y.shape) for x, y in zip(sources, operands, strict=True)]
+    with np.errstate(all="ignore"):
+        return [b.constant(x, x.dtype) for x in primitive.evaluate(*arrays, **params)]
+
+
+rewrites(lapack)(partial(_folded, lapack))
+rewrites(_factorise)(partial(_folded, _factorise))
 rewrites(_factorise)(lambda b, shape, a: b.inline(_find_factors, a))
 
 

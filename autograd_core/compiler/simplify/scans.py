@@ -6,6 +6,7 @@ import numpy as np
 
 from autograd_core.compiler.simplify.builder import GRAPH_REWRITES, Builder, literal
 from autograd_core.compiler.simplify.hoisting import hoisted
+from autograd_core.compiler.simplify.stencils import fused_stencils
 from autograd_core.graph.node import Node, walk
 from autograd_core.graph.primitive import INPUT, RESULT
 from autograd_core.transforms.capture import Graph, carried_behind, new_input
@@ -82,6 +83,7 @@ def _pruned(
     if scan.params["length"]:
         step, more = hoisted(b, step, dict(list(kept.items())[len(live) + len(sequences) :]))
         given += more
+        step = fused_stencils(inner, step)
     params = {**scan.params, "body": step, "carries": len(live), "sequences": len(sequences)}
     kinds = loop.infer(*given, **params)
     if not params["length"]:
