@@ -115,7 +115,8 @@ class _Shifter:
 
 def _cycles(graph: Graph) -> float:
     """Roughly, for each lane."""
-    total, stored = 0.0, set()
+    total = 0.0
+    stored: set[Node] = set()
     for node in graph.nodes:
         if node.primitive.elementwise:
             total += _OPERATION * node.size
