@@ -7,7 +7,7 @@ wrong. Only constants, which `jit` watches, can rule a dependence out.
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -15,8 +15,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 
+from autograd_core.graph.errors import ConversionError, UnsupportedError
 from autograd_core.graph.node import Node, Shape, walk
-from autograd_core.graph.primitive import RESULT, Primitive
+from autograd_core.graph.primitive import RESULT, Live, Primitive
 from autograd_core.graph.snapshot import is_differentiable
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.trace import bare
@@ -27,6 +28,7 @@ from autograd_core.ops.correlation import sliding_products
 from autograd_core.ops.cumulative import cumsum
 from autograd_core.ops.elementwise import Elementwise, where
 from autograd_core.ops.foreign import Call
+from autograd_core.ops.fourier import fft, ifft, irfft, rfft
 from autograd_core.ops.gathering import gather, scatter_add
 from autograd_core.ops.layout import kept_shape
 from autograd_core.ops.slicing import embed, numpy_key
@@ -40,10 +42,18 @@ from autograd_core.sparsity.links import (
     require_sparse,
     spread,
 )
-from autograd_core.transforms.capture import CAPTURING, Graph, split
+from autograd_core.transforms.branch import branch
+from autograd_core.transforms.capture import CAPTURING, Graph, split, subgraphs, with_subgraphs
 from autograd_core.transforms.checkpoint import recompute
+from autograd_core.transforms.custom_vjp import ruled_call
 from autograd_core.transforms.loop import loop
 from autograd_core.transforms.recheck import recheck
+from autograd_core.transforms.recording import Recording, zeros_for
+from autograd_core.transforms.recurrence import recurrence
+from autograd_core.typing import Array
+
+# A `while` loop whose pattern still grows after so many steps is taken to fill it.
+_MOST_STEPS = 16
 
 
 class Operand(NamedTuple):
@@ -59,7 +69,7 @@ Rule = Callable[[Node, Sequence[Operand]], list[Pattern]]
 def pattern_of(inputs: Sequence[Node], outputs: Sequence[Node]) -> Pattern:
     """The pattern of a recording's Jacobian, with sorted indices."""
     nodes = walk(outputs)
-    indices = {node.inputs[1] for node in nodes if node.primitive in (gather, scatter_add)}
+    indices = {x for node in nodes for x in _indices(node)}
     # An index that a capture does not know is asked for, so that a change in it is noticed.
     values = {node: known(node.value) for node in indices}
     values |= {node: node.value for node in nodes if node.trace is None and node not in indices}
@@ -68,7 +78,18 @@ def pattern_of(inputs: Sequence[Node], outputs: Sequence[Node]) -> Pattern:
     return pattern
 
 
-def _from_graph(graph: Graph, varied: Sequence[Node], values: Mapping[Node, object]) -> Pattern:
+def _indices(node: Node) -> list[Node]:
+    """The operands that may say which elements a node reads."""
+    if node.primitive in (gather, scatter_add):
+        return [node.inputs[1]]
+    if node.primitive in RESULTS and any(
+        x.primitive in (gather, scatter_add) for x in with_subgraphs([node])
+    ):
+        return [x for x in node.inputs if x.shape and x.dtype.kind in "iu"]
+    return []
+
+
+def _from_graph(graph: Graph, varied: Sequence[Node], values: dict[Node, object]) -> Pattern:
     """The dependence of all the graph's outputs on all of `varied`."""
     ends = np.cumsum([0, *[node.size for node in varied]])
     width = int(ends[-1])
@@ -87,7 +108,7 @@ def _from_graph(graph: Graph, varied: Sequence[Node], values: Mapping[Node, obje
 
     for node in graph.nodes:
         if node.primitive is RESULT:
-            if node.inputs[0] in results:
+            if node.inputs[0] in results and is_differentiable(node.dtype):
                 found[node] = results[node.inputs[0]][node.params["index"]]
         elif any(x in found for x in node.inputs):
             operands = [operand(x) for x in node.inputs]
@@ -95,6 +116,10 @@ def _from_graph(graph: Graph, varied: Sequence[Node], values: Mapping[Node, obje
                 results[node] = RESULTS.get(node.primitive, _all_results)(node, operands)
             elif is_differentiable(node.dtype) and (parts := _rule(node)(node, operands)):
                 found[node] = reduce(_joined, parts)
+        elif node.inputs and node.dtype and not is_differentiable(node.dtype):
+            given = [operand(x).value for x in node.inputs]
+            if all(x is not None for x in given):  # an index that a body works out
+                values[node] = node.primitive(*given, **node.params)
         uses.subtract(node.inputs)
         for x in node.inputs:
             if not uses[x]:
@@ -187,6 +212,11 @@ def _reduced(node: Node, operands: Sequence[Operand]) -> list[Pattern]:
     return [merged(pattern, own, kept_shape(own, node.params["axes"]))]
 
 
+def _transformed(node: Node, operands: Sequence[Operand]) -> list[Pattern]:
+    (lines,) = _reduced(node, operands)
+    return [spread(lines, kept_shape(node.shape, node.params["axes"]), node.shape)]
+
+
 def _embedded(node: Node, operands: Sequence[Operand]) -> list[Pattern]:
     numbers, pieces = numbered(node.shape), _varying(operands)
     places = [np.ravel(numbers[numpy_key(node.params["keys"][k])]) for k, _, _ in pieces]
@@ -248,19 +278,18 @@ def _slid(node: Node, operands: Sequence[Operand]) -> list[Pattern]:
     ]
 
 
-def _shapes_of_results(node: Node) -> list[Shape]:
-    return [shape for shape, _ in node.primitive.infer(*node.inputs, **node.params)]
-
-
 def _all_results(node: Node, operands: Sequence[Operand]) -> list[Pattern]:
-    return [reduce(_joined, _dense(node, operands, shape)) for shape in _shapes_of_results(node)]
+    if node.value is None:
+        shapes = [shape for shape, _ in node.primitive.infer(*node.inputs, **node.params)]
+    else:
+        shapes = [x.shape for x in node.value]
+    return [reduce(_joined, _dense(node, operands, shape)) for shape in shapes]
 
 
-def _of_body(node: Node, operands: Sequence[Operand], varied: Sequence[int]) -> Pattern:
-    """The dependence of the outputs of a node's graph on its inputs at `varied`."""
-    body = node.params["body"]
+def _of_body(body: Graph, operands: Sequence[Operand], varied: Sequence[int]) -> Pattern:
+    """The dependence of a graph's outputs on its inputs at `varied`."""
     given = zip(body.inputs, operands, strict=True)
-    values = {each: x.value for k, (each, x) in enumerate(given) if k not in varied}
+    values: dict[Node, object] = {y: x.value for k, (y, x) in enumerate(given) if k not in varied}
     return _from_graph(body, [body.inputs[k] for k in varied], values)
 
 
@@ -274,9 +303,48 @@ def _width(operands: Sequence[Operand]) -> int:
 
 
 def _called(node: Node, operands: Sequence[Operand]) -> list[Pattern]:
+    """What the node's graph gives, or either of a branch's."""
+    bodies, operands = subgraphs(node), operands[1:] if node.primitive is branch else operands
     varied = [k for k, _, _ in _varying(operands)]
     before = _stacked([operands[k] for k in varied], _width(operands))
-    return _rows_of(_of_body(node, operands, varied) @ before, node.params["body"].outputs)
+    either = reduce(_joined, [_of_body(body, operands, varied) for body in bodies])
+    return _rows_of(either @ before, bodies[0].outputs)
+
+
+def _ruled(node: Node, operands: Sequence[Operand]) -> list[Pattern]:
+    """The transposed pattern of the user's rule, which need not be that of the function."""
+    by_node, receivers = dict(zip(node.inputs, operands, strict=True)), []
+
+    def pulled(*gs: Array) -> list[Array]:
+        shares: list[Array] = []
+
+        def send(x: Node, g: Array, live: Live) -> None:
+            receivers.append(by_node[x])
+            shares.append(g)
+
+        node.primitive.pullback(node, dict(enumerate(gs)), dict.fromkeys(range(len(gs))), send)
+        return shares
+
+    try:
+        rule = Recording(pulled, list(map(zeros_for, node.value)))
+    except (ConversionError, UnsupportedError):
+        return _all_results(node, operands)
+    forward = pattern_of(rule.inputs, rule.outputs).T.tocsr()
+    return _rows_of(forward @ _stacked(receivers, _width(operands)), rule.inputs)
+
+
+def _recurred(node: Node, operands: Sequence[Operand]) -> list[Pattern]:
+    """All that any number of steps can reach."""
+    body, carries, width = node.params["body"], len(node.params["phases"]), _width(operands)
+    varied = [k for k, x in enumerate(operands) if k < carries or x.pattern is not None]
+    step, carry = _of_body(body, operands, varied), _stacked(operands[:carries], width)
+    steady = _stacked([operands[k] for k in varied[carries:]], width)
+    for _ in range(_MOST_STEPS):
+        before, carry = carry, carry + step @ sparse.vstack([carry, steady], format="csr")
+        if carry.nnz == before.nnz:
+            return _rows_of(carry, body.outputs)
+        require_sparse(carry.nnz)
+    return _all_results(node, operands)
 
 
 def _looped(node: Node, operands: Sequence[Operand]) -> list[Pattern]:
@@ -284,7 +352,7 @@ def _looped(node: Node, operands: Sequence[Operand]) -> list[Pattern]:
     length, width = node.params["length"], _width(operands)
     start, xs, fixed = split(operands, carries, sequences)
     varied = [k for k, x in enumerate(operands) if k < carries + sequences or x.pattern is not None]
-    step = _of_body(node, operands, varied)
+    step = _of_body(body, operands, varied)
     carry, sequence = _stacked(start, width), _stacked(xs, width)
     steady = _stacked([x for x in fixed if x.pattern is not None], width)
     # For each step, the rows of `sequence` that it reads.
@@ -318,6 +386,14 @@ RULES: dict[Primitive, Rule] = {
     contract: _contracted,
     cumsum: _running,
     sliding_products: _slid,
+    **dict.fromkeys((fft, ifft, rfft, irfft), _transformed),
 }
 # For primitives with several results, these give one pattern for each.
-RESULTS: dict[Primitive, Rule] = {recompute: _called, loop: _looped, recheck: _rechecked}
+RESULTS: dict[Primitive, Rule] = {
+    recompute: _called,
+    branch: _called,
+    loop: _looped,
+    recurrence: _recurred,
+    ruled_call: _ruled,
+    recheck: _rechecked,
+}

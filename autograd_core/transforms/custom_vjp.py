@@ -121,7 +121,7 @@ class _Call:
                     "residuals": residuals,
                     "kinds": kinds_of(results),
                 }
-                return trace.record_results(_recorded, values, params, results)
+                return trace.record_results(ruled_call, values, params, results)
         return self._as_graph(values)
 
     def _as_graph(self, values: Sequence[Array]) -> Sequence[Array]:
@@ -192,7 +192,7 @@ class _Recorded(Primitive):
             return tuple(params["call"](*args))
 
 
-_recorded = _Recorded(
+ruled_call = _Recorded(
     "custom_vjp",
     infer=lambda *operands, kinds, **_: kinds,
     pullback=_recorded_pullback,

@@ -42,10 +42,32 @@ def delayed(x):
     return ag.scan(lambda last, each: (each**2, last * each), x[0], x[1:], reverse=True)[1]
 
 
+def ruled(function, bwd):
+    made = ag.custom_vjp(function)
+    made.defvjp(lambda x: (made(x), x), lambda x, g: (bwd(x, g),))
+    return made
+
+
+softplus = ruled(lambda x: np.logaddexp(0, x), lambda x, g: g / (1 + np.exp(-x)))
+
+
+def roots_by_newton(x):
+    def step(state):
+        root = (state[0] + x[1:] * x[:-1] / state[0]) / 2
+        return root, np.max(abs(root - state[0]))
+
+    return ag.while_loop(lambda state: state[1] > 1e-12, step, (x[1:], 1.0))[0]
+
+
 # Functions whose Jacobian has no zero at X but the structural ones.
 EXACT = {
     "band": lambda x: np.diff(np.sin(x), 2),
     "grid": stencil,
+    "own rule": lambda x: softplus(np.diff(x)),
+    "while": roots_by_newton,
+    "cond": lambda x: ag.cond(x[0] > 0, lambda x: np.diff(x**2), lambda x: np.sin(x[1:]), x),
+    "transform": lambda x: abs(np.fft.rfft(x.reshape(4, 3))) ** 2,
+    "complex": lambda x: abs(np.exp(1j * x[1:]) * x[:-1] + 1),
     "arrow": lambda x: np.append(np.sum(x**2), x[1:] * x[0]),
     "constant matrix": lambda x: BAND @ x**2,
     "constant matrix on the right": lambda x: (x.reshape(1, N) ** 2) @ BAND,
@@ -168,3 +190,51 @@ def test_few_passes():
 def test_a_huge_dense_matrix_is_refused():
     with pytest.raises(MemoryError, match="not sparse"):
         ag.sparse_jacobian(lambda x: x - x.mean())(np.ones(100_000))
+
+
+def shifted_until_large(x):
+    return ag.while_loop(lambda y: y.sum() < 1000, lambda y: y + np.roll(y, 1) * x, x)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        ruled(lambda x: 2 * x, lambda x, g: np.roll(g, 1) * x),
+        lambda x: ag.cond(x[0] > x[-1], np.sin, lambda x: np.roll(x, 2) ** 2, x),
+        shifted_until_large,
+        lambda x: shifted_until_large(np.r_[1:2:24j] * np.append(x, x) / 9),
+    ],
+)
+def test_a_pattern_covers_every_rule_branch_and_number_of_steps(function):
+    jacobian = ag.sparse_jacobian(function)
+    for x in (X, X[::-1].copy(), X / 3):
+        assert_allclose(jacobian(x).toarray(), ag.jacobian(function)(x))
+
+
+def test_the_curvature_of_a_while_loop_is_banded():
+    def energy(x):
+        return np.sum(softplus(roots_by_newton(x)))
+
+    hessian = ag.sparse_hessian(energy)(X)
+    assert hessian.nnz == 3 * N - 2
+    assert_allclose(hessian.toarray(), ag.hessian(energy)(X))
+
+
+@pytest.mark.parametrize(
+    "within",
+    [
+        lambda f, x: f(x),
+        lambda f, x: ag.checkpoint(f)(x),
+        lambda f, x: ag.cond(x[0] > 0, f, lambda x: -f(x), x),
+        lambda f, x: ag.scan(lambda c, t: (c, t * f(x)), 0.0, np.ones(1))[1][0],
+    ],
+)
+def test_indices_that_are_arguments_give_their_own_pattern(within):
+    def function(x, edges):
+        return within(lambda x: x[edges[:, 0]] * x[edges[:, 1]], x)
+
+    jacobian = ag.sparse_jacobian(function)
+    for edges in (EDGES, EDGES - 2, EDGES):
+        expected, found = ag.jacobian(function)(X, edges), jacobian(X, edges)
+        assert_allclose(found.toarray(), expected)
+        assert found.nnz == np.count_nonzero(expected)
