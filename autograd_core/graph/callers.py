@@ -32,6 +32,15 @@ def users_level() -> int:
     return len(_library_frames("autograd_core")) + 1
 
 
+def running_solver() -> str | None:
+    """The function of scipy.optimize whose own code is now operating on a Tensor, if any."""
+    frames = _library_frames("autograd_core", "numpy", "scipy")
+    # A SciPy frame beyond the function's own trace only called it, as an objective.
+    inside = itertools.takewhile(lambda frame: _module_path(frame)[1:2] != ["transforms"], frames)
+    names = [x.f_code.co_name for x in inside if _module_path(x)[:2] == ["scipy", "optimize"]]
+    return f"scipy.optimize.{names[-1]}" if names else None
+
+
 @lru_cache(maxsize=256)
 def _as_written(code: CodeType, offset: int) -> str | None:
     """What this instruction calls or indexes. Compiled code has no frame to tell its name."""

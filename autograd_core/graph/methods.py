@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from autograd_core.typing import Array, Function
+from autograd_core.typing import Array, ArrayLike, Function
 
 if TYPE_CHECKING:
     from autograd_core.graph.tensor import Tensor
@@ -31,6 +31,25 @@ def _spread(arguments: tuple[int, ...]) -> int | tuple[int, ...]:
     return arguments[0] if len(arguments) == 1 else arguments
 
 
+class _Flat:
+    """`a.flat`, which reads and writes the elements by their places in order."""
+
+    def __init__(self, array: Tensor) -> None:
+        self._array = array
+
+    def __len__(self) -> int:
+        return self._array.size
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return iter(self._array.ravel())
+
+    def __getitem__(self, key: object) -> Tensor:
+        return self._array.ravel()[key].copy()
+
+    def __setitem__(self, key: slice | Array, value: ArrayLike) -> None:
+        self._array.put(np.arange(len(self), like=self._array)[key], value)
+
+
 class ArrayMethods:
     __slots__ = ()
 
@@ -52,6 +71,7 @@ class ArrayMethods:
     diagonal = _method(np.diagonal)
     dot = _method(np.dot)
     fill = _in_place(lambda a, value: value)
+    flat = property(_Flat)
     flatten = _method(lambda a, order="C": np.ravel(a, order).copy())
     max = _method(np.max)
     mean = _method(np.mean)
@@ -74,6 +94,7 @@ class ArrayMethods:
     trace = _method(np.trace)
     transpose = _method(lambda a, *axes: np.transpose(a, _spread(axes) if axes else None))
     var = _method(np.var)
+    view = _method(lambda a, dtype=None: a[...] if dtype is None else np.asarray(a).view(dtype))
     # Unless it is plain data, these two raise the error that says how to get plain numbers.
     item = _method(lambda a, *index: np.asarray(a).item(*index))
     tolist = _method(lambda a: np.asarray(a).tolist())

@@ -32,6 +32,7 @@ from autograd_core.graph.labels import (
     is_pandas_writing_in_place,
     is_sparse_operator_asking,
 )
+from autograd_core.graph.loans import lent
 from autograd_core.graph.methods import ArrayMethods
 from autograd_core.graph.node import Node
 from autograd_core.graph.operators import PLAIN_TYPES as PLAIN_TYPES
@@ -85,7 +86,7 @@ def _in_numpy(error: TypeError, function: Function, args: Any, options: dict) ->
             raise error
         if type(value) in (list, tuple):
             return type(value)(map(plain, value))
-        return value.value if isinstance(value, Tensor) else value
+        return value._lent() if isinstance(value, Tensor) else value
 
     return function(*plain(args), **{key: plain(value) for key, value in options.items()})
 
@@ -232,7 +233,14 @@ class Tensor(Operators, ArrayMethods):
         """Whether it is an array from `autograd_core.numpy` that holds nothing traced so far."""
         return not self.node.trace.follows_inputs  # type: ignore[union-attr]
 
-    # `graph.handles` describes these three, which its subclasses override.
+    def _lent(self) -> Any:
+        """The value of plain data, for code that may take it for this array's memory."""
+        return lent(self.value, self._owner()) if self.size and self.shape else self.value
+
+    # `graph.handles` describes these four, which its subclasses override.
+
+    def _owner(self) -> object:
+        return self
 
     def _detached(self) -> Tensor:
         return handle(self.node)
@@ -356,7 +364,7 @@ class Tensor(Operators, ArrayMethods):
 
     def __array__(self, dtype: DType | None = None, copy: bool | None = None) -> np.ndarray:
         if self._is_plain:
-            return np.array(self.value, dtype, copy=copy)
+            return np.array(self._lent(), dtype, copy=copy)
         if self.dtype.kind == "b" and not calling_library():  # a mask, for a plain array
             with suppress(UnknownValueError):
                 mask = np.array(self._answer(), dtype)
@@ -456,7 +464,7 @@ class _ArrayWithoutAxes(Tensor):
 def _only_on_values(attribute: str) -> property:
     def read(self: Tensor) -> object:
         if self._is_plain:
-            return getattr(self.value, attribute)
+            return getattr(self._lent(), attribute)
         if calling_library():
             raise AttributeError(*self._conversion_error("an array").args)
         raise AttributeError(f"A Tensor has no attribute {attribute!r}, but its `.value` has.")

@@ -21,6 +21,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from autograd_core.graph.callers import running_solver
 from autograd_core.graph.dispatch import HOOKS
 from autograd_core.graph.errors import ConversionError, EscapedError, UnsupportedError
 from autograd_core.graph.labels import HAS_LABELS
@@ -39,6 +40,8 @@ T = TypeVar("T")
 STAND_INS: ContextVar[Mapping[Node, Any] | None] = ContextVar("stand-ins", default=None)
 # The trace whose function is now running, if any.
 INNERMOST: ContextVar[Trace | None] = ContextVar("innermost", default=None)
+
+FEWEST_IN_A_SEARCH = 8  # comparisons
 
 _levels = itertools.count()
 _new = object.__new__
@@ -105,7 +108,9 @@ class Trace:
 
     follows_inputs = True
     # Set to a list, it gathers the operands of the inequalities that its own function makes.
-    compared: list[Node] | None = None
+    compared: list[tuple[Node, ...]] | None = None
+    # The function of scipy.optimize that was seen to make some of them.
+    solver: str | None = None
     # Why its latest conversion failed, for each function of SciPy's that was then running.
     refused: Mapping[CodeType, str] = MappingProxyType({})
 
@@ -225,7 +230,9 @@ class Trace:
 
     def note_tie(self, inequality: Primitive, operands: tuple[Node, ...], outcome: Array) -> None:
         if self.compared is not None and INNERMOST.get() is self:
-            self.compared += operands
+            self.compared.append(operands)
+            if not len(self.compared) % FEWEST_IN_A_SEARCH:
+                self.solver = self.solver or running_solver()
         value = None  # the caller may write to a known outcome, so that is not kept
         if self.direct or not isinstance(outcome, Tensor):
             tie = operands[0].value == operands[1].value

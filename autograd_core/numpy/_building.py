@@ -21,6 +21,16 @@ def _new(function: Function, *args: Any, **options: Any) -> Array:
     return fillable(made) if is_fillable else made
 
 
+def _diag(v: ArrayLike, k: int = 0) -> Array:
+    return _new(np.diag, v, k) if np.ndim(v) == 1 else np.diag(v, k)  # a matrix gives a view
+
+
+def _isscalar(element: object) -> bool:
+    if isinstance(element, Tensor):
+        return not (element.shape or element._is_array)
+    return np.isscalar(element)
+
+
 def _converted(function: Function, *args: Any, **options: Any) -> Array:
     """What may share its memory with the argument stays plain, so that a write reaches both."""
     is_new = options.get("copy", function in (np.array, np.full)) or (
@@ -46,7 +56,7 @@ class _Joiner:
 
     def __getitem__(self, key: Any) -> Array:
         if not holds_tensor(key):
-            return self._original[key]
+            return _new(self._original.__getitem__, key)
         items = list(key) if isinstance(key, tuple) else [key]
         directive = [items.pop(0)] if isinstance(items[0], str) else []
         items = [np.r_[x] if isinstance(x, slice) else weak_operand(x) for x in items]
@@ -68,11 +78,14 @@ _CONVERTERS = (np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.ful
 _CONSTRUCTORS: tuple[Function, ...] = (
     *(np.zeros, np.empty, np.ones, np.eye, np.identity, np.tri, np.copy),
     *(np.zeros_like, np.empty_like, np.ones_like),
+    *(np.arange, np.linspace, np.logspace, np.geomspace, np.fromfunction, np.pad, np.tile),
 )
 NAMES = {
     **{f.__name__: Mirror(f, partial(_new, f)) for f in _CONSTRUCTORS},
     **{f.__name__: Mirror(f, partial(_converted, f)) for f in _CONVERTERS},
     "full_like": Mirror(np.full_like, _full_like),
+    "diag": Mirror(np.diag, _diag),
+    "isscalar": Mirror(np.isscalar, _isscalar),
     "r_": _Joiner(np.r_),
     "c_": _Joiner(np.c_),
 }

@@ -10,6 +10,7 @@ from autograd_core.numpy_api import (  # noqa: F401
     discrete,
     einsum,
     fourier,
+    histograms,
     indexing,
     joining,
     linalg,

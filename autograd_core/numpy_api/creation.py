@@ -84,8 +84,10 @@ def full_like(
     a: Tensor,
     fill_value: ArrayLike,
     dtype: DType | None = None,
-    *,
+    order: str | None = "K",
+    subok: bool = True,
     shape: ShapeLike | None = None,
+    *,
     device: object = None,
 ) -> Array:
     dtype = a.dtype if dtype is None else dtype
@@ -103,8 +105,8 @@ for _function in (np.zeros, np.ones, np.eye, np.identity, np.tri, np.arange):
 
 _takes_like(np.empty)(lambda *args, **options: np.zeros(*args, **options))
 implements(np.zeros_like, np.empty_like)(
-    lambda a, dtype=None, **options: full_like(a, 0, dtype, **options)
+    lambda a, *args, **options: full_like(a, 0, *args, **options)
 )
-implements(np.ones_like)(lambda a, dtype=None, **options: full_like(a, 1, dtype, **options))
+implements(np.ones_like)(lambda a, *args, **options: full_like(a, 1, *args, **options))
 implements(np.copy)(lambda a, order="K": fresh(a))
 GIVE_ARRAYS.update([np.copy, np.empty_like, np.full_like, np.ones_like, np.zeros_like])

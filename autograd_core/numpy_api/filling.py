@@ -148,6 +148,9 @@ class Filling(Tensor):
     def _move_to(self, node: Node) -> None:
         self._pieces.replace(node)
 
+    def _owner(self) -> object:
+        return self._pieces
+
     def absolute(self, key: Key) -> Key:
         return key
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from autograd_core.graph.dispatch import HOOKS
 from autograd_core.graph.handles.view import view
+from autograd_core.graph.loans import OWNERS, require_not_lent
 from autograd_core.graph.primitive import Key
 from autograd_core.graph.tensor import Tensor, handle
 from autograd_core.guards.tracing import call_untraced
@@ -199,6 +200,8 @@ def getitem(x: Array, key: object) -> Any:
 
 
 def setitem(x: Tensor, key: Any, value: ArrayLike) -> None:
+    if OWNERS:
+        require_not_lent(x._owner())
     value = operand(value)
     is_mask = hasattr(key, "dtype") and key.dtype.kind == "b" and key.shape == x.shape
     if is_mask and value.ndim == 0:

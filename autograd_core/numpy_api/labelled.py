@@ -212,6 +212,9 @@ class Labelled(Tensor):
     def _move_to(self, node: Node) -> None:
         self._unlabelled._move_to(node)
 
+    def _owner(self) -> object:
+        return self._unlabelled._owner()
+
     def _stands_for(self) -> type:
         return Labelled if self.node.value is not None else type(self._positions())
 

@@ -1,13 +1,17 @@
 """Convolution, and polynomials as vectors of coefficients with the highest power first."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from autograd_core.graph.dispatch import implements
-from autograd_core.numpy_api.operands import doubled, fresh, operand, promoted
+from autograd_core.graph.errors import UnknownValueError
+from autograd_core.graph.tensor import as_float
+from autograd_core.numpy_api.operands import doubled, fresh, known, operand, promoted
 from autograd_core.ops import correlation
 from autograd_core.ops.complex import conj
+from autograd_core.ops.elementwise import is_complex
 from autograd_core.ops.layout import with_rank
 from autograd_core.typing import Array, ArrayLike
 
@@ -72,6 +76,35 @@ def polyadd(a1: ArrayLike, a2: ArrayLike) -> Array:
 
 
 implements(np.polysub)(lambda a1, a2: polyadd(a1, -operand(a2)))
+implements(np.polymul)(lambda a1, a2: convolve(a1, a2))
+
+
+@implements(np.poly)
+def poly(seq_of_zeros: ArrayLike) -> Array:
+    """Complex roots give complex coefficients, whose imaginary parts have slopes even at 0."""
+    given = with_rank(as_float(operand(seq_of_zeros)), 1)
+    coefficients = np.ones(1, given.dtype)
+    for root in given if given.ndim == 1 else np.linalg.eigvals(given):
+        coefficients = np.pad(coefficients, (0, 1)) - root * np.pad(coefficients, (1, 0))
+    return coefficients if is_complex(given) else coefficients.real
+
+
+@implements(np.roots)
+def roots(p: ArrayLike) -> Array:
+    """The eigenvalues of the companion matrix."""
+    (p,) = _vectors(as_float(operand(p)))
+    if len(p) == 1:
+        return np.array([])
+    numpys = None
+    with suppress(UnknownValueError):
+        if p[0] == 0:
+            raise ValueError("A leading coefficient of 0 puts a root at infinity. Leave it out.")
+        if p[-1] == 0:  # NumPy sets such roots apart, which changes the order
+            numpys = np.roots(known(p))
+    found = np.linalg.eigvals(
+        np.vstack([-p[1:] / p[0], np.eye(len(p) - 2, len(p) - 1, 0, p.dtype)])
+    )
+    return found if numpys is None else found[np.argmin(abs(numpys[:, None] - found), axis=1)]
 
 
 @implements(np.polyder)

@@ -23,6 +23,10 @@ def with_kept(result: Array, a: Array, axis: Axis, keepdims: bool) -> Array:
 
 def reduce(primitive: Primitive, a: Array, axis: Axis, keepdims: bool) -> Array:
     axes = axes_of(axis, a.ndim)
+    if a.dtype.kind == "c" and primitive in (reduce_max, reduce_min):  # in NumPy's order
+        rows = merged_last(a, axes)
+        index = (np.argmax if primitive is reduce_max else np.argmin)(rows, -1, keepdims=True)
+        return with_kept(np.take_along_axis(rows, index, -1)[..., 0][()], a, axis, keepdims)
     return with_kept(primitive(a, axes=axes) if axes else fresh(a), a, axis, keepdims)
 
 

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd_core.graph.tensor import as_float
-from autograd_core.numpy_api.operands import operand, weak_operand
+from autograd_core.graph.tensor import Tensor, as_float
+from autograd_core.numpy_api.operands import only_real, operand, weak_operand
 from autograd_core.ops.elementwise import cast, stop_gradient, where
 from autograd_core.typing import Array, ArrayLike, Axis
 
@@ -17,6 +17,12 @@ class _Shifted(NamedTuple):
     logs: Any
     weights: Any
     excess: Any
+
+
+def _exponents(a: ArrayLike) -> Array:
+    """Shifting by a complex peak would take the logarithm off its principal branch."""
+    a = operand(a)
+    return as_float(only_real(a) if isinstance(a, Tensor) else a)
 
 
 @np.errstate(invalid="ignore")
@@ -37,7 +43,7 @@ def _shifted(a: Any, axis: Any, infinities_tie: bool = False) -> _Shifted:
 
 def weighted_sum(a: ArrayLike, axis: Axis, b: ArrayLike) -> tuple[Array, Array]:
     """sum(b * exp(a)) = exp(peak) * total, as (peak, total) with the axes kept."""
-    exponents, weights = as_float(operand(a)), weak_operand(b)
+    exponents, weights = _exponents(a), weak_operand(b)
     peak = stop_gradient(np.max(where(weights == 0, -np.inf, exponents), axis=axis, keepdims=True))
     peak = where(np.isfinite(peak), peak, 0)
     terms = np.exp(exponents - peak)
@@ -52,7 +58,7 @@ def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -
     >>> float(logsumexp(np.array([1000.0, 1000.0])) - np.log(2))
     1000.0
     """
-    a = as_float(operand(a))
+    a = _exponents(a)
     if b is None:
         shifted = _shifted(a, axis, infinities_tie=True)
         result = shifted.peak + np.log1p(shifted.excess)
@@ -68,7 +74,7 @@ def softmax(x: Any, axis: Any = -1) -> Any:
     >>> softmax(np.array([1000.0, 1000.0]))
     array([0.5, 0.5])
     """
-    shifted = _shifted(as_float(operand(x)), axis)
+    shifted = _shifted(_exponents(x), axis)
     return shifted.weights / (1 + shifted.excess)
 
 
@@ -78,5 +84,5 @@ def log_softmax(x: Any, axis: Any = -1) -> Any:
     >>> log_softmax(np.array([0.0, 1000.0]))
     array([-1000.,     0.])
     """
-    shifted = _shifted(as_float(operand(x)), axis)
+    shifted = _shifted(_exponents(x), axis)
     return shifted.logs - np.log1p(shifted.excess)

@@ -1,7 +1,4 @@
-"""Sorting, medians, quantiles, histograms and sums by group."""
-
-from collections.abc import Sequence
-from typing import Any
+"""Sorting, medians and quantiles."""
 
 import numpy as np
 
@@ -10,10 +7,7 @@ from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.tensor import Tensor, as_float
 from autograd_core.numpy_api.operands import (
     axes_of,
-    doubled,
     flat_unless,
-    holds_tensor,
-    known,
     merged_last,
     only_real,
     operand,
@@ -34,6 +28,7 @@ def sort(
     return gather(a, np.argsort(a, axis, stable=True), axis=axis)
 
 
+implements(np.sort_complex)(lambda a: cast(sort(a), a.dtype if a.dtype.kind == "c" else complex))
 implements(np.partition)(lambda a, kth, axis=-1, kind=None: sort(a, axis))
 
 
@@ -132,49 +127,3 @@ def unique(
     wanted = (return_index, return_inverse, return_counts)
     chosen = [extra for extra, is_wanted in zip(extras, wanted, strict=True) if is_wanted]
     return (values, *chosen) if chosen else values
-
-
-@implements(np.histogram)
-def histogram(
-    a: ArrayLike,
-    bins: Any = 10,
-    range: Sequence[ArrayLike] | None = None,
-    density: bool | None = None,
-    weights: ArrayLike | None = None,
-) -> tuple[Array, Array]:
-    """A count is a step in `a` and in the edges, so only weights and widths give it a slope."""
-    if weights is not None and (weights := operand(weights)).shape != np.shape(a):
-        raise ValueError("The weights must have the shape of the data.")
-    a, edges = only_real(a).ravel(), _bin_edges(a, bins, range)
-    inside = (a >= edges[0]) & (a <= edges[-1])
-    index = np.searchsorted(edges[1:-1], a, "right")
-    shares = where(inside, 1.0 if weights is None else doubled(weights).ravel(), 0)
-    counts = scatter_add(shares, index, axis=0, size=len(edges) - 1)
-    counts = cast(counts, np.intp if weights is None else weights.dtype)
-    return counts / doubled(np.diff(edges)) / counts.sum() if density else counts, edges
-
-
-def _bin_edges(a: ArrayLike, bins: Any, range: Sequence[ArrayLike] | None) -> Array:
-    if not holds_tensor(a, bins, range):
-        return np.histogram_bin_edges(a, bins, range)  # type: ignore[arg-type]
-    if isinstance(bins, str):
-        bins = len(np.histogram_bin_edges(known(a), bins, known(range))) - 1
-    if (edges := operand(bins)).ndim:
-        return edges if holds_tensor(edges) else np.histogram_bin_edges([], edges)
-    a = as_float(operand(a))
-    low, high = (a.min(), a.max()) if range is None else map(weak_operand, range)
-    if not holds_tensor(low, high):
-        return np.histogram_bin_edges(np.zeros(0, a.dtype), bins, known(range))
-    margin = cast(low == high, a.dtype) / 2
-    return np.linspace(low - margin, high + margin, bins + 1)
-
-
-@implements(np.bincount)
-def bincount(x: ArrayLike, weights: ArrayLike | None = None, minlength: int = 0) -> Array:
-    if weights is None:
-        return np.bincount(known(x), None, minlength)
-    size = len(np.bincount(known(x), None, minlength))
-    weights = cast(operand(weights), np.float64)
-    if weights.shape != np.shape(x):
-        raise ValueError("The weights and the list must have the same length.")
-    return scatter_add(weights, cast(operand(x), np.intp), axis=0, size=size)

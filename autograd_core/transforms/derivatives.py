@@ -1,11 +1,10 @@
 """Gradients, and products with the Jacobian and the Hessian."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, TypeVar
 
-from autograd_core.graph.callers import users_level
 from autograd_core.graph.node import Node, walk
+from autograd_core.graph.trace import FEWEST_IN_A_SEARCH
 from autograd_core.graph.tree import flatten, leaves_like, tree_map, unflatten
 from autograd_core.numpy_api.labelled import matching, pandas_labels
 from autograd_core.numpy_api.operands import operand
@@ -19,6 +18,7 @@ from autograd_core.transforms.recording import (
     copy_out,
     require_holomorphic,
 )
+from autograd_core.transforms.searches import warn_of_search
 from autograd_core.transforms.wrapping import transformation
 from autograd_core.typing import Argnums, Array, Function, P, Tree
 
@@ -49,17 +49,6 @@ def _require_scalar(recording: Recording, holomorphic: bool) -> Node:
     return output
 
 
-def _warn_if_only_compared(recording: Recording) -> None:
-    if positions := recording.only_compared():
-        which = f"leaves {positions} of its input" if len(recording.inputs) > 1 else "its input"
-        warnings.warn(
-            f"The function compared {which}, but the result does not otherwise depend on that, so "
-            "the slope is 0. That is right for a flat branch, but not for a search such as "
-            "bisection or scipy.optimize.golden: use a solver from autograd_core.scipy.optimize.",
-            stacklevel=users_level(),
-        )
-
-
 @transformation
 def value_and_grad(
     fun: Callable[P, object], argnums: Argnums = 0, has_aux: bool = False, holomorphic: bool = False
@@ -74,8 +63,8 @@ def value_and_grad(
         recording = Recording(*argnums_partial(fun, argnums, args, kwargs), has_aux)
         output = _require_scalar(recording, holomorphic)
         pulled = recording.pull([output.dtype.type(1)])
-        if recording.compared and not recording.reached_all:
-            _warn_if_only_compared(recording)
+        if len(recording.compared) >= FEWEST_IN_A_SEARCH:
+            warn_of_search(recording)
         gradient = by_argnums(recording, argnums, map(copy_out, pulled))
         value = copy_out(output.value)
         return ((value, recording.aux) if has_aux else value), gradient

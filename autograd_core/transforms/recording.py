@@ -79,7 +79,7 @@ class Recording:
     # Zeros that join every result, to make its derivative NaN where it would be wrong.
     guards: Sequence[Any] = ()
     reached_all = False  # whether the latest sweep came to every input
-    compared: list[Node]
+    compared: list[tuple[Node, ...]]
 
     def __init__(self, function: Function, args: Sequence[Tree], has_aux: bool = False):
         leaves, self.input_structure = flatten(tuple(args))
@@ -102,12 +102,7 @@ class Recording:
                 self._reroll()
         # Taken from the trace, which they refer to, so that the graph has no cycle.
         self.comparisons, trace.comparisons, trace.compared = trace.comparisons, [], None
-
-    def only_compared(self) -> list[int]:
-        """The positions of the inputs that the function compared, but that no result depends on."""
-        unused = set(self.inputs).difference(walk(self.outputs, constants=False))
-        unused.intersection_update(walk(self.compared, constants=False) if unused else ())
-        return [k for k, node in enumerate(self.inputs) if node in unused]
+        self.solver = trace.solver
 
     @untraced
     def _reroll(self) -> None:

@@ -17,7 +17,7 @@ from tests.compiler.native import TARGETS, targeting
 from tests.compiler.random_programs import Composer
 
 pytestmark = pytest.mark.filterwarnings(
-    "error::autograd_core.CompileWarning", "ignore::RuntimeWarning", "ignore:The function compared"
+    "error::autograd_core.CompileWarning", "ignore::RuntimeWarning"
 )
 
 RUNNABLE = list(TARGETS) if host().has("avx2") else ["host", "wide"]

@@ -14,12 +14,12 @@ from tests.core.numpy_examples import EXAMPLES
 from tests.core.test_numpy_examples import arrays_of, assert_same, identifiers, with_gradient
 
 # What NumPy or SciPy defines for complex numbers, but Tensors refuse.
-ORDERED = "maximum minimum fmax fmin clip max amax min amin ptp nanmax nanmin"
+ORDERED = "maximum minimum fmax fmin clip"
 SPECIAL = "erf erfc erfcx ndtr log_ndtr gamma psi expi loggamma exp1 xlogy xlog1py iv ive jv kv"
 REFUSED = {*ORDERED.split(), *SPECIAL.split(), "yv", "rgamma"}
 # Softmax and its kin; complex weights, knots or data to count; padding with an extreme.
 REFUSED_EXAMPLES = {f"numpy.exp-{k}" for k in range(2, 9)}
-REFUSED_EXAMPLES |= {"numpy.cov-4", "numpy.interp-3", "numpy.pad-7", "numpy.pad-8"}
+REFUSED_EXAMPLES |= {"numpy.cov-4", "numpy.interp-3"}
 REFUSED_EXAMPLES |= {"numpy.histogram-2", "numpy.histogram-3"}
 # The columns that complete a basis have any phase, and so their slope is NaN.
 WITH_FREE_PHASE = {"numpy.linalg.qr-5", *[f"numpy.linalg.svd-{k}" for k in (2, 3, 4)]}
@@ -49,9 +49,7 @@ def assert_slopes_right(function, point):
     assert_allclose(total, sum(np.sum(np.abs(d) ** 2) for d in differences), 1e-5, 1e-9)
 
 
-@pytest.mark.filterwarnings(
-    "ignore::numpy.exceptions.ComplexWarning", "ignore:The function compared"
-)
+@pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
 @pytest.mark.parametrize(
     ("name", "example"), [*zip(identifiers(), EXAMPLES, strict=True)], ids=list(identifiers())
 )
@@ -60,7 +58,9 @@ def test_every_function_is_right_or_raises(name, example):
     point = [x + 1j * random.uniform(0.1, 0.3, np.shape(x)) for x in example.variables]
     try:
         expected = example.function(*point)
-        is_refused = name in REFUSED_EXAMPLES or REFUSED & set(name.split("-")[0].split("."))
+        is_refused = name in REFUSED_EXAMPLES or (
+            ".reduce-" not in name and REFUSED & set(name.split("-")[0].split("."))
+        )
     except (TypeError, ValueError):
         is_refused = True
     if is_refused:
@@ -129,8 +129,7 @@ def written_into_reals(x):
         lambda z: ag.jvp(np.sin, (z.real,), (z,)),
         lambda z: ag.grad(written_into_reals)(z.real),
         lambda z: ag.vmap(written_into_reals)(z.real[None]),
-        lambda z: ag.Tensor(z).max(),
-        lambda z: ag.vmap(np.max)(z[None]),
+        lambda z: ag.Tensor(z).clip(0, 1),
     ],
 )
 def test_no_imaginary_part_is_dropped(call):

@@ -25,7 +25,6 @@ def identifiers():
         yield f"{name}-{seen[name]}"
 
 
-pytestmark = pytest.mark.filterwarnings("ignore:The function compared")
 every_example = pytest.mark.parametrize("example", EXAMPLES, ids=list(identifiers()))
 
 

@@ -210,15 +210,79 @@ def test_a_conversion_names_the_function_and_the_fix(function, message):
         ag.grad(function)(X)
 
 
-def test_grad_warns_of_an_input_that_is_only_compared():
-    def by_search(t):
-        return scipy.optimize.golden(lambda y: (y - t) ** 2, brack=(0, 1, 5))
+def test_a_write_that_a_plain_view_would_miss_is_refused():
+    def f(x, size, viewed):
+        a = np.zeros(size)
+        a[1] = scipy.linalg.norm(a) + numpy.asarray(a).sum()  # these keep no view
+        view = viewed(a)
+        a[1:][0] = x
+        return view[1] * x
 
-    with pytest.warns(UserWarning, match="compared its input") as caught:
-        assert ag.grad(by_search)(2.0) == 0
+    for size in (4, 400):
+        assert ag.grad(f)(3.0, size, lambda a: a.view()) == 6
+        assert ag.grad(f)(3.0, size, numpy.array) == 0
+        for viewed in (numpy.asarray, lambda a: numpy.asarray(a[:3])[:2], lambda a: a.view(float)):
+            with pytest.raises(ag.ConversionError, match="miss the write"):
+                ag.grad(f)(3.0, size, viewed)
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        lambda: np.sin(np.linspace(0, 1, 3)),
+        lambda: np.arange(3.0),
+        lambda: np.diag(X),
+        lambda: np.pad(X, 1)[1:-1],
+        lambda: np.r_[0.0, 1, 2],
+        lambda: np.fromfunction(lambda i, j: i * j, (3, 3)),
+    ],
+)
+def test_grids_and_bands_can_be_filled(start):
+    def f(x):
+        u = start()
+        u[..., 1:] += x[1:] * np.isscalar(x[0])
+        u.flat[::2] *= x[0]
+        return np.sum(u**3)
+
+    assert_allclose(ag.value_and_grad(f)(X)[0], f(X))
+    check_grad(f, X)
+
+
+def test_roots_at_zero_keep_their_order_and_slopes():
+    p = numpy.array([1.0, -3, -4, 12, 0])
+    roots, slopes = ag.jvp(np.roots, (p,), (numpy.ones(5),))
+    assert_allclose(roots, numpy.roots(p), atol=1e-14)
+    assert_allclose(slopes, -np.polyval(np.ones(5), roots) / np.polyval(np.polyder(p), roots))
+    with pytest.raises(ValueError, match="leading coefficient"):
+        ag.jacobian(np.roots)(p[::-1])
+
+
+def root_by_bisection(t):
+    low, high = 0.0, 4.0
+    for _ in range(12):
+        middle = (low + high) / 2
+        low, high = np.where(middle**2 < t, [middle, high], [low, middle])
+    return low
+
+
+@pytest.mark.parametrize("brack", [None, (0, 1, 5)])
+def test_grad_warns_of_a_scipy_search(brack):
+    with pytest.warns(UserWarning, match=r"scipy\.optimize\.golden ran on Tensors") as caught:
+        ag.grad(lambda t: scipy.optimize.golden(lambda y: np.cosh(y - t), brack=brack))(2.0)
     assert caught[0].filename == __file__
+
+
+def test_grad_warns_of_a_search_but_not_of_a_flat_branch():
+    def hinges(w):
+        return sum(max(0.0, w * x - 1) for x in numpy.random.default_rng(0).random(40))
+
+    for gradient in (ag.grad(root_by_bisection), ag.jit(ag.grad(root_by_bisection))):
+        with pytest.warns(UserWarning, match="compared its input"):
+            assert gradient(2.0) == 0
     with pytest.warns(UserWarning, match=r"leaves \[1\]"):
-        ag.grad(lambda x, limit: x * (x > limit), (0, 1))(2.0, 1.0)
+        ag.grad(lambda x, t: x * root_by_bisection(t), (0, 1))(2.0, 3.0)
     with warnings.catch_warnings(action="error"):
+        assert ag.grad(lambda x: x if x > 0 else 0.0)(-1.0) == ag.grad(hinges)(0.5) == 0
+        scipy.optimize.minimize(ag.value_and_grad(lambda w: hinges(w[0])), [3.0], jac=True)
         ag.grad(lambda x, unused: x * (x > 0), (0, 1))(2.0, 1.0)
         ag.grad(ag.grad(lambda x: x if x > 0 else -x))(2.0)

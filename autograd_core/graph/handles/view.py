@@ -43,6 +43,9 @@ class View(Tensor):
                     each._node, each._source = each._read(each._base, True).node, source
         return self._node
 
+    def _owner(self) -> object:
+        return self._root._owner()
+
     def _layout(self) -> np.ndarray:
         layout = self._root._layout()
         for each in reversed(self._chain()):
