@@ -5,7 +5,8 @@
 """
 
 import dis
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import fields
 from functools import lru_cache, partial
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import NamedTuple
@@ -16,6 +17,8 @@ from autograd_core.typing import Function
 # A copy of a function that uses any of these would not act as the original does.
 _REBINDING = {"STORE_GLOBAL", "DELETE_GLOBAL", "STORE_DEREF", "DELETE_DEREF"}
 _REFLECTING = {"globals", "eval", "exec"}
+_CONTAINERS = list, tuple, dict
+_DEEPEST, _LONGEST = 3, 64  # of containers whose items become inputs
 
 
 class _Globals(dict[str, object]):
@@ -101,7 +104,7 @@ def converted(function: object) -> tuple[object, Hashable]:
         return tuple.__new__(type(function), (inner, *function[1:])), key
     if type(function) is partial:
         return converted(_Partial(function.func, function.args, function.keywords))
-    if type(function) is MethodType:
+    if type(function) is MethodType and _are_small([function.__self__]):
         return converted(_Partial(function.__func__, (function.__self__,), {}))
     if type(function) is not FunctionType:
         return function, type(function).__qualname__
@@ -113,4 +116,17 @@ def converted(function: object) -> tuple[object, Hashable]:
         return function, template
     names = {name: space[name] for name in template.names if name in space}
     closure = _Closure(template, cells, names, function.__defaults__, function.__kwdefaults__)
-    return (closure if template.can_be_copied else function), template
+    is_worth_it = template.can_be_copied and _are_small(cells) and _are_small(names.values())
+    return (closure if is_worth_it else function), template
+
+
+def _are_small(values: Iterable[object], depth: int = _DEEPEST) -> bool:
+    """Whether these are quickly taken apart, as a long list or one that holds itself is not."""
+    for value in values:
+        if hasattr(type(value), "__dataclass_fields__"):
+            value = [getattr(value, field.name, None) for field in fields(value)]  # type: ignore[arg-type]
+        if isinstance(value, _CONTAINERS):
+            items = value.values() if isinstance(value, dict) else value
+            if not (depth and len(items) <= _LONGEST and _are_small(items, depth - 1)):
+                return False
+    return True

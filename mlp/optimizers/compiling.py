@@ -38,8 +38,9 @@ class Program(NamedTuple):
     body: Function
     gradients: float  # the time of an uncompiled call, in gradients of the function
     size: float  # the time to compile it, as a multiple of that for the function alone
-    foreseen: int = 0  # the calls that are all but certain to follow a first one
+    foreseen: int = 0  # the calls that are all but certain to follow a run's first
     overhead: float = 0.0  # the seconds of an uncompiled call that are not the function's
+    least: float = 0.0  # the same for compiling it
 
 
 VALUE = Program(lambda f, x: f(x), COSTS.plain_call, 1)
@@ -110,6 +111,7 @@ class Runner:
         self._input, key = converted(function)  # what compiled code is given
         self._kept = _kept_for(key)
         self._account: _Account | None = None
+        self._begun: set[Function] = set()
         if self._kept.has_warned:
             self._open_account()
 
@@ -133,14 +135,15 @@ class Runner:
     def _is_due(self, program: Program, account: _Account) -> bool:
         """Count an uncompiled call, and say whether to compile in its place."""
         body, each = program.body, program.overhead + program.gradients * self._seconds
-        account.spent[body] = account.spent.get(body, 0.0) + each
-        spent = np.inf if self._compile else account.spent[body] + program.foreseen * each
+        account.spent[body] = spent = account.spent.get(body, 0.0) + each
+        spent += np.inf if self._compile else program.foreseen * each * (body not in self._begun)
+        self._begun.add(body)
         if spent < COSTS.loading:
             return False
         if account.compiling is None:
             self._estimate(account)
         assert account.compiling is not None
-        if not spent > COSTS.loading + program.size * account.compiling:
+        if not spent > COSTS.loading + program.least + program.size * account.compiling:
             if self._compile:
                 self._compile = False
                 report = self._kept.jit(VALUE.body).report(self._input, self._x)

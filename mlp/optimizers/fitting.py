@@ -234,7 +234,7 @@ def _plain_attempt(
     return _advance(expand, state, bounds), None
 
 
-_WHOLE = Program(_whole, gradients=5, size=10, foreseen=5, overhead=5e-4)
+_WHOLE = Program(_whole, gradients=3.5, size=5, foreseen=7, overhead=4e-4, least=0.15)
 # What a function may raise at a point that no method chose.
 _REFUSALS = (*OUTSIDE_DOMAIN, ValueError, AssertionError)
 

@@ -201,6 +201,17 @@ def test_compiled_fits_follow_state_that_is_no_input():
     assert native_calls(residuals)
 
 
+def test_a_function_may_close_over_anything():
+    family, calls = {"y": Y}, []
+    family["self"] = family
+
+    def residuals(p):
+        calls.append(1)
+        return p * T - family["self"]["y"]
+
+    assert mlp.least_squares(residuals, 0.0).x == pytest.approx(T @ Y / (T @ T)) and calls
+
+
 def shifted(x, a):
     return np.sum((x - a) ** 2)
 
