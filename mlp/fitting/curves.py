@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import numpy as np
 
+import autograd_core as ag
 from autograd_core.typing import Array, ArrayLike, Function
 from mlp.fitting.api import MAX_ITER, Fixed, SciPyOptions, constrain, read_max_iter
 from mlp.fitting.fit import Fit
@@ -22,6 +23,7 @@ from mlp.fitting.task import Task
 from mlp.optimizers import mistakes
 from mlp.optimizers.bounds import BoundsLike, read_bounds
 from mlp.optimizers.parameters import Layout, flatten, layout_of, real_array
+from mlp.optimizers.problem import as_vector
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,6 +37,7 @@ class _Residuals(NamedTuple):
 
     def __call__(self, parameters: Array) -> Array:
         predicted, weights = self.model(self.x, *parameters), self.weights
+        predicted = as_vector(predicted) if isinstance(predicted, list) else predicted
         if np.shape(predicted) not in (self.y.shape, ()):
             raise ValueError(
                 f"The model returns shape {np.shape(predicted)}, but ydata has shape "
@@ -44,6 +47,15 @@ class _Residuals(NamedTuple):
         if weights is None:
             return residuals
         return weights @ np.ravel(residuals) if weights.ndim == 2 else weights * residuals
+
+
+class _Traced(NamedTuple):
+    """A model whose x is a Tensor too, so `np.zeros_like(x)` and `np.piecewise(x, ...)` record."""
+
+    model: Function
+
+    def __call__(self, x: Array, *parameters: Array) -> Array:
+        return self.model(x + 0 * parameters[0], *parameters)
 
 
 class CurveFit(Fit):
@@ -123,6 +135,7 @@ class CurveFit(Fit):
         assert isinstance(residuals, _Residuals)
         x = real_array(x, "x") if isinstance(x, list | tuple | int | float) else x
         predicted = residuals.model(x, *parameters)
+        predicted = as_vector(predicted) if isinstance(predicted, list) else predicted
         is_constant = not np.ndim(predicted) and np.shape(self._data.x) == self._data.y.shape
         return predicted * np.ones(np.shape(x)) if is_constant else predicted
 
@@ -178,7 +191,13 @@ def curve_fit(
     function = _Residuals(f, _plainest(f, data.x, x), data.y, data.weights)
     knows_noise = bool(absolute_sigma) and not robust
     task = Task(function, layout, True, knows_noise, limits, held, robust, max_iter, compile)
-    fit = CurveFit(task, solve(task, x))
+    try:
+        fit = CurveFit(task, solve(task, x))
+    except ag.ConversionError:
+        if not isinstance(function.x, np.ndarray):
+            raise
+        task = task._replace(function=function._replace(model=_Traced(f)))  # type: ignore[arg-type]
+        fit = CurveFit(task, solve(task, x))
     vars(fit)["_data"] = data
     return fit
 

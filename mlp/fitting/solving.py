@@ -67,8 +67,8 @@ def _regular(
     if not abs(value - point.value) <= PROBES.agreement * point.dispersion / 2:
         return None
     rows, dof, dispersion = _rows(terms), None, 1.0
-    if rows and isinstance(problem, SquaresProblem):
-        if rows < len(terms):
+    if isinstance(problem, SquaresProblem):
+        if (rows := int(np.count_nonzero(terms))) < len(terms):
             clip = bounds.clip if bounds else np.positive
             size = np.maximum(np.abs(x), np.abs(start))
             rows = int(general.rows_with_data(problem, x, start, size, clip).sum())

@@ -16,6 +16,7 @@ from mlp.optimizers.problem import (
     OfVector,
     SquaresProblem,
     as_vector,
+    depending_on,
 )
 from mlp.optimizers.result import History
 
@@ -32,7 +33,8 @@ class Total(NamedTuple):
                 "the function must return a scalar, or an array with a term for each row, but "
                 f"returned a {type(terms).__name__}"
             )
-        return as_vector(terms) if np.ndim(terms) else terms
+        has_rows = isinstance(terms, list) or np.ndim(terms)
+        return depending_on(x, as_vector(terms) if has_rows else terms)
 
     def __call__(self, x: Array) -> Array:
         terms = self.terms(x)

@@ -132,6 +132,11 @@ class Runner:
         compiled = self._kept.jit(program.body)
         return ag.tree.map(numbers, compiled.quietly(self._input, *inputs))
 
+    def has_failed(self, program: Program) -> bool:
+        """Whether two tries have given no code for a program, though the function compiles."""
+        account = self._account or self._open_account()
+        return account.tries[program.body] >= 2
+
     def _is_due(self, program: Program, account: _Account) -> bool:
         """Count an uncompiled call, and say whether to compile in its place."""
         body, each = program.body, program.overhead + program.gradients * self._seconds
@@ -167,7 +172,7 @@ class Runner:
                 break
         account.compiling = calls * max(COSTS.recorded_call * self._seconds, COSTS.operation)
 
-    def _open_account(self) -> None:
+    def _open_account(self) -> _Account:
         """Find the function's signature and cost, and pass on any warning."""
         nodes, warning = self._survey()
         self._seconds = sum(COSTS.operation + COSTS.element * n.size for n in nodes if n.inputs)
@@ -180,6 +185,7 @@ class Runner:
         if warning:
             self._kept.has_warned = True
             mistakes.warn(warning)
+        return self._account
 
 
 def numbers(result: Array) -> np.ndarray:

@@ -215,6 +215,13 @@ def _whole(
     return state, _examine(f, f, state.point, bounds)
 
 
+def _one_attempt(
+    f: OfVector, state: Descent, bounds: Bounds | None, knows_noise: bool, _: float
+) -> tuple[Descent, None]:
+    """For a function that branches in Python, which compiles only outside a loop."""
+    return _advance(partial(_expand, f, knows_noise=knows_noise), state, bounds), None
+
+
 def _plain_attempt(
     f: OfVector, state: Descent, bounds: Bounds | None, knows_noise: bool, _: float
 ) -> tuple[Descent, None]:
@@ -235,6 +242,7 @@ def _plain_attempt(
 
 
 _WHOLE = Program(_whole, gradients=3.5, size=5, foreseen=7, overhead=4e-4, least=0.15)
+_ONE = _WHOLE._replace(body=_one_attempt, size=3, least=0.0)
 # What a function may raise at a point that no method chose.
 _REFUSALS = (*OUTSIDE_DOMAIN, ValueError, AssertionError)
 
@@ -257,12 +265,13 @@ def descend(
         while state.attempts > 0:
             before, inputs = state.steps, (state, bounds, knows_noise)
             try:
-                state, finding = (
-                    _plain_attempt(f, *inputs, 1.0)
-                    if has_raised
-                    else runner.native(_WHOLE, *inputs, LIMITS.at_once)
-                    or runner.run(_WHOLE, *inputs, 1.0, plain=_plain_attempt)
-                )
+                if has_raised:
+                    state, finding = _plain_attempt(f, *inputs, 1.0)
+                elif done := runner.native(_WHOLE, *inputs, LIMITS.at_once):
+                    state, finding = done
+                else:
+                    program = _ONE if runner.has_failed(_WHOLE) else _WHOLE
+                    state, finding = runner.run(program, *inputs, 1.0, plain=_plain_attempt)
             except _REFUSALS:
                 if has_raised:  # not by a probe or a trial
                     raise

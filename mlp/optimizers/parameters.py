@@ -91,7 +91,7 @@ def flatten(x0: Tree, name: str = "x0") -> tuple[np.ndarray, Layout]:
     """
     tree = _with_arrays(x0)
     leaves, structure = ([tree], None) if type(tree) is np.ndarray else ag.tree.flatten(tree)
-    arrays = [real_array(leaf, name) for leaf in leaves]
+    arrays = [real_array(_unmasked(leaf), name) for leaf in leaves]
     flat = np.concatenate(arrays, axis=None) if arrays else np.zeros(0)
     if not len(flat):
         raise ValueError(f"{name} is empty: there is nothing to optimise")
@@ -101,6 +101,11 @@ def flatten(x0: Tree, name: str = "x0") -> tuple[np.ndarray, Layout]:
         label = layout.labels[first]
         raise ValueError(f"{name} must be finite (no NaN), but {label} is {flat[first]}")
     return flat, layout
+
+
+def _unmasked(leaf: Tree) -> Tree:
+    is_masked = type(leaf) is not np.ndarray and hasattr(leaf, "filled")
+    return np.ma.filled(np.ma.asarray(leaf, dtype=float), np.nan) if is_masked else leaf
 
 
 def _with_arrays(tree: Tree) -> Tree:

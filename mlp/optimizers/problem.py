@@ -168,14 +168,14 @@ class Scalar(NamedTuple):
                 f"the function must return a scalar, but returned {got}: sum it, or use "
                 "least_squares for a vector of residuals. The gradient is found automatically."
             )
-        return value.reshape(()) if shape else value
+        return depending_on(x, value.reshape(()) if shape else value)
 
 
 class HalfSquares(NamedTuple):
     function: OfVector
 
     def terms(self, x: Array) -> Array:
-        return as_vector(self.function(x))
+        return depending_on(x, as_vector(self.function(x)))
 
     def __call__(self, x: Array) -> Array:
         residuals = self.terms(x)
@@ -346,6 +346,12 @@ def flat_function(function: Function, layout: Layout, args: object) -> Flat:
     if not callable(function):
         raise TypeError(f"expected a function to minimise; got {type(function).__name__}")
     return Flat(function, layout, args if isinstance(args, tuple) else (args,))
+
+
+def depending_on(x: Array, result: Array) -> Array:
+    """A constant from a flat branch, tied to x. The core warns of one, but a run checks itself."""
+    is_constant = isinstance(x, ag.Tensor) and not isinstance(result, ag.Tensor)
+    return result + 0 * x[0] if is_constant else result
 
 
 def on_arrays(function: OfVector, x: np.ndarray) -> np.ndarray:

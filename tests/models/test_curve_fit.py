@@ -24,6 +24,12 @@ def decay(t, height, rate, floor):
     return height * np.exp(-rate * t) + floor
 
 
+def filled(t, a, b):
+    out = np.zeros_like(t)
+    out[t > 0] = a + b * np.log(t[t > 0])
+    return out
+
+
 def plane(x, a, b=2.0):
     return a * np.exp(-x[0]) + b * x[1]
 
@@ -50,6 +56,9 @@ def plane(x, a, b=2.0):
         {"f": lambda t, *p: p[0] + p[1] * t, "p0": [0, 0]},
         {"f": functools.partial(decay, floor=0.5)},
         {"f": lambda t, level: level},
+        {"f": lambda t, a, b: [a + b * each for each in t]},
+        {"f": lambda t, a, b: np.piecewise(t, [t < 2], [lambda t: a + b * (t - 2), a])},
+        {"f": filled},
         {"f": lambda d, a: a * d["t"], "xdata": pd.DataFrame({"t": T})},
         {"f": lambda t, a, b: a * t / t.std() + b, "xdata": pd.Series(T), "p0": [0, 0]},
     ],
@@ -199,6 +208,15 @@ def test_compiled_fits_follow_state_that_is_no_input():
     Settings.scale = 2.0
     assert mlp.least_squares(residuals, 0.0, compile=True).x == pytest.approx(2 * first.x)
     assert native_calls(residuals)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_function_that_branches_compiles_an_attempt_at_a_time():
+    def nll(rate):
+        return np.inf if rate <= 0 else np.sum(rate * Y - np.log(rate))
+
+    assert mlp.maximum_likelihood(nll, 2.0, compile=True).x == pytest.approx(1 / Y.mean())
+    assert native_calls(nll) >= 3
 
 
 def test_a_function_may_close_over_anything():
