@@ -85,7 +85,15 @@ def _register_on_values(*functions: Function) -> None:
 
 # Their results decide shapes or Python's branches, so they need the values at once.
 _register_on_values(np.nonzero, np.flatnonzero, np.argwhere, np.isin, np.lexsort)
-_register_on_values(np.allclose, np.array_equal, np.array_equiv, np.linalg.matrix_rank)
+_register_on_values(np.array_equal, np.array_equiv, np.linalg.matrix_rank)
+
+
+@implements(np.allclose)
+def allclose(
+    a: ArrayLike, b: ArrayLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> bool:
+    """Only the answer is asked for, so that under `jit` an assert on it is one guard."""
+    return bool(np.all(np.isclose(a, b, rtol, atol, equal_nan)))
 
 
 @implements(np.isclose)

@@ -55,6 +55,7 @@ ASKING = [
     raising_off_its_path,
     inside_scan_and_vmap,
     lambda p: np.sum(p[p > 0] ** 3),
+    lambda p: p[0] * p[1 + np.allclose(p, POINTS[0])],
     lambda p: DATA[p > 0] @ p[np.flatnonzero(p > 0)],
     lambda p: max(p) * min(p[0], 1.0) + sorted(p)[1],
     lambda p: sum(p[1] ** k for k in range(int(abs(p[0])))) * math.floor(p[2]) * round(p[0]),

@@ -1,7 +1,7 @@
 """Every registered function against NumPy's own result and against differences."""
 
 from collections import Counter
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import numpy as np
 import pytest
@@ -122,7 +122,7 @@ def test_vmap_and_jit_agree_with_plain_calls(example):
     function = with_gradient(example.function)
     if example.needs_values:
         compiled = ag.jit(function)
-        with pytest.warns(ag.CompileWarning):
+        with nullcontext() if example.key is np.allclose else pytest.warns(ag.CompileWarning):
             for _ in range(2):
                 assert_same(compiled(*example.variables), function(*example.variables))
         return
