@@ -222,7 +222,7 @@ def svd(a: Array, complete: bool) -> list[Array]:
 
 def qr(a: Array, complete: bool) -> list[Array]:
     rows, columns = a.shape[-2:]
-    rank, work = min(rows, columns), _workspace(max(rows, columns) * _BLOCK)
+    rank, work = min(rows, columns), _workspace(max(rows * complete, columns) * _BLOCK)
     packed, scales, *_ = call("geqrf", rows, columns, changed(a.mT), empty(rank), *work, _status())
     q, width = packed[..., :rank, :], rows if complete else rank
     if width > rank:

@@ -10,5 +10,5 @@ _owner()        the same object for all the Tensors that share memory
 _layout()       an array with the strides that NumPy would have given this Tensor
 
 Here are `Variable`, which users make, and `View`. `numpy_api` has `Filling`, for
-arrays written row by row, and `Labelled`, for pandas.
+arrays written piece by piece, and `Labelled`, for pandas.
 """
