@@ -238,3 +238,14 @@ def test_indices_that_are_arguments_give_their_own_pattern(within):
         expected, found = ag.jacobian(function)(X, edges), jacobian(X, edges)
         assert_allclose(found.toarray(), expected)
         assert found.nnz == np.count_nonzero(expected)
+
+
+def test_a_constant_sparse_matrix_gives_its_own_pattern():
+    matrix = sparse.csr_array(BAND)
+    jacobian = ag.sparse_jacobian(lambda x: matrix @ x**2 @ matrix)
+    for column in (2, 5):
+        matrix.indices[1] = column
+        expected = (matrix.T @ matrix).toarray() * 2 * X
+        assert jacobian(X).nnz == np.count_nonzero(expected)
+        assert_allclose(jacobian(X).toarray(), expected)
+    assert any(runs_natively(jacobian, X) for _ in range(3))
