@@ -13,7 +13,7 @@ from mlp.fitting.solving import solve
 from mlp.fitting.task import Task
 from mlp.optimizers.bounds import Bounds, BoundsLike, read_bounds
 from mlp.optimizers.methods import check_count
-from mlp.optimizers.parameters import Layout, flatten, real_array
+from mlp.optimizers.parameters import Layout, by_label, flatten, real_array
 from mlp.optimizers.problem import flat_function
 
 # Names or positions, or a dict that also gives the values to hold them at.
@@ -21,14 +21,13 @@ Fixed: TypeAlias = str | int | Iterable[Hashable] | Mapping[str, ArrayLike] | No
 MAX_ITER = 2000
 
 
-class SciPyOptions(TypedDict, total=False):
+class SciPyTuning(TypedDict, total=False):
     """SciPy's keywords. The first two set `max_iter`. The rest have no effect, since derivatives
     are exact, and a fit runs to full precision whatever the scales."""
 
     maxfev: int | None
     max_nfev: int | None
-    method: str | None
-    jac: object
+    tol: float | None
     ftol: float | None
     xtol: float | None
     gtol: float | None
@@ -37,7 +36,13 @@ class SciPyOptions(TypedDict, total=False):
     epsfcn: float | None
     jac_sparsity: object
     tr_solver: str | None
+    tr_options: object
     verbose: int
+
+
+class SciPyOptions(SciPyTuning, total=False):
+    method: str | None
+    jac: object
 
 
 def least_squares(
@@ -74,6 +79,8 @@ def least_squares(
     >>> fit.x.round(2), fit.stderr.round(2)
     (array([2.09, 0.71]), array([0.04, 0.03]))
     """
+    if isinstance(args, str) and args in ("2-point", "3-point", "cs"):
+        raise TypeError(f"The third argument is args, not jac. Drop {args!r}: slopes are exact.")
     x, layout = flatten(x0)
     residuals = partial(residuals, **kwargs) if kwargs else residuals
     # SciPy's least_squares, unlike its minimize, unpacks a list of arguments.
@@ -121,7 +128,7 @@ def maximum_likelihood(
     return Fit(task, solve(task, x))
 
 
-def read_max_iter(max_iter: int, options: SciPyOptions) -> int:
+def read_max_iter(max_iter: int, options: SciPyTuning) -> int:
     if options:
         if unknown := options.keys() - SciPyOptions.__optional_keys__:
             advice = " Write max_iter= for a limit." if unknown & {"options", "maxiter"} else ""
@@ -142,9 +149,14 @@ def constrain(
     """The start within its bounds, those bounds, and a mask of the fixed parameters."""
     if bounds is None and fixed is None:
         return x, None, None
-    held = np.zeros(len(x), bool)
-    keys = () if fixed is None else fixed if isinstance(fixed, Iterable) else [fixed]
-    for key in [fixed] if isinstance(fixed, str) else keys:
+    held, fixed = np.zeros(len(x), bool), by_label(() if fixed is None else fixed)
+    keys = list(fixed) if np.iterable(fixed) and not isinstance(fixed, str) else [fixed]
+    if len(keys) == len(x) > 1 and all(key in (0, 1) for key in keys):
+        raise ValueError(
+            "fixed takes the names or positions of parameters, not a flag for each. For flags, "
+            "write fixed=np.flatnonzero(flags)."
+        )
+    for key in keys:
         held[positions := layout.positions(key, "fixed")] = True
         if isinstance(fixed, Mapping):
             x[positions] = _fixed_values(key, fixed[key])  # type: ignore[index]

@@ -14,7 +14,7 @@ import numpy as np
 
 import autograd_core as ag
 from autograd_core.typing import Array, ArrayLike, Function
-from mlp.fitting.api import MAX_ITER, Fixed, SciPyOptions, constrain, read_max_iter
+from mlp.fitting.api import MAX_ITER, Fixed, SciPyTuning, constrain, read_max_iter
 from mlp.fitting.fit import Fit
 from mlp.fitting.losses import Rho, read_loss
 from mlp.fitting.observations import Observations, observe
@@ -152,6 +152,8 @@ def curve_fit(
     absolute_sigma: bool = False,
     check_finite: bool | None = None,
     bounds: BoundsLike | None = None,
+    method: str | None = None,
+    jac: object = None,
     *,
     nan_policy: str | None = None,
     fixed: Fixed = None,
@@ -160,7 +162,7 @@ def curve_fit(
     full_output: bool = False,
     max_iter: int = MAX_ITER,
     compile: bool | None = None,
-    **options: Unpack[SciPyOptions],
+    **options: Unpack[SciPyTuning],
 ) -> CurveFit:
     """Fit `ydata = f(xdata, *parameters) + noise` by least squares, as SciPy's `curve_fit` does.
 
@@ -172,6 +174,7 @@ def curve_fit(
         absolute_sigma: Take `sigma` as it is. Otherwise the residuals set its scale.
         bounds: SciPy's (lows, highs), or a dict of (low, high) by name or position.
         nan_policy: "omit" leaves out the points that hold a NaN. Masked points always are.
+        method, jac: Have no effect, since derivatives are exact.
         fixed, loss, f_scale, max_iter, compile: As for `least_squares`.
 
     >>> def decay(t, height, rate):
@@ -224,7 +227,8 @@ def _start(
         x = flatten(p0, "p0")[0]
         if len(x) > len(names) and not rest:
             raise ValueError(f"p0 has {len(x)} values, but the model's parameters are {names}")
-        return x, _layout(names, rest, len(x))
+        layout = _layout(names, rest, len(x))
+        return (x if (ordered := layout.in_order(p0)) is p0 else np.array(ordered, float)), layout
     if not names:
         raise ValueError("Unable to determine number of fit parameters: give p0 as a list")
     x, layout = np.ones(len(names)), _layout(names, rest, len(names))

@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 _STD_PER_MAD = 1.482602
 # Residuals that still agree to this share, of the largest, come from the same function and data.
 _SAME_TERMS = 1e-5
+# A fit that gives a parameter to this share of itself is exact, and its profiles are only rounding.
+_EXACT = 1e-14
 # A table shows so many parameters, and a picture so many profiles.
 _MOST_ROWS, _MOST_PROFILES = 100, 7
 
@@ -138,7 +140,8 @@ class Fit(Result):
         if self.dof is None or self.residuals is None:
             return None
         if self._task.loss:
-            return _STD_PER_MAD * float(np.median(np.abs(self.residuals[self.residuals != 0])))
+            sizes = np.abs(self.residuals[self.residuals != 0])
+            return _STD_PER_MAD * float(np.median(sizes)) if sizes.size else 0.0
         return (2 * self.fun / self.dof) ** 0.5 if self.dof else np.nan
 
     @property
@@ -208,6 +211,9 @@ class Fit(Result):
             return np.nan, np.nan
         if error == 0 or self._covariance.dispersion == 0:
             return value, value
+        if np.any((self._errors > 0) & (self._errors < _EXACT * np.abs(self._found.x))):
+            reach = 0.0 if np.isnan(error) else height * float(error)
+            return value - reach, value + reach
         profile, step = self._profile(index)
         return profile.end(-1, height, step), profile.end(1, height, step)
 
@@ -283,7 +289,7 @@ class Fit(Result):
         A is the curvature. These errors hold for many independent rows even if the noise is uneven
         or the likelihood is the wrong one (White, 1982).
         """
-        self._rows("sandwich")
+        rows = self._rows("sandwich")
         task, found, usual = self._checked_task(), self._found, self._found.covariance
         if usual is None:
             return self
@@ -296,7 +302,10 @@ class Fit(Result):
         if task.loss:  # Huber's curvature takes the noise to be the same on every row
             products = np.array([problem.hvp(found.x, direction) for direction in root])
             scores = np.linalg.solve(np.nan_to_num(products) @ root.T, scores.T).T
-        covariance = usual._replace(root=np.linalg.qr(scores, mode="r") @ root, dispersion=1.0)
+        # The gradients sum to zero, so with no rows to spare they show none of the noise.
+        dispersion = 1.0 if rows > usual.rank else np.nan
+        root = np.linalg.qr(scores, mode="r") @ root
+        covariance = usual._replace(root=root, dispersion=dispersion)
         other = object.__new__(type(self))
         vars(other).update({name: x for name, x in vars(self).items() if name != "cov"})
         Fit.__init__(other, task, found, covariance)

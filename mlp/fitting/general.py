@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mlp.curvature.local_model import from_jacobian, reach
+from mlp.curvature.local_model import EPS, from_jacobian, reach
 from mlp.fitting.covariance import AnyCovariance, Covariance, SparseCovariance
 from mlp.fitting.task import Solution, Task
 from mlp.optimizers.bounds import Bounds
@@ -101,6 +101,9 @@ def _conclude(run: Run, task: Task) -> Solution:
                 dispersion=residuals @ residuals / dof if dof else np.nan
             )
         run.confirm(error_rise=None if dof == 0 else covariance.dispersion / 2)
+        if dof:
+            least = least_dispersion(jacobian, x)
+            covariance = covariance._replace(dispersion=max(covariance.dispersion, least))
     else:
         run.confirm(error_rise=0.5)
         covariance = _of_hessian(run, ~on_bound) if run.result().success else None
@@ -149,6 +152,11 @@ def of_jacobian(
     padded = np.pad(jacobian, [(0, max(len(lengths) - len(jacobian), 0)), (0, 0)])
     model = from_jacobian(padded, np.zeros(len(padded)), np.where(lengths > 0, lengths, 1.0))
     return Covariance.of(model.among(free), model.curvatures <= least * model.stiffest)
+
+
+def least_dispersion(jacobian: "np.ndarray | csr_array", x: np.ndarray) -> float:
+    """That of the model's rounding. Even an exact fit says nothing of an effect below it."""
+    return float(np.mean((EPS / 4 * (abs(jacobian) @ np.abs(x))) ** 2))
 
 
 def rows_with_data(

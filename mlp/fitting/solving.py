@@ -106,5 +106,6 @@ def _with_robust_errors(task: Task, found: Solution) -> Solution:
     covariance = general.of_jacobian(jacobian, free).among(varied)
     holds_data = (residuals != 0) | (abs(jacobian).sum(axis=1) != 0)
     dispersion, curvature = task.loss.dispersion(residuals[holds_data], covariance.rank)
+    dispersion = max(dispersion, curvature * general.least_dispersion(jacobian, found.x[varied]))
     covariance = covariance.divided_by(curvature)._replace(dispersion=dispersion)
     return found._replace(covariance=covariance, terms=residuals)

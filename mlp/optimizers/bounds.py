@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from mlp.optimizers.parameters import Layout, real_array
+from mlp.optimizers.parameters import Layout, by_label, real_array
 
 # A parameter within this share of itself from a bound is on it, but for rounding.
 _MARGIN = 1e-12
@@ -46,8 +46,10 @@ def read_bounds(bounds: BoundsLike, layout: Layout, as_pairs: bool | None = True
     that to the way in which they are written.
     """
     limits = np.full((2, layout.size), [[-np.inf], [np.inf]])
+    if type(bounds) is tuple or type(bounds) is list:
+        bounds = type(bounds)(map(layout.in_order, bounds))
     parts: list[tuple[list[int] | slice, object]] = [(slice(None), bounds)]
-    if isinstance(bounds, Mapping):
+    if isinstance(bounds := by_label(bounds), Mapping):
         keyed: Mapping[Hashable, object] = dict(bounds.items())
         parts = [(layout.positions(key, "bounds"), pair) for key, pair in keyed.items()]
     for where, given in parts:

@@ -56,6 +56,11 @@ class Layout:
             )
         return found
 
+    def in_order(self, values: Any) -> Any:
+        """A pandas Series that is labelled by the parameters, in their order. Others stay."""
+        is_labelled = isinstance(named := by_label(values), dict) and named.keys() == {*self.labels}
+        return [named[label] for label in self.labels] if is_labelled else values
+
     def __reduce__(self) -> tuple[object, ...]:
         return layout_of, (self.structure, self.shapes, self._names)
 
@@ -66,6 +71,12 @@ def layout_of(
 ) -> Layout:
     """The same object every time, which lets compiled code be used again."""
     return Layout(structure, shapes, names)
+
+
+def by_label(values: Any) -> Any:
+    """A pandas Series with names for labels as a dict, and anything else as it is."""
+    is_series = hasattr(values, "iloc") and values.ndim == 1
+    return values.to_dict() if is_series and values.index.inferred_type == "string" else values
 
 
 def _paths(structure: ag.tree.Structure | None, path: str) -> Iterator[str]:

@@ -106,6 +106,8 @@ def test_masked_points_are_left_out():
         ({"f": lambda t, *p: p[0]}, "give p0"),
         ({"fixed": "flor"}, "'flor'.*height, rate, floor"),
         ({"fixed": [0, 1, -1]}, "every parameter"),
+        ({"fixed": [0, 0, 1]}, "flatnonzero"),
+        ({"fixed": np.array([False, False, True])}, "flatnonzero"),
         ({"fixed": {"floor": True}}, "list them"),
         ({"fixed": {"floor": 3}, "bounds": (0, 2)}, "floor is fixed outside"),
         ({"loss": "hubert"}, "huber"),
@@ -116,6 +118,40 @@ def test_masked_points_are_left_out():
 def test_bad_input(call, words):
     with pytest.raises((ValueError, TypeError), match=words):
         mlp.curve_fit(**{"f": decay, "xdata": T, "ydata": Y, **call})
+
+
+def test_a_series_of_parameters_is_read_by_its_labels():
+    def backwards(*values):
+        return pd.Series(values, ["floor", "rate", "height"])
+
+    assert list(mlp.curve_fit(decay, T, Y, backwards(0, 1, 3), max_iter=0).x) == [3, 1, 0]
+    assert mlp.curve_fit(decay, T, Y, fixed=pd.Series({"floor": 0})).fixed == ("floor",)
+    for bounds in (0, backwards(0.4, 9, 9)), backwards((0, 0.4), (0, 9), (0, 9)):
+        assert mlp.curve_fit(decay, T, Y, bounds=bounds).at_bound == ("floor",)
+
+
+def test_scipys_method_and_jac_by_position():
+    assert mlp.curve_fit(decay, T, Y, None, None, False, True, (0, 9), "trf", "3-point").success
+    with pytest.raises(TypeError, match="Drop '3-point'"):
+        mlp.least_squares(lambda p: p - Y, 0.0, "3-point")
+
+
+@pytest.mark.parametrize("loss", ["linear", "huber"])
+def test_constant_data_give_no_error_of_zero_for_a_rate(loss):
+    fit = mlp.curve_fit(decay, T, np.ones(30), loss=loss)
+    assert not fit.params["rate"].stderr < 0.1
+
+
+def test_an_exact_fit_shows_no_noise():
+    assert np.isnan(mlp.curve_fit(decay, T[:3], Y[:3]).sandwich().stderr).all()
+    line = mlp.curve_fit(lambda t, a, b: a * t + b, T, 2 * T + 1, loss="huber")
+    assert line.residual_std < 1e-15
+    assert_allclose(mlp.curve_fit(lambda t, a, b: a * t + b, T, 0.3 * T + 0.1).interval("a"), 0.3)
+
+
+def test_a_likelihoods_terms_may_be_a_list():
+    fit = mlp.maximum_likelihood(lambda mean: [(y - mean) ** 2 / 2 for y in Y[:4]], 0.0)
+    assert_allclose([fit.x, fit.stderr], [Y[:4].mean(), 0.5])
 
 
 def test_unpacking_hides_no_failure():
