@@ -82,10 +82,11 @@ def conversion_advice(target: str) -> tuple[str, set[CodeType]]:
         name = _public_name(entry, path) or name or ".".join(path)
         if path[0] == "scipy":
             advice = "Write it with NumPy's functions, or give it a rule with ag.primitive."
-            if find_spec(mirror := f"autograd_core.scipy.{path[1]}"):
+            if find_spec(f"autograd_core.scipy.{path[1]}"):
                 advice = (
-                    f"Take it from {mirror}: `from autograd_core.scipy import {path[1]}`. If that "
-                    "has no version of it for Tensors, give it a rule with ag.primitive."
+                    f"The manual's page on SciPy lists what takes Tensors after `from "
+                    f"autograd_core.scipy import {path[1]}`. If that is your import already, this "
+                    "call takes plain data only: write it with NumPy, or use ag.primitive."
                 )
     message = f"{name or 'A call'} converts a Tensor to {target}, which would lose its graph."
     return f"{message} {advice}", {x.f_code for x, path in paths.items() if path[0] == "scipy"}

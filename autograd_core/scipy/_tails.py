@@ -31,7 +31,7 @@ _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188)
 # of that meets the rounding error of a complement.
 _TINY_SHAPE = 1e-8
 # Short of where an exponential, and a square, would overflow.
-_LARGEST_EXPONENT, _LARGEST_SQUARED = 700.0, 1e100
+LARGEST_EXPONENT, _LARGEST_SQUARED = 700.0, 1e100
 
 
 def log_complement(log_p: Array) -> Array:
@@ -82,7 +82,7 @@ def _either_tail(log_tail: Array, is_wanted: Array) -> Array:
 
 def _at_zero(x: Array, a: Array, log_factor: Array, is_wanted: Array) -> Array:
     """The log of a tail x^a · factor, or of its complement, which has slopes at x = 0."""
-    tail = x**a * np.exp(where(bare(log_factor) > _LARGEST_EXPONENT, _LARGEST_EXPONENT, log_factor))
+    tail = x**a * np.exp(where(bare(log_factor) > LARGEST_EXPONENT, LARGEST_EXPONENT, log_factor))
     return where(is_wanted, np.log(bare(tail)), np.log1p(-tail))
 
 

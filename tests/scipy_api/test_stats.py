@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 
 import autograd_core as ag
 from autograd_core.scipy import stats
+from autograd_core.scipy.stats._moments import MOMENTS
 from autograd_core.scipy.stats._univariate import Continuous, Discrete
 from autograd_core.testing import check_grad
 from tests.compiler.calls import natively
@@ -132,6 +133,46 @@ def test_slopes_at_the_edge_of_a_parameters_range():
     assert ag.grad(stats.binom.sf, 2)(4, 5, 1.0) == pytest.approx(5)
 
 
+@pytest.mark.parametrize(
+    ("function", "polynomial", "ends"),
+    [
+        (lambda p: stats.bernoulli.pmf(1, p), [1, 0], [0, 1]),
+        (lambda p: stats.binom.pmf(1, 3, p), [3, -6, 3, 0], [0, 1]),
+        (lambda p: stats.binom.pmf(1000, 2000, p), [0], [0, 1]),
+        (lambda p: stats.nbinom.pmf(1, 2, p), [-2, 2, 0, 0], [1]),
+        (lambda p: stats.geom.pmf(2, p), [-1, 1, 0], [1]),
+        (lambda p: stats.geom.cdf(2, p), [-1, 2, 0], [1]),
+        (lambda mu: stats.poisson.pmf(1, mu), [-1, 1, 0], [0]),
+    ],
+)
+def test_a_mass_that_vanishes_has_its_derivatives(function, polynomial, ends):
+    for order in 1, 2:
+        function = ag.grad(function)
+        for end in map(float, ends):
+            assert function(end) == pytest.approx(np.polyval(np.polyder(polynomial, order), end))
+
+
+@pytest.mark.parametrize("name", MOMENTS)
+def test_moments_are_scipys(name):
+    shapes = list(np.array(SHAPES[name], float).T[:, :, None])
+    placed = {"loc": np.array([-1.0, 3.0])} | ({} if name in DISCRETE else {"scale": 2.0})
+    law = getattr(stats, name)(*shapes, **{key: ag.Tensor(x) for key, x in placed.items()})
+    for method in ["mean", "var", "std"] + ["median"] * ("ppf" in methods(name)):
+        with np.errstate(all="ignore"):
+            want = getattr(getattr(scipy.stats, name), method)(*shapes, **placed)
+        assert_allclose(getattr(law, method)().value, want, 1e-10, strict=True, err_msg=method)
+
+
+def test_moments_have_derivatives():
+    def moments(p):
+        laws = stats.weibull_min(p[0], *p[1:]), stats.t(p[0], *p[1:]), stats.invgamma(*p)
+        return np.stack([x for law in laws for x in (law.mean(), law.std(), law.median())])
+
+    point = np.array([3.5, -1.0, 2.0])
+    assert check_grad(moments, point, order=2).inconclusive == 0
+    assert_allclose(ag.jit(moments)(point), moments(point))
+
+
 def test_data_as_users_hold_it():
     pandas = pytest.importorskip("pandas")
     want = scipy.stats.gamma.logsf([1, 4], 2.0)
@@ -144,6 +185,10 @@ def test_data_as_users_hold_it():
 def test_what_is_missing_is_named():
     with pytest.raises(ag.UnsupportedError, match=r"density of stats\.vonmises"):
         stats.vonmises.cdf(0.0, ag.Tensor(1.0))
+    with pytest.raises(ag.UnsupportedError, match=r"moments of stats\.fisk"):
+        stats.fisk(ag.Tensor(3.0)).mean()
+    with pytest.raises(TypeError, match="your import already"):
+        ag.grad(stats.gamma.rvs)(2.0)
     with pytest.raises(TypeError, match="'a'"):
         stats.gamma.pdf(ag.Tensor(1.0))
 

@@ -1,13 +1,14 @@
 """The univariate distributions, each as a function from its shapes to its standard form."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from scipy.special import betaln, exprel, gammaln, i0e, log_ndtr, xlog1py, xlogy
 
 from autograd_core.graph.trace import bare
 from autograd_core.ops.elementwise import where
-from autograd_core.scipy._tails import finite_df, log1p_square, t_logpdf
+from autograd_core.scipy._tails import LARGEST_EXPONENT, finite_df, log1p_square, t_logpdf
 from autograd_core.scipy.stats import _standard as standard
 from autograd_core.scipy.stats._standard import EXPONENTIAL, GUMBEL, LOGISTIC, NORMAL, Tails
 from autograd_core.scipy.stats._univariate import Continuous, Discrete, Law
@@ -254,19 +255,33 @@ def _log_choices(n: Array, k: Array) -> Array:
     return gammaln(n + 1) - (gammaln(k + 1) + gammaln(n - k + 1))
 
 
+def _of_trials(p: Array, parts: Callable[[Array], tuple[Array | float, ...]]) -> Law:
+    """The mass ways · p^successes · (1 - p)^failures. `parts` gives log(ways) and the counts."""
+
+    def log_mass(k: Array) -> Array:
+        log_ways, successes, failures = parts(k)
+        return log_ways + xlogy(successes, p) + xlog1py(failures, -p)
+
+    def vanishing_mass(k: Array) -> Array:
+        log_ways, successes, failures = parts(k)
+        # The ways overflow only where the power is too high to have any slope.
+        return np.exp(np.minimum(log_ways, LARGEST_EXPONENT)) * p**successes * (1 - p) ** failures
+
+    return Law(log_mass, None, 0, vanishing_mass=vanishing_mass)
+
+
 @Discrete
 def bernoulli(p: Array) -> Law:
     tails = standard.counting(lambda k: standard.beta(k + 1, 1 - k), p, falls=True)
-    return Law(lambda k: xlogy(k, p) + xlog1py(1 - k, -p), tails, 0, 1, lambda: _is_probability(p))
+    law = _of_trials(p, lambda k: (0.0, k, 1 - k))
+    return law._replace(tails=tails, high=1, valid=lambda: _is_probability(p))
 
 
 @Discrete
 def binom(n: Array, p: Array) -> Law:
-    def log_mass(k: Array) -> Array:
-        return _log_choices(n, k) + xlogy(k, p) + xlog1py(n - k, -p)
-
     tails = standard.counting(lambda k: standard.beta(k + 1, n - k), p, falls=True)
-    return Law(log_mass, tails, 0, n, lambda: _is_count(n) & _is_probability(p))
+    law = _of_trials(p, lambda k: (_log_choices(n, k), k, n - k))
+    return law._replace(tails=tails, high=n, valid=lambda: _is_count(n) & _is_probability(p))
 
 
 @Discrete
@@ -279,25 +294,30 @@ def betabinom(n: Array, a: Array, b: Array) -> Law:
 
 @Discrete
 def poisson(mu: Array) -> Law:
-    tails = standard.counting(lambda k: standard.gamma(k + 1), mu, falls=True)
-    return Law(lambda k: xlogy(k, mu) - gammaln(k + 1) - mu, tails, 0, valid=lambda: bare(mu) >= 0)
+    return Law(
+        lambda k: xlogy(k, mu) - gammaln(k + 1) - mu,
+        standard.counting(lambda k: standard.gamma(k + 1), mu, falls=True),
+        0,
+        valid=lambda: bare(mu) >= 0,
+        vanishing_mass=lambda k: mu**k * np.exp(-mu - gammaln(k + 1)),
+    )
 
 
 @Discrete
 def nbinom(n: Array, p: Array) -> Law:
-    def log_mass(k: Array) -> Array:
-        return gammaln(n + k) - gammaln(k + 1) - gammaln(n) + n * np.log(p) + xlog1py(k, -p)
+    def log_ways(k: Array) -> Array:
+        return gammaln(n + k) - gammaln(k + 1) - gammaln(n)
 
-    tails = standard.counting(lambda k: standard.beta(n, k + 1), p, falls=False)
-    return Law(log_mass, tails, 0, valid=lambda: (bare(n) > 0) & (bare(p) > 0) & (bare(p) <= 1))
+    return _of_trials(p, lambda k: (log_ways(k), n, k))._replace(
+        tails=standard.counting(lambda k: standard.beta(n, k + 1), p, falls=False),
+        valid=lambda: (bare(n) > 0) & (bare(p) > 0) & (bare(p) <= 1),
+    )
 
 
 @Discrete
 def geom(p: Array) -> Law:
-    tails = EXPONENTIAL.of(lambda k: -k * np.log1p(-p), lambda u: -u / np.log1p(-p))
-    return Law(
-        lambda k: xlog1py(k - 1, -p) + np.log(p),
-        tails,
-        1,
+    return _of_trials(p, lambda k: (0.0, 1.0, k - 1))._replace(
+        tails=standard.counting(lambda k: standard.beta(1.0, k), p, falls=False),
+        low=1,
         valid=lambda: (bare(p) > 0) & (bare(p) <= 1),
     )

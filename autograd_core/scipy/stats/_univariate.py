@@ -11,6 +11,7 @@ import scipy.stats
 from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.trace import bare
 from autograd_core.ops.elementwise import Elementwise, where
+from autograd_core.scipy.stats._moments import MOMENTS, Moments
 from autograd_core.scipy.stats._proxy import Distribution, double, method
 from autograd_core.scipy.stats._standard import Map, Tails
 from autograd_core.typing import Array, ArrayLike
@@ -28,6 +29,7 @@ class Law(NamedTuple):
     high: Array | float = np.inf
     valid: Callable[[], Array] | None = None  # by default, that every shape is positive
     is_open: bool = False  # whether `low` itself lies outside
+    vanishing_mass: Map | None = None  # for its slopes where the logarithm is -inf
 
     def has_ends(self, low: float, high: float) -> bool:
         """Whether these are its ends for all shapes."""
@@ -51,6 +53,9 @@ class _Placed(NamedTuple):
 
     def centred(self, x: ArrayLike) -> Array:
         return double(x) if self.loc is None else double(x) - self.loc
+
+    def moved(self, z: Array | float) -> Array:
+        return z * self.width() + (0 if self.loc is None else self.loc)
 
     def width(self) -> Array:
         return self.nan_if_invalid if self.scale is None else self.scale * self.nan_if_invalid
@@ -86,7 +91,10 @@ class _Univariate(Distribution):
 
     def _tails(self, law: Law) -> Tails:
         if law.tails is None:
-            raise UnsupportedError(f"Only the density of stats.{self._name} takes Tensors.")
+            raise UnsupportedError(
+                f"The density of stats.{self._name} takes Tensors, but its cdf, sf and quantiles "
+                "do not. Integrate or sum the density, or give them a rule with ag.primitive."
+            )
         return law.tails
 
     def _split(self, placed: _Placed, x: ArrayLike) -> tuple[Array, Array, Array]:
@@ -126,6 +134,32 @@ class _Univariate(Distribution):
     def isf(self, q: ArrayLike, *args: ArrayLike, **kwargs: ArrayLike) -> Array:
         return self._quantile(q, self._place(args, kwargs), upper=True)
 
+    @method
+    def median(self, *args: ArrayLike, **kwargs: ArrayLike) -> Array:
+        return self._quantile(0.5, self._place(args, kwargs), upper=False)
+
+    def _moments(self, placed: _Placed) -> Moments:
+        if self._name not in MOMENTS:
+            raise UnsupportedError(
+                f"The moments of stats.{self._name} take no Tensors. Write out their formula."
+            )
+        return MOMENTS[self._name](*placed.shapes)
+
+    @method
+    def mean(self, *args: ArrayLike, **kwargs: ArrayLike) -> Array:
+        placed = self._place(args, kwargs)
+        return placed.moved(self._moments(placed)[0])
+
+    @method
+    def var(self, *args: ArrayLike, **kwargs: ArrayLike) -> Array:
+        placed = self._place(args, kwargs)
+        variance = self._moments(placed)[1] * placed.width() ** 2
+        return variance if placed.loc is None else variance + 0 * placed.loc  # for its shape
+
+    @method
+    def std(self, *args: ArrayLike, **kwargs: ArrayLike) -> Array:
+        return np.sqrt(self.var(*args, **kwargs))
+
 
 class Continuous(_Univariate):
     _placements = "loc", "scale"
@@ -152,7 +186,7 @@ class Continuous(_Univariate):
         inside = p * where((bare(p) >= 0) & (bare(p) <= 1), 1.0, np.nan)
         z = self._tails(law).quantile(where(none | whole, 0.5, inside), upper)
         z = where(none | whole, where(whole if upper else none, law.low, law.high), z)
-        return z * placed.width() + (0 if placed.loc is None else placed.loc)
+        return placed.moved(z)
 
     @method
     def logpdf(self, x: ArrayLike, *args: ArrayLike, **kwargs: ArrayLike) -> Array:
@@ -172,11 +206,11 @@ class Discrete(_Univariate):
         below, above = bare(k) < law.low, bare(k) >= bare(law.high)
         return below, above, where(below | above, law.low, k)
 
-    def _log_mass(self, x: ArrayLike, placed: _Placed) -> Array:
+    def _count(self, x: ArrayLike, placed: _Placed) -> tuple[Array, Array]:
+        """Which points lie outside the support, and the standard point elsewhere."""
         law, k = placed.law, bare(placed.centred(x)) * bare(placed.nan_if_invalid)
         outside = (k < law.low) | (k > bare(law.high)) | (np.floor(k) < k) | np.isinf(k)
-        inside = law.log_density(where(outside, law.low, placed.centred(x)))
-        return where(outside, -np.inf, inside * placed.nan_if_invalid)
+        return outside, where(outside, law.low, placed.centred(x))
 
     def _quantile(self, q: ArrayLike, placed: _Placed, upper: bool) -> Array:
         steps = _steps(self._name, "isf" if upper else "ppf")(double(q), *placed.shapes)
@@ -184,11 +218,16 @@ class Discrete(_Univariate):
 
     @method
     def logpmf(self, k: ArrayLike, *args: ArrayLike, **kwargs: ArrayLike) -> Array:
-        return self._log_mass(k, self._place(args, kwargs))
+        outside, count = self._count(k, placed := self._place(args, kwargs))
+        return where(outside, -np.inf, placed.law.log_density(count) * placed.nan_if_invalid)
 
     @method
     def pmf(self, k: ArrayLike, *args: ArrayLike, **kwargs: ArrayLike) -> Array:
-        return np.exp(self._log_mass(k, self._place(args, kwargs)))
+        outside, count = self._count(k, placed := self._place(args, kwargs))
+        mass = np.exp(log := placed.law.log_density(count))
+        if placed.law.vanishing_mass:
+            mass = where(bare(log) == -np.inf, placed.law.vanishing_mass(count), mass)
+        return where(outside, 0, mass * placed.nan_if_invalid)
 
 
 @cache
