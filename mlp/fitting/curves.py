@@ -134,7 +134,7 @@ class CurveFit(Fit):
         residuals = self._task.function or self._checked_task().function
         assert isinstance(residuals, _Residuals)
         x = real_array(x, "x") if isinstance(x, list | tuple | int | float) else x
-        predicted = residuals.model(x, *parameters)
+        predicted: Any = residuals.model(x, *parameters)
         predicted = as_vector(predicted) if isinstance(predicted, list) else predicted
         is_constant = not np.ndim(predicted) and np.shape(self._data.x) == self._data.y.shape
         return predicted * np.ones(np.shape(x)) if is_constant else predicted

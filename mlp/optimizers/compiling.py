@@ -143,7 +143,7 @@ class Runner:
         account.spent[body] = spent = account.spent.get(body, 0.0) + each
         spent += np.inf if self._compile else program.foreseen * each * (body not in self._begun)
         self._begun.add(body)
-        if spent < COSTS.loading:
+        if spent < COSTS.loading + program.least:
             return False
         if account.compiling is None:
             self._estimate(account)
