@@ -79,8 +79,11 @@ class Pieces:
         self.writes += 1
 
     def joined(self) -> Node:
-        if len(self._pieces) > 1:
+        if len(self._pieces) > _FEW_PIECES:
             self.replace(self._assembled(self.key).node)
+        elif len(self._pieces) > 1:
+            keys, pieces = zip(*self._pieces, strict=True)
+            self.replace(_layered(list(map(handle, pieces)), keys, self.shape).node)  # type: ignore[union-attr]
         return self.whole
 
     def write(self, key: Key, piece: Node) -> None:

@@ -75,7 +75,12 @@ def _invert_lower(a: np.ndarray, out: np.ndarray) -> np.ndarray:
 
 def _substitute(a: np.ndarray, b: np.ndarray, lower: bool) -> np.ndarray:
     if len(a) <= _BLOCK:
-        return np.linalg.solve(a, b)
+        if not 0 < b.size <= _BLOCK**2:
+            return np.linalg.solve(a, b)
+        x, singular = _lapack("trtrs", a.dtype)(a, b, lower)
+        if singular:
+            raise np.linalg.LinAlgError("Singular matrix")
+        return x
     halves = slice(len(a) // 2), slice(len(a) // 2, None)
     first, second = halves if lower else halves[::-1]
     x = np.empty(b.shape, b.dtype)
@@ -114,11 +119,11 @@ def solve(
         x = solve(a, flat, factors, pivots, transposed=transposed, lower=lower)
         return np.moveaxis(x.reshape(columns.shape), 0, -2)
     a = a.mT if transposed else a
+    if lower and a.ndim == b.ndim == 2:
+        return _substitute(a, b, not transposed)
     if _is_large(a):
         if _found(factors):
             return _substitute(factors.T, _substitute(factors, b, lower=True), lower=False)
-        if lower:
-            return _substitute(a, b, not transposed)
         if (is_lower := _is_lower(a)) or _is_lower(a.T):
             return _substitute(a, b, is_lower)
     elif _found(factors) and 0 < b.size <= _BLOCK**2:
