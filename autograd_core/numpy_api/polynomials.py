@@ -12,6 +12,7 @@ from autograd_core.numpy_api.operands import doubled, fresh, known, operand, pro
 from autograd_core.ops import correlation
 from autograd_core.ops.complex import conj
 from autograd_core.ops.elementwise import is_complex
+from autograd_core.ops.gathering import scatter_add
 from autograd_core.ops.layout import with_rank
 from autograd_core.typing import Array, ArrayLike
 
@@ -76,7 +77,14 @@ def polyadd(a1: ArrayLike, a2: ArrayLike) -> Array:
 
 
 implements(np.polysub)(lambda a1, a2: polyadd(a1, -operand(a2)))
-implements(np.polymul)(lambda a1, a2: convolve(a1, a2))
+
+
+@implements(np.polymul)
+def polymul(a1: ArrayLike, a2: ArrayLike) -> Array:
+    """`convolve` pads with zeros, through which a NaN would spread."""
+    products = np.multiply.outer(*_vectors(a1, a2))
+    powers = np.add.outer(*map(np.arange, products.shape)).ravel()
+    return scatter_add(products.ravel(), powers, axis=0, size=int(powers[-1]) + 1)
 
 
 @implements(np.poly)
@@ -85,7 +93,7 @@ def poly(seq_of_zeros: ArrayLike) -> Array:
     given = with_rank(as_float(operand(seq_of_zeros)), 1)
     coefficients = np.ones(1, given.dtype)
     for root in given if given.ndim == 1 else np.linalg.eigvals(given):
-        coefficients = np.pad(coefficients, (0, 1)) - root * np.pad(coefficients, (1, 0))
+        coefficients = np.pad(coefficients, (0, 1)) - np.pad(root * coefficients, (1, 0))
     return coefficients if is_complex(given) else coefficients.real
 
 
