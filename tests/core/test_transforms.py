@@ -271,3 +271,33 @@ def test_a_cached_property_is_computed_from_the_fields_again():
     noise = Noise(1.0)
     assert noise.scale == np.e
     assert_allclose(ag.grad(lambda noise: noise.scale)(noise).log_scale, np.e)
+
+
+@pytest.mark.parametrize(
+    "asks",
+    [
+        lambda x: x * 2 if x > 0 else x,
+        lambda x: x * {1.0: 2}[x],
+        lambda x: x * np.array([1, 2])[(x > 0) * 1],
+        lambda x: ag.checkpoint(lambda y: y * 2 if y > 0 else y)(x),
+    ],
+)
+def test_a_handler_cannot_swallow_the_error_of_a_capture(asks):
+    def guarded(x):
+        try:
+            return asks(x)
+        except Exception:
+            return 100 * x
+
+    with pytest.raises((ag.UnknownValueError, ag.ConversionError)):
+        ag.grad(ag.checkpoint(guarded))(1.0)
+
+
+def test_a_checkpointed_function_may_catch_its_own_errors():
+    def guarded(x):
+        try:
+            return x * len(repr(x)) * {}["scale"]
+        except KeyError:
+            return 3 * x
+
+    assert ag.grad(ag.checkpoint(guarded))(1.0) == 3
