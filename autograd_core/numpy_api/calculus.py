@@ -149,6 +149,10 @@ def interp(
     ends = (start, start + (len(xp) > 1))
     x0, x1, f0, f1 = (gather(values, end, axis=0) for values in (xp, fp) for end in ends)
     inside = where(x0 == x1, f1, f0 + (points - x0) / (x1 - x0) * (f1 - f0))
+    if not (isinstance(fp, np.ndarray) and np.isfinite(fp).all()):
+        # An infinite or missing value takes over its two pieces, but not their other knots.
+        taken = where(points == x1, f1, where(points == x0, f0, f0 + f1 + points))
+        inside = where(np.isfinite(f0) & np.isfinite(f1), inside, taken)
     values = where(points > xp[-1], fp[-1] if right is None else right, inside)
     values = where(points < xp[0], fp[0] if left is None else left, values)
     return reshape_to(values, x.shape)[()]

@@ -89,3 +89,12 @@ def test_a_long_kernel(length, mode):
     assert_native(
         ag.value_and_grad(loss, (0, 1)), rng.normal(size=(3, length)), rng.normal(size=20)
     )
+
+
+def test_interpolation_in_a_table_with_infinite_and_missing_values():
+    knots, points = np.arange(6.0), np.append(np.arange(-1, 6.5, 0.5), np.nan)
+    fast = ag.jit(lambda x, table: np.interp(x, knots, table))
+    for table in awkward(40, 6):
+        expected = np.interp(points, knots, table)
+        np.testing.assert_allclose(fast(points, table), expected)
+        np.testing.assert_allclose(np.interp(ag.Tensor(points), knots, table).value, expected)
