@@ -26,6 +26,11 @@ def _in_place(function: Function) -> Callable[..., None]:
     return lambda self, *args, **options: np.copyto(self, function(self, *args, **options))
 
 
+def _plain(a: Tensor) -> np.ndarray:
+    """Traced floats raise the error that says how to get plain numbers."""
+    return np.asarray(a._answer() if a.dtype.kind in "iu" else a)
+
+
 def _spread(arguments: tuple[int, ...]) -> int | tuple[int, ...]:
     """Both x.reshape(2, 3) and x.reshape((2, 3))."""
     return arguments[0] if len(arguments) == 1 else arguments
@@ -95,6 +100,5 @@ class ArrayMethods:
     transpose = _method(lambda a, *axes: np.transpose(a, _spread(axes) if axes else None))
     var = _method(np.var)
     view = _method(lambda a, dtype=None: a[...] if dtype is None else np.asarray(a).view(dtype))
-    # Unless it is plain data, these two raise the error that says how to get plain numbers.
-    item = _method(lambda a, *index: np.asarray(a).item(*index))
-    tolist = _method(lambda a: np.asarray(a).tolist())
+    item = _method(lambda a, *index: _plain(a).item(*index))
+    tolist = _method(lambda a: _plain(a).tolist())

@@ -12,6 +12,7 @@ from autograd_core.numpy_api.operands import (
     flat_unless,
     known,
     only_real,
+    operand,
     promoted,
     weak_operand,
 )
@@ -84,8 +85,11 @@ def _register_on_values(*functions: Function) -> None:
 
 
 # Their results decide shapes or Python's branches, so they need the values at once.
-_register_on_values(np.nonzero, np.flatnonzero, np.argwhere, np.isin, np.lexsort)
-_register_on_values(np.array_equal, np.array_equiv, np.linalg.matrix_rank)
+_register_on_values(np.isin, np.lexsort, np.array_equiv, np.linalg.matrix_rank)
+
+# These ask only for truth values, which `jit` can guard.
+for _function in (np.nonzero, np.flatnonzero, np.argwhere):
+    implements(_function)(partial(lambda function, a: function(known(a != 0)), _function))
 
 
 @implements(np.allclose)
@@ -93,7 +97,14 @@ def allclose(
     a: ArrayLike, b: ArrayLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> bool:
     """Only the answer is asked for, so that under `jit` an assert on it is one guard."""
-    return bool(np.all(np.isclose(a, b, rtol, atol, equal_nan)))
+    return bool(np.all(isclose(a, b, rtol, atol, equal_nan)))
+
+
+@implements(np.array_equal)
+def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> bool:
+    if a1 is None or a2 is None or (a := operand(a1)).shape != (b := operand(a2)).shape:
+        return False
+    return bool(np.all((a == b) | (a != a) & (b != b) if equal_nan else a == b))
 
 
 @implements(np.isclose)

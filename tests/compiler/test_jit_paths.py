@@ -60,6 +60,9 @@ ASKING = [
     lambda p: max(p) * min(p[0], 1.0) + sorted(p)[1],
     lambda p: sum(p[1] ** k for k in range(int(abs(p[0])))) * math.floor(p[2]) * round(p[0]),
     lambda p: [p[0], p[1] ** 2, 3.0][np.argmax(p)] * np.sum(p[: np.sum(p > 0)]),
+    lambda p: p[0] ** 2 if np.allclose(p, POINTS[0], atol=0.2) else np.sin(p[1]),
+    lambda p: np.sum(p[np.nonzero(np.maximum(p, 0))]) * (2 + np.array_equal(p, abs(p))),
+    lambda p: p[np.argmax(p).item()] ** sum(np.argsort(p)[:2].tolist()),
 ]
 
 

@@ -116,13 +116,17 @@ def test_derivatives_agree_with_differences(example):
     assert checked.confirmed >= checked.inconclusive
 
 
+# These need only truth values, which jit guards.
+GUARDED = {np.nonzero, np.flatnonzero, np.argwhere, np.allclose, np.array_equal, ".nonzero"}
+
+
 @every_example
 @pytest.mark.filterwarnings("error::autograd_core.CompileWarning")
 def test_vmap_and_jit_agree_with_plain_calls(example):
     function = with_gradient(example.function)
     if example.needs_values:
         compiled = ag.jit(function)
-        with nullcontext() if example.key is np.allclose else pytest.warns(ag.CompileWarning):
+        with nullcontext() if example.key in GUARDED else pytest.warns(ag.CompileWarning):
             for _ in range(2):
                 assert_same(compiled(*example.variables), function(*example.variables))
         return
