@@ -86,7 +86,7 @@ def test_leaving_the_graph_raises(function):
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (np.roots, "roots"),
+        (np.packbits, "packbits"),
         (lambda x: np.pad(x, 1, "reflect", reflect_type="odd"), "odd"),
         (lambda x: np.quantile(x, 0.5, method="weibull"), "weibull"),
         (lambda x: np.sum(sp.jv(x, 1.0)), "order of a Bessel"),
