@@ -44,7 +44,8 @@ def _either_route(
         return found
     found = general.solve(task, problem, x, bounds, bar, end)
     terms = terms_at(problem, found.x)
-    return found._replace(terms=terms, rows=found.rows if task.is_squares else _rows(terms))
+    rows = found.rows if task.is_squares else _likelihood_rows(problem, terms, x)
+    return found._replace(terms=terms, rows=rows)
 
 
 def _regular(
@@ -66,7 +67,8 @@ def _regular(
     value = float(terms.dot(terms) / 2 if task.is_squares else terms.sum())
     if not abs(value - point.value) <= PROBES.agreement * point.dispersion / 2:
         return None
-    rows, dof, dispersion = _rows(terms), None, 1.0
+    rows: int | None
+    dof, dispersion = None, 1.0
     if isinstance(problem, SquaresProblem):
         if (rows := int(np.count_nonzero(terms))) < len(terms):
             clip = bounds.clip if bounds else np.positive
@@ -76,6 +78,8 @@ def _regular(
             if (dof := rows - len(x)) <= 0:
                 return None
             dispersion = 2 * value / dof
+    else:
+        rows = _likelihood_rows(problem, terms, start)
     # The last Newton step has removed the gradient but for its second order.
     gradient = point.gradient + point.curvature.dot(x - point.x)
     ending = x, value, gradient, "converged", MESSAGES["converged"], "lm", history
@@ -89,7 +93,11 @@ def terms_at(problem: FunctionProblem, x: np.ndarray) -> np.ndarray:
     return np.asarray(on_arrays(f.terms, x), float)
 
 
-def _rows(terms: np.ndarray) -> int | None:
+def _likelihood_rows(problem: FunctionProblem, terms: np.ndarray, start: np.ndarray) -> int | None:
+    """A row of weight zero does not count, but one that the fit predicts with certainty does."""
+    if terms.size > 1 and not terms.all():
+        at_start = terms_at(problem, start)
+        terms = (terms != 0) | (at_start != 0) if at_start.shape == terms.shape else terms
     return int(np.count_nonzero(terms)) if terms.size > 1 else None
 
 

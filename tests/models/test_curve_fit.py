@@ -154,6 +154,12 @@ def test_a_likelihoods_terms_may_be_a_list():
     assert_allclose([fit.x, fit.stderr], [Y[:4].mean(), 0.5])
 
 
+def test_rows_that_are_predicted_with_certainty_count_in_the_bic():
+    x, y = np.array([-1, -1, -1, 1, 1, 1, 90, 5]), np.array([0, 0, 1, 0, 1, 1, 1, 0])
+    fit = mlp.maximum_likelihood(lambda b: (x != 5) * (np.logaddexp(0, b * x) - y * b * x), 0.0)
+    assert_allclose(fit.bic - 2 * fit.fun, np.log(7))
+
+
 def test_unpacking_hides_no_failure():
     with pytest.raises(RuntimeError, match="max_iter"):
         _, _ = mlp.curve_fit(decay, T, Y, max_iter=1)
