@@ -1,8 +1,8 @@
 """Captures that can tell when the plain function would have raised.
 
-A graph has no `try`, ignores `np.errstate`, divides Python's floats by zero and drops unused work.
-So it gets a last output that is False wherever one of those may matter, and the plain function
-then decides. Most graphs need none.
+A graph has no `try`, ignores `np.errstate`, divides Python's floats by zero, overflows its
+integers and drops unused work. So it gets a last output that is False wherever one of those may
+matter, and the plain function then decides. Most graphs need none.
 """
 
 import contextvars
@@ -27,13 +27,19 @@ from autograd_core.transforms.capture import Capture, Claims, Graph, Kind, uncla
 from autograd_core.transforms.python_numbers import PythonNumber, python_type
 from autograd_core.transforms.rerolling import rerolled
 from autograd_core.transforms.sweep import sweep
-from autograd_core.typing import Array
+from autograd_core.typing import Array, Function
 
 _SWEEP = inspect.unwrap(sweep).__code__
 # The operators that raise on Python's own numbers.
 _WITHOUT_USERS_CODE = {Tensor, PythonNumber, np.ndarray, np.float64, float, int}
 _POWERS = {"power", "square", "sqrt", "reciprocal"}
 _DIVISIONS = {"divide", "floor_divide", "remainder", "fmod"}
+# Python's integers never overflow. These give the size of a result from its operands as floats.
+_GROWING: dict[str, Function] = {
+    **{name: getattr(np, name) for name in ("add", "subtract", "multiply", "power", "square")},
+    "left_shift": lambda x, places: x * 2.0**places,
+}
+_COUNTER_STEP = 2**16  # a loop that adds less than this does not live to overflow
 
 # NumPy's error state, as an object that is replaced whenever the state changes. It is found this
 # way because np.geterr would take a third of a small compiled call.
@@ -95,10 +101,17 @@ class CheckedCapture(Capture):
         faults, is_python = reported_faults(quiet), all(map(python_type, args))
         if primitive.name in _DIVISIONS and (faults or is_python):
             self._require(args[1] != 0)
+        if is_python and result.dtype.kind == "i" and primitive.name in _GROWING:
+            self._check_overflow(primitive.name, args)
         if result.dtype.kind in "fc" and (faults or (is_python and primitive.name in _POWERS)):
             self._require(np.isfinite(result))
             if "under" in faults:
                 self._require(np.abs(result) >= np.finfo(result.dtype).tiny)
+
+    def _check_overflow(self, name: str, args: Sequence[Array]) -> None:
+        is_step = any(isinstance(x, int) and abs(x) < _COUNTER_STEP for x in args)
+        if not (is_step and name in ("add", "subtract")):
+            self._require(np.abs(_GROWING[name](*[x * 1.0 for x in args])) < 2.0**63)
 
     def _require(self, condition: Array) -> None:
         if isinstance(holds := np.all(condition), Tensor) or not holds:
@@ -184,5 +197,6 @@ def require(verdicts: Array, transform: str) -> None:
     if not holds(verdicts):
         raise UnsupportedError(
             f"The function given to {transform} met a floating-point fault that Python or "
-            "np.errstate would raise, but a captured graph cannot. Avoid it with np.where."
+            "np.errstate would raise, or an integer beyond 64 bits, but a captured graph cannot. "
+            "Avoid it with np.where, or use floats."
         )

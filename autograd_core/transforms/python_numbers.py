@@ -71,7 +71,7 @@ def _with_variants(*names: str) -> list[str]:
 
 
 _ARITHMETIC = [
-    *_with_variants("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"),
+    *_with_variants("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lshift", "rshift"),
     *("neg", "pos", "abs", "invert"),
 ]
 _LOGIC = [*_with_variants("and", "or", "xor"), "eq", "ne", "lt", "le", "gt", "ge"]

@@ -320,3 +320,26 @@ def test_dtypes_follow_the_steps_and_the_branches():
 def test_mistakes_are_named(f, message):
     with pytest.raises(ValueError, match=message):
         ag.vmap(f)(POINTS)
+
+
+@pytest.mark.parametrize(
+    "grown",
+    [
+        lambda k: 3**k,
+        lambda k: 1 << k,
+        lambda k: k * 2**59,
+        lambda k: (k * 2**28) ** 2,
+        lambda k: (big := k * 2**56) + big,
+    ],
+)
+def test_pythons_integers_do_not_overflow(grown):
+    def total(x):
+        def step(carry):
+            return carry[0] + 1, carry[1] + x * (grown(carry[0]) % 1001)
+
+        return ag.while_loop(lambda carry: carry[0] < x, step, (0, 0.0))[1]
+
+    points, fast = np.array([5.0, 70.0]), ag.jit(total)
+    assert_compiles_right(total, points[0])
+    assert_allclose([fast(x) for x in points], [total(x) for x in points])
+    assert_allclose(ag.vmap(total)(points), [total(x) for x in points])
