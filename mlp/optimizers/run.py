@@ -256,6 +256,8 @@ class Run:
             )
             if lower is not None:
                 return Verdict("stalled", lower=lower)
+            if candidate.has_an_unsettled_parameter():
+                return Verdict("levelled off")
         endless = (
             candidate.has_drifted(self._values, self._magnitudes) or candidate.is_on_an_asymptote()
         )

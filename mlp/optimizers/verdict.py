@@ -85,6 +85,19 @@ class Candidate:
         is_far = STATIONARY.near < reach(move, self.size) < np.inf
         return x + move if is_far and self.value_at(x + move) < clearly else None
 
+    def has_an_unsettled_parameter(self) -> bool:
+        """Whether some parameter's own Newton step reaches far, which a subspace may miss.
+
+        Products with random signs show about how large each row of the Hessian is.
+        """
+        x, _, gradient = self.point
+        shape = TOLERANCES.probed_directions, len(x)
+        moves = np.random.default_rng(0).choice([-1, 1], shape) * self.size
+        length = np.linalg.norm(self.size)
+        rows = length * np.max([np.abs(self.problem.hvp(x, v / length)) for v in moves], axis=0)
+        is_free = self.model.scale > 0
+        return bool(np.any(is_free & (rows > 0) & (np.abs(gradient) > STATIONARY.near * rows)))
+
     def _is_at_a_pole(self) -> bool:
         """Whether descent has only steepened the slope, as when a fitted spread shrinks to 0."""
         steepness = np.abs(self.point.gradient) @ self.size

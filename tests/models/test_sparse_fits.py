@@ -105,7 +105,8 @@ def test_minimize_finishes_on_the_sparse_hessian():
     assert_allclose(found.x, t * (1 - t), atol=1e-7)
 
 
-def test_a_group_without_events_has_no_estimate():
+@pytest.mark.parametrize("solve", [mlp.maximum_likelihood, mlp.minimize])
+def test_a_group_without_events_has_no_estimate(solve):
     counts = np.random.default_rng(0).poisson(2, 1100)
-    fit = mlp.maximum_likelihood(lambda u: np.sum(np.exp(u) - counts * u), np.zeros(1100))
+    fit = solve(lambda u: np.sum(np.exp(u) - counts * u), np.zeros(1100))
     assert fit.status == "levelled off"
