@@ -31,6 +31,8 @@ _SINGULAR = 1e-13
 _SAME_VALUE = 1e-9
 # Rows are tried for being discarded at so many times the parameters' size from the minimum.
 _FAR = 10
+# Steps from where the short route stopped. One that needs more has usually gone astray.
+_ONWARD = 150
 
 
 def solve(
@@ -71,7 +73,7 @@ def solve(
     if reached and reached.finding:
         routes[0] = [FINISH[1], *first], reached
     elif reached and task.is_squares and reached.history.shape[1] <= task.max_iter:
-        routes.insert(0, (first, reached))
+        routes.insert(0, ([first[0]._replace(most=_ONWARD)], reached))
     best = attempt(*routes[0])
     for route in routes[1:]:
         if (best.covariance and best.covariance.flat is None) or best.status == "interrupted":

@@ -33,13 +33,17 @@ class Limits(NamedTuple):
     # Beyond so many parameters, a Jacobian or a Hessian at every step costs more than it saves.
     squares: int = 100
     likelihood: int = 24
-    attempts: int = 100
+    attempts: int = 50
     # Compiled code returns after so many, for the progress bar. Most fits need fewer.
     at_once: float = 25.0
-    # The gain of a last step. The one after it would move the errors in their ninth digit.
+    # A gain that is not worth another step, which would move the errors in their eighth digit.
     last_gain: float = 1e-14
     # A gain of this share of the value is lost in its rounding, and also ends the descent.
     lost_gain: float = 1e-14
+    # After a step that gains less than this, the next gain is foreseen from the last two. That
+    # needs a function close to its parabola, as the value of about so many rows is.
+    short_gain: float = 1e-4
+    many_rows: float = 1000.0
     # The gain that may be left, and is then taken by a Newton step on the exact Hessian.
     remaining_gain: float = 1e-6
     # Correlations may inflate a variance by this factor, which leaves its inverse nine digits.
@@ -48,7 +52,7 @@ class Limits(NamedTuple):
     # 0.3% then shows as much as the least jump that matters, and so does a far smaller slope.
     nearer: float = 1 / 8
     # Lines to probe along. Further directions share them.
-    lines: int = 8
+    lines: int = 4
 
 
 LIMITS = Limits()
@@ -66,6 +70,7 @@ class Descent(NamedTuple):
     point: Expansion
     scale: np.ndarray  # the largest curvature that each parameter has had
     damping: Damping
+    gain: float  # of the last attempt, and 0 if it failed
     history: np.ndarray  # three rows: values, gradient norms, and the largest parameters
     steps: float  # taken, with the start as the first
     attempts: float  # left, and -1 once the descent has converged
@@ -139,7 +144,10 @@ def _advance(
 
     value, trial, gain, damping = attempt(state.damping, here.value, slopes, solve, evaluate)
     last_gain = LIMITS.last_gain * here.dispersion / 2 + LIMITS.lost_gain * np.abs(here.value)
-    is_last = (gain <= last_gain) & (state.steps > 0)
+    is_short = (gain <= LIMITS.short_gain * here.dispersion / 2) & (value < here.value)
+    is_large = np.abs(here.value) >= LIMITS.many_rows * here.dispersion / 2
+    leaves_little = is_short & is_large & (gain * gain <= last_gain * state.gain)
+    is_last = ((gain <= last_gain) | leaves_little) & (state.steps > 0)
     moves = np.isfinite(value) & (value < np.where(is_last, here.value + last_gain, here.value))
     point = ag.tree.map(partial(choose, moves), trial, here)
     pull = (
@@ -151,6 +159,7 @@ def _advance(
         point,
         np.maximum(state.scale, np.abs(np.diagonal(point.curvature))),
         damping,
+        choose(moves, gain, 0.0),
         np.where(np.arange(LIMITS.attempts + 1) == steps - 1, entry, state.history),
         steps,
         choose(is_last, -1.0, (steps > 0) * (state.attempts - 1)),
@@ -298,5 +307,5 @@ def _blank(size: int, steps: int) -> Descent:
     point = Expansion(vector, zero + np.inf, vector, np.zeros((size, size)), zero)
     damping = Damping(zero + 3 * TUNING.first, zero + 2)
     return Descent(
-        point, vector, damping, np.zeros((3, LIMITS.attempts + 1)), zero, zero + steps + 1
+        point, vector, damping, zero, np.zeros((3, LIMITS.attempts + 1)), zero, zero + steps + 1
     )
