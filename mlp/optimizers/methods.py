@@ -1,5 +1,6 @@
 """The methods by name, the options that each one uses, and how they hand over to each other."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -78,7 +79,12 @@ def follow_stages(run: Run, stages: Sequence[Stage]) -> None:
     """Follow each stage in turn while the run is short of a minimum and free to go on."""
     for name, steps, most in stages:
         verdict = run.follow(name, steps, most)
-        while verdict.lower is not None:
+        for resumed in itertools.count():
+            if verdict.lower is None:
+                break
+            # Values that keep finding what the derivatives miss suggest that those are wrong.
+            if resumed == 1 and run.is_contradicted():
+                return
             point = run.problem.point(run.clip(verdict.lower))
             if not point.is_finite or run.nit >= run.max_iter:
                 break

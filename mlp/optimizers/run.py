@@ -211,17 +211,26 @@ class Run:
 
         `error_rise` is the rise in value over one standard error, if errors are to be reported.
         """
-        if self._outcome.status not in ("converged", "stalled", "saddle", "flat"):
-            return
+        if self._outcome.status in ("converged", "stalled", "saddle", "flat"):
+            self._outcome = self._review(error_rise)
+
+    def is_contradicted(self) -> bool:
+        """Whether the function's values show its derivatives to be wrong, which ends the run."""
+        verdict = self._review(error_rise=None)
+        if ends := verdict.status in ("unconfirmed", "interrupted"):
+            self._outcome = verdict
+        return ends
+
+    def _review(self, error_rise: float | None) -> Verdict:
         try:
             self.examine()
             fallen = max(self.first.value - self.point.value, 0.0)
             check = Confirmation(
                 self.problem, self.point, self.model, self.size, self.bounds, fallen, error_rise
             )
-            self._outcome = check.review(self._outcome)
+            return check.review(self._outcome)
         except KeyboardInterrupt:
-            self._outcome = Verdict("interrupted")
+            return Verdict("interrupted")
 
     def _model_to_judge(self, point: Point) -> LocalModel:
         count = len(point.x)

@@ -142,6 +142,20 @@ def test_a_tread_of_a_coarse_bisection_is_no_minimum(steps):
     assert result.status == "unconfirmed"
 
 
+@pytest.mark.parametrize("fit", FITS)
+def test_a_coarse_bisection_for_each_row(fit):
+    def roots(p, steps):
+        low, high = np.zeros(40), np.full(40, 10.0)
+        for _ in range(steps):
+            middle = (low + high) / 2
+            is_above = middle**3 + p[1] * middle > p[0] * X + 1
+            low, high = np.where(is_above, low, middle), np.where(is_above, middle, high)
+        return low
+
+    y = roots([2, 1], 50) + NOISE
+    assert not fit(lambda p: p[2] * roots(p, 15) - y, [1, 1, 1]).success
+
+
 @pytest.mark.parametrize("overlap", [False, True])
 @pytest.mark.parametrize("least", [1e-15, 1e-12, 1e-7])
 def test_separated_classes_with_clipped_probabilities(least, overlap):
