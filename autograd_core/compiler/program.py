@@ -46,6 +46,7 @@ class Program:
     It trusts each argument to be an ndarray with its input's shape and dtype and these
     `strides`, or a scalar of that dtype. A `careful` program keeps every mask, and a `settled`
     one is the last resort before NumPy. A call that meets trouble gives () unless `applies(*args)`.
+    A `hasty` program compiles sooner and runs more slowly.
     """
 
     def __init__(
@@ -55,12 +56,15 @@ class Program:
         careful: bool = False,
         settled: bool = False,
         applies: Callable[..., bool] | None = None,
+        hasty: bool = False,
     ) -> None:
         self.run: Entry = partial(_in_numpy, graph)
         if dtype := _unsupported_dtype(graph):
             self._report = f"NumPy: everything, because there is no native code for {dtype}"
             return
         target = TARGET.get() or _best_target()
+        if hasty:
+            target = target._replace(tuning=target.tuning._replace(optimised_lines=0))
         is_complex = holds_complex(graph)
         real = in_pairs(graph) if is_complex else graph
         simple, omitted = simplify(real, target.tuning, keep_masks=careful)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import pairwise
 from typing import Any
 
@@ -16,6 +16,9 @@ from scipy import integrate, sparse
 
 from autograd_core.graph.node import Node, Shape
 from autograd_core.graph.primitive import Live
+from autograd_core.graph.trace import bare
+from autograd_core.ops.elementwise import stop_gradient
+from autograd_core.scipy._jumps import may_jump, nan_at_jumps
 from autograd_core.ops.layout import expand
 from autograd_core.ops.linalg import masked
 from autograd_core.scipy import _runge_kutta as runge_kutta
@@ -131,9 +134,21 @@ class Flow(Problem):
             )
         else:
             flat = _Adjoint(self, moved)(g, times, *parameters)
+        if may_jump(self.slope, [1, *[k + 2 for k in moved]]) and (nudged := moved[moved[0] == 0 :]):
+            flat = flat * self._nan_at_jumps(times, parameters, nudged)
         used = any_live(live)
         pieces = unpacked(masked(used, flat.real), kinds)
         return shares | {k + 1: (piece, used) for k, piece in zip(moved, pieces, strict=True)}
+
+    def _nan_at_jumps(self, times: Array, parameters: list[Array], moved: tuple[int, ...]) -> Array:
+        times = stop_gradient(bare(times))
+
+        def along(parameters: list[Array], directions: list[Array]) -> Array:
+            rows = _with_tangents(self, moved, 1)(times, *parameters, *[x[None] for x in directions])
+            return rows[:, self.start.shape[0] :]
+
+        tolerances = np.max(self.method.rtol), np.max(self.method.atol)
+        return nan_at_jumps(partial(self, times), along, parameters, moved, tolerances)
 
 
 def _pushed(
@@ -182,7 +197,8 @@ def _with_tangents(flow: Flow, moved: tuple[int, ...], count: int) -> Flow:
 
     rest = [*kinds, *[((count, *kinds[k][0]), kinds[k][1]) for k in moved]]
     state = [((), REAL), ((size * (count + 1),), flow.start.dtype)]
-    method = flow.method._replace(rtol=repeated(flow.method.rtol), atol=repeated(flow.method.atol))
+    rtol, atol = repeated(flow.method.rtol), repeated(flow.method.atol)
+    method = flow.method._replace(rtol=rtol, atol=atol, is_scipys=False)
     return Flow(routine_of(slope, *state, *rest), routine_of(start, *rest), method)
 
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -168,6 +169,19 @@ def _captured_rows(system: _System, times: Array, end: Array) -> Array:
     return system.at(np.append(times, end))[:-1]
 
 
+class _NativeResult(OptimizeResult):
+    """A success in compiled steps. For its message and its counts, SciPy takes them again."""
+
+    def __init__(self, solve: Callable[[], OptimizeResult], **fields: Array) -> None:
+        super().__init__(fields, success=True, status=0, sol=None, t_events=None, y_events=None)
+        vars(self)["_solve"] = cache(solve)
+
+    def __missing__(self, name: str) -> object:
+        if name not in ("message", "nfev", "njev", "nlu"):
+            raise KeyError(name)
+        return self._solve()[name]
+
+
 def _hashable(option: ArrayLike | None) -> Any:
     value = None if option is None else np.asarray(known(option), float).tolist()
     return tuple(value) if isinstance(value, list) else value
@@ -238,7 +252,13 @@ def solve_ivp(
     def on_columns(t: float, y: np.ndarray, *_: object) -> np.ndarray:
         return np.stack([f(t, column) for column in y.T], axis=1)
 
-    result = by_scipy(Values(), on_columns if vectorized else lambda t, y, *_: f(t, y))
+    solve = partial(by_scipy, Values(), on_columns if vectorized else lambda t, y, *_: f(t, y))
+    is_plain = events is None and not dense_output and set(options) <= set(names)
+    if is_plain and times is not None and system.flow and system.flow.traceable:
+        rows = system.flow(np.append(times, end), *system.parameters)
+        if np.isfinite(known(rows)).all():
+            return _NativeResult(solve, t=times.copy(), y=rows[:-1].T)
+    result = solve()
     at = system.at if result.success else lambda times, found: system.failed(found)
     if events is not None:
         for k, event in enumerate([events] if callable(events) else events):

@@ -166,6 +166,7 @@ def captured_root(
     return succeeded(_Root(equation, run, is_traceable)(*operands, *rest))
 
 
+@np.errstate(all="ignore")
 def newton_iteration(
     tol: float,
     rtol: float,

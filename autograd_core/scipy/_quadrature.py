@@ -17,6 +17,8 @@ from autograd_core.graph.node import Node, Shape
 from autograd_core.graph.primitive import Live
 from autograd_core.numpy_api.operands import known, operand
 from autograd_core.ops.elementwise import cast, stop_gradient, where
+from autograd_core.graph.trace import bare
+from autograd_core.scipy._jumps import may_jump, nan_at_jumps
 from autograd_core.ops.linalg import masked
 from autograd_core.scipy._overriding import holds_tensor
 from autograd_core.scipy._routines import (
@@ -43,6 +45,7 @@ from autograd_core.transforms.jacobians import jacobian
 from autograd_core.typing import Array, ArrayLike, Function
 
 _OPTIONS = "epsabs", "epsrel", "limit", "points", "weight", "wvar", "wopts", "maxp1", "limlst"
+_TOLERANCE = 1.49e-8
 # Gauss's rule with this many nodes is at least as exact as QUADPACK's Kronrod rule with 21.
 _GAUSS_NODES = 16
 
@@ -100,9 +103,22 @@ class _Integral(Problem):
             flat = np.tensordot(
                 g, slopes if live is None else masked(live[..., None], slopes), g.ndim
             )
+            if may_jump(self.integrand, moved):
+                flat = flat * self._nan_at_jumps(operands, [k + 1 for k in moved], slopes)
             pieces = unpacked(flat, kinds_of(operands[k + 1] for k in moved))
             shares |= {k + 1: (piece, used) for k, piece in zip(moved, pieces, strict=True)}
         return shares
+
+    def _nan_at_jumps(self, operands: Sequence[Array], moved: list[int], slopes: Array) -> Array:
+        def along(_: object, directions: list[Array]) -> Array:
+            return stop_gradient(bare(slopes)) @ np.concatenate([np.ravel(x) for x in directions])
+
+        rtol, atol = _tolerances(dict(self.options))
+        return nan_at_jumps(lambda *args: self(*args)[:1], along, operands, moved, (rtol, atol))
+
+
+def _tolerances(options: dict) -> tuple[float, float]:
+    return options.get("epsrel", _TOLERANCE) or _TOLERANCE, options.get("epsabs", _TOLERANCE)
 
 
 def _by_fixed_rule(f: Callable[[Array], Array], a: Array, b: Array, options: dict) -> Array:
@@ -122,7 +138,7 @@ def _by_fixed_rule(f: Callable[[Array], Array], a: Array, b: Array, options: dic
         return (b - a) * f(a + (b - a) * u)
 
     breaks = [(x - low) / (high - low) for x in options.get("points", ())]
-    tolerances = [options.get(name, 1.49e-8) for name in ("epsabs", "epsrel")]
+    tolerances = _tolerances(options)[::-1]
     report = integrate.quad_vec(
         Values().returning(stretched), 0, 1, *tolerances, points=breaks, full_output=True
     )[2]

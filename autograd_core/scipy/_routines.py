@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property, lru_cache, wraps
 from itertools import count, pairwise
+from types import MethodType
 
 import numpy as np
 
@@ -22,7 +23,15 @@ from autograd_core.ops.elementwise import cast, is_complex
 from autograd_core.ops.slicing import take_slice
 from autograd_core.scipy._overriding import holds_tensor
 from autograd_core.transforms.bodies import purely
-from autograd_core.transforms.capture import Graph, Kind, capture, kinds_of, new_input, split
+from autograd_core.transforms.capture import (
+    Graph,
+    Kind,
+    capture,
+    kinds_of,
+    new_input,
+    split,
+    with_subgraphs,
+)
 from autograd_core.transforms.faults import holds
 from autograd_core.transforms.recording import Recording
 from autograd_core.typing import Array, Function, P, R
@@ -30,6 +39,8 @@ from autograd_core.typing import Array, Function, P, R
 REAL = np.dtype(float)
 # How many graphs keep their compiled code.
 MOST_KEPT = 128
+# With arrays no larger than this, Python's work around a call outweighs careful machine code.
+_SMALL = 10_000
 
 
 class TensorSeenError(Exception):
@@ -139,18 +150,27 @@ def _laid_out(values: Sequence[Array], kinds: Sequence[Kind]) -> list[np.ndarray
 def _kept(routine: Routine) -> tuple[Callable[[], Function], count, float]:
     from autograd_core.compiler.program import Program, break_even  # slow to import
 
+    is_small = all(node.size <= _SMALL for node in with_subgraphs(routine.graph.nodes))
+
     @lru_cache(maxsize=1)
     @untraced
     def program() -> Function:
-        return Program(routine.graph, [np.empty(*kind).strides for kind in routine.kinds]).run
+        strides = [np.empty(*kind).strides for kind in routine.kinds]
+        return Program(routine.graph, strides, hasty=is_small).run
 
     return program, count(), break_even(routine.graph)
 
 
-@lru_cache(maxsize=MOST_KEPT)
 def routine_of(function: Callable[..., Array], *kinds: Kind) -> Routine:
-    """The graph of one of this package's own functions."""
-    return Routine(untraced(capture)(lambda *args: [function(*args)], kinds))
+    """The graph of one of this package's own functions. Equal objects share that of a method."""
+    if isinstance(function, MethodType):
+        return _routine_of(function.__func__, (function.__self__,), kinds)
+    return _routine_of(function, (), kinds)
+
+
+@lru_cache(maxsize=MOST_KEPT)
+def _routine_of(function: Function, bound: tuple[Hashable, ...], kinds: Sequence[Kind]) -> Routine:
+    return Routine(untraced(capture)(lambda *args: [function(*bound, *args)], kinds))
 
 
 def _with_numbers_as_input(graph: Graph) -> tuple[Graph, np.ndarray]:

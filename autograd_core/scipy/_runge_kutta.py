@@ -18,6 +18,7 @@ Slope = Callable[[Array, Array], Array]
 TABLEAUX = {"RK23": RK23, "RK45": RK45}
 # SciPy's margin on the next step's size, and the least and most by which that may be multiplied.
 _SAFETY, _LEAST_FACTOR, _MOST_FACTOR = 0.9, 0.2, 10.0
+_SHORT_FIRST_STEP = 1e-6  # as a share of the span
 
 
 class Method(NamedTuple):
@@ -29,12 +30,13 @@ class Method(NamedTuple):
     max_step: float = np.inf
     first_step: float | None = None
     critical_times: tuple[float, ...] = ()
+    # Whether the steps must be SciPy's. If not, a short first one saves compiling f twice more.
+    is_scipys: bool = True
 
 
 class _State(NamedTuple):
     t: Array
     y: Array
-    slope: Array
     size: Array  # of the next step
     was_rejected: Array
     # The latest step, within which the solution is interpolated.
@@ -51,8 +53,11 @@ def _shortest_step(t: Array) -> Array:
     return 10 * np.finfo(float).eps * np.abs(t) + np.finfo(float).tiny
 
 
-def _first_step(f: Slope, t: Array, y: Array, slope: Array, span: Array, method: Method) -> Array:
+def _first_step(f: Slope, t: Array, y: Array, span: Array, method: Method) -> Array:
     """Hairer, Nørsett and Wanner's choice, from the sizes of y and its first two derivatives."""
+    if method.first_step or not method.is_scipys:
+        return operand(method.first_step or _SHORT_FIRST_STEP * np.abs(span))
+    slope = f(t, y)
     scale = np.array(method.atol) + np.abs(y) * np.array(method.rtol)
     d0, d1 = _norm(y / scale), _norm(slope / scale)
     trial = np.minimum(where((d0 < 1e-5) | (d1 < 1e-5), 1e-6, 0.01 * d0 / d1), np.abs(span))
@@ -63,15 +68,17 @@ def _first_step(f: Slope, t: Array, y: Array, slope: Array, span: Array, method:
     return np.minimum(100 * trial, size)
 
 
+@np.errstate(all="ignore")
 def integrate(f: Slope, times: Array, t0: Array, y0: Array, method: Method) -> Array:
     """A row y(t) for each of the times, which are in order. It is NaN where the steps fail."""
     tableau = TABLEAUX[str(method.name)]
     count, end = tableau.n_stages, times[-1]
     direction = np.sign(end - t0)
-    # The last stage is the slope at the new y, with which the next step begins.
-    weights = np.zeros((count, count + 1))
-    weights[:-1, : tableau.A.shape[1]], weights[-1, :-1] = tableau.A[1:], tableau.B
-    nodes, places = np.append(tableau.C[1:], 1.0), np.eye(count + 1)[:, :, None]
+    # The last stage is the slope at the new y.
+    weights = np.zeros((count + 1, count + 1))
+    weights[:-1, : tableau.A.shape[1]], weights[-1, :-1] = tableau.A, tableau.B
+    rows = weights, np.append(tableau.C, 1.0), np.eye(count + 1)[:, :, None]
+    blank = np.zeros((count + 1, len(y0)), y0.dtype)
 
     def attempt(state: _State) -> _State:
         t, y = state.t, state.y
@@ -84,14 +91,14 @@ def integrate(f: Slope, times: Array, t0: Array, y0: Array, method: Method) -> A
             point = y + h * (weight @ carry[0])
             return (carry[0] + place * f(t + node * h, point), point), None
 
-        (stages, new), _ = scan(stage, (places[0] * state.slope, y), (weights, nodes, places[1:]))
+        (stages, new), _ = scan(stage, (blank, y), rows)
         scale = np.array(method.atol) + np.maximum(np.abs(y), np.abs(new)) * np.array(method.rtol)
         error = _norm(h * (tableau.E @ stages) / scale)
         factor = _SAFETY * error ** (-1 / (tableau.error_estimator_order + 1))
         longer = np.abs(h) * np.minimum(factor, where(state.was_rejected, 1.0, _MOST_FACTOR))
         shorter = np.abs(h) * where(factor > _LEAST_FACTOR, factor, _LEAST_FACTOR)
-        accepted = after, new, stages[-1], np.maximum(longer, _shortest_step(after))
-        rejected = t, y, state.slope, shorter
+        accepted = after, new, np.maximum(longer, _shortest_step(after))
+        rejected = t, y, shorter
         chosen = [where(error < 1, *pair) for pair in zip(accepted, rejected, strict=True)]
         return _State(*chosen, ~(error < 1), t, y, stages)  # type: ignore[call-arg]
 
@@ -108,10 +115,5 @@ def integrate(f: Slope, times: Array, t0: Array, y0: Array, method: Method) -> A
         is_valid = ~is_short(state) & (direction * elapsed >= 0) & ((h != 0) | (elapsed == 0))
         return state, where(is_valid, state.y_before + elapsed * (blend @ state.stages), np.nan)
 
-    slope = f(t0, y0)
-    size = method.first_step or _first_step(f, t0, y0, slope, end - t0, method)
-    stages = np.zeros((count + 1, len(y0)), y0.dtype)
-    start = _State(
-        t0, y0, slope, np.maximum(size, _shortest_step(t0)), operand(False), t0, y0, stages
-    )
-    return scan(reach, start, times)[1]
+    size = np.maximum(_first_step(f, t0, y0, end - t0, method), _shortest_step(t0))
+    return scan(reach, _State(t0, y0, size, operand(False), t0, y0, blank), times)[1]

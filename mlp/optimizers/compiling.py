@@ -89,6 +89,15 @@ def _kept_for(key: Hashable) -> _Kept:
     return _Kept()
 
 
+class _Recorded(NamedTuple):
+    """`function`, always on Tensors. A solver in it then takes compiled steps, and not SciPy's."""
+
+    function: Function
+
+    def __call__(self, x: Array) -> Array:
+        return self.function(x) if isinstance(x, ag.Tensor) else ag.vjp(self.function, x)[0]
+
+
 class Runner:
     """Runs programs of `function`: compiled at once (True), never (False), or when it pays (None).
 
@@ -102,12 +111,13 @@ class Runner:
 
     def __init__(
         self,
-        function: object,
+        function: Any,
         x: np.ndarray,
         compile: bool | None,
         survey: Callable[[], tuple[Sequence[mistakes.Node], str | None]],
     ) -> None:
         self._function, self._x, self._compile, self._survey = function, x, compile, survey
+        self.uncompiled = function
         self._input, key = converted(function)  # what compiled code is given
         self._kept = _kept_for(key)
         self._account: _Account | None = None
@@ -128,7 +138,7 @@ class Runner:
             self._open_account()
             return self.run(program, *inputs, plain=plain)
         if self._compile is False or not self._is_due(program, self._account):
-            return (plain or program.body)(self._function, *inputs)
+            return (plain or program.body)(self.uncompiled, *inputs)
         compiled = self._kept.jit(program.body)
         return ag.tree.map(numbers, compiled.quietly(self._input, *inputs))
 
@@ -176,6 +186,8 @@ class Runner:
         """Find the function's signature and cost, and pass on any warning."""
         nodes, warning = self._survey()
         self._seconds = sum(COSTS.operation + COSTS.element * n.size for n in nodes if n.inputs)
+        if any(getattr(node.params.get("problem"), "traceable", None) for node in nodes):
+            self.uncompiled = self._function._replace(function=_Recorded(self._function.function))
         leaves, structure = ag.tree.flatten(self._input)
         if len(accounts := self._kept.accounts) >= _MOST_ACCOUNTS:
             accounts.clear()

@@ -289,7 +289,7 @@ def descend(
         if state.attempts and finding is None:
             with suppress(*_REFUSALS):
                 finding = ag.tree.map(
-                    numbers, _examine(f, partial(on_arrays, f), state.point, bounds)
+                    numbers, _examine(f, partial(on_arrays, runner.uncompiled), state.point, bounds)
                 )
     except KeyboardInterrupt:
         if not state.steps:

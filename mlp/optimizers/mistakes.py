@@ -25,6 +25,7 @@ class Node(Protocol):
     serial: int
     shape: tuple[int, ...]
     value: np.ndarray
+    params: dict[str, object]
 
     @property
     def inputs(self) -> Sequence["Node"]: ...

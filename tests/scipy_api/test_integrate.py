@@ -214,3 +214,31 @@ def test_integrals_under_vmap_and_jit():
 def test_an_integral_that_fails_has_no_finite_derivative():
     with pytest.warns(scipy.integrate.IntegrationWarning):
         assert np.isnan(ag.grad(lambda a: integrate.quad(lambda x: a / x, 0, 1)[0])(1.0))
+
+
+JUMPS = {
+    "in time": lambda a: integrate.odeint(lambda y, t: np.where(t < a, y, -y), 1, [0, 2])[1, 0],
+    "in the state": lambda a: integrate.solve_ivp(
+        lambda t, y: np.where(y < 1.5, a, -a * y / 9 + 2), (0, 2), [1.0], rtol=1e-6
+    ).y[0, -1],
+    "in an integrand": lambda a: integrate.quad(lambda x: np.where(x < a, x, a / 2), 0, 2)[0],
+    "in a slope": ag.grad(lambda a: integrate.quad(lambda x: np.abs(x - a), 0, 3)[0]),
+}
+
+
+@pytest.mark.parametrize("name", JUMPS)
+def test_a_jump_that_moves_gives_no_finite_derivative(name):
+    with pytest.warns(RuntimeWarning, match="jumps"):
+        assert np.isnan(ag.grad(JUMPS[name])(0.75))
+
+
+def test_a_comparison_that_makes_no_jump_is_harmless():
+    def area(a):
+        return integrate.quad(lambda x: np.where(x < a, a - x, 0), 0, 3)[0]
+
+    def final(a):
+        return integrate.solve_ivp(lambda t, y: np.where(y > 0, -a * y, 0), (0, 1), [1.0]).y[0, -1]
+
+    assert ag.grad(area)(0.75) == pytest.approx(0.75)
+    assert compiled(ag.grad(area), 0.75) == pytest.approx(0.75)
+    assert ag.grad(final)(1.0) == pytest.approx(-np.exp(-1), rel=1e-3)
