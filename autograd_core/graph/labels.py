@@ -43,12 +43,14 @@ def calling_library() -> str | None:
 
 
 def is_sparse_operator_asking() -> bool:
-    """Whether `A @ t`, or another operator of a SciPy sparse matrix, is converting its operand."""
-    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe(2)))
-    inside = itertools.takewhile(
-        lambda frame: _within(frame.f_globals.get("__name__", ""), "scipy.sparse"), frames
-    )
-    return any(frame.f_code.co_name in _SPARSE_OPERATORS for frame in inside)
+    """Whether `A @ t`, or another operator of a SciPy sparse matrix, is looking at its operand."""
+    for frame, _ in traceback.walk_stack(sys._getframe(2)):
+        if _within(frame.f_globals.get("__name__", ""), "scipy.sparse"):
+            if frame.f_code.co_name in _SPARSE_OPERATORS:
+                return True
+        elif frame.f_code.co_name not in ("isscalar", "__instancecheck__"):
+            break
+    return False
 
 
 def is_pandas_writing_in_place() -> bool:

@@ -263,7 +263,9 @@ class Tensor(Operators, ArrayMethods):
         caller = sys._getframe(1)
         asker = (caller.f_back or caller if caller.f_code is _ABC_CHECK else caller).f_globals
         knows_tensors = asker.get("__name__", "").startswith(("autograd_core.", "pandas."))
-        return type(self) if knows_tensors else self._stands_for()
+        if knows_tensors or (not self._is_plain and is_sparse_operator_asking()):
+            return type(self)
+        return self._stands_for()
 
     @__class__.setter
     def __class__(self, kind: type) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -91,7 +92,7 @@ def as_sparse(matrix: Operand) -> SparseTensor:
         return matrix
     if matrix.ndim != 2:
         raise UnsupportedError(f"A sparse array that meets a Tensor needs two axes: {matrix!r}.")
-    coo = matrix.tocoo()
+    coo = copy.copy(matrix).tocoo()  # SciPy caches flags on it, which `jit` takes for an effect
     rows, columns = (index.astype(np.intp) for index in coo.coords)
     return SparseTensor(coo.data, rows, columns, coo.shape, hasattr(matrix, "getH"))
 

@@ -18,10 +18,10 @@ from autograd_core.graph.node import Node, Shape
 from autograd_core.graph.primitive import Live
 from autograd_core.graph.trace import bare
 from autograd_core.ops.elementwise import stop_gradient
-from autograd_core.scipy._jumps import may_jump, nan_at_jumps
 from autograd_core.ops.layout import expand
 from autograd_core.ops.linalg import masked
 from autograd_core.scipy import _runge_kutta as runge_kutta
+from autograd_core.scipy._jumps import may_jump, nan_at_jumps
 from autograd_core.scipy._routines import MOST_KEPT, REAL, Routine, routine_of, unpacked
 from autograd_core.scipy._runge_kutta import TABLEAUX, Method
 from autograd_core.transforms.batching import run_batched
@@ -46,8 +46,8 @@ _MOST_SENSITIVITIES = 32
 _MOST_STIFF_STATES = 256
 # odeint's own limit, of 500 steps between two times, is too few for longer systems.
 _MOST_STEPS = 100_000
-# The absolute tolerance for an adjoint that starts at size 1, as a share of the relative one.
-_ADJOINT_FLOOR = 1e-3
+# The absolute tolerance for a derivative that is given none, as a share of the relative one.
+_FLOOR = 1e-3
 
 
 def _by_scipy(
@@ -134,17 +134,22 @@ class Flow(Problem):
             )
         else:
             flat = _Adjoint(self, moved)(g, times, *parameters)
-        if may_jump(self.slope, [1, *[k + 2 for k in moved]]) and (nudged := moved[moved[0] == 0 :]):
+        if may_jump(self.slope, [1, *[k + 2 for k in moved]]) and (
+            nudged := moved[moved[0] == 0 :]
+        ):
             flat = flat * self._nan_at_jumps(times, parameters, nudged)
         used = any_live(live)
         pieces = unpacked(masked(used, flat.real), kinds)
         return shares | {k + 1: (piece, used) for k, piece in zip(moved, pieces, strict=True)}
 
     def _nan_at_jumps(self, times: Array, parameters: list[Array], moved: tuple[int, ...]) -> Array:
-        times = stop_gradient(bare(times))
+        t0, end = stop_gradient(bare(parameters[0])), stop_gradient(bare(times))[-1]
+        times = t0 + (end - t0) * np.array([0.25, 0.5, 0.75, 1])
 
         def along(parameters: list[Array], directions: list[Array]) -> Array:
-            rows = _with_tangents(self, moved, 1)(times, *parameters, *[x[None] for x in directions])
+            rows = _with_tangents(self, moved, 1)(
+                times, *parameters, *[x[None] for x in directions]
+            )
             return rows[:, self.start.shape[0] :]
 
         tolerances = np.max(self.method.rtol), np.max(self.method.atol)
@@ -192,12 +197,15 @@ def _with_tangents(flow: Flow, moved: tuple[int, ...], count: int) -> Flow:
             )
         return np.concatenate([y0, tangents.ravel()])
 
-    def repeated(tolerance: float | tuple[float, ...]) -> float | tuple[float, ...]:
-        return tolerance * (count + 1) if isinstance(tolerance, tuple) else tolerance
-
     rest = [*kinds, *[((count, *kinds[k][0]), kinds[k][1]) for k in moved]]
     state = [((), REAL), ((size * (count + 1),), flow.start.dtype)]
-    rtol, atol = repeated(flow.method.rtol), repeated(flow.method.atol)
+    rtol, atol = flow.method.rtol, flow.method.atol
+    if isinstance(rtol, tuple):
+        rtol *= count + 1
+    if isinstance(atol, tuple) or not atol:  # tangents start at 0, where only this tolerance counts
+        own = np.broadcast_to(atol, size)
+        others = np.where(own > 0, own, np.min(rtol) * _FLOOR)
+        atol = tuple(np.append(own, np.tile(others, count)).tolist())
     method = flow.method._replace(rtol=rtol, atol=atol, is_scipys=False)
     return Flow(routine_of(slope, *state, *rest), routine_of(start, *rest), method)
 
@@ -245,7 +253,7 @@ class _Adjoint(Problem):
         f, y0 = flow.slope.given(*parameters), flow.start.given(*parameters)()
         path = _by_scipy(f, (t0, times[-1]), y0, flow.method, dense_output=True)
         rtol = np.min(flow.method.rtol)
-        method = flow.method._replace(rtol=rtol, atol=rtol * _ADJOINT_FLOOR, first_step=None)
+        method = flow.method._replace(rtol=rtol, atol=rtol * _FLOOR, first_step=None)
         options: dict[str, Function] = {}
         if method.name not in EXPLICIT:
             slopes = routine_of(self._rate_slopes, t, y, *kinds).given(*parameters)

@@ -18,15 +18,21 @@ from autograd_core.transforms.capture import with_subgraphs
 from autograd_core.typing import Array
 
 _STEPS = {"sign", "heaviside", "floor", "ceil", "rint", "trunc", "floor_divide", "remainder"}
-# A slope is wrong if it is off by this share, beyond the differences' own error. That is taken as
-# their asymmetry, plus this multiple of the solver's tolerance in each value.
-_MISMATCH, _NOISE = 0.02, 10
+_STEPS |= {"tie_share"}  # in the slope of a maximum
+# A slope is wrong if it misses by more than this share differences that agree as closely.
+_AGREEMENT = 0.05
+# Their steps, as shares of the longest. With three, an oscillation hardly agrees by chance.
+_SHARES = 1.0, 0.7, 0.4
+# The error of a solution may be this many times the solver's tolerance.
+_NOISE = 10
 
 
 def may_jump(function: Routine, moved: Sequence[int]) -> bool:
     graph = function.graph
     varying = batched_nodes(graph, [k in moved for k in range(len(graph.inputs))])
-    return any(x.primitive.is_inequality or x.primitive.name in _STEPS for x in with_subgraphs(varying))
+    return any(
+        x.primitive.is_inequality or x.primitive.name in _STEPS for x in with_subgraphs(varying)
+    )
 
 
 def nan_at_jumps(
@@ -38,19 +44,25 @@ def nan_at_jumps(
 ) -> Array:
     """1, or NaN if `along(operands, directions)` is not the slope of `solve(*operands)`."""
     operands, (rtol, atol) = [stop_gradient(bare(x)) for x in operands], tolerances
-    size, directions = np.cbrt(rtol) / 2, {}
+    size, directions = rtol**0.2 / 2, {}
     for k in moved:
         x = operands[k]
         weights = np.cos(np.arange(x.size) + k).reshape(x.shape) / 4 + 0.75  # no two move alike
         directions[k] = cast(weights * where((x == 0) | np.isinf(x), 1, x), x.dtype)
-    behind, here, ahead = (
-        solve(*[cast(x + h * directions[k], x.dtype) if k in moved else x for k, x in enumerate(operands)])
-        for h in (-size, 0.0, size)
+
+    def at(h: float) -> Array:
+        nudged = {k: cast(operands[k] + h * v, v.dtype) for k, v in directions.items()}
+        return solve(*[nudged.get(k, x) for k, x in enumerate(operands)])
+
+    pairs = [(at(size * share), at(-size * share), share) for share in _SHARES]
+    rises = np.stack([(ahead - behind) / (2 * share) for ahead, behind, share in pairs])
+    missed = np.abs(rises[0] - size * along(operands, list(directions.values())))
+    evidence = np.minimum(missed, np.abs(rises[0]))
+    has_jump = np.any(
+        (np.ptp(rises, axis=0) < _AGREEMENT * evidence)
+        & (missed > _AGREEMENT * np.abs(rises[0]))
+        & (evidence > _NOISE * (rtol * np.abs(pairs[0][0]) + atol))
     )
-    rise, claimed = (ahead - behind) / 2, size * along(operands, list(directions.values()))
-    allowed = _MISMATCH * np.abs(rise) + np.abs(ahead - 2 * here + behind)
-    allowed = np.max(allowed + _NOISE * (rtol * np.abs(here) + atol), axis=0)
-    has_jump = np.any(np.abs(rise - claimed) > allowed)
     if not isinstance(has_jump, Tensor) and has_jump:
         warnings.warn(
             "A derivative is NaN, because the function given to a solver, or one of its slopes, "

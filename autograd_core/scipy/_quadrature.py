@@ -15,11 +15,11 @@ from scipy import integrate
 from autograd_core.graph.errors import UnknownValueError, UnsupportedError
 from autograd_core.graph.node import Node, Shape
 from autograd_core.graph.primitive import Live
+from autograd_core.graph.trace import bare
 from autograd_core.numpy_api.operands import known, operand
 from autograd_core.ops.elementwise import cast, stop_gradient, where
-from autograd_core.graph.trace import bare
-from autograd_core.scipy._jumps import may_jump, nan_at_jumps
 from autograd_core.ops.linalg import masked
+from autograd_core.scipy._jumps import may_jump, nan_at_jumps
 from autograd_core.scipy._overriding import holds_tensor
 from autograd_core.scipy._routines import (
     REAL,

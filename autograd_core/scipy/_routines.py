@@ -14,7 +14,7 @@ from autograd_core.graph.errors import UnknownValueError
 from autograd_core.graph.node import Node
 from autograd_core.graph.primitive import CONSTANT
 from autograd_core.graph.tensor import PLAIN_TYPES, Tensor
-from autograd_core.graph.trace import PLAIN, bare
+from autograd_core.graph.trace import INNERMOST, PLAIN, bare
 from autograd_core.graph.tree import flatten, tree_map
 from autograd_core.guards.tracing import retraced, untraced
 from autograd_core.ops.arithmetic import power
@@ -61,10 +61,14 @@ class Values:
     def _value(self, leaf: object) -> object:
         if not isinstance(leaf, Tensor):
             return leaf
-        self.met_tensor |= not PLAIN.owns(leaf)
-        if self.met_tensor and self.stops:
-            raise TensorSeenError
+        if not PLAIN.owns(leaf):
+            self._meet()
         return leaf.value.copy()
+
+    def _meet(self) -> None:
+        self.met_tensor = True
+        if self.stops:
+            raise TensorSeenError
 
     def returning(self, function: R) -> R:
         """A function, or each of a list, with values as its results. Anything else is kept."""
@@ -73,7 +77,17 @@ class Values:
         if not callable(function):
             return function
         observed = retraced(function)
-        return wraps(function)(lambda *args, **options: self.of(observed(*args, **options)))  # type: ignore[return-value]
+        compared = getattr(INNERMOST.get(), "compared", None)
+
+        @wraps(function)
+        def on_values(*args: object, **options: object) -> object:
+            before = len(compared or ())
+            result = observed(*args, **options)
+            if compared and len(compared) > before:  # a Tensor may have chosen a plain result
+                self._meet()
+            return self.of(result)
+
+        return on_values  # type: ignore[return-value]
 
     def run(self, solver: Callable[P, R], *args: P.args, **options: P.kwargs) -> R:
         args, options = self.of((args, options))

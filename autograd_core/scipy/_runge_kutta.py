@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.integrate import RK23, RK45
 
+from autograd_core.guards.tracing import untraced
 from autograd_core.numpy_api.operands import operand
 from autograd_core.ops.complex import squared_size
 from autograd_core.ops.elementwise import where
@@ -80,12 +81,14 @@ def integrate(f: Slope, times: Array, t0: Array, y0: Array, method: Method) -> A
     rows = weights, np.append(tableau.C, 1.0), np.eye(count + 1)[:, :, None]
     blank = np.zeros((count + 1, len(y0)), y0.dtype)
 
+    @untraced
     def attempt(state: _State) -> _State:
         t, y = state.t, state.y
         size = np.minimum(state.size, method.max_step)
         after = where(size > np.abs(end - t), end, t + direction * size)
         h = after - t
 
+        @untraced
         def stage(carry: tuple[Array, Array], row: tuple[Array, ...]) -> tuple[tuple, None]:
             weight, node, place = row
             point = y + h * (weight @ carry[0])
@@ -102,6 +105,7 @@ def integrate(f: Slope, times: Array, t0: Array, y0: Array, method: Method) -> A
         chosen = [where(error < 1, *pair) for pair in zip(accepted, rejected, strict=True)]
         return _State(*chosen, ~(error < 1), t, y, stages)  # type: ignore[call-arg]
 
+    @untraced
     def reach(state: _State, goal: Array) -> tuple[_State, Array]:
         def is_short(state: _State) -> Array:
             return direction * (goal - state.t) > 0

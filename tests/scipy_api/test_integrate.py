@@ -8,6 +8,7 @@ import scipy.integrate
 
 import autograd_core as ag
 import autograd_core.scipy as ours
+import mlp
 from autograd_core.scipy import integrate, linalg
 from tests.scipy_api.checks import assert_close, assert_same_values, assert_transforms, compiled
 
@@ -242,3 +243,31 @@ def test_a_comparison_that_makes_no_jump_is_harmless():
     assert ag.grad(area)(0.75) == pytest.approx(0.75)
     assert compiled(ag.grad(area), 0.75) == pytest.approx(0.75)
     assert ag.grad(final)(1.0) == pytest.approx(-np.exp(-1), rel=1e-3)
+
+
+def test_a_narrow_peak_is_not_taken_for_a_jump():
+    def below(mean):
+        def density(x):
+            return np.where(x > mean - 50, np.exp(-((x - mean) ** 2) / 2), 0)
+
+        return integrate.quad(density, 90, 100)[0]
+
+    assert ag.grad(below)(100.0) == pytest.approx(-1)
+
+
+def test_a_purely_relative_tolerance():
+    slope = ag.grad(lambda k: integrate.odeint(lambda y, t: -k * y, 1, [0, 1], atol=0)[1, 0])
+    assert slope(1.0) == pytest.approx(-np.exp(-1))
+
+
+def test_a_fit_takes_compiled_steps_for_its_values_too():
+    plain_calls = []
+
+    def residuals(k):
+        plain_calls.append(not isinstance(k, ag.Tensor))
+        y = integrate.solve_ivp(lambda t, y: -k * y, (0, 2), [1.0], t_eval=TIMES, **TIGHT).y[0]
+        return y - np.exp(-0.7 * TIMES) - [0.0, 1e-3, -1e-3]
+
+    fit = mlp.least_squares(residuals, 1.0)
+    assert fit.success and fit.x == pytest.approx(0.7, abs=1e-3)
+    assert sum(plain_calls) < len(plain_calls) / 4

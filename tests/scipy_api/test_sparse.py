@@ -6,7 +6,7 @@ import scipy.sparse
 
 import autograd_core as ag
 from autograd_core.scipy import sparse
-from tests.scipy_api.checks import assert_same_values, assert_supported
+from tests.scipy_api.checks import assert_same_values, assert_supported, compiled
 
 RANDOM = np.random.default_rng(0)
 DENSE = np.array([[4.0, 0, 1], [0, 3, 0], [2, 0, 5]])
@@ -72,3 +72,12 @@ def test_memory_follows_the_non_zeros():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1000 * size and slopes[size // 2] == pytest.approx(-1)
+
+
+def test_a_captured_tensor_is_not_taken_for_an_array():
+    a = scipy.sparse.csr_array(DENSE)
+
+    def f(v, k):
+        return a @ v + (a * k) @ V + (a / k) @ v
+
+    np.testing.assert_allclose(compiled(f, V, np.float64(2)), 3.5 * DENSE @ V)
