@@ -62,7 +62,7 @@ class _NativeResult(OptimizeResult):
 
     def __init__(self, solve: Callable[[], OptimizeResult], **fields: Array) -> None:
         super().__init__(fields, success=True, status=0, sol=None, t_events=None, y_events=None)
-        vars(self)["_solve"] = cache(solve)
+        object.__setattr__(self, "_solve", cache(solve))
 
     def __missing__(self, name: str) -> object:
         if name not in ("message", "nfev", "njev", "nlu"):

@@ -79,6 +79,8 @@ class _Kept:
     compiled: dict[Function, CompiledFunction] = field(default_factory=dict)
     accounts: dict[Hashable, _Account] = field(default_factory=dict)
     has_warned: bool = False
+    has_solver: bool = False
+    has_native_solver: bool = False
 
     def jit(self, body: Function) -> CompiledFunction:
         return self.compiled.get(body) or self.compiled.setdefault(body, ag.jit(body))
@@ -117,13 +119,23 @@ class Runner:
         survey: Callable[[], tuple[Sequence[mistakes.Node], str | None]],
     ) -> None:
         self._function, self._x, self._compile, self._survey = function, x, compile, survey
-        self.uncompiled = function
         self._input, key = converted(function)  # what compiled code is given
         self._kept = _kept_for(key)
         self._account: _Account | None = None
         self._begun: set[Function] = set()
         if self._kept.has_warned:
             self._open_account()
+
+    @property
+    def has_solver(self) -> bool:
+        """Whether the function's values may be only as exact as a solver's tolerance."""
+        return self._kept.has_solver
+
+    @property
+    def uncompiled(self) -> Function:
+        """The function, in its fastest form without `jit`."""
+        f = self._function
+        return f._replace(function=_Recorded(f.function)) if self._kept.has_native_solver else f
 
     def native(self, program: Program, *inputs: object) -> Any:
         """The program's result if there is code for it already, and otherwise None."""
@@ -186,8 +198,9 @@ class Runner:
         """Find the function's signature and cost, and pass on any warning."""
         nodes, warning = self._survey()
         self._seconds = sum(COSTS.operation + COSTS.element * n.size for n in nodes if n.inputs)
-        if any(getattr(node.params.get("problem"), "traceable", None) for node in nodes):
-            self.uncompiled = self._function._replace(function=_Recorded(self._function.function))
+        solvers = [node.params["problem"] for node in nodes if node.primitive.name == "solution"]
+        self._kept.has_solver = bool(solvers)
+        self._kept.has_native_solver = any(getattr(each, "traceable", None) for each in solvers)
         leaves, structure = ag.tree.flatten(self._input)
         if len(accounts := self._kept.accounts) >= _MOST_ACCOUNTS:
             accounts.clear()

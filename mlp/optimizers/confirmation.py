@@ -62,9 +62,9 @@ PROBES = Probes()
 _HIDDEN = (
     "Part of its dependence on the parameters is hidden from the derivatives: by .value or "
     "stop_gradient, by an inner search that only compares values (such as bisection), by many "
-    "small jumps, or by a primitive with a wrong rule. Keep the parameters as Tensors, end an "
-    "inner search with two Newton steps, smooth any jumps, and test rules with "
-    "autograd_core.testing.check_grad."
+    "small jumps, by a solver's loose tolerance, or by a primitive with a wrong rule. Keep the "
+    "parameters as Tensors, end an inner search with two Newton steps, smooth any jumps, lower "
+    "rtol and atol, and test rules with autograd_core.testing.check_grad."
 )
 _JUMP = (
     "The function jumps as the parameters move, as np.where(x > p, a, b) does with p, and "

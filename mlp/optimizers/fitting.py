@@ -56,6 +56,9 @@ class Limits(NamedTuple):
 
 
 LIMITS = Limits()
+# An adaptive solver's error stalls the descent early, and would swamp the nearest probes. These
+# leave a Newton step of a thirtieth of a standard error, and show a curvature that is off by 2%.
+_WITH_SOLVER = LIMITS._replace(remaining_gain=1e-3, nearer=1 / 3)
 
 
 class Expansion(NamedTuple):
@@ -166,7 +169,13 @@ def _advance(
     )
 
 
-def _examine(f: OfVector, value_at: OfVector, point: Expansion, bounds: Bounds | None) -> Finding:
+def _examine(
+    f: OfVector,
+    value_at: OfVector,
+    point: Expansion,
+    bounds: Bounds | None,
+    limits: Limits = LIMITS,
+) -> Finding:
     """Whether the function is its quadratic model and a smooth remainder, within a standard error.
 
     Along each line, what the model leaves unexplained at one distance is taken as a cubic and a
@@ -178,12 +187,12 @@ def _examine(f: OfVector, value_at: OfVector, point: Expansion, bounds: Bounds |
     if isinstance(f, HalfSquares):
         directions = conjugate_directions(ag.hessian(f.__call__)(x))
     slopes, rise = directions @ gradient, dispersion / 2
-    is_stationary = (slopes @ slopes <= LIMITS.remaining_gain * dispersion) & np.all(
+    is_stationary = (slopes @ slopes <= limits.remaining_gain * dispersion) & np.all(
         np.sum(root**2, axis=0) * np.diagonal(curvature) <= LIMITS.inflation
     )
     mixtures, shares = _mixtures(len(x))
     lines = np.where(is_stationary, np.sqrt(dispersion) * mixtures @ directions, 0.0)
-    q = LIMITS.nearer
+    q = limits.nearer
     t = np.outer([1, q, q**2], [1, -1])[:, :, None]  # axes: distance, side, line
     probes = wanted = (x + t[..., None] * lines).reshape(-1, len(x))
     probes = probes if bounds is None else bounds.clip(probes)
@@ -286,11 +295,12 @@ def descend(
                     raise
                 has_raised = True
             bar.update(int(state.steps - before))
-        if state.attempts and finding is None:
+        is_doubtful = finding is None or (runner.has_solver and not finding.is_confirmed)
+        if state.attempts and is_doubtful:
+            limits = _WITH_SOLVER if runner.has_solver else LIMITS
+            value_at = partial(on_arrays, runner.uncompiled)
             with suppress(*_REFUSALS):
-                finding = ag.tree.map(
-                    numbers, _examine(f, partial(on_arrays, runner.uncompiled), state.point, bounds)
-                )
+                finding = ag.tree.map(numbers, _examine(f, value_at, state.point, bounds, limits))
     except KeyboardInterrupt:
         if not state.steps:
             raise

@@ -37,7 +37,8 @@ MESSAGES = {
     "the minimum lies at infinity, as for separable classes without weight decay, or rounding "
     "in the value hides it.",
     "stalled": "No step lowers the value any more, yet this is not a smooth minimum. The "
-    "function may have a kink or the edge of its domain here, or be noisy or badly scaled.",
+    "function may have a kink or the edge of its domain here, or be badly scaled or noisy, as "
+    "from a solver's loose rtol.",
     "diverged": "Diverged: the steps climbed or reached NaN or infinity. Use a smaller "
     "learning_rate or a safeguarded method.",
     "unbounded": "Diverged: the value keeps falling, so the function seems unbounded below.",

@@ -260,6 +260,22 @@ def test_a_purely_relative_tolerance():
     assert slope(1.0) == pytest.approx(-np.exp(-1))
 
 
+def test_a_fit_allows_for_the_solvers_error():
+    def populations(p, rtol):
+        times = np.linspace(0, 10, 20)
+        options = {"t_eval": times, "args": (p,), "rtol": rtol, "atol": rtol}
+        return integrate.solve_ivp(predation, (0, 10), [1, 1], **options).y
+
+    rates = np.array([1.5, 1.0, 1.0, 3.0])
+    counts = populations(rates, 1e-9) + np.random.default_rng(0).normal(0, 0.1, (2, 20))
+    loose, tight = (
+        mlp.least_squares(lambda p, rtol=rtol: populations(p, rtol) - counts, rates)
+        for rtol in (1e-6, 1e-9)
+    )
+    assert loose.success and np.all(np.abs(loose.x - tight.x) < 0.05 * tight.stderr)
+    np.testing.assert_allclose(loose.stderr, tight.stderr, rtol=0.01)
+
+
 def test_a_fit_takes_compiled_steps_for_its_values_too():
     plain_calls = []
 
