@@ -21,7 +21,7 @@ from mlp.fitting.observations import Observations, observe
 from mlp.fitting.solving import solve
 from mlp.fitting.task import Task
 from mlp.optimizers import mistakes
-from mlp.optimizers.bounds import BoundsLike, read_bounds
+from mlp.optimizers.bounds import Bounds, BoundsLike, read_bounds
 from mlp.optimizers.parameters import Layout, flatten, layout_of, real_array
 from mlp.optimizers.problem import as_vector
 
@@ -191,7 +191,7 @@ def curve_fit(
     x, limits, held = constrain(x, layout, bounds, fixed, as_pairs=False)
     robust, max_iter = read_loss(loss, f_scale), read_max_iter(max_iter, options)
     data = observe(xdata, ydata, sigma, nan_policy, check_finite)
-    function = _Residuals(f, _plainest(f, data.x, x), data.y, data.weights)
+    function = _Residuals(f, _plainest(f, data.x, x, limits), data.y, data.weights)
     knows_noise = bool(absolute_sigma) and not robust
     task = Task(function, layout, True, knows_noise, limits, held, robust, max_iter, compile)
     try:
@@ -205,12 +205,13 @@ def curve_fit(
     return fit
 
 
-def _plainest(model: Function, x: Any, start: np.ndarray) -> object:
+def _plainest(model: Function, x: Any, start: np.ndarray, bounds: Bounds | None) -> object:
     """A Series as an array, which compiled code can take as an input, if the model agrees."""
     if type(x) is np.ndarray or not isinstance(x, getattr(sys.modules.get("pandas"), "Series", ())):
         return x
     # The start itself may hide a difference, behind a parameter of zero.
     parameters = start + 1e-3 * (np.abs(start) + (start == 0))
+    parameters = bounds.clip(parameters) if bounds else parameters
     with suppress(Exception), np.errstate(all="ignore"):
         array = real_array(x, "xdata")
         if np.allclose(model(array, *parameters), model(x, *parameters), rtol=1e-14, atol=0):
