@@ -20,6 +20,7 @@ from autograd_core.guards.tracing import retraced, untraced
 from autograd_core.ops.arithmetic import power
 from autograd_core.ops.complex import from_parts
 from autograd_core.ops.elementwise import cast, is_complex
+from autograd_core.ops.foreign import Call
 from autograd_core.ops.slicing import take_slice
 from autograd_core.scipy._overriding import holds_tensor
 from autograd_core.transforms.bodies import purely
@@ -98,8 +99,13 @@ def _outline(graph: Graph) -> Hashable:
     """What is equal for two graphs of one computation."""
     numbers = {node: k for k, node in enumerate(dict.fromkeys([*graph.inputs, *graph.nodes]))}
 
+    def setting(value: Hashable) -> Hashable:
+        if isinstance(value, Call):  # its rule may read what has changed since an earlier capture
+            return object()
+        return _outline(value) if isinstance(value, Graph) else value
+
     def line(node: Node) -> tuple:
-        params = [_outline(x) if isinstance(x, Graph) else x for x in node.params.values()]
+        params = map(setting, node.params.values())
         value = node.primitive is CONSTANT and (type(node.value), np.array(node.value).tobytes())
         operands = tuple([numbers[x] for x in node.inputs])
         return node.primitive, node.shape, node.dtype, operands, value, tuple(params)

@@ -287,3 +287,11 @@ def test_a_fit_takes_compiled_steps_for_its_values_too():
     fit = mlp.least_squares(residuals, 1.0)
     assert fit.success and fit.x == pytest.approx(0.7, abs=1e-3)
     assert sum(plain_calls) < len(plain_calls) / 4
+
+
+def test_a_users_rule_is_read_afresh():
+    settings = {}
+    scaled = ag.primitive(lambda x: settings["k"] * x, slopes=lambda _, x: settings["k"] + 0 * x)
+    slope = ag.grad(lambda a: integrate.quad(lambda x: scaled(a * x), 0, 1)[0])
+    for settings["k"] in 2.0, 4.0:
+        assert slope(1.0) == pytest.approx(settings["k"] / 2)
