@@ -9,6 +9,7 @@ rounds off, and errs elsewhere, so a mixture of the two often beats both.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -40,8 +41,14 @@ class Neighbours:
 
     def __call__(self, X: Array) -> Array:
         """The probabilities for standardised rows."""
-        places = _places(X[:, self.inputs], self.knots, self.heights)
-        return _average(places, self.centres, self.log_counts, self.targets)
+        tables = self.knots, self.heights, self.centres, self.log_counts, self.targets
+        return _average(X[:, self.inputs], *tables, self._squarings)
+
+    @cached_property
+    def _squarings(self) -> int:
+        """How often the exponents must be halved for no product in `_average` to overflow."""
+        largest = 4 * np.sum(np.max(np.abs(self.heights), axis=1))
+        return int(np.ceil(np.log2(max(largest / LARGEST_DISTANCE, 1.0))))
 
 
 def _places(X: Array, knots: np.ndarray, heights: np.ndarray) -> Array:
@@ -49,13 +56,23 @@ def _places(X: Array, knots: np.ndarray, heights: np.ndarray) -> Array:
 
 
 @ag.jit
-def _average(places: Array, centres: Array, log_counts: Array, targets: Array) -> Array:
-    closeness = log_counts
-    for d in range(len(centres)):
-        closeness = closeness - np.abs(places[d][:, None] - centres[d])
-    # Ranks are bounded, and so this softmax can spare the pass that finds the largest term.
-    units = np.exp(np.maximum(closeness, -LARGEST_DISTANCE))
-    return units @ targets / np.sum(units, axis=1, keepdims=True)
+def _average(
+    X: Array,
+    knots: np.ndarray,
+    heights: np.ndarray,
+    centres: np.ndarray,
+    log_counts: np.ndarray,
+    targets: np.ndarray,
+    squarings: int,
+) -> Array:
+    # exp(-|a - b|) = exp(-a) exp(-b) min(exp(2a), exp(2b)), so no pair of rows needs an exp.
+    a, b, log_counts = (x / 2**squarings for x in (_places(X, knots, heights), centres, log_counts))
+    units = np.exp(log_counts - np.sum(b, axis=0))[:, None] * np.exp(-np.sum(a, axis=0))
+    for asked, known in zip(np.exp(2 * a), np.exp(2 * b), strict=True):
+        units = units * np.minimum(asked, known[:, None])
+    for _ in range(squarings):
+        units = np.maximum(units * units, np.exp(-LARGEST_DISTANCE))
+    return (targets.T @ units / np.sum(units, axis=0)).T
 
 
 def of_own_labels(probabilities: Array, targets: np.ndarray, exclusive: bool) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
 from scipy.special import expit, softmax
 from sklearn.datasets import make_moons
 from sklearn.linear_model import LogisticRegression
@@ -13,6 +14,7 @@ from sklearn.metrics import log_loss
 
 import autograd_core as ag
 import mlp
+from mlp.evidence.neighbours import Neighbours
 from mlp.evidence.tempering import temperature
 
 NAMES = np.array(["ash", "birch", "cedar"])
@@ -145,6 +147,18 @@ def test_neighbours_are_mixed_in_only_where_they_help(model, tmp_path):
     assert_allclose(x[0, 0] * mixed.sensitivities(x)[:, :, 0], differences, atol=1e-4)
     mlp.save(mixed, tmp_path / "model.npz")
     assert_array_equal(mlp.load(tmp_path / "model.npz").predict_proba(X), probabilities)
+
+
+@pytest.mark.parametrize("scale", [1.0, 90.0, 3000.0])
+def test_neighbours_weigh_rows_by_the_softmax_of_their_distances_however_large(scale):
+    rng = np.random.default_rng(0)
+    rows, targets, log_counts = rng.uniform(-1, 1, (50, 2)), rng.random((50, 3)), rng.random(50)
+    knots = np.array([[-1.0, -1.0, 0.0, 1.0]] * 2)
+    vote = Neighbours(np.arange(2), knots, scale * knots, scale * rows.T, log_counts, targets)
+    X = rows + rng.normal(0, 0.03, rows.shape)
+    distances = scale * cdist(X.clip(-1, 1), rows, "cityblock")
+    assert_allclose(vote(X), softmax(log_counts - distances, axis=1) @ targets, rtol=1e-10)
+    assert np.isfinite(vote(rng.normal(0, 9, X.shape))).all()
 
 
 def test_a_wrong_label_is_the_first_suspect():
