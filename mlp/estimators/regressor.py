@@ -150,7 +150,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
     def noise_std_(self) -> float | np.ndarray:
         """The noise's root mean square on the training rows: a number, or one for each output."""
         if self.network_.likelihood == POISSON:
-            raise AttributeError("with loss='poisson' the noise's variance is the predicted mean")
+            raise AttributeError("with loss='poisson' the noise depends on the predicted mean")
         noise = (
             np.sqrt(self._committee.assessment.noise_variance) * self._preprocessor.target_spread
         )
@@ -170,7 +170,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         unknown = self._preprocessor.unknown_variance(committee.logits, X)
         variance, assessment = committee.variance(inputs), committee.assessment
         if committee.net.likelihood == POISSON:
-            return mean, (variance + unknown) * mean**2, mean
+            return mean, (variance + unknown) * mean**2, mean + assessment.noise_variance * mean**2
         relative = relative_variances(assessment.noise, inputs, mean)
         return (
             mean,
@@ -190,7 +190,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         mean, variance, noise = self._moments(X)
         tail = (1 - level) / 2
         if self._committee.net.likelihood == POISSON:
-            counts = uncertain_counts(mean, variance)
+            counts = uncertain_counts(mean, variance + (noise - mean))
             return np.stack([counts.ppf(tail), counts.isf(tail)], axis=1)
         shapes = [each.shape for each in self._committee.assessment.noise]
         z = special.ndtri(tail)
@@ -201,7 +201,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         require_finite(y, "y")
         mean, variance, noise = self._moments(X)
         if self._committee.net.likelihood == POISSON:
-            return np.sum(uncertain_counts(mean, variance).logpmf(y), axis=1)
+            return np.sum(uncertain_counts(mean, variance + (noise - mean)).logpmf(y), axis=1)
         residuals, total = y - self._unscaled(mean), np.zeros(())
         spreads = self._preprocessor.target_spread
         for k, (own, spread) in enumerate(

@@ -36,7 +36,7 @@ class Assessment:
 
     posteriors: list[Posterior]
     rows: float  # the number of observations
-    noise_variance: np.ndarray  # for each output
+    noise_variance: np.ndarray  # for each output; for counts, see `fit_dispersion`
     sensitivity: np.ndarray  # the mean of (∂a/∂x)² for each input, summed over the outputs
     confidence: np.ndarray  # (K, P), of the best member; see `confidence_directions`
     noise: list[Noise]  # for each output, relative to `noise_variance`

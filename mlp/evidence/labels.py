@@ -9,8 +9,8 @@ from mlp.data.types import Array
 from mlp.evidence.committee import Committee, Mixture
 from mlp.evidence.leave_one_out import leave_one_out
 from mlp.evidence.neighbours import fit_neighbours, of_own_labels
-from mlp.evidence.noise import uncertain_counts
-from mlp.evidence.suspects import FALSE_ALARMS, lowest
+from mlp.evidence.noise import fit_dispersion, uncertain_counts
+from mlp.evidence.suspects import FALSE_ALARMS, lowest, most_mistakes, weights_without
 from mlp.evidence.tempering import MOVES, Tempering
 from mlp.model import loss
 from mlp.model.likelihoods import CATEGORICAL, POISSON
@@ -38,7 +38,7 @@ def review_labels(
     calibrates: bool,
     rng: np.random.Generator,
 ) -> Committee:
-    """The committee with its suspect rows, and a classifier's tempering and neighbours."""
+    """The committee with its suspect rows, and counts' dispersion or classes' calibration."""
     rows = objective.data.take(sample)
     committee, usual, scores = in_memory(_review_sample, rows, committee, calibrates, rng)
     if len(sample) < objective.n_rows:
@@ -64,7 +64,23 @@ def _review_sample(
             outputs = net.likelihood.output(_tempered(committee, logits, rows.X))
             committee = replace(committee, mixture=_fit_mixture(rows, committee, outputs))
     outputs = net.likelihood.output(_tempered(committee, logits, rows.X))
+    if net.likelihood == POISSON:
+        dispersion = _dispersion(outputs, variance, rows)
+        assessment = replace(committee.assessment, noise_variance=dispersion)
+        committee, variance = replace(committee, source=assessment), variance + dispersion
     return committee, usual, _scores(net, usual, outputs, variance, rows)
+
+
+def _dispersion(rate: np.ndarray, variance: np.ndarray, rows: Rows) -> np.ndarray:
+    """Fitted without the few least likely counts, then with those that it makes plausible."""
+    kept = np.flatnonzero(weights_without(rows))
+    rate, variance, rows = rate[kept], variance[kept], rows.take(kept)
+    dispersion, limit = np.zeros(rate.shape[1]), FALSE_ALARMS / len(rate)
+    for _ in range(2):
+        scores = _count_tails(rate, variance + dispersion, rows.t).min(axis=1)
+        weights = weights_without(rows, lowest(scores, limit)[: most_mistakes(len(rate))])
+        dispersion = fit_dispersion(rate, variance, rows.t, weights)
+    return dispersion
 
 
 def _fitted_scores(committee: Committee, usual: np.ndarray, *block: np.ndarray) -> np.ndarray:
@@ -72,7 +88,7 @@ def _fitted_scores(committee: Committee, usual: np.ndarray, *block: np.ndarray) 
     outputs = committee.net.likelihood.output(
         _tempered(committee, committee.logits(rows.X), rows.X)
     )
-    return _scores(committee.net, usual, outputs, np.zeros(()), rows)
+    return _scores(committee.net, usual, outputs, committee.assessment.noise_variance, rows)
 
 
 def _scores(
@@ -80,13 +96,18 @@ def _scores(
 ) -> np.ndarray:
     """For each row's worst output: a count's tail probability, or a label's over its frequency."""
     if net.likelihood == POISSON:
-        counts = uncertain_counts(outputs, variance * outputs**2)
-        scores = 2 * net.n_outputs * np.minimum(counts.cdf(rows.t), counts.sf(rows.t - 1))
+        scores = _count_tails(outputs, variance, rows.t)
     else:
         targets, exclusive = _as_outputs(net, rows.t), net.likelihood == CATEGORICAL
         own, frequency = (of_own_labels(each, targets, exclusive) for each in (outputs, usual))
-        scores = own / np.maximum(frequency, 1e-300)
+        scores = np.asarray(own / np.maximum(frequency, 1e-300))
     return np.where(rows.sample_weight is None or rows.sample_weight > 0, scores.min(axis=1), 1.0)
+
+
+def _count_tails(rate: np.ndarray, variance: np.ndarray, t: np.ndarray) -> np.ndarray:
+    """The chance of so extreme a count in any output, where log rates have this variance."""
+    counts = uncertain_counts(rate, variance * rate**2)
+    return 2 * t.shape[1] * np.minimum(counts.cdf(t), counts.sf(t - 1))
 
 
 def _fit_tempering(rows: Rows, committee: Committee, rng: np.random.Generator) -> Tempering:

@@ -41,6 +41,9 @@ VARIANCE_PRIOR = 0.3
 SECOND_SHARES = 0.01, 0.5
 SECOND_GAIN = 8.0  # what a second kind of row must gain, for its three parameters
 
+# Those tried for counts: the variance of a row's rate about the predicted one, over its square.
+DISPERSIONS = np.append(0.0, np.geomspace(1e-6, 100, 81))
+
 
 class Residuals(NamedTuple):
     """One output's leave-one-out results for some rows, in standardised units."""
@@ -114,6 +117,19 @@ def uncertain_counts(rate: Array, variance: Array) -> Any:
     # Any less dispersion would be lost to rounding.
     dispersion = np.maximum(variance / rate, 1e-7)
     return nbinom(rate / dispersion, 1 / (1 + dispersion))
+
+
+def fit_dispersion(
+    rate: np.ndarray, variance: np.ndarray, t: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Each output's φ in Var t = rate + φ rate², from left-out log rates of this variance.
+
+    It is 0 unless the counts clearly vary more than Poisson's. Fractions say nothing of it.
+    """
+    logs = (uncertain_counts(rate, (variance + each) * rate**2).logpmf(t) for each in DISPERSIONS)
+    scores = np.array([weights @ np.where(np.isfinite(each), each, 0.0) for each in logs])
+    is_clear = scores.max(axis=0) - scores[0] > LEAST_GAIN
+    return np.where(is_clear & np.all(t % 1 == 0, axis=0), DISPERSIONS[scores.argmax(axis=0)], 0.0)
 
 
 def fit_noise(rows: Residuals, variance: float, is_final: bool) -> tuple[Noise, float]:
