@@ -21,6 +21,8 @@ from mlp.data.types import Frame, Table
 from mlp.data.validation import as_rows
 from mlp.estimators.cells import spellings
 
+MOST_NAMED = 10  # rows in a warning
+
 
 def is_frame(X: object) -> TypeGuard[Frame]:
     """Whether X is a pandas or a Dask DataFrame."""
@@ -126,6 +128,18 @@ def check_sample_weight(sample_weight: Table | None) -> np.ndarray | None:
 def warn(message: str) -> None:
     """Say that some of the data are not used as they stand."""
     warnings.warn(message, DataConversionWarning, stacklevel=2)
+
+
+def warn_left_out(positions: np.ndarray, X: Table, y: Table) -> None:
+    """Name the rows whose targets were not believed, by their index if they have one."""
+    index = next((x.index for x in (y, X) if isinstance(x, pd.Series | pd.DataFrame)), None)
+    shown = positions[:MOST_NAMED]
+    names = ", ".join(map(str, shown if index is None else index[shown]))
+    more = f" and {len(positions) - len(shown):,} more" if len(positions) > len(shown) else ""
+    warn(
+        f"the fit leaves out row{'s' * (len(positions) > 1)} {names}{more}, where the other rows "
+        "make the target implausible; if it is no mistake, predictions lack such extremes"
+    )
 
 
 def with_targets(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,10 +20,16 @@ from mlp.model.likelihoods import GAUSSIAN
 from mlp.objective import Objective
 
 
-def train(
-    objective: Objective, settings: Settings, posterior: Posterior | None = None
-) -> tuple[Committee, Trial]:
-    """A committee for standardised rows, from new starts or a posterior, and its best trial."""
+class Trained(NamedTuple):
+    """The result of training."""
+
+    committee: Committee
+    best: Trial
+    left_out: np.ndarray  # the positions of suspects that had no part in the fit, worst first
+
+
+def train(objective: Objective, settings: Settings, posterior: Posterior | None = None) -> Trained:
+    """A committee for standardised rows, from new starts or a posterior."""
     sample = search.choose_sample(objective, settings.rng)
     if objective.net.likelihood == GAUSSIAN:
         return _train_with_noise(objective, sample, settings, posterior)
@@ -32,12 +39,13 @@ def train(
     # A linear model, or a stated number of starts, is all that the user asked for.
     calibrates = settings.n_starts is None and len(objective.net.sizes) > 2
     committee = _committee(objective, members)
-    return review_labels(objective, committee, sample, calibrates, settings.rng), members.trials[0]
+    committee = review_labels(objective, committee, sample, calibrates, settings.rng)
+    return Trained(committee, members.trials[0], np.empty(0, dtype=int))
 
 
 def _train_with_noise(
     objective: Objective, sample: np.ndarray, settings: Settings, posterior: Posterior | None
-) -> tuple[Committee, Trial]:
+) -> Trained:
     rows, is_whole = objective.data, len(sample) == objective.n_rows
     isolated = left_out = isolated_targets(rows)
     # The search is done once more if it was dominated by suspects, or lacked rows that are sound.
@@ -71,7 +79,7 @@ def _train_with_noise(
         suspects=np.concatenate([named, review.suspects[~np.isin(review.suspects, named)]]),
         log_weights=log_weights,
     )
-    return committee, members.trials[0]
+    return Trained(committee, members.trials[0], left_out)
 
 
 def _first_fit(

@@ -56,6 +56,7 @@ def test_regression_from_a_file_to_predictions(run):
     assert "by regression" in errors and "fold 2 of 2" in errors
     assert "Without the suspect rows, this model's RMSE is 0." in output
     assert "'n': it counts the rows" in errors
+    assert errors.count("warning: the fit leaves out row 22, where") == 1
     assert "Suspect rows: 22" in output and "always the mean" in output
 
     page = Page("homes-report.html")

@@ -1,12 +1,14 @@
 """Intervals, densities and suspect rows, on data whose noise is known."""
 
+import warnings
+
 import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, stats
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning, DataConversionWarning
 
 import autograd_core as ag
 import mlp
@@ -40,7 +42,8 @@ def regressor(**options):
 
 @pytest.fixture(scope="module")
 def models():
-    return {noise: regressor().fit(*draw(noise)) for noise in NOISES}
+    with warnings.catch_warnings(action="error", category=DataConversionWarning):
+        return {noise: regressor().fit(*draw(noise)) for noise in NOISES}
 
 
 @pytest.mark.parametrize("noise", NOISES)
@@ -135,7 +138,9 @@ def test_a_mistyped_target_is_named_and_changes_little(models, noise, factor):
     X, y = draw(noise)
     row = np.argmin(X[:, 1])
     y[row] *= factor
-    model, clean = regressor().fit(X, y), models[noise]
+    with pytest.warns(DataConversionWarning, match=f"leaves out row {row}, where") as caught:
+        model, clean = regressor().fit(X, y), models[noise]
+    assert [each.category for each in caught].count(DataConversionWarning) == 1
     assert model.suspect_rows_[0] == row
     assert np.std(model.predict(X) - clean.predict(X)) < 0.03
     assert model.noise_std_ == pytest.approx(clean.noise_std_, rel=0.1)
@@ -144,8 +149,9 @@ def test_a_mistyped_target_is_named_and_changes_little(models, noise, factor):
 def test_suspects_are_positions_among_the_rows_as_given(tmp_path):
     X, y = draw("varying")
     y[[3, 20, 700]] = np.nan, 1e4, -1e3
-    with pytest.warns(UserWarning, match="target"):
-        model = regressor().fit(pd.DataFrame(X), pd.Series(y))
+    labels = [f"r{n}" for n in range(N)]
+    with pytest.warns(match="target is missing"), pytest.warns(match="rows (r20, r700|r700, r20),"):
+        model = regressor().fit(pd.DataFrame(X, labels), pd.Series(y, labels))
     mlp.save(model, tmp_path / "model.npz")
     loaded = mlp.load(tmp_path / "model.npz")
     assert sorted(model.suspect_rows_) == sorted(loaded.suspect_rows_) == [20, 700]
@@ -158,7 +164,8 @@ def test_a_long_table_is_searched_for_suspects_beyond_its_sample_and_on_dask(mon
     spoilt = np.argsort(X[:, 1])[:3]
     y[spoilt] += 1000, 15, -15
     lazy_X, lazy_y = da.from_array(X, chunks=400), da.from_array(y, chunks=300)
-    eager, lazy = regressor(max_iter=9).fit(X, y), regressor(max_iter=9).fit(lazy_X, lazy_y)
+    with pytest.warns(DataConversionWarning, match=f"leaves out row.* {spoilt[0]}"):
+        eager, lazy = regressor(max_iter=9).fit(X, y), regressor(max_iter=9).fit(lazy_X, lazy_y)
     assert set(eager.suspect_rows_[:3]) == set(lazy.suspect_rows_[:3]) == set(spoilt)
     assert_allclose(da.compute(*lazy.predict_interval(lazy_X)), eager.predict_interval(X), 1e-5)
     assert_allclose(lazy.log_density(lazy_X, lazy_y).compute(), lazy.log_density(X, y))
@@ -191,6 +198,22 @@ def test_counts_have_whole_bounds_and_probabilities():
     assert_allclose(model.predict_interval(X), stats.poisson(rate).interval(0.95), atol=1)
     assert np.mean(np.abs(model.log_density(X, y) - stats.poisson(rate).logpmf(y))) < 0.05
     assert model.suspect_rows_.tolist() == [7]
+
+
+def test_counts_that_vary_more_than_poissons_get_wider_intervals_and_are_not_suspect(tmp_path):
+    X, _ = draw()
+    rate = np.exp(3 + X[:, :1] / 2)
+    truth = stats.nbinom([3, 1e9], 1 / (1 + rate / [3, 1e9]))
+    y = truth.rvs(random_state=0)
+    y[7] *= 100
+    model = regressor(loss="poisson").fit(X, y.clip(max=truth.isf(1e-20).astype(int)))
+    assert model.suspect_rows_.tolist() == [7]
+    mlp.save(model, tmp_path / "model.npz")
+    model, y = mlp.load(tmp_path / "model.npz"), truth.rvs(random_state=1)
+    low, high = model.predict_interval(X)
+    assert_allclose(np.mean(truth.cdf(high) - truth.cdf(low - 1), axis=0), 0.95, atol=0.025)
+    assert_allclose(np.median(model.predict(X, True)[1] / truth.std(), axis=0), 1, atol=0.15)
+    assert model.log_density(X, y).mean() > truth.logpmf(y).sum(axis=1).mean() - 0.1
 
 
 def test_other_solvers_give_gaussian_intervals_and_seek_no_suspects():
