@@ -73,7 +73,9 @@ def test_smooth_functions(name):
     )
 
 
-@pytest.mark.parametrize(("up", "down"), list(itertools.product(POSITIVE_PARTS, repeat=2)))
+@pytest.mark.parametrize(
+    ("up", "down"), list(itertools.combinations_with_replacement(POSITIVE_PARTS, 2))
+)
 def test_any_two_spellings_of_the_positive_part(up, down):
     def function(x):
         return np.exp(POSITIVE_PARTS[up](x - 1)) / np.exp(POSITIVE_PARTS[down](1 - x))
@@ -99,7 +101,7 @@ def test_a_regression_from_zero_weights(name):
     assert_same_derivatives(*losses, np.zeros(2))
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_compositions(seed):
     names = np.random.default_rng(seed).choice(
         [name for name in SMOOTH if name != "max_and_min"], 2

@@ -51,8 +51,9 @@ def test_fit_and_score(frame):
     assert classifier.score(frame[["x"]], frame.side) > 0.97
 
 
-@pytest.mark.parametrize("weighted", [False, True])
-def test_a_fixed_penalty_and_its_error_bars(frame, weighted):
+@pytest.mark.parametrize(("move", "weighted"), [("merge", True), ("shuffle", False)])
+def test_a_fixed_penalty_and_its_error_bars(move, weighted):
+    frame = MOVES[move](dd.from_pandas(TABLE, 5))
     model = linear().set_params(solver="lm", alpha=0.0)
     assert model.fit(frame[["x"]], frame.y, frame.weight if weighted else None).noise_std_ < 0.06
 
