@@ -176,8 +176,8 @@ def test_losing_the_graph_is_an_error_that_names_the_fix(transform, f):
 
 
 def test_unsupported_calls_are_named():
-    with pytest.raises(ag.UnsupportedError, match=r"roots.*ag\.primitive"):
-        np.roots(ag.Tensor(X))
+    with pytest.raises(ag.UnsupportedError, match=r"polydiv.*ag\.primitive"):
+        np.polydiv(ag.Tensor(X), [1.0, 2.0])
     with pytest.raises(AttributeError, match="strides"):
         _ = ag.Tensor(X).strides
 
