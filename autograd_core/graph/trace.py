@@ -40,6 +40,9 @@ T = TypeVar("T")
 STAND_INS: ContextVar[Mapping[Node, Any] | None] = ContextVar("stand-ins", default=None)
 # The trace whose function is now running, if any.
 INNERMOST: ContextVar[Trace | None] = ContextVar("innermost", default=None)
+# The operands of an inequality, and its outcome.
+Comparison = tuple[tuple[Node, ...], Array]
+_COMPARING: ContextVar[list[Comparison] | None] = ContextVar("comparing", default=None)
 
 FEWEST_IN_A_SEARCH = 8  # comparisons
 
@@ -87,6 +90,18 @@ def standing_in(values: Mapping[Node, Array]) -> Iterator[None]:
         yield
     finally:
         STAND_INS.reset(token)
+
+
+@contextmanager
+def comparing() -> Iterator[list[Comparison]]:
+    """Gathers the inequalities that are made of Tensors whose derivatives are still wanted."""
+    made: list[Comparison] = []
+    token = _COMPARING.set(made)
+    try:
+        yield made
+    finally:
+        _COMPARING.reset(token)
+    made[:] = [each for each in made if any(x.trace and not x.trace.finished for x in each[0])]
 
 
 def current(value: T) -> T:
@@ -229,6 +244,8 @@ class Trace:
         return tuple(self._result(bundle, index) for index in range(len(values)))
 
     def note_tie(self, inequality: Primitive, operands: tuple[Node, ...], outcome: Array) -> None:
+        if (made := _COMPARING.get()) is not None:
+            made.append((operands, outcome))
         if self.compared is not None and INNERMOST.get() is self:
             self.compared.append(operands)
             if not len(self.compared) % FEWEST_IN_A_SEARCH:

@@ -64,11 +64,15 @@ def nan_at_jumps(
         & (evidence > _NOISE * (rtol * np.abs(pairs[0][0]) + atol))
     )
     if not isinstance(has_jump, Tensor) and has_jump:
-        warnings.warn(
-            "A derivative is NaN, because the function given to a solver, or one of its slopes, "
-            "jumps at a place that depends on the parameters. Split the interval there, as with "
-            "`events`, or smooth the jump.",
-            RuntimeWarning,
-            stacklevel=1,
-        )
+        warn_of_jump()
     return where(has_jump, np.nan, 1.0)
+
+
+def warn_of_jump() -> None:
+    warnings.warn(
+        "A derivative is NaN, because the function given to a solver, or one of its slopes, "
+        "jumps at a place that depends on the parameters. Split the interval there, as with "
+        "`events`, or smooth the jump.",
+        RuntimeWarning,
+        stacklevel=1,
+    )

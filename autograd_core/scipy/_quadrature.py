@@ -19,6 +19,7 @@ from autograd_core.graph.trace import bare
 from autograd_core.numpy_api.operands import known, operand
 from autograd_core.ops.elementwise import cast, stop_gradient, where
 from autograd_core.ops.linalg import masked
+from autograd_core.scipy._branches import branch_terms, sample
 from autograd_core.scipy._jumps import may_jump, nan_at_jumps
 from autograd_core.scipy._overriding import holds_tensor
 from autograd_core.scipy._routines import (
@@ -143,12 +144,12 @@ def _by_fixed_rule(f: Callable[[Array], Array], a: Array, b: Array, options: dic
         Values().returning(stretched), 0, 1, *tolerances, points=breaks, full_output=True
     )[2]
     nodes, weights = np.polynomial.legendre.leggauss(_GAUSS_NODES)
-    total = sum(
-        (stop - start)
-        / 2
-        * (weights @ np.stack([*map(stretched, start + (stop - start) * (nodes + 1) / 2)]))
-        for start, stop in report.intervals
-    )
+    starts, stops = np.sort(report.intervals, axis=0).T[:, :, None]
+    places = np.ravel(starts + (stops - starts) * (nodes + 1) / 2)
+    samples = [sample(stretched, u) for u in places]
+    values = np.stack([each.value for each in samples])
+    total = np.ravel((stops - starts) / 2 * weights) @ values
+    total = total + branch_terms(stretched, samples, np.abs(known(values)).max(), True)
     return operand(total if report.success else total * np.nan)
 
 

@@ -14,7 +14,7 @@ from autograd_core.graph.errors import UnknownValueError
 from autograd_core.graph.node import Node
 from autograd_core.graph.primitive import CONSTANT
 from autograd_core.graph.tensor import PLAIN_TYPES, Tensor
-from autograd_core.graph.trace import INNERMOST, PLAIN, bare
+from autograd_core.graph.trace import PLAIN, bare, comparing
 from autograd_core.graph.tree import flatten, tree_map
 from autograd_core.guards.tracing import retraced, untraced
 from autograd_core.ops.arithmetic import power
@@ -78,13 +78,12 @@ class Values:
         if not callable(function):
             return function
         observed = retraced(function)
-        compared = getattr(INNERMOST.get(), "compared", None)
 
         @wraps(function)
         def on_values(*args: object, **options: object) -> object:
-            before = len(compared or ())
-            result = observed(*args, **options)
-            if compared and len(compared) > before:  # a Tensor may have chosen a plain result
+            with comparing() as compared:
+                result = observed(*args, **options)
+            if compared:  # a Tensor may have chosen a plain result
                 self._meet()
             return self.of(result)
 

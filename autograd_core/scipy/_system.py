@@ -10,6 +10,7 @@ from scipy import integrate
 from autograd_core.graph.tensor import Tensor
 from autograd_core.numpy_api.operands import known, operand
 from autograd_core.ops.elementwise import cast, stop_gradient
+from autograd_core.scipy._branches import branch_terms, sample
 from autograd_core.scipy._flow import EXPLICIT, Flow
 from autograd_core.scipy._nonlinear import differentiable
 from autograd_core.scipy._routines import (
@@ -103,15 +104,31 @@ class System:
             return self.failed(np.full((len(ends), len(self.y0)), np.nan))
         visits = [*result.t[1:-1], *times]
         t, y, rows = self.t0, self.y0, []
+        sizes = np.abs(np.diff(result.y) / (np.diff(result.t) + np.finfo(float).tiny)).max(
+            axis=1, initial=0.0
+        )
         for k in np.argsort(np.abs(np.append(result.t[1:-1], ends) - t0), kind="stable"):
-            h = visits[k] - t
+            h, before = visits[k] - t, y
             if is_explicit:
                 y = _explicit_step(self.slope, t, y, h)
             else:
                 y = _implicit_step(self.slope, t, y, h, result.sol(known(t + _NODES * h)).T)
+            y = y + _across_branches(self.slope, known(t), known(h), before, y, sizes)
             t = visits[k]
             rows += [y] * int(k >= len(visits) - len(ends))
         return np.stack(rows)
+
+
+def _across_branches(
+    f: Slope, t: np.ndarray, h: np.ndarray, start: Array, end: Array, sizes: np.ndarray
+) -> Array:
+    """What a step misses if f changes branch within it. Time is plain here, so it moves none."""
+
+    def along(s: float) -> Array:
+        return f(t + s * h, start + s * (end - start))
+
+    ends = sample(along, 0.0), sample(along, 1.0)
+    return h * branch_terms(along, ends, sizes, follows_jumps=False)
 
 
 def _explicit_step(f: Slope, t: Array, y: Array, h: Array) -> Array:

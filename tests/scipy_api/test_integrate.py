@@ -223,6 +223,10 @@ JUMPS = {
         lambda t, y: np.where(y < 1.5, a, -a * y / 9 + 2), (0, 2), [1.0], rtol=1e-6
     ).y[0, -1],
     "in an integrand": lambda a: integrate.quad(lambda x: np.where(x < a, x, a / 2), 0, 2)[0],
+    "by an if on time": lambda a: integrate.odeint(lambda y, t: 1 if t < a else 0, 1, [0, 2])[1, 0],
+    "by an if on the state": lambda a: integrate.solve_ivp(
+        lambda t, y: [a if y[0] < 1.5 else 2.0], (0, 2), [1.0]
+    ).y[0, -1],
     "in a slope": ag.grad(lambda a: integrate.quad(lambda x: np.abs(x - a), 0, 3)[0]),
 }
 
@@ -243,6 +247,44 @@ def test_a_comparison_that_makes_no_jump_is_harmless():
     assert ag.grad(area)(0.75) == pytest.approx(0.75)
     assert compiled(ag.grad(area), 0.75) == pytest.approx(0.75)
     assert ag.grad(final)(1.0) == pytest.approx(-np.exp(-1), rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "transform", [ag.grad, ag.jacobian, lambda f: lambda a: ag.jvp(f, (a,), (1.0,))[1]]
+)
+@pytest.mark.parametrize(
+    ("f", "slope"),
+    [
+        (lambda a: integrate.quad(lambda x: 1.0 if x < a else 0.0, 0, 2)[0], 1),
+        (
+            lambda a: integrate.quad(lambda x: math.exp(-x) * (x * x > a), 0, np.inf)[0],
+            -np.exp(-0.7) / 1.4,
+        ),
+        (lambda a: integrate.quad(lambda x: 3.0 if x < 0.3 else x, 0, a)[0], 0.49),
+    ],
+)
+def test_an_integrand_that_jumps_by_an_if(f, slope, transform):
+    assert transform(f)(0.49) == pytest.approx(slope, rel=1e-5)
+
+
+def test_an_if_has_right_derivatives_or_none():
+    def kinked(a):
+        return integrate.quad(lambda x: a - x if x < a else 0.0, 0, 2, epsabs=1e-6)[0]
+
+    def stepped(a):
+        return integrate.quad(lambda x: x if x < a else 0.0, 0, 2, epsabs=1e-6)[0]
+
+    def ramp(a):
+        return integrate.odeint(lambda y, t: a - t if t < a else 0.0, 0, [0, 2])[1, 0]
+
+    def dose(p):
+        return integrate.odeint(lambda y, t: p[0] if t < 1 else -y, 0, [0, p[1]])[1, 0]
+
+    for f in kinked, ramp:
+        assert ag.value_and_grad(ag.grad(f))(0.7) == pytest.approx((0.7, 1), rel=1e-3)
+    assert np.isnan(ag.grad(ag.grad(ag.grad(kinked)))(0.7))
+    assert np.isnan(ag.grad(ag.grad(stepped))(0.7))
+    assert_close(ag.grad(dose)(np.array([3.0, 2.0])), np.array([1, -3]) / np.e, 1e-5)
 
 
 def test_a_narrow_peak_is_not_taken_for_a_jump():
