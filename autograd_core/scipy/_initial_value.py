@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
@@ -26,9 +27,40 @@ from autograd_core.scipy._routines import (
 )
 from autograd_core.scipy._runge_kutta import Method
 from autograd_core.scipy._system import System
+from autograd_core.transforms.capture import COMPILING
 from autograd_core.typing import Array, ArrayLike, Function
 
 _ODEINT_TOLERANCE = 1.49012e-8
+_FINEST_RTOL = 1e-12  # below which rounding decides the steps
+_TIGHTENED: ContextVar[tuple[float, list[float]] | None] = ContextVar("tightened", default=None)
+
+
+@contextmanager
+def tightened(share: float) -> Iterator[list[float]]:
+    """Within it, `solve_ivp` and `odeint` take this share of their tolerances, except under `jit`.
+
+    The change in a result shows the solvers' error. The list gathers the rtol that each was given.
+
+    >>> with tightened(1e-6) as given:
+    ...     error = solve_ivp(lambda t, y: y, (0, 1), [1.0]).y[0, -1] - np.e
+    >>> given, bool(abs(error) < 1e-8)
+    ([0.001], True)
+    """
+    given: list[float] = []
+    token = _TIGHTENED.set((share, given))
+    try:
+        yield given
+    finally:
+        _TIGHTENED.reset(token)
+
+
+def _tolerances(rtol: ArrayLike, atol: ArrayLike) -> tuple[ArrayLike, ArrayLike]:
+    if not (setting := _TIGHTENED.get()) or COMPILING.get():  # compiled code would keep them
+        return rtol, atol
+    share, given = setting
+    given.append(float(np.max(known(rtol))))
+    share = max(share, _FINEST_RTOL / max(given[-1], _FINEST_RTOL))
+    return np.multiply(known(rtol), share), np.multiply(known(atol), share)
 
 
 @dataclass(frozen=True)
@@ -105,6 +137,9 @@ def solve_ivp(
     >>> ag.grad(final)(0.0).round(6)
     np.float64(-1.0)
     """
+    if _TIGHTENED.get():
+        asked = [options.get(name, Method._field_defaults[name]) for name in ("rtol", "atol")]
+        options["rtol"], options["atol"] = _tolerances(*asked)
 
     def by_scipy(values: Values, f: Function) -> OptimizeResult:
         given = (
@@ -187,6 +222,7 @@ def odeint(
     **options: int,
 ) -> Array | tuple[Array, dict[str, object]]:
     """A row y(t) for each time, where y' = func(y, t, *args) and y(t[0]) = y0. See `solve_ivp`."""
+    rtol, atol = _tolerances(*[_ODEINT_TOLERANCE if x is None else x for x in (rtol, atol)])
 
     def by_scipy(values: Values, f: Function, reports: bool) -> Any:
         rest: tuple = (
@@ -210,8 +246,8 @@ def odeint(
     times = cast(operand(t), REAL)
     method = Method(
         "LSODA",
-        rtol=_hashable(_ODEINT_TOLERANCE if rtol is None else rtol),
-        atol=_hashable(_ODEINT_TOLERANCE if atol is None else atol),
+        rtol=_hashable(rtol),
+        atol=_hashable(atol),
         max_step=_hashable(hmax) or np.inf,
         critical_times=() if tcrit is None else _hashable(np.ravel(tcrit)),
     )

@@ -7,9 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import integrate
 
+from autograd_core.graph.node import Node, Shape
+from autograd_core.graph.primitive import Live
 from autograd_core.graph.tensor import Tensor
 from autograd_core.numpy_api.operands import known, operand
-from autograd_core.ops.elementwise import cast, stop_gradient
+from autograd_core.ops.elementwise import cast
 from autograd_core.scipy._branches import branch_terms, sample
 from autograd_core.scipy._flow import EXPLICIT, Flow
 from autograd_core.scipy._nonlinear import differentiable
@@ -22,7 +24,7 @@ from autograd_core.scipy._routines import (
 )
 from autograd_core.scipy._runge_kutta import Method, Slope
 from autograd_core.transforms.capture import Graph
-from autograd_core.transforms.implicit import with_undefined_slopes
+from autograd_core.transforms.implicit import Problem, Shares, with_undefined_slopes
 from autograd_core.typing import Array, ArrayLike, Function
 
 # Steps that suit y alone may be far too long for its derivatives, as when y is at rest.
@@ -32,6 +34,21 @@ _NODES = np.array([0.4 - 0.1 * 6**0.5, 0.4 + 0.1 * 6**0.5, 1.0])
 _COLLOCATION = (np.vander(_NODES, 4, True)[:, 1:] / [1, 2, 3]) @ np.linalg.inv(
     np.vander(_NODES, 3, True)
 )
+
+
+class _Replayed(Problem):
+    """The rows that SciPy found, with the derivatives of its operand, the replayed rows."""
+
+    def kind(self, *operands: Node) -> tuple[Shape, np.dtype]:
+        return operands[0].shape, operands[0].dtype
+
+    def solve(self, *operands: np.ndarray) -> np.ndarray:
+        return operands[0]
+
+    def pull(
+        self, g: Array, live: Live, x: Array, operands: Sequence[Array], wanted: Sequence[int]
+    ) -> Shares:
+        return {0: (g, live)}
 
 
 class System:
@@ -83,7 +100,7 @@ class System:
             rows = self.flow(times, *self.parameters, found=found)
             return rows if found is not None else succeeded(rows)
         rows = self._replayed(times)
-        return rows if found is None else found + (rows - stop_gradient(rows))
+        return _Replayed()(rows, found=found)
 
     def failed(self, rows: np.ndarray) -> Array:
         """The rows that a solver left when it failed."""

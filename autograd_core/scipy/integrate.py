@@ -10,6 +10,7 @@ from autograd_core.numpy_api.shapes import moveaxis
 from autograd_core.ops.elementwise import where
 from autograd_core.scipy._initial_value import odeint as odeint
 from autograd_core.scipy._initial_value import solve_ivp as solve_ivp
+from autograd_core.scipy._initial_value import tightened as tightened
 from autograd_core.scipy._overriding import overrides
 from autograd_core.scipy._quadrature import quad as quad
 from autograd_core.typing import Array, ArrayLike

@@ -9,7 +9,7 @@ import numpy as np
 from autograd_core.typing import ArrayLike, Function, Tree
 from mlp.fitting.fit import Fit
 from mlp.fitting.losses import Rho, read_loss
-from mlp.fitting.solving import solve
+from mlp.fitting.solver_error import solve_finely
 from mlp.fitting.task import Task
 from mlp.optimizers.bounds import Bounds, BoundsLike, read_bounds
 from mlp.optimizers.methods import check_count
@@ -89,7 +89,7 @@ def least_squares(
     robust, max_iter = read_loss(loss, f_scale), read_max_iter(max_iter, options)
     knows_noise = bool(absolute_sigma) and not robust
     task = Task(function, layout, True, knows_noise, limits, held, robust, max_iter, compile)
-    return Fit(task, solve(task, x))
+    return Fit(*solve_finely(task, x))
 
 
 def maximum_likelihood(
@@ -125,7 +125,7 @@ def maximum_likelihood(
     x, limits, held = constrain(x, layout, bounds, fixed)
     function, max_iter = flat_function(nll, layout, args), read_max_iter(max_iter, options)
     task = Task(function, layout, False, True, limits, held, None, max_iter, compile)
-    return Fit(task, solve(task, x))
+    return Fit(*solve_finely(task, x))
 
 
 def read_max_iter(max_iter: int, options: SciPyTuning) -> int:

@@ -18,7 +18,7 @@ from mlp.fitting.api import MAX_ITER, Fixed, SciPyTuning, constrain, read_max_it
 from mlp.fitting.fit import Fit
 from mlp.fitting.losses import Rho, read_loss
 from mlp.fitting.observations import Observations, observe
-from mlp.fitting.solving import solve
+from mlp.fitting.solver_error import solve_finely
 from mlp.fitting.task import Task
 from mlp.optimizers import mistakes
 from mlp.optimizers.bounds import Bounds, BoundsLike, read_bounds
@@ -195,12 +195,12 @@ def curve_fit(
     knows_noise = bool(absolute_sigma) and not robust
     task = Task(function, layout, True, knows_noise, limits, held, robust, max_iter, compile)
     try:
-        fit = CurveFit(task, solve(task, x))
+        fit = CurveFit(*solve_finely(task, x))
     except ag.ConversionError:
         if not isinstance(function.x, np.ndarray):
             raise
         task = task._replace(function=function._replace(model=_Traced(f)))  # type: ignore[arg-type]
-        fit = CurveFit(task, solve(task, x))
+        fit = CurveFit(*solve_finely(task, x))
     vars(fit)["_data"] = data
     return fit
 

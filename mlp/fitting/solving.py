@@ -19,9 +19,9 @@ from mlp.optimizers.result import History
 from mlp.optimizers.run import MESSAGES
 
 
-def solve(task: Task, start: np.ndarray) -> Solution:
+def solve(task: Task, start: np.ndarray, problem: FunctionProblem | None = None) -> Solution:
     """The fit from `start`, which holds the fixed parameters too."""
-    problem, x, bounds = task.problem(start), start, task.bounds
+    problem, x, bounds = problem or task.problem(start), start, task.bounds
     if (varied := None if task.fixed is None else ~task.fixed) is not None:
         x, bounds = x[varied], bounds and Bounds(bounds.lower[varied], bounds.upper[varied])
     with Bar(None, "fitting") as bar, np.errstate(all="ignore"):  # trial points often overflow

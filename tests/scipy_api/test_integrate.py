@@ -310,12 +310,45 @@ def test_a_fit_allows_for_the_solvers_error():
 
     rates = np.array([1.5, 1.0, 1.0, 3.0])
     counts = populations(rates, 1e-9) + np.random.default_rng(0).normal(0, 0.1, (2, 20))
-    loose, tight = (
+    looser, loose, tight = (
         mlp.least_squares(lambda p, rtol=rtol: populations(p, rtol) - counts, rates)
-        for rtol in (1e-6, 1e-9)
+        for rtol in (1e-4, 1e-6, 1e-9)
     )
-    assert loose.success and np.all(np.abs(loose.x - tight.x) < 0.05 * tight.stderr)
-    np.testing.assert_allclose(loose.stderr, tight.stderr, rtol=0.01)
+    for fit in looser, loose:
+        assert fit.success and np.all(np.abs(fit.x - tight.x) < 0.05 * tight.stderr)
+        np.testing.assert_allclose(fit.stderr, tight.stderr, rtol=0.01)
+
+
+def decay(times, k, **options):
+    return integrate.solve_ivp(lambda t, y: -k * y, (0, 3), [1.0], t_eval=times, **options).y[0]
+
+
+def decay_data(noise):
+    times = np.linspace(0, 3, 30)
+    return times, np.exp(-2 * times) + np.random.default_rng(1).normal(0, noise, 30)
+
+
+def test_a_fit_at_the_default_tolerance_is_that_of_the_closed_form():
+    fit, exact = (
+        mlp.curve_fit(model, *decay_data(0.01), [1.0])
+        for model in (decay, lambda t, k: np.exp(-k * t))
+    )
+    assert fit.success
+    np.testing.assert_allclose([fit.x, fit.stderr], [exact.x, exact.stderr], rtol=1e-4)
+
+
+def test_a_fit_that_the_solver_biases_names_a_tolerance_that_works():
+    times, data = decay_data(1e-6)
+    biased = mlp.least_squares(lambda k: decay(times, k) - data, 1.0)
+    assert not biased.success and "Lower rtol to 1e-07" in biased.message
+    fit = mlp.least_squares(lambda k: decay(times, k, rtol=1e-7, atol=1e-10) - data, 1.0)
+    assert fit.success and abs(fit.x - 2) < 2 * fit.stderr
+
+
+def test_data_from_the_same_solver_are_fitted_exactly():
+    data = decay(TIMES, 2.0)
+    fit = mlp.least_squares(lambda k: decay(TIMES, k) - data, 1.0)
+    assert fit.success and fit.x == pytest.approx(2, rel=1e-9)
 
 
 def test_a_fit_takes_compiled_steps_for_its_values_too():

@@ -1,0 +1,79 @@
+"""A fit through a differential equation, whose solver errs by about its tolerance.
+
+That error shifts the minimum, and its roughness can hide one. Where it may matter, the fit goes on
+with a finer solver, which also measures the shift.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from autograd_core.typing import Array
+from mlp.fitting.solving import solve, terms_at
+from mlp.fitting.task import Solution, Task
+from mlp.optimizers.problem import OfVector
+
+# Shares of the user's tolerances: one that shows the error, and one that leaves next to none.
+_SHOWING, _FINE = 0.1, 1e-4
+# Shifts in standard errors: one that needs no second fit, and the most with which the user's own
+# model still agrees with the result.
+_HARMLESS, _MOST = 0.05, 0.5
+# The same two where there is no noise to go by: as a change in a likelihood, and as a share of
+# the parameter.
+_HARMLESS_CHANGE, _MOST_SHARE = 1e-4, 1e-5
+# Residuals below this share of the solver's error come from data that the same solver made.
+_SAME_SOLVER = 1e-3
+
+
+class _Tightened(NamedTuple):
+    function: OfVector
+    share: float
+
+    def __call__(self, x: Array) -> Array:
+        from autograd_core.scipy.integrate import tightened  # slow to import
+
+        with tightened(self.share):
+            return self.function(x)
+
+
+def solve_finely(task: Task, start: np.ndarray) -> tuple[Task, Solution]:
+    """The fit from `start`, and the task that it solves, whose solvers may be finer."""
+    problem = task.problem(start)
+    found = solve(task, start, problem)
+    if not problem.runner.has_solver or found.status in ("interrupted", "max_iter"):
+        return task, found
+    from autograd_core.scipy.integrate import tightened
+
+    with tightened(_SHOWING) as rtols, np.errstate(all="ignore"):
+        terms = terms_at(task._replace(fixed=None, loss=None).problem(found.x), found.x)
+    if not rtols or not np.isfinite(terms).all() or _is_harmless(task, found, terms):
+        return task, found
+    fine_task = task._replace(function=_Tightened(task.function, _FINE), compile=False)
+    fine = solve(fine_task, found.x)
+    moves = np.abs(fine.x - found.x)
+    has_moved = moves > _MOST_SHARE * np.abs(fine.x)
+    if fine.status != "converged" or not fine.covariance:  # perhaps through rounding
+        return (fine_task, fine) if has_moved.any() else (task, found)
+    with np.errstate(all="ignore"):
+        shift = np.max(moves / fine.covariance.errors(), where=has_moved, initial=0.0)
+        advised = 10 ** np.floor(np.log10(max(rtols) * np.clip(_HARMLESS / shift, _FINE, _SHOWING)))
+    if shift <= _MOST:
+        note = f" It took a finer solver than that of rtol={max(rtols):g} to confirm it."
+        return fine_task, fine._replace(message=fine.message + note)
+    message = (
+        f"At rtol={max(rtols):g} the solver's error moves the minimum by {shift:.2g} standard "
+        f"errors. Lower rtol to {advised:g}, and atol in proportion."
+    )
+    return fine_task, fine._replace(status="unconfirmed", message=message, covariance=None)
+
+
+def _is_harmless(task: Task, found: Solution, finer: np.ndarray) -> bool:
+    """Whether the fit stands, though a finer solver gives these terms."""
+    if found.status != "converged" or not found.covariance or found.terms is None:
+        return False
+    if not task.is_squares:
+        return bool(np.abs(finer - found.terms).sum() <= _HARMLESS_CHANGE)
+    # Only its part along the Jacobian's columns shifts the minimum, so this is a bound.
+    error = np.linalg.norm(finer - found.terms)
+    is_exact = np.linalg.norm(found.terms) <= _SAME_SOLVER * error
+    return bool(is_exact or error <= _HARMLESS * np.sqrt(found.covariance.dispersion))
