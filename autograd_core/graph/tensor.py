@@ -393,8 +393,14 @@ class Tensor(Operators, ArrayMethods):
     def __bool__(self) -> bool:
         return bool(self._answer(lambda x: x != 0))
 
+    def _rounded(self, rounding: Function) -> np.ndarray:
+        node, value = self.node, self._answer(rounding)
+        if node.trace and self.dtype.kind == "f":
+            node.trace.note_choice(None, (node,), rounding(value))
+        return value
+
     def __int__(self) -> int:
-        return int(self._answer(np.trunc))
+        return int(self._rounded(np.trunc))
 
     def __index__(self) -> int:
         if self.dtype.kind not in "iu" or self.shape:
@@ -402,10 +408,10 @@ class Tensor(Operators, ArrayMethods):
         return operator.index(self._answer())
 
     def __floor__(self) -> int:
-        return math.floor(self._answer(np.floor))
+        return math.floor(self._rounded(np.floor))
 
     def __ceil__(self) -> int:
-        return math.ceil(self._answer(np.ceil))
+        return math.ceil(self._rounded(np.ceil))
 
     def __len__(self) -> int:
         if not self.shape:

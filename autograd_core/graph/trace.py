@@ -40,9 +40,7 @@ T = TypeVar("T")
 STAND_INS: ContextVar[Mapping[Node, Any] | None] = ContextVar("stand-ins", default=None)
 # The trace whose function is now running, if any.
 INNERMOST: ContextVar[Trace | None] = ContextVar("innermost", default=None)
-# The operands of an inequality, and its outcome.
-Comparison = tuple[tuple[Node, ...], Array]
-_COMPARING: ContextVar[list[Comparison] | None] = ContextVar("comparing", default=None)
+_COMPARING: ContextVar[list[Node] | None] = ContextVar("comparing", default=None)
 
 FEWEST_IN_A_SEARCH = 8  # comparisons
 
@@ -93,15 +91,15 @@ def standing_in(values: Mapping[Node, Array]) -> Iterator[None]:
 
 
 @contextmanager
-def comparing() -> Iterator[list[Comparison]]:
-    """Gathers the inequalities that are made of Tensors whose derivatives are still wanted."""
-    made: list[Comparison] = []
+def comparing() -> Iterator[list[Node]]:
+    """Gathers the inequalities and integers that are made of Tensors whose traces are open."""
+    made: list[Node] = []
     token = _COMPARING.set(made)
     try:
         yield made
     finally:
         _COMPARING.reset(token)
-    made[:] = [each for each in made if any(x.trace and not x.trace.finished for x in each[0])]
+    made[:] = [each for each in made if any(x.trace and not x.trace.finished for x in each.inputs)]
 
 
 def current(value: T) -> T:
@@ -227,6 +225,8 @@ class Trace:
         if dtype is not FLOAT64 and not primitive.has_slope(dtype):
             if primitive.is_inequality:
                 self.note_tie(primitive, tuple(inputs), value)
+            elif dtype.kind in "iu":
+                self.note_choice(primitive, tuple(inputs), value)
             return value
         result = _new(Tensor)
         result.node = Node(primitive, tuple(inputs), params, described.shape, dtype, value, self)
@@ -243,9 +243,15 @@ class Trace:
         bundle = Node(primitive, inputs, params, (), None, tuple(values), self)
         return tuple(self._result(bundle, index) for index in range(len(values)))
 
+    def note_choice(
+        self, primitive: Primitive | None, operands: tuple[Node, ...], outcome: Array
+    ) -> None:
+        """Show an outcome that has no slope to `comparing`. Python's rounding has no primitive."""
+        if (made := _COMPARING.get()) is not None and self.follows_inputs:
+            made.append(Node(primitive or CONSTANT, operands, NO_PARAMS, (), None, outcome, None))
+
     def note_tie(self, inequality: Primitive, operands: tuple[Node, ...], outcome: Array) -> None:
-        if (made := _COMPARING.get()) is not None:
-            made.append((operands, outcome))
+        self.note_choice(inequality, operands, outcome)
         if self.compared is not None and INNERMOST.get() is self:
             self.compared.append(operands)
             if not len(self.compared) % FEWEST_IN_A_SEARCH:

@@ -12,60 +12,114 @@ from typing import NamedTuple
 import numpy as np
 
 from autograd_core.graph.node import Node, Shape
-from autograd_core.graph.primitive import Live
+from autograd_core.graph.primitive import CONSTANT, Live
 from autograd_core.graph.tensor import Tensor, handle
-from autograd_core.graph.trace import comparing
+from autograd_core.graph.trace import comparing, constant
 from autograd_core.numpy_api.operands import known, operand
 from autograd_core.ops.elementwise import stop_gradient
 from autograd_core.scipy._jumps import warn_of_jump
 from autograd_core.transforms.implicit import Problem, Shares, with_undefined_slopes
-from autograd_core.typing import Array
+from autograd_core.typing import Array, Function
 
 # As shares of the whole interval: how closely a place is found, and the step for a slope there.
 _CLOSE, _STEP = 2.0**-45, 2.0**-26
 # Branches meet if they differ by less than this share of the function's size.
 _MEETING = 1e-6
+# Past so many samples between two others, the changes are too many to follow.
+_MOST_SAMPLES = 2000
+
+
+def _difference(x: Array, y: Array = 0) -> Array:
+    return x - y
+
+
+# For each operation with branches: what moves smoothly across them, and which branch it then takes.
+_BRANCHES: dict[str, tuple[Function, Function]] = {
+    **dict.fromkeys(["sign", "absolute", "maximum", "minimum"], (_difference, np.signbit)),
+    **dict.fromkeys(["remainder", "floor_divide"], (np.divide, np.floor)),
+    **{f.__name__: (_difference, f) for f in (np.floor, np.ceil, np.rint, np.trunc)},
+    "heaviside": (lambda x, _: x, np.signbit),
+}
 
 
 class Sample(NamedTuple):
-    """A function at s. `sides` are those of its comparisons of Tensors, which gave `outcomes`."""
+    """A function at s, with the `outcomes` of its choices, and the `gaps` that decide them."""
 
     s: float
     value: Array
-    sides: list[list[Array]]
+    gaps: list[Array]
     outcomes: np.ndarray
 
     def gap(self, k: int) -> Array:
-        """The difference between the sides of the k-th outcome."""
-        gaps = [np.ravel(left - right) for left, right in self.sides]
-        return np.concatenate([*gaps, np.full(k + 1, np.nan)])[k]
+        return np.concatenate([*self.gaps, np.full(k + 1, np.nan)])[k]
+
+
+def _choice(node: Node) -> tuple[Array, np.ndarray]:
+    operands = [handle(x) if x.trace else x.value for x in node.inputs]
+    if node.trace:
+        gap_of, branch = _BRANCHES[node.primitive.name]
+        gap = gap_of(*operands)
+        return gap, branch(known(gap))
+    if node.primitive.is_inequality or node.primitive is CONSTANT:  # the latter is Python's int()
+        return _difference(*operands), known(node.value)
+    return np.full(node.value.shape, np.nan) * sum(map(np.sum, operands)), known(node.value)
+
+
+def _choices_since(first: int, value: Array, made: list[Node]) -> list[Node]:
+    """Those `made`, and the operations with branches behind them and the value, in order."""
+    stack, found = list(made), set()
+    stack += [value.node] if isinstance(value, Tensor) else []
+    while stack:
+        if (node := stack.pop()).serial > first and node not in found:
+            found.add(node)
+            stack += node.inputs
+            if node.primitive is CONSTANT and isinstance(node.value, Tensor):
+                stack.append(node.value.node)
+    steps = [x for x in found if x.trace and x.primitive.name in _BRANCHES]
+    real = [x for x in [*made, *steps] if all(each.dtype.kind != "c" for each in x.inputs)]
+    return sorted(real, key=lambda node: node.serial)
 
 
 def sample(f: Callable[[float], Array], s: float) -> Sample:
+    first = constant(s).serial
     with comparing() as made:
         value = operand(f(s))
-    # Each enclosing trace notes a comparison just before the one within it, which follows more.
-    is_repeated = [any(isinstance(x.value, Tensor) for x in pair) for pair, _ in made]
-    made = [each for k, each in enumerate(made) if not any(is_repeated[k + 1 : k + 2])]
-    sides = [[handle(x) if x.trace else x.value for x in pair] for pair, _ in made]
-    return Sample(s, value, sides, np.concatenate([[], *[np.ravel(x) for _, x in made]]))
+    # Each enclosing trace notes a choice just before the one within it, which follows more.
+    is_repeat = [
+        x.primitive is not CONSTANT and any(isinstance(y.value, Tensor) for y in x.inputs)
+        for x in made
+    ]
+    made = [each for k, each in enumerate(made) if not any(is_repeat[k + 1 : k + 2])]
+    choices = [_choice(node) for node in _choices_since(first, value, made)]
+    outcomes = np.concatenate([[], *[np.ravel(outcome) for _, outcome in choices]])
+    return Sample(s, value, [np.ravel(gap) for gap, _ in choices], np.nan_to_num(outcomes))
 
 
-def _changed(a: Sample, b: Sample) -> np.ndarray:
-    """The outcomes that differ. Only an `if` on plain values can add one and change no other."""
-    count = min(len(a.outcomes), len(b.outcomes))
-    return np.flatnonzero(a.outcomes[:count] != b.outcomes[:count])
-
-
-def _changes(f: Callable[[float], Array], a: Sample, b: Sample) -> Iterator[tuple[Sample, Sample]]:
+def _changes(
+    f: Callable[[float], Array], a: Sample, b: Sample, budget: Iterator[int]
+) -> Iterator[tuple[Sample, Sample]]:
     if np.array_equal(a.outcomes, b.outcomes):
         return
-    if b.s - a.s > _CLOSE:
+    if b.s - a.s > _CLOSE and next(budget, 0):
         middle = sample(f, (a.s + b.s) / 2)
-        yield from _changes(f, a, middle)
-        yield from _changes(f, middle, b)
-    elif len(_changed(a, b)):
+        yield from _changes(f, a, middle, budget)
+        yield from _changes(f, middle, b, budget)
+    else:
         yield a, b
+
+
+def _shift(f: Callable[[float], Array], before: Sample, after: Sample) -> Array | None:
+    """How far Tensors move a change: NaN if that is unknown, and None if plain values make it."""
+    count = min(len(before.outcomes), len(after.outcomes))
+    near, step = (before, -_STEP) if before.s > _STEP else (after, _STEP)
+    for k in np.flatnonzero(before.outcomes[:count] != after.outcomes[:count])[:1].tolist():
+        gap = near.gap(k)
+        if np.isnan(known(gap)) or after.s - before.s > _CLOSE:
+            return with_undefined_slopes(np.zeros(()), [gap])
+        rise = known(sample(f, near.s + step).gap(k)) - known(gap)
+        if abs(known(after.gap(k)) - known(before.gap(k))) < abs(rise):
+            return (stop_gradient(gap) - gap) * (step / rise)
+    return None
 
 
 @dataclass(frozen=True, repr=False)
@@ -98,17 +152,14 @@ def branch_terms(
     """
     total = operand(0.0)
     for pair in pairwise(samples):
-        for before, after in _changes(f, *pair):
-            k, jump = _changed(before, after)[0], before.value - after.value
-            gap, height = before.gap(k), known(jump)
-            with np.errstate(all="ignore"):
-                rise = known(gap) - known(sample(f, max(before.s - _STEP, 0.0)).gap(k))
-            crosses = abs(known(after.gap(k)) - known(gap)) < abs(rise)
-            is_kink = np.all(np.abs(height) <= _MEETING * size)
-            if crosses and (is_kink or follows_jumps):
-                shift = (stop_gradient(gap) - gap) * (_STEP / rise)
-                total = total + (jump + height) / 2 * shift + _Remainder(1 + int(is_kink))(shift)
-            elif not is_kink:
+        for before, after in _changes(f, *pair, iter(range(_MOST_SAMPLES, 0, -1))):
+            if (shift := _shift(f, before, after)) is None:
+                continue
+            jump = before.value - after.value
+            is_kink = bool(np.all(np.abs(known(jump)) <= _MEETING * size))
+            if is_kink or follows_jumps:
+                total = total + (jump + known(jump)) / 2 * shift + _Remainder(1 + is_kink)(shift)
+            else:
                 warn_of_jump()
-                total = total + with_undefined_slopes(np.zeros(()), [gap, after.gap(k)])
+                total = total + with_undefined_slopes(np.zeros(()), [shift])
     return total

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from autograd_core.graph.node import Node
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.trace import bare
 from autograd_core.ops.elementwise import cast, stop_gradient, where
@@ -27,11 +28,18 @@ _SHARES = 1.0, 0.7, 0.4
 _NOISE = 10
 
 
+def _is_index(node: Node) -> bool:
+    """Whether real numbers are made into integers here, as by `searchsorted`."""
+    kinds = [x.dtype.kind if x.dtype else "" for x in (node, *node.inputs)]
+    return kinds[0] in ("i", "u") and "f" in kinds
+
+
 def may_jump(function: Routine, moved: Sequence[int]) -> bool:
     graph = function.graph
     varying = batched_nodes(graph, [k in moved for k in range(len(graph.inputs))])
     return any(
-        x.primitive.is_inequality or x.primitive.name in _STEPS for x in with_subgraphs(varying)
+        x.primitive.is_inequality or x.primitive.name in _STEPS or _is_index(x)
+        for x in with_subgraphs(varying)
     )
 
 

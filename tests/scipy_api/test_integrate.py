@@ -227,6 +227,9 @@ JUMPS = {
     "by an if on the state": lambda a: integrate.solve_ivp(
         lambda t, y: [a if y[0] < 1.5 else 2.0], (0, 2), [1.0]
     ).y[0, -1],
+    "by a table": lambda a: integrate.quad(lambda x: np.searchsorted([0.5, 1.0], a * x) * x, 0, 2)[
+        0
+    ],
     "in a slope": ag.grad(lambda a: integrate.quad(lambda x: np.abs(x - a), 0, 3)[0]),
 }
 
@@ -260,6 +263,12 @@ def test_a_comparison_that_makes_no_jump_is_harmless():
             lambda a: integrate.quad(lambda x: math.exp(-x) * (x * x > a), 0, np.inf)[0],
             -np.exp(-0.7) / 1.4,
         ),
+        (lambda a: integrate.quad(lambda x: [1.0, 2.0, 5.0][int(x / a)], 0, 1.2)[0], -7),
+        (
+            lambda a: integrate.quad(lambda x: math.exp(x) * np.sign(a - x), 0, 2)[0],
+            2 * np.exp(0.49),
+        ),
+        (lambda a: integrate.quad(lambda x: x % a + math.sin(x), 0, 0.8)[0], 0.49 - 0.31),
         (lambda a: integrate.quad(lambda x: 3.0 if x < 0.3 else x, 0, a)[0], 0.49),
     ],
 )
@@ -280,7 +289,17 @@ def test_an_if_has_right_derivatives_or_none():
     def dose(p):
         return integrate.odeint(lambda y, t: p[0] if t < 1 else -y, 0, [0, p[1]])[1, 0]
 
-    for f in kinked, ramp:
+    def by_maximum(a):
+        return integrate.quad(lambda x: np.maximum(a - math.fabs(x), 0), 0, 2, epsabs=1e-6)[0]
+
+    def staged(a):
+        def f(y, t):
+            return (a if y[0] > -1 else 0) if t < 1 else (0 if y[0] > 9 else 2 * a)
+
+        return integrate.odeint(f, 0, [0, 2])[1, 0]
+
+    assert ag.grad(staged)(0.7) == pytest.approx(3, rel=1e-5)
+    for f in kinked, ramp, by_maximum:
         assert ag.value_and_grad(ag.grad(f))(0.7) == pytest.approx((0.7, 1), rel=1e-3)
     assert np.isnan(ag.grad(ag.grad(ag.grad(kinked)))(0.7))
     assert np.isnan(ag.grad(ag.grad(stepped))(0.7))
