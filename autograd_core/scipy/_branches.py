@@ -29,14 +29,15 @@ _MEETING = 1e-6
 _MOST_SAMPLES = 2000
 
 
-def _difference(x: Array, y: Array = 0) -> Array:
+def _difference(x: Array, y: Array | float = 0) -> Array:
     return x - y
 
 
 # For each operation with branches: what moves smoothly across them, and which branch it then takes.
 _BRANCHES: dict[str, tuple[Function, Function]] = {
     **dict.fromkeys(["sign", "absolute", "maximum", "minimum"], (_difference, np.signbit)),
-    **dict.fromkeys(["remainder", "floor_divide"], (np.divide, np.floor)),
+    "remainder": (np.divide, np.floor),
+    "floor_divide": (np.divide, np.floor),
     **{f.__name__: (_difference, f) for f in (np.floor, np.ceil, np.rint, np.trunc)},
     "heaviside": (lambda x, _: x, np.signbit),
 }

@@ -138,8 +138,8 @@ def solve_ivp(
     np.float64(-1.0)
     """
     if _TIGHTENED.get():
-        asked = [options.get(name, Method._field_defaults[name]) for name in ("rtol", "atol")]
-        options["rtol"], options["atol"] = _tolerances(*asked)
+        given = Method._field_defaults | options
+        options["rtol"], options["atol"] = _tolerances(given["rtol"], given["atol"])
 
     def by_scipy(values: Values, f: Function) -> OptimizeResult:
         given = (

@@ -71,6 +71,7 @@ def nan_at_jumps(
         & (missed > _AGREEMENT * np.abs(rises[0]))
         & (evidence > _NOISE * (rtol * np.abs(pairs[0][0]) + atol))
     )
+    has_jump = has_jump | np.any(np.isnan(rises))  # a jump is often what makes a solver fail
     if not isinstance(has_jump, Tensor) and has_jump:
         warn_of_jump()
     return where(has_jump, np.nan, 1.0)
@@ -80,7 +81,8 @@ def warn_of_jump() -> None:
     warnings.warn(
         "A derivative is NaN, because the function given to a solver, or one of its slopes, "
         "jumps at a place that depends on the parameters. Split the interval there, as with "
-        "`events`, or smooth the jump.",
+        "`events`, or smooth the jump. It is also NaN if the solver fails close by, where it "
+        "looks for a jump.",
         RuntimeWarning,
         stacklevel=1,
     )
