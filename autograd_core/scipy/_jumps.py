@@ -49,8 +49,12 @@ def nan_at_jumps(
     operands: Sequence[Array],
     moved: Sequence[int],
     tolerances: tuple[float, float],
+    may_overlook: bool = False,
 ) -> Array:
-    """1, or NaN if `along(operands, directions)` is not the slope of `solve(*operands)`."""
+    """1, or NaN if `along(operands, directions)` is not the slope of `solve(*operands)`.
+
+    If the solver `may_overlook` a jump that has hardly moved, two differences suffice as evidence.
+    """
     operands, (rtol, atol) = [stop_gradient(bare(x)) for x in operands], tolerances
     size, directions = rtol**0.2 / 2, {}
     for k in moved:
@@ -66,8 +70,9 @@ def nan_at_jumps(
     rises = np.stack([(ahead - behind) / (2 * share) for ahead, behind, share in pairs])
     missed = np.abs(rises[0] - size * along(operands, list(directions.values())))
     evidence = np.minimum(missed, np.abs(rises[0]))
+    spread = np.abs(np.diff(rises, axis=0)).min(axis=0) if may_overlook else np.ptp(rises, axis=0)
     has_jump = np.any(
-        (np.ptp(rises, axis=0) < _AGREEMENT * evidence)
+        (spread < _AGREEMENT * evidence)
         & (missed > _AGREEMENT * np.abs(rises[0]))
         & (evidence > _NOISE * (rtol * np.abs(pairs[0][0]) + atol))
     )

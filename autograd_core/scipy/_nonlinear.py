@@ -10,13 +10,14 @@ import numpy as np
 
 from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.node import Node, Shape
-from autograd_core.graph.trace import bare
+from autograd_core.graph.trace import bare, comparing
 from autograd_core.numpy_api.operands import operand
 from autograd_core.ops.elementwise import cast, is_complex, where
 from autograd_core.scipy._routines import (
     REAL,
     Routine,
     captured,
+    compared_in,
     recorded,
     routine_of,
     succeeded,
@@ -56,7 +57,7 @@ class _Root(Equation):
         rest = operands[len(self.function.kinds) - 1 :]
         if self.search:
             return self.search(*rest)
-        (x,) = rest  # the solution for operands that are close to these
+        x = rest[0]  # the solution for operands that are close to these
         return x - self._solved(self.residual(x, *operands), x, operands, transposed=False)[0]
 
     @property
@@ -121,12 +122,12 @@ def _shaped(residual: Residual) -> Callable[[Array], Array]:
 def differentiable(x: ArrayLike, residual: Residual, success: ArrayLike = True) -> Array:
     """The root `x` that a solver has found, as a function of the Tensors that `residual` uses."""
     x = np.asarray(x)[()]
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), comparing() as made:
         function, operands = recorded(_shaped(residual), x)
-    root = _Root(function, None)(*operands, x, found=x)
+    root = _Root(function, None)(*operands, x, *compared_in(made), found=x)
     if np.all(success):
         return root
-    failed = with_undefined_slopes(x, operands)
+    failed = with_undefined_slopes(x, [*operands, *compared_in(made)])
     return where(success, root, failed) if np.any(success) else failed
 
 

@@ -114,8 +114,15 @@ class _Integral(Problem):
         def along(_: object, directions: list[Array]) -> Array:
             return stop_gradient(bare(slopes)) @ np.concatenate([np.ravel(x) for x in directions])
 
-        rtol, atol = _tolerances(dict(self.options))
-        return nan_at_jumps(lambda *args: self(*args)[:1], along, operands, moved, (rtol, atol))
+        options = dict(self.options)  # a jump that leaves one of the `points` falls between nodes
+        return nan_at_jumps(
+            lambda *args: self(*args)[:1],
+            along,
+            operands,
+            moved,
+            _tolerances(options),
+            "points" in options,
+        )
 
 
 def _tolerances(options: dict) -> tuple[float, float]:

@@ -13,7 +13,7 @@ import numpy as np
 from autograd_core.graph.errors import UnknownValueError
 from autograd_core.graph.node import Node
 from autograd_core.graph.primitive import CONSTANT
-from autograd_core.graph.tensor import PLAIN_TYPES, Tensor
+from autograd_core.graph.tensor import PLAIN_TYPES, Tensor, handle
 from autograd_core.graph.trace import PLAIN, bare, comparing
 from autograd_core.graph.tree import flatten, tree_map
 from autograd_core.guards.tracing import retraced, untraced
@@ -92,6 +92,11 @@ class Values:
     def run(self, solver: Callable[P, R], *args: P.args, **options: P.kwargs) -> R:
         args, options = self.of((args, options))
         return untraced(solver)(*args, **options)
+
+
+def compared_in(made: Sequence[Node]) -> list[Tensor]:
+    """The Tensors behind what `comparing` gathered, which may bear on a result without a slope."""
+    return [handle(x) for x in dict.fromkeys(x for each in made for x in each.inputs) if x.trace]
 
 
 def _outline(graph: Graph) -> Hashable:

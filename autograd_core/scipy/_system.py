@@ -10,6 +10,7 @@ from scipy import integrate
 from autograd_core.graph.node import Node, Shape
 from autograd_core.graph.primitive import Live
 from autograd_core.graph.tensor import Tensor
+from autograd_core.graph.trace import comparing
 from autograd_core.numpy_api.operands import known, operand
 from autograd_core.ops.elementwise import cast
 from autograd_core.scipy._branches import branch_terms, sample
@@ -20,6 +21,7 @@ from autograd_core.scipy._routines import (
     Routine,
     are_known,
     captured,
+    compared_in,
     succeeded,
 )
 from autograd_core.scipy._runge_kutta import Method, Slope
@@ -88,8 +90,9 @@ class System:
         )
 
     def _noting(self, t: Array, y: Array) -> np.ndarray:
-        slope = self.slope(t, y)
-        self._closed_over += [slope] * isinstance(slope, Tensor)
+        with comparing() as made:
+            slope = self.slope(t, y)
+        self._closed_over += [slope] * isinstance(slope, Tensor) + compared_in(made)
         return known(slope)
 
     def at(self, times: Array, found: np.ndarray | None = None) -> Array:

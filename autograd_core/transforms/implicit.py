@@ -96,7 +96,12 @@ class Equation(Problem):
     ) -> Shares:
         live = None if live is None else self.coupled(expand(live, x.shape))
         seed = masked(live, -self.solve_transposed(g, x, *operands)), live
-        return pulled_through(partial(self.residual, x), operands, wanted, seed)
+        shares = pulled_through(partial(self.residual, x), operands, wanted, seed)
+        if unreached := [k for k in wanted if k not in shares]:
+            # F has no slope in these, but where x is no smooth root they may move it, by a jump.
+            has_failed = operand(~np.all(np.isfinite(seed[0])))
+            shares |= dict.fromkeys(unreached, (masked(has_failed, operand(np.nan)), has_failed))
+        return shares
 
 
 def of_some(function: Function, args: Sequence[Array], positions: Sequence[int]) -> Function:

@@ -167,6 +167,13 @@ def test_a_solve_that_fails_has_no_finite_derivative():
     assert np.isnan(slope)
 
 
+def test_nor_has_one_that_only_compares_its_parameter():
+    def blow_up(a):
+        return integrate.solve_ivp(lambda t, y: y * y if t < a else -y, (0, 2), [1.0]).y[0, 1]
+
+    assert np.isnan(ag.grad(blow_up)(5.0))
+
+
 def test_without_t_eval_jit_says_what_it_needs():
     final = ag.jit(lambda a: integrate.solve_ivp(lambda t, y: -a * y, (0, 1), [1.0]).y[0, -1])
     with pytest.warns(ag.CompileWarning, match="t_eval"):
@@ -230,6 +237,7 @@ JUMPS = {
     "by a table": lambda a: integrate.quad(lambda x: np.searchsorted([0.5, 1.0], a * x) * x, 0, 2)[
         0
     ],
+    "at a point": lambda a: integrate.quad(lambda x: np.where(x < a, x, 0), 0, 2.2, points=[a])[0],
     "in a slope": ag.grad(lambda a: integrate.quad(lambda x: np.abs(x - a), 0, 3)[0]),
 }
 

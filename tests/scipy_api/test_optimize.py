@@ -161,3 +161,18 @@ def test_a_minimum_moves_with_the_constraints_that_bind():
 def test_more_equations_than_unknowns_are_met_by_least_squares():
     slopes = ag.grad(lambda y: optimize.root(lambda x: x - y, [0.0], method="lm").x[0])
     np.testing.assert_allclose(slopes(np.arange(4.0)), 0.25)
+
+
+@pytest.mark.parametrize(
+    "solve",
+    [
+        lambda a: optimize.brentq(lambda x: 1.0 if x > a else -1.0, 0, 2),
+        lambda a: optimize.bisect(lambda x: x + 3 * np.sign(x - a), 0, 2),
+        lambda a: optimize.minimize(
+            lambda x: np.abs(x[0] - a) + x[0] ** 2 / 9, [0.0], method="Powell"
+        ).x[0],
+    ],
+)
+def test_a_solution_at_a_jump_has_no_finite_derivative(solve):
+    with np.errstate(all="ignore"):
+        assert np.isnan(ag.grad(solve)(0.7))
