@@ -6,7 +6,7 @@ For few parameters these are the sensitivity equations, and for many the adjoint
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import pairwise
 from typing import Any
@@ -48,6 +48,8 @@ _MOST_STIFF_STATES = 256
 _MOST_STEPS = 100_000
 # The absolute tolerance for a derivative that is given none, as a share of the relative one.
 _FLOOR = 1e-3
+# A step across a jump errs by many tolerances, so looser ones than these would hide it.
+_JUMP_RTOL, _JUMP_ATOL = 1e-7, 1e-7
 
 
 def _by_scipy(
@@ -145,15 +147,19 @@ class Flow(Problem):
     def _nan_at_jumps(self, times: Array, parameters: list[Array], moved: tuple[int, ...]) -> Array:
         t0, end = stop_gradient(bare(parameters[0])), stop_gradient(bare(times))[-1]
         times = t0 + (end - t0) * np.array([0.25, 0.5, 0.75, 1])
+        rtol = min(float(np.max(self.method.rtol)), _JUMP_RTOL)
+        atol = min(float(np.max(self.method.atol)), _JUMP_ATOL)
+        # Python's steps would hardly end where the solution chatters along a jump.
+        name = self.method.name if self.traceable or self.start.dtype != REAL else "LSODA"
+        fine = replace(self, method=self.method._replace(name=name, rtol=rtol, atol=atol))
 
         def along(parameters: list[Array], directions: list[Array]) -> Array:
-            rows = _with_tangents(self, moved, 1)(
+            rows = _with_tangents(fine, moved, 1)(
                 times, *parameters, *[x[None] for x in directions]
             )
             return rows[:, self.start.shape[0] :]
 
-        tolerances = np.max(self.method.rtol), np.max(self.method.atol)
-        return nan_at_jumps(partial(self, times), along, parameters, moved, tolerances)
+        return nan_at_jumps(partial(fine, times), along, parameters, moved, (rtol, atol))
 
 
 def _pushed(

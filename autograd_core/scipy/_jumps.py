@@ -76,7 +76,7 @@ def nan_at_jumps(
         & (missed > _AGREEMENT * np.abs(rises[0]))
         & (evidence > _NOISE * (rtol * np.abs(pairs[0][0]) + atol))
     )
-    has_jump = has_jump | np.any(np.isnan(rises))  # a jump is often what makes a solver fail
+    has_jump = has_jump | np.any(np.isnan(rises + missed))  # a jump often makes a solver fail
     if not isinstance(has_jump, Tensor) and has_jump:
         warn_of_jump()
     return where(has_jump, np.nan, 1.0)

@@ -238,6 +238,9 @@ JUMPS = {
         0
     ],
     "at a point": lambda a: integrate.quad(lambda x: np.where(x < a, x, 0), 0, 2.2, points=[a])[0],
+    "at the default tolerance": lambda a: integrate.solve_ivp(
+        lambda t, y: (t < a) - y, (0, 2), [1.0]
+    ).y[0, -1],
     "in a slope": ag.grad(lambda a: integrate.quad(lambda x: np.abs(x - a), 0, 3)[0]),
 }
 
