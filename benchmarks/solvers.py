@@ -15,10 +15,10 @@ import timeit
 import numpy as np
 import scipy.integrate
 import scipy.optimize
-from timing import pretty, print_header, print_row
 
 import autograd_core as ag
 from autograd_core.scipy import integrate
+from benchmarks.timing import pretty, print_header, print_row
 
 CLOCK = time.process_time if "--cpu" in sys.argv else time.perf_counter
 TOLERANCE = {"rtol": 1e-8, "atol": 1e-8}
@@ -140,7 +140,9 @@ def compare_fits():
     }
     runs = {who: [] for who in names}
     for who in list(names) * FITS:
-        output = subprocess.check_output([sys.executable, __file__, who, *sys.argv[1:]], text=True)
+        output = subprocess.check_output(
+            [sys.executable, "-m", __spec__.name, who, *sys.argv[1:]], text=True
+        )
         runs[who].append(np.array(output.split(), float))
     print_header("Lotka-Volterra fit", "first", "second")
     for who, name in names.items():

@@ -10,9 +10,9 @@ import numpy as np
 
 from mlp.curvature.local_model import EPS, from_jacobian, reach
 from mlp.fitting.covariance import AnyCovariance, Covariance, SparseCovariance
+from mlp.fitting.regular import End
 from mlp.fitting.task import Solution, Task
 from mlp.optimizers.bounds import Bounds
-from mlp.optimizers.fitting import End
 from mlp.optimizers.marquardt import marquardt_on_residuals
 from mlp.optimizers.methods import FINISH, Stage, automatic_stages, follow_stages, sparse_stage
 from mlp.optimizers.parameters import layout_of

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from mlp.fitting import general
+from mlp.fitting import general, regular
 from mlp.fitting.covariance import Covariance, spread
 from mlp.fitting.task import Solution, Task, Total
-from mlp.optimizers import fitting as regular
 from mlp.optimizers.bounds import Bounds
 from mlp.optimizers.confirmation import PROBES
 from mlp.optimizers.problem import (

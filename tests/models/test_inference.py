@@ -8,7 +8,7 @@ import scipy.stats
 from numpy.testing import assert_allclose
 
 import mlp
-from mlp.optimizers import fitting as regular
+from mlp.fitting import regular
 
 RANDOM = np.random.default_rng(0)
 T = np.linspace(-1, 2, 30)
