@@ -1,6 +1,6 @@
 """Differential equations: gradients beside Diffrax's, and a fit beside SciPy's.
 
-    python benchmarks/solvers.py [--cpu]
+    python -m benchmarks.solvers [--cpu]
 
 Both gradients use Dormand and Prince's method at the same tolerances, compiled, in double
 precision. Diffrax gets the fastest of its ways to differentiate. Each fit runs in a new process,
