@@ -144,7 +144,8 @@ def test_a_value_its_slope_and_every_step_of_a_scan_share_one_factorisation():
 def test_decompositions_keep_numpys_signs(shape):
     def decomposed(a):
         both = [(la.svd(a, full), la.qr(a, "complete" if full else "reduced")) for full in (0, 1)]
-        return both, la.eigh(gram(a)), la.eigh(gram(a), "U"), la.pinv(a)
+        distinct = gram(a) + np.diag(np.arange(shape[-2]))  # a repeated value has no unique vectors
+        return both, la.eigh(distinct), la.eigh(distinct, "U"), la.pinv(a)
 
     a = np.random.default_rng(0).normal(size=shape)
     assert_native(assert_compiles_right(decomposed, a, rtol=1e-9))
