@@ -81,16 +81,23 @@ class _Step(NamedTuple):
 
 
 def _steps(code: CodeType) -> list[_Step]:
-    steps, instructions = [], list(dis.get_instructions(code))
+    steps: list[_Step] = []
+    instructions = list(dis.get_instructions(code))
     for k, each in enumerate(instructions):
         if each.opname == "KW_NAMES":  # later versions load the keywords as a constant of the call
             keywords = code.co_consts[each.arg or 0]
             each = instructions[k + 1]._replace(opname="LOAD_CONST", argval=keywords)
-        line, last_line, column, last_column = each.positions or (None,) * 4
+        elif each.opname == "CALL_KW":  # a method's keywords are placed at its name
+            steps[-1] = _placed(steps[-1].instruction._replace(positions=each.positions), code)
         if each.opname not in ("EXTENDED_ARG", "PUSH_NULL", "PRECALL", "COPY", "SWAP"):
-            line = line or code.co_firstlineno
-            steps.append(_Step(each, (line, column or 0), (last_line or line, last_column or 0)))
+            steps.append(_placed(each, code))
     return steps
+
+
+def _placed(instruction: dis.Instruction, code: CodeType) -> _Step:
+    line, last_line, column, last_column = instruction.positions or (None,) * 4
+    line = line or code.co_firstlineno
+    return _Step(instruction, (line, column or 0), (last_line or line, last_column or 0))
 
 
 def _parts(steps: Sequence[_Step], index: int) -> list[_Step]:
