@@ -46,6 +46,7 @@ from autograd_core.transforms.branch import branch
 from autograd_core.transforms.capture import CAPTURING, Graph, split, subgraphs, with_subgraphs
 from autograd_core.transforms.checkpoint import recompute
 from autograd_core.transforms.custom_vjp import ruled_call
+from autograd_core.transforms.jacobians import spans
 from autograd_core.transforms.loop import loop
 from autograd_core.transforms.recheck import recheck
 from autograd_core.transforms.recording import Recording, zeros_for
@@ -91,11 +92,10 @@ def _indices(node: Node) -> list[Node]:
 
 def _from_graph(graph: Graph, varied: Sequence[Node], values: dict[Node, object]) -> Pattern:
     """The dependence of all the graph's outputs on all of `varied`."""
-    ends = np.cumsum([0, *[node.size for node in varied]])
-    width = int(ends[-1])
+    width = sum(node.size for node in varied)
     found: dict[Node, Pattern] = {
-        node: links(np.arange(node.size), start + np.arange(node.size), node.size, width)
-        for node, start in zip(varied, ends, strict=False)
+        node: links(np.arange(node.size), np.arange(span.start, span.stop), node.size, width)
+        for node, span in zip(varied, spans(varied), strict=True)
         if is_differentiable(node.dtype)
     }
     results: dict[Node, list[Pattern]] = {}
@@ -294,8 +294,7 @@ def _of_body(body: Graph, operands: Sequence[Operand], varied: Sequence[int]) ->
 
 
 def _rows_of(pattern: Pattern, nodes: Sequence[Node]) -> list[Pattern]:
-    ends = np.cumsum([0, *[node.size for node in nodes]])
-    return [pattern[end - node.size : end] for node, end in zip(nodes, ends[1:], strict=True)]
+    return [pattern[span.start : span.stop] for span in spans(nodes)]
 
 
 def _width(operands: Sequence[Operand]) -> int:

@@ -84,7 +84,7 @@ def _on_groups(recording: Recording, groups: np.ndarray, sparse: bool) -> list[A
                 cast(numbers[:, None] == groups[span.start : span.stop], node.dtype),
                 (size, *node.shape),
             )
-            for node, span in zip(outputs, _spans(outputs), strict=True)
+            for node, span in zip(outputs, spans(outputs), strict=True)
         ]
         return run_batched(row, seeds, [True] * len(seeds))
 
@@ -95,7 +95,7 @@ def _on_groups(recording: Recording, groups: np.ndarray, sparse: bool) -> list[A
     return [reshape_to(block, (chunks * size, *block.shape[2:])) for block in blocks]
 
 
-def _spans(nodes: Sequence[Node]) -> list[range]:
+def spans(nodes: Sequence[Node]) -> list[range]:
     """Where each node's elements lie among those of all."""
     ends = itertools.accumulate(node.size for node in nodes)
     return [range(end - node.size, end) for node, end in zip(nodes, ends, strict=True)]
@@ -109,7 +109,7 @@ def _part(block: Array, span: range) -> Array:
 def _by_output(recording: Recording) -> list[list[Array]]:
     """For each output, its rows of each input's Jacobian."""
     blocks = _rows(recording)
-    return [[_part(block, span) for block in blocks] for span in _spans(recording.outputs)]
+    return [[_part(block, span) for block in blocks] for span in spans(recording.outputs)]
 
 
 def _by_forward_mode(recording: Recording) -> list[list[Array]] | None:

@@ -68,7 +68,7 @@ def solve(
             for each in (False, True)
         )
     else:
-        first, second = automatic_stages("lbfgs", len(x), problem.seems_sparse()), list(FINISH[1:])
+        first, second = automatic_stages("lbfgs", len(x), problem.seems_sparse), list(FINISH[1:])
     routes: list[tuple[list[Stage], End | None]] = [(first, None), (second, None)]
     if reached and reached.finding:
         routes[0] = [FINISH[1], *first], reached

@@ -117,7 +117,7 @@ def minimize(
             keep_path=keep_path,
         )
         if method == "auto":
-            follow_stages(run, automatic_stages(name, len(x), problem.seems_sparse()))
+            follow_stages(run, automatic_stages(name, len(x), problem.seems_sparse))
         elif method == "trust-newton":
             follow_stages(run, FINISH)
         else:

@@ -55,6 +55,7 @@ class Point(NamedTuple):
 class Problem:
     """A scalar function with its derivatives."""
 
+    @cached_property
     def seems_sparse(self) -> bool:
         """Whether it has many parameters, and a few of them each meet only a few others."""
         return False
@@ -212,6 +213,7 @@ class FunctionProblem(Problem):
     def _mistake(self, nodes: list[mistakes.Node]) -> str | None:
         return mistakes.column_against_vector(nodes)
 
+    @cached_property
     def seems_sparse(self) -> bool:
         size = len(self._x)
         if size < SPARSITY.fewest_parameters:
@@ -236,7 +238,7 @@ class FunctionProblem(Problem):
 
     @cached_property
     def _sparse(self) -> CompiledFunction | None:
-        if not self.seems_sparse():
+        if not self.seems_sparse:
             return None
         f = self.function
         return ag.sparse_jacobian(f.terms) if isinstance(f, HalfSquares) else ag.sparse_hessian(f)
