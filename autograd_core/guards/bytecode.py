@@ -12,17 +12,12 @@ from functools import lru_cache
 from types import CodeType
 from typing import NamedTuple
 
+from autograd_core.guards.writers import MUTATORS
+
 ON_ENTRY = -1  # as a line number
 _ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM")
 _STORES = ("STORE_ATTR", "STORE_SUBSCR", "STORE_SLICE", "DELETE_ATTR", "DELETE_SUBSCR")
 _TRUTHS = ("True", "False", "True_", "False_")
-# The methods by which lists, dicts, sets, deques and arrays change.
-MUTATORS = {
-    *("append", "appendleft", "extend", "extendleft", "insert", "remove", "reverse", "rotate"),
-    *("pop", "popleft", "popitem", "clear", "update", "setdefault", "move_to_end", "add"),
-    *("discard", "sort", "fill", "put", "resize", "partition", "__setitem__", "__delitem__"),
-    *("__iadd__", "__imul__", "__setattr__", "__delattr__"),
-}
 
 
 class Operand(NamedTuple):
@@ -40,7 +35,15 @@ class Call(NamedTuple):
     function: Operand
     arguments: list[Operand]
     literal: str | None  # the second argument, if that is a plain string
-    may_write: bool  # its result is dropped, or it has a keyword such as `out`
+    keywords: tuple[str, ...] = ()
+    positional: int | None = None  # how many arguments; None if `*` or `**` hides them
+    is_dropped: bool = False  # its result
+    method: str = ""  # the attribute that is called, if it is one
+
+    @property
+    def has_room_for_output(self) -> bool:
+        is_long = self.keywords or self.positional not in (0, 1)
+        return bool(self.arguments and (self.is_dropped or is_long))
 
 
 @dataclass
@@ -61,7 +64,7 @@ class Mentions:
 
     @property
     def may_write(self) -> bool:
-        return bool(self.written or self.assigned or any(call.may_write for call in self.calls))
+        return bool(self.written or self.assigned or any(x.has_room_for_output for x in self.calls))
 
 
 class _Step(NamedTuple):
@@ -140,10 +143,14 @@ def _call(steps: Sequence[_Step], index: int) -> Call:
     second = next((each for each in arguments if each.start != arguments[0].start), whole)
     is_alone = sum(each.start <= second.start <= each.end for each in arguments) == 1
     literal = second.instruction.argval if is_alone and second.name == "LOAD_CONST" else None
-    has_output = any(word in str(keywords) for word in ("'out'", "'overwrite", "'copy'"))
     ends_with = keywords[-1:] == [None]  # Python's own call of __exit__
-    may_write = has_output or (steps[index + 1].name == "POP_TOP" and not ends_with)
-    return Call(_target(parts, whole), _operands(arguments), literal, may_write)
+    is_dropped = steps[index + 1].name == "POP_TOP" and not ends_with
+    names = next((each for each in keywords if type(each) is tuple), ())
+    count = None if whole.name == "CALL_FUNCTION_EX" else (whole.instruction.arg or 0) - len(names)
+    last = next((each for each in reversed(parts) if each.start == whole.start), whole)
+    method = last.instruction.argval if last.name in _ATTRIBUTES else ""
+    function = _target(parts, whole)
+    return Call(function, _operands(arguments), literal, names, count, is_dropped, method)
 
 
 def _lines_before_try(code: CodeType, steps: Sequence[_Step]) -> set[int]:

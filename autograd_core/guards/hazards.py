@@ -2,22 +2,32 @@
 
 import gc
 from collections import ChainMap
-from collections.abc import Iterable, Iterator
-from itertools import chain
-from types import FrameType, FunctionType, ModuleType
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain, starmap
+from types import FrameType, FunctionType, MethodDescriptorType, MethodType, ModuleType
+from typing import Any, cast
 
 import numpy as np
 
 from autograd_core.graph.listed import TensorList
 from autograd_core.graph.tensor import Tensor
 from autograd_core.guards.bytecode import Call, Mentions, Operand
-from autograd_core.guards.origins import Trust, is_tensor_aware, trust_of_function, trust_of_module
+from autograd_core.guards.origins import (
+    Trust,
+    is_tensor_aware,
+    trust_of_class,
+    trust_of_function,
+    trust_of_module,
+)
 from autograd_core.guards.watch import ATOMS, CONTAINERS, Watch, memory_of
+from autograd_core.guards.writers import takes_output
 
 # A search through local containers gives up, and assumes the worst, after this many objects.
 _MOST_SEARCHED = 200
 _ANYTHING = object()
 _INSPECTORS = set(map(id, (type, id, hasattr, getattr, dir, isinstance)))
+_APPLIERS = set(map(id, (map, starmap, partial)))
 
 
 class Hazards:
@@ -38,10 +48,17 @@ class Hazards:
     def may_write(self) -> bool:
         line = self._mentions
         targets = [target for target, method in line.written if not self._is_call(target, method)]
-        calls = [x for x in line.calls if x.may_write and not self._is_followed(x.function)]
+        calls = filter(self._may_fill, line.calls)
         given = self._values([each for call in calls for each in call.arguments], inside=True)
         data = (x for x in given if not _is_librarys_code(x))
         return any(map(self._is_shared, chain(self._values(targets), data)))
+
+    def never_writes(self) -> bool:
+        """Whether that is so whatever the local variables hold the next time."""
+        line = self._mentions
+        calls = [x for x in line.calls if x.has_room_for_output]
+        varies = any(x.function.is_inside or x.function.variable in self._locals for x in calls)
+        return not (line.written or line.assigned or varies or any(map(self._may_fill, calls)))
 
     def inspections(self) -> Iterator[tuple[object, Call]]:
         """The calls of `type`, `getattr` and their like. One passed on may see any variable."""
@@ -51,7 +68,7 @@ class Hazards:
                 yield function, call
         for name in (self._mentions.globals | self._mentions.cells) - called:
             if _is_inspector(function := self._variables.get(name)):
-                yield function, Call(Operand(name), [Operand("")], None, False)
+                yield function, Call(Operand(name), [Operand("")], None)
 
     def tells_apart(self, function: object, call: Call) -> bool:
         """Whether an inspection may answer for a stand-in as it would not for its value."""
@@ -60,16 +77,16 @@ class Hazards:
             return False
         deep = len(call.arguments) > 1 and call.literal is None and function is not isinstance
         subjects = call.arguments if deep else call.arguments[:1]
-        found = self.stand_ins(subjects)
+        found = self.stand_ins(subjects, is_stand_in)
         if function in (hasattr, getattr) and isinstance(name := call.literal, str):
             return any(hasattr(x, name) != hasattr(apparent_type(x), name) for x in found)
         return bool(found)
 
-    def stand_ins(self, operands: list[Operand]) -> list[object]:
+    def stand_ins(self, operands: list[Operand], test: Callable[[object], bool]) -> list[object]:
         values = list(self._values([] if self._knows_tensors else operands))
         if any(value is _ANYTHING for value in values):
             values = list(self._inside(self._locals.values()))
-        return [x for x in values if x is _ANYTHING or is_stand_in(x)]
+        return [x for x in values if x is _ANYTHING or test(x)]
 
     def compares_arguments(self) -> bool:
         """Whether `is` may meet an argument, whose identity a capture does not keep."""
@@ -122,16 +139,49 @@ class Hazards:
         named = Operand(owner.variable, (*owner.attributes, method), owner.is_inside)
         return bool(method) and (is_function or self._is_followed(named))
 
-    def _is_followed(self, function: Operand) -> bool:
-        """Whether the function's own lines will be seen, or it is a local object's method."""
+    def _callee(self, function: Operand) -> tuple[Any, list[object]]:
+        """The function that a call runs, and the arguments that are already bound to it."""
         value, is_exact = self._resolved(function)
+        bound = []
         if not is_exact and function.attributes:
             owner, is_exact = self._resolved(function._replace(attributes=function.attributes[:-1]))
-            if is_exact and type(owner) in CONTAINERS and not self._is_shared(owner):
-                return True
-            value = getattr(type(owner), function.attributes[-1], None)
-        is_python = is_exact and isinstance(value, FunctionType)
-        return is_python and trust_of_function(value) in (Trust.FOLLOWED, Trust.OWN)
+            value, bound = getattr(type(owner), function.attributes[-1], None), [owner]
+        while type(value) in (partial, MethodType):
+            bound += getattr(value, "args", None) or []
+            value = cast(Any, value).func if type(value) is partial else cast(Any, value).__func__
+        return (value, bound) if is_exact else (None, [])
+
+    def _is_followed(self, function: Operand) -> bool:
+        """Whether the function's own lines will be seen, or it is a local object's method."""
+        callee, bound = self._callee(function)
+        if isinstance(callee, FunctionType):
+            return trust_of_function(callee) in (Trust.FOLLOWED, Trust.OWN)
+        if type(callee) is MethodDescriptorType and bound and type(bound[0]) in CONTAINERS:
+            return not self._is_shared(bound[0])
+        kind = callee if isinstance(callee, type) else type(callee)
+        return trust_of_class(kind) in (Trust.FOLLOWED, Trust.OWN)
+
+    def _may_fill(self, call: Call) -> bool:
+        """Whether the call may write to an argument, out of sight."""
+        if not call.has_room_for_output or self._is_followed(call.function):
+            return False
+        callee, bound = self._callee(call.function)
+        if id(callee) in _APPLIERS:
+            return any(map(_is_librarys_code, self._values(call.arguments[:1], inside=True)))
+        if call.is_dropped:
+            return True
+        if callee is None and call.method:  # as in `(a + b).dot(c, d)`
+            owner = next((x for x in (np.ndarray, np.ufunc) if hasattr(x, call.method)), np)
+            callee, bound = vars(owner).get(call.method), [owner] * (owner is not np)
+            if callee is None:
+                return False
+        if not callable(callee):
+            return any(map(self._is_shared_array, self._values(call.arguments)))
+        count = call.positional and call.positional + len(bound)
+        return takes_output(callee, count, *call.keywords)
+
+    def _is_shared_array(self, value: object) -> bool:
+        return isinstance(value, np.ndarray) and self._is_shared(value)
 
 
 def _is_librarys_code(value: object) -> bool:
@@ -145,6 +195,11 @@ def _is_inspector(function: object) -> bool:
     if callable(function) and str(getattr(function, "__module__", "")).startswith("pandas."):
         return getattr(function, "__name__", "").startswith("is_")  # pandas sees Tensors as such
     return id(function) in _INSPECTORS
+
+
+def is_tensor(value: object) -> bool:
+    """Under a capture, even the comparisons of a derivative's Tensor give stand-ins."""
+    return isinstance(value, Tensor)
 
 
 def is_stand_in(value: object) -> bool:

@@ -8,13 +8,16 @@ it owes anyway, through `observed_call`. If it changes nothing, it clears the ne
 from __future__ import annotations
 
 import operator
+import warnings
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from types import CodeType, FrameType
-from typing import TypeVar
+from typing import Any, TypeVar
+
+import numpy as np
 
 from autograd_core.guards.bytecode import ON_ENTRY, Mentions, mentions_by_line
-from autograd_core.guards.hazards import Hazards, apparent_type, is_stand_in
+from autograd_core.guards.hazards import Hazards, apparent_type, is_stand_in, is_tensor
 from autograd_core.guards.origins import Trust
 from autograd_core.guards.readings import Readings, shared_generator
 from autograd_core.guards.refusal import Line, NeedsPlainCall, Refusal, UsesTensors
@@ -37,12 +40,17 @@ def dry_run(
 ) -> tuple[T, Observer]:
     """Run a capture that reads from `roots`, or raise a Refusal having had no effect.
 
-    If the observer has a `change`, another thread made it, or a call that no line gave away, as
-    in `b = np.add(a, 1, a)`. The capture then stands for this call alone.
+    If the observer has a `change`, another thread made it. The capture then stands for this
+    call alone.
     """
     for _ in range(_MOST_DRY_RUNS):
         observer = Observer(True, cleared, tensors)
-        result = observer.run(function, roots)
+        faults = {}
+        if cleared and cleared.watch.may_catch:  # it may catch a warning that is made an error
+            observer.watch.readings.result(_raised_warnings)
+            faults = _raised_warnings()
+        with np.errstate(**faults) if faults else nullcontext():
+            result = observer.run(function, roots)
         if any(observer.look_for_change()) or not observer.change:
             break
     if cleared and observer.change:  # it has stored a stand-in where the plain call changed nothing
@@ -56,6 +64,13 @@ def observed_call(function: Callable[[], T], roots: Sequence[object]) -> tuple[T
     result = observer.run(function, roots)
     observer.look_for_change()
     return result, observer
+
+
+def _raised_warnings() -> dict[str, Any]:
+    """The `np.errstate` that raises where the filters of warnings now make NumPy do so."""
+    errors = tuple(kind for action, _, kind, *_ in warnings.filters if action == "error")
+    modes = np.geterr().items() if issubclass(RuntimeWarning, errors) else ()
+    return {fault: "raise" for fault, mode in modes if mode == "warn"}
 
 
 class _Stop(BaseException):
@@ -145,23 +160,25 @@ class Observer:
 
     def enter(self, frame: FrameType) -> None:
         code, line = frame.f_code, Line(frame.f_code, frame.f_lineno)
-        if names := self.watch.special_names.get(id(code)):
+        if names := self.watch.attributes.special_names.get(id(code)):
             self.watch.see(Mentions(attributes=names), frame.f_globals)
-        elif code.co_freevars and id(code) not in self.watch.codes:
+        elif code.co_freevars and not self.watch.knows(code):
             self.refuse(Refusal("It calls a closure that is held out of sight.", line))
         self.watch.codes.update(id(each) for each in code.co_consts if type(each) is CodeType)
-        # A later stop would run __exit__, or a handler.
-        self.watch.needs_plain_call |= code.co_name == "__enter__" or ON_ENTRY in mentions_by_line(
-            code
-        )
+        if code.co_name == "__enter__" or ON_ENTRY in mentions_by_line(code):
+            self.watch.enter_handler()
         self.reach((), line)
 
     def enter_library(self, frame: FrameType, trust: Trust, caller: Line | None) -> None:
         arguments = list(frame.f_locals.values())[: frame.f_code.co_argcount + 2]
+        if caller:
+            self.watch.read_options(str(frame.f_globals.get("__name__")))
+            if frame.f_code.co_name == "__enter__" and trust is not Trust.PURE:
+                self.watch.enter_handler()
         if frame.f_code.co_name != "__instancecheck__":
             for value in arguments:
                 if not isinstance(value, type):
-                    self.watch.expose(value)
+                    self.watch.attributes.expose(value)
             self.watch.needs_plain_call |= bool(caller) and trust is not Trust.PURE
             self.reach((), caller)
         elif caller and is_stand_in(arguments[1]):
@@ -186,7 +203,6 @@ class Observer:
         if not isinstance(mentions, Mentions):
             mentions = mentions_by_line(line.code).get(line.number) or Mentions()
             self.watch.see(mentions, frame.f_globals)
-            self.watch.needs_plain_call |= mentions.enters_try
             self.reach((), line)
             self._suspect = self._suspect or (line if mentions.calls else None)
         if not (mentions.calls or mentions.may_write or mentions.compared or mentions.globals):
@@ -202,7 +218,7 @@ class Observer:
                 self.reach((), line)
         if mentions.compared and hazards.compares_arguments():
             self.compares_arguments = True
-            if mentions.compares_truth and hazards.stand_ins(mentions.compared):
+            if mentions.compares_truth and hazards.stand_ins(mentions.compared, is_tensor):
                 self.refuse(Refusal(_ASKS_FOR_TYPE, line))
         if mentions.may_write and hazards.writes():
             self.change = self.change or Refusal(_HAS_EFFECT, line)
@@ -215,7 +231,7 @@ class Observer:
             self._writes.add(line)
             self._writing = None if self.stops else frame
             self._require_plain_call(line)
-        needs_looking = mentions.may_write or mentions.compared or inspections
+        needs_looking = mentions.compared or inspections or not hazards.never_writes()
         self._lines[key] = mentions if needs_looking else None
         return True
 

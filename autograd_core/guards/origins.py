@@ -36,7 +36,7 @@ _TRUST_BY_MODULE = {
 UNTRUSTED_NAMES = {
     *("print", "input", "open", "breakpoint", "warn", "warn_explicit", "start_new_thread"),
     *("fromfile", "tofile", "dump", "now", "utcnow", "today"),
-    *("seterr", "seterrcall", "set_printoptions", "set_option"),
+    *("seterr", "seterrcall", "geterr", "set_printoptions", "set_option"),
 }
 _INTERNAL_NAMES = {"eval", "exec", "compile", "globals", "locals", "__import__", "fspath"}
 UNTRUSTED = "is random, has effects or cannot be watched."

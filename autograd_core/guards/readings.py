@@ -1,5 +1,6 @@
 """Pieces of state as they were first read, each as an expression that is true while it lasts."""
 
+import copy
 import gc
 import io
 import operator
@@ -111,6 +112,10 @@ class Readings:
 
     def value(self, expression: str, value: object) -> None:
         self.add(expression, still(self.scope, expression, value))
+
+    def result(self, read: Callable[[], object]) -> None:
+        name, first = self.scope.name(read), self.scope.name(copy.deepcopy(read()))
+        self.add(name, f"{name}() == {first}", is_cache=True)
 
     def entry(self, table: str, key: str, entries: Mapping[str, object]) -> None:
         """An item of the dict that the expression `table` gives, or its absence."""

@@ -167,7 +167,7 @@ def _on_call(frame: FrameType, event: str, _: object) -> Hook | None:
             reason = "It makes text of a value that is not yet known."
             _tell("refuse", Refusal(reason, _users_line(caller)))
         return None
-    is_reached = id(code) in _thread.observers[0].watch.codes
+    is_reached = _thread.observers[0].watch.knows(code)
     is_installed = trust is not Trust.FOLLOWED or "-packages" in code.co_filename
     is_lazy_name = code.co_name == "__getattr__" and code.co_argcount == 1
     if code.co_name in _IMPORTERS or (is_lazy_name and is_installed and not is_reached):

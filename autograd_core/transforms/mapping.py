@@ -117,9 +117,9 @@ def _mapped(function: OnLeaves, arrays: list[Array]) -> Results:
             raise UnsupportedError(
                 f"One graph cannot stand for all of vmap's slices. {refusal}"
             ) from None
-        warnings.warn(
-            f"vmap runs its function for each slice. {refusal}", CompileWarning, stacklevel=3
-        )
+        if size > 1:
+            message = f"vmap runs its function for each slice. {refusal}"
+            warnings.warn(message, CompileWarning, stacklevel=3)
     else:
         if found := _run(graph, is_checked, arrays, []):
             if len(done) > 1:  # the first changed something, and may differ from the graph

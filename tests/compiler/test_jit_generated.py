@@ -19,7 +19,7 @@ X = np.array([0.5, -1.0, 2.0])
 
 PRELUDE = """
 import collections, contextlib, copy, dataclasses, functools, operator, types, weakref
-import numpy as np, pandas as pd, scipy.sparse
+import numpy as np, pandas as pd, scipy.linalg, scipy.sparse
 class Box: pass
 """
 
@@ -65,6 +65,7 @@ HOLDERS = {
         ["{}['k']", "{}.get('k')", "sum({}.values())", "dict(**{})['k']"],
         ["{}['k'] += 1", "{}.update(k={}['k'] + 1)", "operator.setitem({}, 'k', {}['k'] + 1)"],
     ),
+    "set": ("state = {2.0}", ["sum({})"], ["_ = {}.symmetric_difference_update([len({}) + 2])"]),
     "user dict": ("state = collections.UserDict(k=2.0)", ["{}['k']"], ["{}['k'] += 1"]),
     "list": (
         "state = [2.0]",
@@ -86,6 +87,17 @@ HOLDERS = {
             "view = {}[:1]\nview += 1",
             "np.add({}, 1, out={})",
             "_ = np.add({}, 1, out={})",
+            "_ = np.add({}, 1, {})",
+            "_ = np.add(*[{}, 1], **dict.fromkeys(['out'], {}))",
+            "_ = ({} + 1).clip(0, 99, {})",
+            "_ = [np.add][0]({}, 1, {})",
+            "_ = list(map(np.add, [{}], [1], [{}]))",
+            "_ = functools.partial(np.add, {}, 1, {})()",
+            "_ = np.add.at({}, 0, 1)",
+            "_ = np.copyto({}, {} + 1)",
+            "_ = operator.ipow({}, 1.1)",
+            "_ = {}.__isub__(-1)",
+            "_ = scipy.linalg.blas.dscal(2.0, {})",
             "np.copyto({}, {} + 1)",
             "{}.fill({}[0] + 1)",
             "for row in {}[None]: row += 1",
@@ -160,6 +172,8 @@ def changes(x):
 def changes_and_branches(x):
  y = changes(x)
  return y if np.sum(x) > 0 else -y
+def changes_and_converts(x):
+ return changes(x) * float(np.sum(x))
 """
     module = types.ModuleType("notebook")
     exec(compile(source, "<program>", "exec"), vars(module))
@@ -185,7 +199,7 @@ def test_a_change_between_calls_is_seen(holder, home, read, change):
 @generated
 @pytest.mark.filterwarnings("ignore::autograd_core.CompileWarning")
 def test_an_effect_happens_once_a_call(holder, home, read, change):
-    for name in ("changes", "changes_and_branches"):
+    for name in ("changes", "changes_and_branches", "changes_and_converts"):
         plain, other = (getattr(program(holder, home, read, change), name) for _ in range(2))
         compiled = ag.jit(other)
         for _ in range(4):

@@ -216,6 +216,24 @@ def test_the_callers_error_state(f, state):
     assert runs_natively(compiled, abs(X))
 
 
+def test_a_warning_that_the_caller_makes_an_error_is_caught():
+    def f(a):
+        try:
+            return np.sqrt(a)
+        except RuntimeWarning:
+            return 100 + a
+
+    compiled = assert_alike(f, (X**2,))
+    with warnings.catch_warnings(action="error"):
+        for x in [X**2] * 3 + [X]:
+            assert_allclose(compiled(x), f(x))
+        assert runs_natively(compiled, X**2)
+
+
+def test_identity_of_a_comparison_under_a_derivative():
+    assert_alike(ag.grad(lambda a: a * (2 if (a > 0) is np.True_ else 3)), (np.float64(1),))
+
+
 def test_scipys_error_state_within_the_function():
     def f(x):
         with scipy.special.errstate(all="raise"):
@@ -273,6 +291,10 @@ def test_writes_to_local_arrays_and_containers_compile_at_once():
             y[k] += X[k]
             total += X[k] * x[k]
             parts["all"].append(total)
+        y += np.dot(x, X) * np.where(x > 0, x, X) + np.einsum("i,i", x, X) * np.interp(x, X, X)
+        y += np.tanh(x).reshape(len(X), -1).dot(X[:1]) + sum(
+            a * b for a, b in zip(x, X, strict=True)
+        )
         with np.errstate(all="ignore"):
             return y + np.stack(parts["all"])
 

@@ -1,5 +1,6 @@
 """Whatever a function reads may change between calls; jit must follow."""
 
+import abc
 import contextlib
 import enum
 import functools
@@ -17,6 +18,7 @@ import pandas as pd
 import pytest
 import scipy.constants
 import scipy.sparse
+import sklearn
 from numpy.testing import assert_array_equal
 
 import autograd_core as ag
@@ -61,6 +63,37 @@ def global_in_a_comprehension_of_a_helper():
 def attribute_read_by_a_format_string():
     box = Box(scale=2)
     return lambda x: float("{.scale}".format(box)) * x, lambda: setattr(box, "scale", 3)  # noqa: UP032
+
+
+@case
+def attribute_whose_absence_a_try_catches():
+    m = module_of("def f(x):\n try: return box.k * x\n except AttributeError: return x")
+    m.box = Box()
+    return m.f, lambda: setattr(m.box, "k", 3)
+
+
+@case
+def attribute_whose_absence_is_suppressed():
+    box = Box()
+
+    def f(x):
+        with contextlib.suppress(AttributeError):
+            return box.k * x
+        return x
+
+    return f, lambda: setattr(box, "k", 3)
+
+
+@case
+def class_registered_with_an_abstract_one():
+    kind = abc.ABCMeta("Kind", (), {})
+    return lambda x: (2 if isinstance(1, kind) else 3) * x, lambda: kind.register(int)
+
+
+@case
+def base_of_a_view():
+    view = np.ones(2)[:1]
+    return lambda x: view.base[1] * x, lambda: view.base.put(1, 3)
 
 
 @case
@@ -473,6 +506,29 @@ def test_a_patched_library_is_seen(monkeypatch):
     assert_array_equal(compiled(X), 2 * abs(X))
     monkeypatch.setattr(np, "abs", np.negative)
     assert_array_equal(compiled(X), -2 * X)
+
+
+@pytest.mark.parametrize(
+    ("read", "changed"),
+    [
+        (lambda: float(np.array2string(np.array(1 / 3))), lambda: np.printoptions(precision=2)),
+        (lambda: len(np.geterr()["over"]), lambda: np.errstate(over="ignore")),
+        (
+            lambda: len(pd.Series([1 / 3]).to_string()),
+            lambda: pd.option_context("display.precision", 2),
+        ),
+        (
+            lambda: sklearn.get_config()["working_memory"],
+            lambda: sklearn.config_context(working_memory=2),
+        ),
+    ],
+)
+def test_a_librarys_options_are_seen(read, changed):
+    compiled = ag.jit(lambda x: read() * x)
+    for context in (contextlib.nullcontext(), changed()):
+        with context, warnings.catch_warnings(action="ignore", category=ag.CompileWarning):
+            for _ in range(3):
+                assert_array_equal(compiled(X), read() * X)
 
 
 def test_nothing_that_another_thread_writes_meanwhile_is_lost():
