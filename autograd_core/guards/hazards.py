@@ -21,7 +21,7 @@ from autograd_core.guards.origins import (
     trust_of_module,
 )
 from autograd_core.guards.watch import ATOMS, CONTAINERS, Watch, memory_of
-from autograd_core.guards.writers import takes_output
+from autograd_core.guards.writers import OUTPUT, takes_output
 
 # A search through local containers gives up, and assumes the worst, after this many objects.
 _MOST_SEARCHED = 200
@@ -168,7 +168,7 @@ class Hazards:
         callee, bound = self._callee(call.function)
         if id(callee) in _APPLIERS:
             return any(map(_is_librarys_code, self._values(call.arguments[:1], inside=True)))
-        if call.is_dropped:
+        if call.is_dropped or any(map(OUTPUT.fullmatch, call.keywords)):
             return True
         if callee is None and call.method:  # as in `(a + b).dot(c, d)`
             owner = next((x for x in (np.ndarray, np.ufunc) if hasattr(x, call.method)), np)
@@ -177,8 +177,7 @@ class Hazards:
                 return False
         if not callable(callee):
             return any(map(self._is_shared_array, self._values(call.arguments)))
-        count = call.positional and call.positional + len(bound)
-        return takes_output(callee, count, *call.keywords)
+        return takes_output(callee, call.positional and call.positional + len(bound))
 
     def _is_shared_array(self, value: object) -> bool:
         return isinstance(value, np.ndarray) and self._is_shared(value)

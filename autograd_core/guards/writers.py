@@ -19,7 +19,7 @@ MUTATORS -= {"copy", "maxlen", "__dict__"}
 MUTATORS |= {"fill", "put", "resize", "partition", "byteswap", *[f"__{x}__" for x in FUNCTIONS]}
 
 # As the name of a parameter, or of the function itself.
-_OUTPUT = re.compile(r"out|overwrite.*|copy|copyto|put.*|place|fill_diagonal|at")
+OUTPUT = re.compile(r"out|overwrite.*|copy|copyto|put.*|place|fill_diagonal|at")
 # By name, since a callable object may hold data or be unhashable.
 _parameters: dict[tuple[object, ...], list[inspect.Parameter] | None] = {}
 
@@ -39,4 +39,4 @@ def takes_output(function: Callable[..., object], count: int | None, *keywords: 
         names = [] if module == "builtins" else ["a", "b", "out"]
     else:
         names = [each.name for each in found if count is None or each.kind < each.KEYWORD_ONLY]
-    return any(map(_OUTPUT.fullmatch, [name, *names[:count], *keywords]))
+    return any(map(OUTPUT.fullmatch, [name, *names[:count], *keywords]))
