@@ -1,6 +1,7 @@
 """Finding the user's own call on the stack, so that a message can name it."""
 
 import ast
+import dis
 import itertools
 import linecache
 import sys
@@ -25,6 +26,17 @@ def _library_frames(*packages: str) -> list[FrameType]:
     """The frames from the caller of this module up to the first that is in none of `packages`."""
     frames = (frame for frame, _ in traceback.walk_stack(sys._getframe(2)))
     return list(itertools.takewhile(lambda frame: _module_path(frame)[0] in packages, frames))
+
+
+def knows_tensors(frame: FrameType) -> bool:
+    """Whether the frame's code must see a Tensor as what it is, not as what it stands for."""
+    return frame.f_globals.get("__name__", "").startswith(("autograd_core.", "pandas."))
+
+
+def is_shuffling(frame: FrameType) -> bool:
+    """Whether the frame is in a call of a compiled `shuffle`, which has no frame of its own."""
+    code = frame.f_code
+    return "shuffle" in code.co_names and "CALL" in dis.opname[code.co_code[frame.f_lasti]]
 
 
 def users_level() -> int:

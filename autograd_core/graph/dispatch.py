@@ -48,7 +48,7 @@ class Hooks:
     sparse_operator: Function
     # For calls in which a Tensor meets labelled data.
     labelled_ufunc: Function
-    labelled_function: Callable[[Function, tuple, dict, Tensor], Any]
+    labelled_function: Function
     keeping_labels: Callable[[Function, object], Any]
 
 

@@ -4,7 +4,7 @@ from autograd_core.graph.dispatch import HOOKS
 from autograd_core.graph.node import NO_PARAMS, Node
 from autograd_core.graph.primitive import Primitive
 from autograd_core.graph.snapshot import FLOAT64
-from autograd_core.graph.tensor import Tensor
+from autograd_core.graph.tensor import ArrayTensor, Tensor
 from autograd_core.graph.trace import Trace, constant
 from autograd_core.typing import Array, ArrayLike
 
@@ -23,8 +23,8 @@ def record_pair(
         if primitive.is_inequality:
             trace.note_tie(primitive, (x, y), value)
         return value
-    result = _new(Tensor)
-    result.node = Node(primitive, (x, y), NO_PARAMS, value.shape, dtype, value, trace)
+    result = _new(ArrayTensor if (shape := value.shape) else Tensor)
+    result.node = Node(primitive, (x, y), NO_PARAMS, shape, dtype, value, trace)
     return result
 
 

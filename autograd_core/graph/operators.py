@@ -59,7 +59,7 @@ def _arithmetic(ufunc: np.ufunc) -> tuple[Operator, Operator, Operator]:
     def update(self: Tensor, other: ArrayLike) -> Tensor:
         result = operate(self, other)
         # Like NumPy's, scalars are immutable: `total += x` rebinds the name.
-        if not (self.node.shape or self._is_array):
+        if not self._is_array:
             return result
         if HAS_LABELS[type(result)] and self._unlabelled is None:  # `array += series` is a Series
             return HOOKS.keeping_labels(self._receive, result)

@@ -29,7 +29,7 @@ from autograd_core.graph.naming import NAMED_DATA, name, name_of
 from autograd_core.graph.node import NO_PARAMS, Node, Params
 from autograd_core.graph.primitive import CONSTANT, INPUT, RESULT, Primitive
 from autograd_core.graph.snapshot import FLOAT64, as_array, snapshot
-from autograd_core.graph.tensor import Tensor, array_handle, handle
+from autograd_core.graph.tensor import ArrayTensor, Tensor, array_handle, handle
 from autograd_core.typing import Array, ArrayLike
 
 # Python's numbers stay as they are, so that they take the other operand's precision.
@@ -120,6 +120,7 @@ class Trace:
     """Records operations with their values, for differentiation. Use it in a `with` block."""
 
     follows_inputs = True
+    holds_variables = False  # whether its Tensors are the user's own, and stand for nothing else
     # Set to a list, it gathers the operands of the inequalities that its own function makes.
     compared: list[tuple[Node, ...]] | None = None
     # The function of scipy.optimize that was seen to make some of them.
@@ -228,8 +229,8 @@ class Trace:
             elif dtype.kind in "iu":
                 self.note_choice(primitive, tuple(inputs), value)
             return value
-        result = _new(Tensor)
-        result.node = Node(primitive, tuple(inputs), params, described.shape, dtype, value, self)
+        result = _new(ArrayTensor if (shape := described.shape) else Tensor)
+        result.node = Node(primitive, tuple(inputs), params, shape, dtype, value, self)
         if self.observer is not None:
             self.observer(result.node)
         return result
@@ -282,6 +283,7 @@ HOOKS.current = current
 
 # The outermost trace, on which `ag.Tensor` variables record. It never finishes.
 TAPE = Trace()
+TAPE.holds_variables = True
 
 
 class _Plain(Trace):

@@ -9,10 +9,10 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from autograd_core.graph.listed import TensorList, as_list
-from autograd_core.graph.tensor import PLAIN_TYPES, Tensor
+from autograd_core.graph.tensor import PLAIN_TYPES, ArrayTensor, Tensor
 from autograd_core.typing import Function
 
-_COMMON_LEAVES = PLAIN_TYPES | {Tensor}
+_COMMON_LEAVES = PLAIN_TYPES | {Tensor, ArrayTensor}
 
 
 Keys = tuple[Hashable, ...]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from autograd_core.graph.node import Node
-from autograd_core.graph.tensor import Tensor
+from autograd_core.graph.tensor import ArrayTensor, Tensor
 from autograd_core.graph.tree import Structure, flatten
 from autograd_core.guards.hazards import apparent_type
 from autograd_core.guards.observer import Observer, dry_run
@@ -39,11 +39,10 @@ class Captured(NamedTuple):
     path: Path | None  # if it asked for values
 
 
-class _Argument(Tensor):
+class _Argument(ArrayTensor):
     """An array that refuses writes, which compiled code would not pass on to the caller."""
 
     __slots__ = ()
-    _is_array = True
 
     def _move_to(self, node: Node) -> None:
         raise Refusal("It writes to an argument.")

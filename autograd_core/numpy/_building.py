@@ -26,9 +26,7 @@ def _diag(v: ArrayLike, k: int = 0) -> Array:
 
 
 def _isscalar(element: object) -> bool:
-    if isinstance(element, Tensor):
-        return not (element.shape or element._is_array)
-    return np.isscalar(element)
+    return not element._is_array if isinstance(element, Tensor) else np.isscalar(element)
 
 
 def _converted(function: Function, *args: Any, **options: Any) -> Array:

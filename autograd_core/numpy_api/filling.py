@@ -14,7 +14,7 @@ import numpy as np
 
 from autograd_core.graph.node import Node
 from autograd_core.graph.primitive import Key
-from autograd_core.graph.tensor import Tensor, handle
+from autograd_core.graph.tensor import ArrayTensor, Tensor, handle
 from autograd_core.ops.gathering import gather
 from autograd_core.ops.layout import reshape_to
 from autograd_core.ops.slicing import (
@@ -131,7 +131,7 @@ class Pieces:
         return _layered(pieces, tuple(keys), owners.shape)  # type: ignore[return-value]
 
 
-class Filling(Tensor):
+class Filling(ArrayTensor):
     """What a large Tensor turns into when a small part of it is written to."""
 
     __slots__ = ()
@@ -169,7 +169,6 @@ class _Part(Filling):
     """A view of a slice of a Filling."""
 
     __slots__ = ("_key", "_node", "_read_at")
-    _is_array = True
     _key: Key
     _node: Node
     _read_at: int
@@ -202,7 +201,7 @@ class _Part(Filling):
 
 def waits(x: Tensor, key: Key) -> bool:
     """Whether a write to this slice of x waits as a piece. If so, x is now a Filling."""
-    is_plain = type(x) is Tensor and x.size >= WORTH_WAITING
+    is_plain = type(x) is ArrayTensor and x.size >= WORTH_WAITING
     if is_plain and math.prod(sliced_shape(key)) <= _LARGE_SHARE * x.size:
         x._pieces, x.__class__ = Pieces(x.node), Filling
     return isinstance(x, Filling)

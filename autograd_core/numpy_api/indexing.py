@@ -12,7 +12,7 @@ from autograd_core.graph.dispatch import HOOKS
 from autograd_core.graph.handles.view import view
 from autograd_core.graph.loans import OWNERS, require_not_lent
 from autograd_core.graph.primitive import Key
-from autograd_core.graph.tensor import Tensor, handle
+from autograd_core.graph.tensor import ArrayTensor, Tensor, handle
 from autograd_core.guards.tracing import call_untraced
 from autograd_core.numpy_api.creation import alongside
 from autograd_core.numpy_api.filling import Filling, waits
@@ -181,7 +181,7 @@ def _fitted(value: ArrayLike, shape: Shape, dtype: np.dtype) -> Array:
 
 
 def getitem(x: Array, key: object) -> Any:
-    if type(key) is int and type(x) is Tensor and x.ndim == 1 and 0 <= key < x.shape[0]:
+    if type(key) is int and type(x) is ArrayTensor and x.ndim == 1 and 0 <= key < x.shape[0]:
         return take_slice(x, key=(key,))  # scalar code reads its parameters this way
     selection = select(x.shape, key)
     if selection.arrays:

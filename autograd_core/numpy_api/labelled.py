@@ -17,7 +17,7 @@ from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.labels import HAS_LABELS, library_of
 from autograd_core.graph.node import Node
 from autograd_core.graph.snapshot import as_array
-from autograd_core.graph.tensor import Tensor
+from autograd_core.graph.tensor import ArrayTensor, Tensor
 from autograd_core.graph.tree import tree_map
 from autograd_core.typing import Array, ArrayLike, DType, Function
 
@@ -192,7 +192,7 @@ def _known_key(key: object) -> object:
     return tree_map(known, key)
 
 
-class Labelled(Tensor):
+class Labelled(ArrayTensor):
     """A Tensor with the labels and the rules of a pandas Series or DataFrame.
 
     Its node is that of an ordinary Tensor, so primitives and transforms see only the values.
@@ -215,8 +215,8 @@ class Labelled(Tensor):
     def _owner(self) -> object:
         return self._unlabelled._owner()
 
-    def _stands_for(self) -> type:
-        return Labelled if self.node.value is not None else type(self._positions())
+    def _plain_type(self) -> type:
+        return type(self._positions())
 
     def _receive(self, result: Array) -> Tensor:
         self._unlabelled._receive(unlabelled(result))

@@ -19,7 +19,7 @@ from autograd_core.graph.dispatch import (
 )
 from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.snapshot import is_differentiable
-from autograd_core.graph.tensor import Tensor, array_handle, as_float
+from autograd_core.graph.tensor import Tensor, as_float
 from autograd_core.numpy_api.operands import doubled, fresh, only_real, operand, weak_operand
 from autograd_core.ops import arithmetic, elementwise, kinks, transcendental
 from autograd_core.ops.complex import from_parts, imag
@@ -94,7 +94,7 @@ def astype(x: Tensor, dtype: DType, copy: bool = True, device: object = None) ->
         warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=4)
         return astype(x.real, dtype)
     result = fresh(cast(x, dtype))
-    return array_handle(result.node) if x._is_array and isinstance(result, Tensor) else result
+    return result._anew(x._is_array) if isinstance(result, Tensor) else result
 
 
 @implements(np.clip)

@@ -6,6 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from autograd_core.graph.errors import UnsupportedError
+from autograd_core.graph.tensor import ArrayTensor
 from autograd_core.guards.observer import observed_call
 from autograd_core.guards.refusal import Refusal
 from autograd_core.numpy_api.labelled import common_labels, pandas_labels
@@ -31,7 +32,8 @@ def own(value: Array) -> Array:
 
 def copied(leaf: T) -> T:
     """Like `own`, for any leaf of an argument: what is no array stays as it is."""
-    return leaf.copy() if isinstance(leaf, np.ndarray) else fresh(leaf)  # type: ignore[return-value]
+    is_array = isinstance(leaf, np.ndarray | ArrayTensor) or pandas_labels(leaf)
+    return leaf.copy() if is_array else leaf  # type: ignore[attr-defined]
 
 
 def kind(value: Array) -> Kind:

@@ -13,14 +13,12 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from autograd_core.graph.errors import MET_IN_CAPTURE
 from autograd_core.graph.node import NO_PARAMS, Node, Params, Shape, walk
 from autograd_core.graph.primitive import CLAIMANT, CONSTANT, INPUT, RESULT, Primitive
 from autograd_core.graph.snapshot import WORTH_SHARING, is_differentiable
 from autograd_core.graph.tensor import Tensor, handle
 from autograd_core.graph.trace import Trace, constant
 from autograd_core.graph.tree import Structure, flatten, unflatten
-from autograd_core.guards.origins import Trust, is_tensor_aware, trust_of_module
 from autograd_core.ops.elementwise import astype, cast
 from autograd_core.ops.slicing import take_slice
 from autograd_core.transforms.python_numbers import (
@@ -29,6 +27,7 @@ from autograd_core.transforms.python_numbers import (
     python_number,
     python_type,
 )
+from autograd_core.transforms.swallowing import unswallowed
 from autograd_core.typing import Array, Function
 
 CAPTURING: ContextVar[bool] = ContextVar("capturing", default=False)
@@ -78,7 +77,7 @@ class Capture(Trace):
     def graph_of(self, function: Callable[..., Sequence[Array]], kinds: Sequence[Kind]) -> Graph:
         tensors = [self._placeholder(*kind) for kind in kinds]
         inputs = [tensor.node for tensor in tensors]
-        return Graph(inputs, list(map(self.output, _unhandled(function, tensors))))
+        return Graph(inputs, list(map(self.output, unswallowed(function, tensors, True))))
 
     def _placeholder(self, shape: Shape, dtype: np.dtype | type) -> Tensor:
         node = Node(INPUT, (), NO_PARAMS, shape, np.dtype(dtype), None, self)
@@ -111,31 +110,6 @@ class Capture(Trace):
             handle(Node(RESULT, (bundle,), {"index": index}, shape, dtype, None, self))
             for index, (shape, dtype) in enumerate(primitive.infer(*inputs, **params))
         )
-
-
-def _is_caught_by_user(error: Exception) -> bool:
-    if error.__traceback__ is None:
-        return False
-    module = error.__traceback__.tb_frame.f_globals  # of the last frame that the error reached
-    return trust_of_module(module) is Trust.FOLLOWED and not is_tensor_aware(module.get("__name__"))
-
-
-def _unhandled(function: Callable[..., T], args: Sequence[Tensor]) -> T:
-    """Raises what the user's `except` caught of a Tensor's errors: values would not go that way."""
-    if MET_IN_CAPTURE.get() is not None:
-        return function(*args)
-    met: list[TypeError] = []
-    token = MET_IN_CAPTURE.set(met)
-    try:
-        result = function(*args)
-        for error in met:
-            if _is_caught_by_user(error):
-                error.add_note("The function caught this, but a captured graph cannot.")
-                raise error
-        return result
-    finally:
-        MET_IN_CAPTURE.reset(token)
-        met.clear()  # their frames hold this one
 
 
 @contextmanager

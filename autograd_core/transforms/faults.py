@@ -20,18 +20,18 @@ import numpy as np
 from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.node import Node, walk
 from autograd_core.graph.primitive import RESULT, Primitive
-from autograd_core.graph.tensor import Tensor, handle
+from autograd_core.graph.tensor import PLAIN_TYPES, ArrayTensor, Tensor, handle
 from autograd_core.graph.trace import bare
 from autograd_core.guards.tracing import call_untraced, untraced
 from autograd_core.transforms.capture import Capture, Claims, Graph, Kind, unclaimed, with_subgraphs
-from autograd_core.transforms.python_numbers import PythonNumber, python_type
+from autograd_core.transforms.python_numbers import PythonFloat, PythonNumber, python_type
 from autograd_core.transforms.rerolling import rerolled
 from autograd_core.transforms.sweep import sweep
 from autograd_core.typing import Array, Function
 
 _SWEEP = inspect.unwrap(sweep).__code__
 # The operators that raise on Python's own numbers.
-_WITHOUT_USERS_CODE = {Tensor, PythonNumber, np.ndarray, np.float64, float, int}
+_WITHOUT_USERS_CODE = PLAIN_TYPES | {Tensor, ArrayTensor, PythonNumber, PythonFloat}
 _POWERS = {"power", "square", "sqrt", "reciprocal"}
 _DIVISIONS = {"divide", "floor_divide", "remainder", "fmod"}
 # Python's integers never overflow. These give the size of a result from its operands as floats.

@@ -1,13 +1,17 @@
-"""Tensors that stand for Python's own numbers in a capture, and behave as those do.
+"""Tensors that stand for Python's own numbers, and behave as those do.
 
 Unlike NumPy's scalars, Python's take the precision of the array that they meet, and its truth
 values count as 0 and 1 in arithmetic.
 """
 
+import inspect
+import sys
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from autograd_core.graph.callers import knows_tensors
 from autograd_core.graph.node import Node
 from autograd_core.graph.primitive import Primitive
 from autograd_core.graph.tensor import Tensor
@@ -28,7 +32,7 @@ class PythonNumber(Tensor):
     def _detached(self) -> Tensor:
         return python_number(self.node)
 
-    def _stands_for(self) -> type:
+    def _plain_type(self) -> type:
         return _TYPES[self.dtype.kind]
 
     def __round__(self, ndigits: int | None = None) -> float:
@@ -36,10 +40,26 @@ class PythonNumber(Tensor):
         return super().__round__() if ndigits is None else round(self.value.item(), ndigits)
 
 
-def python_number(node: Node) -> Tensor:
-    made = object.__new__(PythonNumber)
+class PythonFloat(Tensor):
+    """A Python number that is being differentiated. It is computed with as a float64."""
+
+    __slots__ = ()
+
+    def _plain_type(self) -> type:
+        return float
+
+
+_PYTHON_REALS = {float, int, bool, PythonNumber, PythonFloat}
+
+
+def python_number(node: Node, kind: type[Tensor] = PythonNumber) -> Tensor:
+    made = object.__new__(kind)
     made.node = node
     return made
+
+
+def is_python_real(value: object) -> bool:
+    return type(value) is PythonFloat or python_type(value) in (float, int)
 
 
 def python_type(value: object) -> type | None:
@@ -59,24 +79,64 @@ def _staying_python(name: str, is_arithmetic: bool) -> Function:
 
     def method(*operands: Array) -> Array:
         if not all(map(python_type, operands)):
-            return inherited(*operands)
+            result = inherited(*operands)
+            return _as_python(result) if type(operands[-1]) is PythonFloat else result
         result = inherited(*map(_counted, operands) if is_arithmetic else operands)
         return python_number(result.node)
 
     return method
 
 
+def _as_python(result: Array) -> Any:
+    """The result of an operator on a PythonFloat and another of Python's numbers."""
+    if type(result) is Tensor and result.node.dtype.kind == "f":
+        return python_number(result.node, PythonFloat)
+    if result.dtype.kind != "b" or knows_tensors(sys._getframe(2)):  # the core writes ~(x > 0)
+        return result
+    return python_number(result.node) if isinstance(result, Tensor) else bool(result)
+
+
+def _staying_float(name: str) -> Function:
+    inherited = getattr(Tensor, name)
+
+    def unary(self: Tensor) -> Array:
+        return _as_python(inherited(self))
+
+    def binary(self: Tensor, other: object) -> Array:
+        result = inherited(self, other)
+        return _as_python(result) if type(other) in _PYTHON_REALS else result
+
+    return unary if name.strip("_") in _UNARY else binary
+
+
+def _hidden_from_hasattr(name: str) -> property:
+    """An attribute of NumPy's scalars, which code that asks for it by a string does not find."""
+    inherited = inspect.getattr_static(Tensor, name)
+
+    def read(self: Tensor) -> object:
+        if name in (caller := sys._getframe(1)).f_code.co_consts and not knows_tensors(caller):
+            raise AttributeError(f"'float' object has no attribute {name!r}")
+        return inherited.__get__(self)
+
+    return property(read)
+
+
 def _with_variants(*names: str) -> list[str]:
     return [f"{prefix}{name}" for name in names for prefix in ("", "r", "i")]
 
 
+_UNARY = ("neg", "pos", "abs", "invert")
 _ARITHMETIC = [
     *_with_variants("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lshift", "rshift"),
-    *("neg", "pos", "abs", "invert"),
+    *_UNARY,
 ]
 _LOGIC = [*_with_variants("and", "or", "xor"), "eq", "ne", "lt", "le", "gt", "ge"]
 for _name in _ARITHMETIC + _LOGIC:
     setattr(PythonNumber, f"__{_name}__", _staying_python(f"__{_name}__", _name in _ARITHMETIC))
+    setattr(PythonFloat, f"__{_name}__", _staying_float(f"__{_name}__"))
+for _name in set(dir(np.ndarray)) - {*dir(float), "device"}:
+    if not _name.startswith("_"):
+        setattr(PythonFloat, _name, _hidden_from_hasattr(_name))
 
 
 def adapted(

@@ -19,8 +19,10 @@ from autograd_core.ops.elementwise import as_cotangent, identity
 from autograd_core.ops.layout import expand
 from autograd_core.transforms.capture import COMPILING, Graph
 from autograd_core.transforms.careful import rechecked
+from autograd_core.transforms.python_numbers import PythonFloat, is_python_real, python_number
 from autograd_core.transforms.recheck import doubt_about, may_hold_nan
 from autograd_core.transforms.stationary import zero_lengths
+from autograd_core.transforms.swallowing import unswallowed
 from autograd_core.transforms.sweep import Cotangent, sweep
 from autograd_core.transforms.ties import SWITCHES
 from autograd_core.typing import Argnums, Array, ArrayLike, Function, Tree
@@ -63,6 +65,11 @@ def zeros_for(node: Node) -> Array:
     return expand(node.dtype.type(0), node.shape)
 
 
+def _input(trace: Trace, leaf: ArrayLike) -> Tensor:
+    tensor = trace.input(as_float(leaf))
+    return python_number(tensor.node, PythonFloat) if is_python_real(leaf) else tensor
+
+
 def _value_of(tensor: Tensor) -> Any:
     return labelled(copy_out(tensor.node.value), pandas_labels(tensor))
 
@@ -84,10 +91,10 @@ class Recording:
     def __init__(self, function: Function, args: Sequence[Tree], has_aux: bool = False):
         leaves, self.input_structure = flatten(tuple(args))
         with Trace() as trace:
-            tensors = [trace.input(as_float(leaf)) for leaf in leaves]
+            tensors = [_input(trace, leaf) for leaf in leaves]
             self.compared = trace.compared = []
             self.inputs = [tensor.node for tensor in tensors]
-            result = function(*unflatten(self.input_structure, tensors))
+            result = unswallowed(function, unflatten(self.input_structure, tensors), False)
             if has_aux:
                 if not isinstance(result, tuple | list) or len(result) != 2:
                     raise TypeError("With has_aux=True the function must return (output, aux).")

@@ -9,6 +9,6 @@ _detached()     a second handle on the current contents, which later writes do n
 _owner()        the same object for all the Tensors that share memory
 _layout()       an array with the strides that NumPy would have given this Tensor
 
-Here are `Variable`, which users make, and `View`. `numpy_api` has `Filling`, for
-arrays written piece by piece, and `Labelled`, for pandas.
+`Handle` is the base of them all. Here are `Variable`, which users make, and `View`. `numpy_api`
+has `Filling`, for arrays written piece by piece, and `Labelled`, for pandas.
 """

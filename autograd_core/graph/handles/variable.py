@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from autograd_core.graph.dispatch import HOOKS
+from autograd_core.graph.handles.base import Handle
 from autograd_core.graph.node import Node
 from autograd_core.graph.primitive import INPUT
 from autograd_core.graph.snapshot import as_array, same_contents
-from autograd_core.graph.tensor import Tensor, as_float
+from autograd_core.graph.tensor import ArrayTensor, Tensor, as_float
 from autograd_core.graph.trace import TAPE
 from autograd_core.typing import ArrayLike
 
@@ -22,7 +23,7 @@ class Gradient:
     value: ArrayLike | None = None
 
 
-class Variable(Tensor):
+class Variable(ArrayTensor):
     """What `Tensor(value)` makes.
 
     Its `.value` is a writable array of its own. The graph holds a copy, and a use after a
@@ -32,7 +33,8 @@ class Variable(Tensor):
     __slots__ = ("_array", "_gradient")
     _array: np.ndarray | None
     _gradient: Gradient
-    _node: Any = vars(Tensor)["node"]  # the slot itself, which _Shared hides behind a property
+    _node: Any = vars(Handle)["node"]  # the slot itself, which _Shared hides behind a property
+    _is_array: Any = property(lambda self: bool(self._node.shape))
 
     def _start_leaf(self, value: np.ndarray) -> None:
         if self._node.primitive is not INPUT:

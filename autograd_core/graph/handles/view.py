@@ -7,18 +7,17 @@ from collections.abc import Callable
 import numpy as np
 
 from autograd_core.graph.node import Node
-from autograd_core.graph.tensor import Tensor, handle
+from autograd_core.graph.tensor import ArrayTensor, Tensor, handle
 from autograd_core.typing import Array, Function
 
 
-class View(Tensor):
+class View(ArrayTensor):
     """`read(base)`, kept current when the base is written to.
 
     `write(base, contents)` gives the base's new contents after a write to the view.
     """
 
     __slots__ = ("_base", "_node", "_read", "_root", "_source", "_write")
-    _is_array = True
     _base: Tensor
     _node: Node
     # The end of the chain of bases, and the node that it held when this view was last read.
@@ -65,7 +64,7 @@ def view(base: Array, read: Function, write: Callable[[Tensor, Tensor], Array]) 
     contents = read(base, False)
     if not isinstance(base, Tensor) or not isinstance(contents, Tensor):
         return contents
-    if not (base.shape or base._is_array):
+    if not base._is_array:
         return contents
     made = object.__new__(View)
     made._root = base._root if isinstance(base, View) else base

@@ -1,0 +1,56 @@
+"""Raising what a function's `except` caught of a Tensor's errors: numbers would not go that way."""
+
+import dis
+from collections.abc import Callable, Sequence
+from types import FrameType
+from typing import TypeVar
+
+from autograd_core.graph.errors import MET, is_settled
+from autograd_core.guards.origins import Trust, is_tensor_aware, trust_of_module
+
+T = TypeVar("T")
+
+# These functions of NumPy's answer False for whatever they cannot convert.
+_HIDING = ("array_equal", "array_equiv")
+
+
+def _is_users(frame: FrameType, is_capture: bool) -> bool:
+    """A capture answers for installed packages too, since the plain call is at hand."""
+    names, code = frame.f_globals, frame.f_code
+    if trust_of_module(names) is not Trust.FOLLOWED or is_tensor_aware(names.get("__name__")):
+        return code.co_name in _HIDING
+    return is_capture or "-packages" not in code.co_filename
+
+
+def _catcher(error: Exception, is_capture: bool) -> FrameType | None:
+    """The user's frame that caught the error, or the one that a library raised in its place."""
+    frame = error.__traceback__.tb_frame if error.__traceback__ and not is_settled(error) else None
+    while frame and not _is_users(frame, is_capture):
+        last = dis.opname[frame.f_code.co_code[frame.f_lasti]]
+        has_recovered = last.startswith(("RETURN", "YIELD"))
+        frame = None if has_recovered or frame.f_code is unswallowed.__code__ else frame.f_back
+    return frame
+
+
+def unswallowed(function: Callable[..., T], args: Sequence[object], is_capture: bool) -> T:
+    """`function(*args)`. Outside a capture, a handler that names the core's error may stand."""
+    met: list[Exception] = []
+    token = MET.set(met)
+    try:
+        result = function(*args)
+        for error in met:
+            frame = _catcher(error, is_capture)
+            if frame and (is_capture or type(error).__name__ not in frame.f_code.co_names):
+                last = error.__traceback__
+                line = last.tb_lineno if last and last.tb_frame is frame else frame.f_lineno
+                error.add_note(
+                    f"The function caught this at {frame.f_code.co_filename}, line {line}, and so "
+                    "went another way than it would on plain numbers."
+                )
+                raise error
+        return result
+    finally:
+        MET.reset(token)
+        if met and (outer := MET.get()) is not None:
+            outer += met
+        met.clear()  # their frames hold this one

@@ -1,0 +1,182 @@
+"""Under every transform, a function takes the branches that it takes on plain numbers."""
+
+import contextlib
+import functools
+import math
+import numbers
+import random
+from collections.abc import Iterable, Sized
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.optimize
+import scipy.stats
+from numpy.testing import assert_allclose, assert_array_equal
+
+import autograd_core as ag
+import autograd_core.numpy as anp
+
+X = np.array([0.5, 1.5, 2.5])
+pytestmark = pytest.mark.filterwarnings("ignore::autograd_core.CompileWarning")
+
+
+def _matched(x):
+    match x:
+        case float():
+            return "float"
+        case np.ndarray(ndim=1):
+            return "vector"
+    return "other"
+
+
+@functools.singledispatch
+def _dispatched(x):
+    return "other"
+
+
+_dispatched.register(np.ndarray, lambda x: "array")
+_dispatched.register(float, lambda x: "float")
+KINDS = (np.ndarray, float, np.generic, np.float32, numbers.Real, Iterable, Sized, pd.Series)
+
+
+def _answers(x):
+    asked = [hasattr(x, "shape"), hasattr(x, "__len__"), getattr(x, "ndim", None)]
+    others = [np.isscalar(x), np.iterable(x), _matched(x), _dispatched(x)]
+    return [isinstance(x, kind) for kind in KINDS] + asked + others
+
+
+DERIVATIVES = {
+    "grad": lambda f, x: ag.grad(f)(x),
+    "hessian": lambda f, x: ag.hessian(f)(x),
+    "jvp": lambda f, x: ag.jvp(f, (x,), (x,)),
+    "vjp": lambda f, x: ag.vjp(f, x),
+    "jit of grad": lambda f, x: ag.jit(ag.grad(f))(x),
+    "cond": lambda f, x: ag.grad(lambda x: ag.cond(True, f, f, x))(x),
+}
+STEPS = [
+    lambda x: x,
+    lambda x: 2 * -x / 3 + abs(x) ** 2,
+    lambda x: x * np.float64(2),
+    lambda x: x * X,
+    np.sum,
+    np.abs,
+]
+
+
+@pytest.mark.parametrize("derive", DERIVATIVES.values(), ids=DERIVATIVES)
+@pytest.mark.parametrize("x", [2.0, np.float32(2), np.array(2.0), X, pd.Series(X)], ids=type)
+def test_type_tests_answer_as_for_the_value(derive, x):
+    seen = []
+
+    def f(x):
+        seen.append([_answers(step(x)) for step in STEPS])
+        return np.sum(x)
+
+    f(x)
+    derive(f, x)
+    assert seen[-1] == seen[0]
+
+
+def test_type_tests_in_slices_and_steps():
+    def f(x):
+        return x * (2 if isinstance(x, np.ndarray) else 3) * (5 if np.isscalar(x) else 7)
+
+    for xs, slope in ((X, 15), (X[:, None], 14)):
+        for mapped in (ag.vmap(f), lambda xs: ag.scan(lambda c, x: (c, f(x)), 0.0, xs)[1]):
+            gradient = ag.grad(lambda xs, mapped=mapped: np.sum(mapped(xs)))
+            assert_array_equal([gradient(xs), ag.jit(gradient)(xs)], slope)
+
+
+def test_a_tensor_is_still_a_tensor():
+    assert ag.grad(lambda x: x * isinstance(x, ag.Tensor))(1.0) == 1
+    assert ag.grad(lambda x: x.reshape(1).sum() * x.size)(1.0) == 1
+    assert not isinstance(ag.Tensor(X) * 2, np.ndarray)
+
+
+def test_numpys_own_type_tests_go_as_for_an_array():
+    def f(x):
+        return np.polynomial.polynomial.polyval(x, np.arange(6.0).reshape(2, 3))
+
+    assert_allclose(ag.vjp(f, X)[0], f(X))
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, ag.jit, lambda f: lambda x: ag.grad(f)(x)])
+def test_comparisons_of_python_floats_count(wrap):
+    def f(x, k=0.5):
+        return x**2 * ((x > 0) + (x > k) + ((x > 0) - (x < 0)))
+
+    assert wrap(ag.grad(f))(1.0) == 6
+
+
+def _caught(call, kind=Exception):
+    def f(x):
+        try:
+            call(x)
+        except kind:
+            return 0 * x
+        return x
+
+    return f
+
+
+def _suppressed(x):
+    with contextlib.suppress(TypeError):
+        return x * math.exp(x)
+    return x
+
+
+SWALLOWING = [
+    _caught(float, TypeError),
+    _caught(math.exp),
+    _caught(lambda x: np.trim_zeros(x * X)),
+    _caught(lambda x: X.copy().__setitem__(0, x), ValueError),
+    _caught(lambda x: scipy.stats.norm.cdf(x)),
+    _caught(lambda x: scipy.optimize.brentq(lambda y: y - x, 0, 9)),
+    _caught(lambda x: x.is_integer()),
+    _caught(lambda x: ag.grad(lambda y: y * float(x))(1.0)),
+    lambda x: x * np.array_equal([x, x], [2, 2]),
+    _suppressed,
+]
+
+
+@pytest.mark.parametrize("f", SWALLOWING)
+@pytest.mark.parametrize("derive", DERIVATIVES.values(), ids=DERIVATIVES)
+def test_a_swallowed_error_surfaces(f, derive):
+    assert f(2.0)
+    with pytest.raises((TypeError, AttributeError), match=r"caught this at .*, line \d+"):
+        derive(f, 2.0)
+
+
+def test_errors_that_numbers_meet_too_may_be_caught():
+    def aware(x):
+        try:
+            return x * float(x)
+        except ag.ConversionError:
+            return x * x.value
+
+    assert ag.grad(aware)(2.0) == 2
+    singular = _caught(lambda x: anp.linalg.inv([[x, x], [x, x]]), np.linalg.LinAlgError)
+    for f in (singular, _caught(len), _caught(lambda x: x.tobytes()), _caught(lambda x: x.keys)):
+        assert ag.value_and_grad(f)(2.0) == (f(2.0), 0)
+    assert ag.grad(lambda x: anp.sum([x, x]))(2.0) == 2
+
+
+def test_an_installed_library_may_probe():
+    code = "def twice(x):\n try: return 2 * float(x)\n except TypeError: return 2 * x"
+    exec(compile(code, "site-packages/library.py", "exec"), library := {})
+    assert ag.grad(lambda x: library["twice"](x))(1.0) == 2
+
+
+@pytest.mark.parametrize("rows", [5, 200])
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState, random.Random])
+@pytest.mark.filterwarnings("error")
+def test_shuffling_rows(make, rows):
+    def f(w):
+        plain = anp.arange(2.0 * rows).reshape(rows, 2)
+        traced = w * plain
+        make(0).shuffle(plain)
+        make(1).shuffle(traced)
+        return anp.stack([w * plain, traced])
+
+    assert_array_equal(ag.jvp(f, (1.0,), (1.0,)), [f(1.0)] * 2)
