@@ -33,6 +33,16 @@ def knows_tensors(frame: FrameType) -> bool:
     return frame.f_globals.get("__name__", "").startswith(("autograd_core.", "pandas."))
 
 
+def is_tensor_aware(module: object) -> bool:
+    """Whether the named module's package declares itself to be built on the core.
+
+    Its type tests then see a Tensor that is being differentiated as what it is, they are taken to
+    treat any other as an array, and its functions are never replaced.
+    """
+    package = sys.modules.get(str(module).partition(".")[0])
+    return "__tensor_aware__" in getattr(package, "__dict__", ())
+
+
 def is_shuffling(frame: FrameType) -> bool:
     """Whether the frame is in a call of a compiled `shuffle`, which has no frame of its own."""
     code = frame.f_code

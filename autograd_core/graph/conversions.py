@@ -9,7 +9,12 @@ from typing import Any, cast
 
 import numpy as np
 
-from autograd_core.graph.callers import conversion_advice, is_shuffling, knows_tensors
+from autograd_core.graph.callers import (
+    conversion_advice,
+    is_shuffling,
+    is_tensor_aware,
+    knows_tensors,
+)
 from autograd_core.graph.errors import ConversionError, UnknownValueError, UnsupportedError
 from autograd_core.graph.handles.base import Handle
 from autograd_core.graph.labels import calling_library, is_sparse_operator_asking
@@ -38,6 +43,8 @@ class Conversions(Handle):
             caller = caller.f_back or caller
         if knows_tensors(caller) or self.node.trace.holds_variables:  # type: ignore[union-attr]
             return type(self)
+        if is_tensor_aware(caller.f_globals.get("__name__")):
+            return self._stands_for()
         if is_abstract and is_shuffling(caller):
             return list  # NumPy warns of all else that its items may be views
         is_operand = not self._is_plain and is_sparse_operator_asking()

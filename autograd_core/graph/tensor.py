@@ -41,6 +41,8 @@ def array_handle(node: Node) -> Tensor:
 
 def as_float(data: ArrayLike) -> Any:
     """`data` as a Tensor or NumPy value of floats: integers become float64, float32 stays."""
+    if type(data) is float:
+        return np.float64(data)
     if HAS_LABELS[type(data)]:
         return HOOKS.keeping_labels(as_float, data)
     # A new handle, so that a captured Python float becomes a float64 as a real one does.

@@ -12,7 +12,7 @@ from autograd_core.graph.listed import TensorList, as_list
 from autograd_core.graph.tensor import PLAIN_TYPES, ArrayTensor, Tensor
 from autograd_core.typing import Function
 
-_COMMON_LEAVES = PLAIN_TYPES | {Tensor, ArrayTensor}
+COMMON_LEAVES: set[type] = {*PLAIN_TYPES, Tensor, ArrayTensor}
 
 
 Keys = tuple[Hashable, ...]
@@ -59,7 +59,7 @@ def flatten(tree: object) -> tuple[list[Any], Structure | None]:
 
 
 def _collect(tree: object, leaves: list[object]) -> Structure | None:
-    found = None if type(tree) in _COMMON_LEAVES else parts(tree)
+    found = None if type(tree) in COMMON_LEAVES else parts(tree)
     if found is None:
         leaves.append(tree)
         return None

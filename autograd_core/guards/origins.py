@@ -9,6 +9,8 @@ from functools import cache, lru_cache
 from importlib.machinery import EXTENSION_SUFFIXES
 from types import BuiltinFunctionType, FunctionType, ModuleType
 
+from autograd_core.graph.callers import is_tensor_aware as is_tensor_aware
+
 
 class Trust(Enum):
     FOLLOWED = auto()  # the user's Python, and that of any package not named below
@@ -101,12 +103,3 @@ def is_users_own(value: object) -> bool:
     trust = trust_of_class(named) if isinstance(named, type) else trust_of_function(named)
     file = getattr(sys.modules.get(named.__module__), "__file__", None) or ""
     return "<" in named.__qualname__ or (trust is Trust.FOLLOWED and "-packages" not in file)
-
-
-def is_tensor_aware(module: object) -> bool:
-    """Whether the named module's package declares itself to be built on the core.
-
-    It then tests types only to treat Tensors as arrays, and its functions are never replaced.
-    """
-    package = sys.modules.get(str(module).partition(".")[0])
-    return "__tensor_aware__" in getattr(package, "__dict__", ())

@@ -14,13 +14,16 @@ import numpy as np
 from autograd_core.graph.callers import knows_tensors
 from autograd_core.graph.node import Node
 from autograd_core.graph.primitive import Primitive
-from autograd_core.graph.tensor import Tensor
+from autograd_core.graph.tensor import Tensor, as_float
+from autograd_core.graph.trace import Trace
+from autograd_core.graph.tree import COMMON_LEAVES
 from autograd_core.ops.arithmetic import ldexp
 from autograd_core.ops.elementwise import astype, type_of
-from autograd_core.typing import Array, Function
+from autograd_core.typing import Array, ArrayLike, Function
 
 _TYPES: dict[str, type] = {"f": float, "c": complex, "i": int, "b": bool}
 _WIDEST = tuple(map(np.dtype, (float, complex, int, np.uint64)))
+_set_class = vars(object)["__class__"].__set__
 PYTHON_TYPES = (float, complex, int, bool)
 
 
@@ -46,10 +49,11 @@ class PythonFloat(Tensor):
     __slots__ = ()
 
     def _plain_type(self) -> type:
-        return float
+        return _TYPES[self.dtype.kind]
 
 
 _PYTHON_REALS = {float, int, bool, PythonNumber, PythonFloat}
+COMMON_LEAVES.update(_PYTHON_REALS)
 
 
 def python_number(node: Node, kind: type[Tensor] = PythonNumber) -> Tensor:
@@ -58,8 +62,12 @@ def python_number(node: Node, kind: type[Tensor] = PythonNumber) -> Tensor:
     return made
 
 
-def is_python_real(value: object) -> bool:
-    return type(value) is PythonFloat or python_type(value) in (float, int)
+def varied(trace: Trace, leaf: ArrayLike) -> Tensor:
+    """A new input of a derivative's trace, in floats, which passes for what `leaf` is."""
+    tensor = trace.input(as_float(leaf))
+    if type(leaf) in _PYTHON_REALS and tensor.node.dtype.kind == "f":
+        _set_class(tensor, PythonFloat)
+    return tensor
 
 
 def python_type(value: object) -> type | None:
@@ -96,7 +104,7 @@ def _as_python(result: Array) -> Any:
     return python_number(result.node) if isinstance(result, Tensor) else bool(result)
 
 
-def _staying_float(name: str) -> Function:
+def _staying_float(name: str, is_arithmetic: bool) -> Function:
     inherited = getattr(Tensor, name)
 
     def unary(self: Tensor) -> Array:
@@ -104,7 +112,12 @@ def _staying_float(name: str) -> Function:
 
     def binary(self: Tensor, other: object) -> Array:
         result = inherited(self, other)
-        return _as_python(result) if type(other) in _PYTHON_REALS else result
+        if type(other) not in _PYTHON_REALS:
+            return result
+        if not is_arithmetic:
+            return _as_python(result)
+        _set_class(result, PythonFloat)  # the result is new, and this is twice as quick as another
+        return result
 
     return unary if name.strip("_") in _UNARY else binary
 
@@ -132,8 +145,8 @@ _ARITHMETIC = [
 ]
 _LOGIC = [*_with_variants("and", "or", "xor"), "eq", "ne", "lt", "le", "gt", "ge"]
 for _name in _ARITHMETIC + _LOGIC:
-    setattr(PythonNumber, f"__{_name}__", _staying_python(f"__{_name}__", _name in _ARITHMETIC))
-    setattr(PythonFloat, f"__{_name}__", _staying_float(f"__{_name}__"))
+    for _kind, _wrap in ((PythonNumber, _staying_python), (PythonFloat, _staying_float)):
+        setattr(_kind, f"__{_name}__", _wrap(f"__{_name}__", _name in _ARITHMETIC))
 for _name in set(dir(np.ndarray)) - {*dir(float), "device"}:
     if not _name.startswith("_"):
         setattr(PythonFloat, _name, _hidden_from_hasattr(_name))

@@ -9,7 +9,7 @@ import numpy as np
 from autograd_core.graph.dispatch import HOOKS
 from autograd_core.graph.node import Node, walk
 from autograd_core.graph.snapshot import as_array
-from autograd_core.graph.tensor import Tensor, as_float, handle
+from autograd_core.graph.tensor import Tensor, handle
 from autograd_core.graph.trace import PLAIN, Trace, bare, trace_of
 from autograd_core.graph.tree import flatten, tree_map, unflatten
 from autograd_core.guards.tracing import untraced
@@ -19,7 +19,7 @@ from autograd_core.ops.elementwise import as_cotangent, identity
 from autograd_core.ops.layout import expand
 from autograd_core.transforms.capture import COMPILING, Graph
 from autograd_core.transforms.careful import rechecked
-from autograd_core.transforms.python_numbers import PythonFloat, is_python_real, python_number
+from autograd_core.transforms.python_numbers import varied
 from autograd_core.transforms.recheck import doubt_about, may_hold_nan
 from autograd_core.transforms.stationary import zero_lengths
 from autograd_core.transforms.swallowing import unswallowed
@@ -65,11 +65,6 @@ def zeros_for(node: Node) -> Array:
     return expand(node.dtype.type(0), node.shape)
 
 
-def _input(trace: Trace, leaf: ArrayLike) -> Tensor:
-    tensor = trace.input(as_float(leaf))
-    return python_number(tensor.node, PythonFloat) if is_python_real(leaf) else tensor
-
-
 def _value_of(tensor: Tensor) -> Any:
     return labelled(copy_out(tensor.node.value), pandas_labels(tensor))
 
@@ -91,7 +86,7 @@ class Recording:
     def __init__(self, function: Function, args: Sequence[Tree], has_aux: bool = False):
         leaves, self.input_structure = flatten(tuple(args))
         with Trace() as trace:
-            tensors = [_input(trace, leaf) for leaf in leaves]
+            tensors = [varied(trace, leaf) for leaf in leaves]
             self.compared = trace.compared = []
             self.inputs = [tensor.node for tensor in tensors]
             result = unswallowed(function, unflatten(self.input_structure, tensors), False)

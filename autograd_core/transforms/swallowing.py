@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from types import FrameType
 from typing import TypeVar
 
+from autograd_core.graph.callers import is_tensor_aware
 from autograd_core.graph.errors import MET, is_settled
-from autograd_core.guards.origins import Trust, is_tensor_aware, trust_of_module
+from autograd_core.guards.origins import Trust, trust_of_module
 
 T = TypeVar("T")
 

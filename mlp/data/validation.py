@@ -107,7 +107,7 @@ def as_inputs(table: Table, n_inputs: int) -> np.ndarray:
 
 def private_copy(array: object) -> object:
     """A private copy, so that the caller's later writes change nothing, unless none can come."""
-    if isinstance(array, ag.Tensor) or not isinstance(array, np.ndarray):
+    if not isinstance(array, np.ndarray):
         return array
     is_large_and_clean = array.nbytes > LARGEST_COPY_BYTES and array.flags.c_contiguous
     stays = (is_large_and_clean and not array.flags.writeable) or isinstance(array, np.memmap)

@@ -58,12 +58,12 @@ def _check_block(net: Network, X: Array, t: Array, sample_weight: Array | None) 
     """Check the values in a block of rows, and return its weight."""
     require_finite(X, "X")
     require_finite(t, "t")
-    if not isinstance(t, ag.Tensor):
+    if isinstance(t, np.ndarray):
         _check_targets(net, t)
     if sample_weight is None:
         return float(len(X))
     require_finite(sample_weight, "sample_weight")
-    if not isinstance(sample_weight, ag.Tensor):
+    if isinstance(sample_weight, np.ndarray):
         _require(sample_weight >= 0, sample_weight, "sample_weight must not be negative")
     return np.sum(sample_weight)
 
