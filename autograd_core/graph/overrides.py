@@ -112,7 +112,9 @@ class Overrides(Handle):
             raise UnsupportedError(
                 f"{spelling(function)} does not support these arguments on Tensors: {error}"
             ) from None
-        if function in GIVE_VIEWS or not isinstance(result, Overrides) or result.shape:
-            return result
         is_array = function in GIVE_ARRAYS
+        if not isinstance(result, Overrides):
+            return np.asarray(result) if is_array and isinstance(result, np.generic) else result
+        if result.shape or function in GIVE_VIEWS:
+            return result
         return result if result._is_array == is_array else result._anew(is_array)

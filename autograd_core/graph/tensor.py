@@ -188,6 +188,11 @@ class ArrayTensor(Tensor):
     def __contains__(self, item: object) -> bool:
         return bool(np.any(self == item))
 
+    def __pow__(self, other: ArrayLike) -> Tensor:  # type: ignore[override]
+        # NumPy's operator squares truth values in int8, where its ufunc gives int64.
+        is_square = type(other) is int and other == 2 and self.dtype.kind == "b"
+        return np.square(self) if is_square else Tensor.__pow__(self, other)  # type: ignore[return-value]
+
     def __getitem__(self, key: object) -> Tensor:
         item = HOOKS.getitem(self, key)
         # NumPy's generators swap two rows of anything but an ndarray as they would a list's items.

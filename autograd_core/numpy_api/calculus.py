@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from autograd_core.graph.dispatch import implements
+from autograd_core.graph.dispatch import GIVE_VIEWS, implements
 from autograd_core.graph.tensor import as_float
 from autograd_core.numpy_api.operands import (
     doubled,
@@ -27,6 +27,9 @@ from autograd_core.typing import Array, ArrayLike, Axis, DType, Function
 
 def _neighbours(a: Array, axis: int) -> tuple[Array, Array]:
     return part(a, axis, slice(None, -1)), part(a, axis, slice(1, None))
+
+
+GIVE_VIEWS.add(np.diff)
 
 
 @implements(np.diff)

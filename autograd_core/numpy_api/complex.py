@@ -4,19 +4,20 @@ import math
 
 import numpy as np
 
-from autograd_core.graph.dispatch import GIVE_VIEWS, implements
+from autograd_core.graph.dispatch import GIVE_ARRAYS, GIVE_VIEWS, implements
 from autograd_core.graph.handles.view import view
 from autograd_core.graph.tensor import Tensor
 from autograd_core.numpy_api import ufuncs  # noqa: F401  (its np.sign is replaced below)
 from autograd_core.numpy_api.operands import fresh
 from autograd_core.ops import arithmetic, kinks
 from autograd_core.ops.complex import conj, from_parts, imag
-from autograd_core.ops.elementwise import is_complex, real, where
+from autograd_core.ops.elementwise import cast, is_complex, real, where
 from autograd_core.typing import Array
 
-GIVE_VIEWS.update([np.real, np.imag, np.real_if_close])
+GIVE_VIEWS.update([np.real, np.imag])
+GIVE_ARRAYS.add(np.real_if_close)
 
-implements(np.conjugate)(lambda z: fresh(conj(z)))
+implements(np.conjugate)(lambda z: fresh(conj(cast(z, np.int8) if z.dtype == bool else z)))
 implements(np.isreal)(lambda x: imag(x) == 0 if is_complex(x) else np.ones(x.shape, bool)[()])
 implements(np.iscomplex)(lambda x: ~np.isreal(x))
 implements(np.isrealobj)(lambda x: not is_complex(x))
@@ -33,7 +34,7 @@ def real_part(val: Tensor) -> Array:
 @implements(np.imag)
 def imaginary_part(val: Tensor) -> Array:
     if not is_complex(val):
-        return np.zeros_like(val)
+        return np.zeros_like(val)[... if val._is_array else ()]
     return view(val, lambda z, changed: imag(z), lambda z, y: from_parts(real(z), y))
 
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from autograd_core.graph.dispatch import implements
+from autograd_core.graph.dispatch import GIVE_ARRAYS, implements
 from autograd_core.graph.primitive import Primitive
 from autograd_core.graph.tensor import as_float
-from autograd_core.numpy_api.operands import axes_of, fresh, operand
+from autograd_core.numpy_api.operands import axes_of, operand
 from autograd_core.ops import fourier
 from autograd_core.ops.complex import conj
 from autograd_core.ops.cumulative import part
@@ -28,7 +28,7 @@ def with_length(a: Array, axis: int, length: int) -> Array:
 def transform(
     kind: Primitive, a: ArrayLike, s: Sizes, axes: Sequence[int] | None, norm: str | None
 ) -> Array:
-    a = as_float(operand(a))
+    a = as_float(given := operand(a))
     if (norm := norm or "backward") not in fourier.OPPOSITE:
         raise ValueError(f"norm must be 'backward', 'ortho' or 'forward', not {norm!r}.")
     if kind is fourier.rfft and is_complex(a):
@@ -41,7 +41,7 @@ def transform(
     if s is not None:
         sizes = [own if n in (None, -1) else n for own, n in zip(sizes, s, strict=True)]
     if not axes:
-        return fresh(a)
+        return given
     if min(sizes) < 1 or len(set(axes)) < len(axes):
         raise ValueError(f"A Fourier transform needs points along distinct axes: {sizes}, {axes}.")
     last = sizes[-1] // 2 + 1 if kind is fourier.irfft else sizes[-1]
@@ -53,6 +53,7 @@ def transform(
 
 def _register(kind: Primitive) -> None:
     one, two, many = (getattr(np.fft, kind.name + suffix) for suffix in ("", "2", "n"))
+    GIVE_ARRAYS.update([two, many])
     implements(one)(lambda a, n=None, axis=-1, norm=None: transform(kind, a, [n], [axis], norm))
     implements(two)(lambda a, s=None, axes=(-2, -1), norm=None: transform(kind, a, s, axes, norm))
     implements(many)(lambda a, s=None, axes=None, norm=None: transform(kind, a, s, axes, norm))

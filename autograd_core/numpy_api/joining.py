@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from autograd_core.graph.dispatch import implements
+from autograd_core.graph.dispatch import GIVE_ARRAYS, implements
 from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.tree import flatten
 from autograd_core.numpy_api.operands import flat_unless, fresh, known, operand, promoted
@@ -95,6 +95,9 @@ def _depth(nested: object) -> int:
     if len(depths) != 1:
         raise ValueError("np.block needs lists that are not empty and are nested equally deep.")
     return depths.pop() + 1
+
+
+GIVE_ARRAYS.add(np.block)
 
 
 @implements(np.block)

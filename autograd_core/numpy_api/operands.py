@@ -39,6 +39,12 @@ def weak_operand(data: ArrayLike) -> Any:
     return data if type(data) in (int, float, bool, complex) else operand(data)
 
 
+def weak_type(data: object) -> type | None:
+    """int or float, if `data` is one of Python's own or a capture's stand-in for one."""
+    kind = data._stands_for() if isinstance(data, Tensor) else type(data)
+    return kind if kind is int or kind is float else None
+
+
 def promoted(*items: ArrayLike) -> list[Array]:
     """The items as operands of their common dtype."""
     operands = [operand(item) for item in items]

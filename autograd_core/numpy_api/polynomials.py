@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from autograd_core.graph.dispatch import implements
+from autograd_core.graph.dispatch import GIVE_ARRAYS, implements
 from autograd_core.graph.errors import UnknownValueError
 from autograd_core.graph.tensor import as_float
-from autograd_core.numpy_api.operands import doubled, fresh, known, operand, promoted
+from autograd_core.numpy_api.operands import doubled, known, operand, promoted
 from autograd_core.ops import correlation
 from autograd_core.ops.complex import conj
 from autograd_core.ops.elementwise import is_complex
@@ -121,7 +121,10 @@ def polyder(p: Array, m: int = 1) -> Array:
         raise ValueError(f"The order of a derivative cannot be negative, but is {m}.")
     for _ in range(m):
         p = p[:-1] * np.arange(len(p) - 1, 0, -1)
-    return fresh(p)
+    return p
+
+
+GIVE_ARRAYS.add(np.polyint)
 
 
 @implements(np.polyint)
@@ -130,4 +133,4 @@ def polyint(p: Array, m: int = 1, k: ArrayLike | None = None) -> Array:
         raise ValueError(f"The order of an integral cannot be negative, but is {m}.")
     for constant in np.broadcast_to(operand(0 if k is None else k), (m,)):
         p = np.append(p / np.arange(len(p), 0, -1), constant)
-    return fresh(p)
+    return p

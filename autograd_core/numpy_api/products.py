@@ -61,7 +61,7 @@ def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> Array:
     return contract(a, b, labels=(of_a, of_b, of_out))
 
 
-GIVE_ARRAYS.update([np.tensordot, np.linalg.tensordot])
+GIVE_ARRAYS.update([np.tensordot, np.linalg.tensordot, np.cross, np.linalg.tensorsolve])
 
 
 @implements(np.dot)

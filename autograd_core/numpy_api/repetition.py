@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib import stride_tricks
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from autograd_core.graph.dispatch import implements
+from autograd_core.graph.dispatch import GIVE_ARRAYS, implements
 from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.tensor import Tensor
 from autograd_core.numpy_api.operands import flat_unless, fresh, known, operand
@@ -17,6 +17,8 @@ from autograd_core.ops.elementwise import cast
 from autograd_core.ops.gathering import resized
 from autograd_core.ops.layout import expand, reshape_to, with_rank
 from autograd_core.typing import Array, ArrayLike, Axis, Function, ShapeLike
+
+GIVE_ARRAYS.update([np.tile, np.resize, np.roll, np.pad, stride_tricks.sliding_window_view])
 
 
 @implements(np.tile)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from autograd_core.graph.dispatch import GIVE_VIEWS, implements
+from autograd_core.graph.dispatch import GIVE_ARRAYS, GIVE_VIEWS, implements
 from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.handles.view import View, view
 from autograd_core.graph.tensor import Tensor
@@ -18,7 +18,8 @@ from autograd_core.ops.elementwise import broadcast_shape
 from autograd_core.ops.layout import expand, permute, reshape_to
 from autograd_core.typing import Array, ArrayLike, Axis, Function, Shape, ShapeLike
 
-GIVE_VIEWS.update([np.reshape, np.squeeze, np.transpose, np.moveaxis, np.broadcast_to])
+GIVE_VIEWS.update([np.reshape, np.squeeze, np.transpose, np.moveaxis])
+GIVE_ARRAYS.update([np.broadcast_to, np.expand_dims])
 
 implements(np.shape)(lambda a: a.shape)
 implements(np.ndim)(lambda a: a.ndim)
@@ -110,9 +111,13 @@ def expand_dims(a: Tensor, axis: ShapeLike) -> Tensor:
     return reshape(a, np.expand_dims(np.broadcast_to(0, a.shape), axis).shape)
 
 
+def _with_shape(a: Any, shape: Shape) -> Any:
+    return a if shape == a.shape else np.reshape(a, shape)
+
+
 @implements(np.squeeze)
 def squeeze(a: Tensor, axis: Axis = None) -> Tensor:
-    return reshape(a, np.squeeze(np.broadcast_to(0, a.shape), axis).shape)
+    return _with_shape(a, np.squeeze(np.broadcast_to(0, a.shape), axis).shape)
 
 
 def _refuse_write(base: Tensor, contents: Tensor) -> Tensor:
@@ -140,7 +145,10 @@ def broadcast_to(array: Tensor, shape: ShapeLike) -> Tensor:
 def broadcast_arrays(*args: Any) -> tuple[Array, ...]:
     arrays = [operand(arg) for arg in args]
     shape = broadcast_shape(*[array.shape for array in arrays])
-    return tuple(x if x.shape == shape else np.broadcast_to(x, shape) for x in arrays)
+    return tuple(
+        x if x.shape == shape and getattr(x, "_is_array", True) else np.broadcast_to(x, shape)
+        for x in arrays
+    )
 
 
 @implements(np.matrix_transpose, np.linalg.matrix_transpose)
@@ -155,7 +163,7 @@ def rollaxis(a: Tensor, axis: int, start: int = 0) -> Tensor:
 
 def _register_at_least(function: Function) -> None:
     def padded(array: Array) -> Array:
-        return np.reshape(array, function(np.broadcast_to(0, array.shape)).shape)
+        return _with_shape(array, function(np.broadcast_to(0, array.shape)).shape)
 
     @implements(function)
     def at_least(*arrays: ArrayLike) -> Array | tuple[Array, ...]:

@@ -12,6 +12,7 @@ from autograd_core.numpy_api.operands import (
     only_real,
     operand,
     weak_operand,
+    weak_type,
 )
 from autograd_core.ops.elementwise import also_known_as, cast, stop_gradient, where
 from autograd_core.ops.gathering import checked_index, gather, scatter_add
@@ -67,7 +68,7 @@ def _between(ordered: Array, position: Array, last: Array, method: str) -> Array
 def _quantile(
     a: ArrayLike, q: ArrayLike, axis: Axis, method: str, keepdims: bool, skip_nan: bool
 ) -> Array:
-    a, q, weak = operand(a), operand(q), type(q) in (int, float)
+    a, q, weak = operand(a), operand(q), weak_type(q)
     if not isinstance(q, Tensor) and not np.all((q >= 0) & (q <= 1)):
         raise ValueError("Quantiles must lie in [0, 1], and percentiles in [0, 100].")
     axes = axes_of(axis, a.ndim)

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from autograd_core.graph.dispatch import LOADERS, implements
+from autograd_core.graph.dispatch import GIVE_ARRAYS, LOADERS, implements
 from autograd_core.graph.tensor import as_float
 from autograd_core.numpy_api.operands import doubled, only_real
-from autograd_core.numpy_api.ufuncs import register_ufuncs, with_series_near_zero
+from autograd_core.numpy_api.ufuncs import composed, register_ufuncs, with_series_near_zero
 from autograd_core.ops.complex import from_parts
 from autograd_core.ops.elementwise import cast, where
 from autograd_core.ops.transcendental import logistic
@@ -21,7 +21,6 @@ _VOIGT_WINGS = 12
 
 @np.errstate(all="ignore")
 def exprel(x: Any) -> Any:
-    x = only_real(x)
     coefficients = [1 / math.factorial(k + 1) for k in range(22)]
     return with_series_near_zero(x, np.expm1(x) / x, coefficients, x)
 
@@ -53,10 +52,11 @@ def _register() -> None:
 
     register_ufuncs(special)
     implements(scipy.special.expit)(logistic)
-    implements(scipy.special.exprel)(exprel)
-    implements(scipy.special.boxcox)(lambda x, power: np.log(x) * exprel(power * np.log(x)))
+    composed(scipy.special.exprel)(exprel)
+    composed(scipy.special.boxcox)(lambda x, power: np.log(x) * exprel(power * np.log(x)))
     implements(scipy.special.voigt_profile)(voigt_profile)
     implements(np.i0)(lambda x: special.i0(x))
 
 
+GIVE_ARRAYS.add(np.i0)
 LOADERS.append(_register)

@@ -2,7 +2,8 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from types import ModuleType
 from typing import Any
 
@@ -18,13 +19,19 @@ from autograd_core.graph.dispatch import (
     spelling,
 )
 from autograd_core.graph.errors import UnsupportedError
-from autograd_core.graph.snapshot import is_differentiable
 from autograd_core.graph.tensor import Tensor, as_float
-from autograd_core.numpy_api.operands import doubled, fresh, only_real, operand, weak_operand
+from autograd_core.numpy_api.operands import (
+    doubled,
+    fresh,
+    only_real,
+    operand,
+    weak_operand,
+    weak_type,
+)
 from autograd_core.ops import arithmetic, elementwise, kinks, transcendental
 from autograd_core.ops.complex import from_parts, imag
 from autograd_core.ops.elementwise import Elementwise, cast, is_complex, real
-from autograd_core.typing import Array, ArrayLike, DType
+from autograd_core.typing import Array, ArrayLike, DType, Function
 
 
 def register_ufuncs(module: ModuleType) -> None:
@@ -34,16 +41,35 @@ def register_ufuncs(module: ModuleType) -> None:
             REGISTRY[primitive.function] = primitive
 
 
+def composed(*ufuncs: np.ufunc) -> Callable[[Function], Function]:
+    """Register a formula for ufuncs of reals, with its operands in the precision they pick."""
+
+    @cache
+    def precision(*kinds: type | np.dtype) -> np.dtype:
+        samples = [kind(1) if isinstance(kind, type) else np.ones(1, kind) for kind in kinds]
+        return np.asarray(ufuncs[0](*samples)).dtype
+
+    def register(formula: Function) -> Function:
+        def call(*args: ArrayLike) -> Array:
+            operands = [only_real(arg) for arg in args]
+            kinds = [weak_type(x) or y.dtype for x, y in zip(args, operands, strict=True)]
+            return formula(*[cast(each, precision(*kinds)) for each in operands])
+
+        return implements(*ufuncs)(call)
+
+    return register
+
+
 GIVE_ARRAYS.add(np.where)
 GIVE_VIEWS.add(np.astype)
 
 register_ufuncs(arithmetic)
 register_ufuncs(transcendental)
 implements(np.hypot)(kinks.hypot)
-implements(np.fabs)(lambda x: kinks.absolute(as_float(only_real(x))))
+composed(np.fabs)(kinks.absolute)
 implements(np.positive)(fresh)
-implements(np.deg2rad, np.radians)(lambda x: only_real(x) * (math.pi / 180))
-implements(np.rad2deg, np.degrees)(lambda x: only_real(x) * (180 / math.pi))
+composed(np.deg2rad, np.radians)(lambda x: x * (math.pi / 180))
+composed(np.rad2deg, np.degrees)(lambda x: x * (180 / math.pi))
 implements(np.fix)(lambda x: arithmetic.trunc(x))
 implements(np.divmod)(lambda x, y: (arithmetic.floor_divide(x, y), arithmetic.remainder(x, y)))
 
@@ -71,10 +97,11 @@ def call_with_options(
 def power(x: ArrayLike, y: Any) -> Array:
     if type(y) in (int, float) and (smooth := kinks.power_of_kink(x, y)) is not None:
         return smooth
-    return arithmetic.square(x) if type(y) is int and y == 2 else arithmetic.power(x, y)
+    is_square = type(y) is int and y == 2 and getattr(x, "dtype", None) != np.bool_
+    return arithmetic.square(x) if is_square else arithmetic.power(x, y)
 
 
-implements(np.square)(lambda x: power(x, 2))
+implements(np.square)(lambda x: power(x, 2) if x.dtype.kind == "f" else arithmetic.square(x))
 implements(np.float_power)(lambda x, y: np.power(doubled(x), doubled(y)))
 
 
@@ -107,21 +134,23 @@ def clip(
     max: ArrayLike | None = None,
 ) -> Array:
     low, high = (min if a_min is None else a_min), (max if a_max is None else a_max)
+    a = operand(a).copy() if weak_type(a) else a  # NumPy converts it, and so fixes its precision
     a = fresh(a) if low is None else np.maximum(a, low)
     return a if high is None else np.minimum(a, high)
 
 
 @implements(np.round, np.around)
 def round(a: Array, decimals: int = 0) -> Array:
-    if not is_differentiable(a.dtype):
+    if a.dtype.kind in "iu":
         return fresh(a) if decimals >= 0 else cast(round(as_float(a), decimals), a.dtype)
+    if not decimals:
+        return np.rint(a)
     scale = 10.0 ** abs(decimals)
     return np.rint(a * scale) / scale if decimals >= 0 else np.rint(a / scale) * scale
 
 
-@implements(np.modf)
-def modf(x: ArrayLike) -> tuple[Array, Array]:
-    x = as_float(x)
+@composed(np.modf)
+def modf(x: Array) -> tuple[Array, Array]:
     return elementwise.where(np.isinf(x), 0, np.fmod(x, 1)), np.trunc(x)
 
 

@@ -27,6 +27,7 @@ from autograd_core.transforms.capture import (
     may_fail,
 )
 from autograd_core.transforms.faults import capture_checked, if_reached, keep_errors, require
+from autograd_core.transforms.python_numbers import as_python, python_type
 from autograd_core.transforms.recording import copy_out
 from autograd_core.transforms.recurrence import run_recurrence
 from autograd_core.typing import Array, ArrayLike, Function, R, Tree
@@ -64,7 +65,7 @@ def cond(
         return _captured_branch(predicate, [true_fun, false_fun], operands)
     taken = true_fun if predicate else false_fun
     result = taken(*tree_map(copied, operands))
-    return tree_map(lambda leaf: labelled(copy_out(leaf), pandas_labels(leaf)), result)
+    return tree_map(lambda leaf: labelled(own(leaf), pandas_labels(leaf)), result)
 
 
 def _does_work(primitive: Primitive, params: Params) -> bool:
@@ -120,7 +121,11 @@ def _captured_branch(predicate: Array, functions: Sequence[Function], operands: 
     if any(checks):
         require(results.pop(), "cond")
     labels = map(common_labels, zip(*sides, strict=True))
-    return unflatten(forms[0], map(labelled, map(copy_out, results), labels))
+    finals = [
+        as_python(x) if all(map(python_type, pair)) else copy_out(x)
+        for x, *pair in zip(results, *sides, strict=True)
+    ]
+    return unflatten(forms[0], map(labelled, finals, labels))
 
 
 def while_loop(
@@ -158,13 +163,16 @@ def while_loop(
     else:
         while test(*carry):
             carry = advance(*carry)
-    return unflatten(structure, map(labelled, map(copy_out, carry), labels))
+    return unflatten(structure, given(carry))
 
 
 def _captured_loop(
     test: Function, advance: Function, carry: list[Array], roots: Sequence[object]
 ) -> list[Array]:
+    weak: list[type | None] = []
+
     def step(*leaves: Array) -> list[Array]:
+        weak[:] = map(python_type, leaves)
         return [*(after := advance(*leaves)), test(*after)]
 
     title = "while_loop's body or condition"
@@ -186,4 +194,4 @@ def _captured_loop(
     keep_errors(graph, final)
     if is_checked:
         require(is_sound, "while_loop")
-    return final
+    return [as_python(x) if is_weak else x for x, is_weak in zip(final, weak, strict=True)]

@@ -15,7 +15,7 @@ from autograd_core.graph.callers import knows_tensors
 from autograd_core.graph.node import Node
 from autograd_core.graph.primitive import Primitive
 from autograd_core.graph.tensor import Tensor, as_float
-from autograd_core.graph.trace import Trace
+from autograd_core.graph.trace import Trace, bare
 from autograd_core.graph.tree import COMMON_LEAVES
 from autograd_core.ops.arithmetic import ldexp
 from autograd_core.ops.elementwise import astype, type_of
@@ -77,6 +77,12 @@ def python_type(value: object) -> type | None:
     return type(value) if type(value) in PYTHON_TYPES else None
 
 
+def as_python(scalar: Array) -> Any:
+    """The number of Python's own that a loop or a branch has computed from such numbers."""
+    scalar = bare(scalar)
+    return python_number(scalar.node) if isinstance(scalar, Tensor) else np.asarray(scalar).item()
+
+
 def _counted(number: Array) -> Array:
     is_truth = type(number) is PythonNumber and number.dtype.kind == "b"
     return astype(number, dtype=np.dtype(int)) if is_truth else number
@@ -88,14 +94,14 @@ def _staying_python(name: str, is_arithmetic: bool) -> Function:
     def method(*operands: Array) -> Array:
         if not all(map(python_type, operands)):
             result = inherited(*operands)
-            return _as_python(result) if type(operands[-1]) is PythonFloat else result
+            return _like_python(result) if type(operands[-1]) is PythonFloat else result
         result = inherited(*map(_counted, operands) if is_arithmetic else operands)
         return python_number(result.node)
 
     return method
 
 
-def _as_python(result: Array) -> Any:
+def _like_python(result: Array) -> Any:
     """The result of an operator on a PythonFloat and another of Python's numbers."""
     if type(result) is Tensor and result.node.dtype.kind == "f":
         return python_number(result.node, PythonFloat)
@@ -108,14 +114,14 @@ def _staying_float(name: str, is_arithmetic: bool) -> Function:
     inherited = getattr(Tensor, name)
 
     def unary(self: Tensor) -> Array:
-        return _as_python(inherited(self))
+        return _like_python(inherited(self))
 
     def binary(self: Tensor, other: object) -> Array:
         result = inherited(self, other)
         if type(other) not in _PYTHON_REALS:
             return result
         if not is_arithmetic:
-            return _as_python(result)
+            return _like_python(result)
         _set_class(result, PythonFloat)  # the result is new, and this is twice as quick as another
         return result
 

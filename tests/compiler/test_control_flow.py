@@ -304,7 +304,7 @@ def test_dtypes_follow_the_steps_and_the_branches():
         return half, ag.cond(x > 0, lambda: x, lambda: 0.0), ag.cond(x, lambda: 1, lambda: 2)
 
     x = np.float32(1)
-    assert [each.dtype for each in compiled(f, x)(x)] == [np.float32, np.float32, int]
+    assert [np.result_type(each) for each in compiled(f, x)(x)] == [np.float32, np.float32, int]
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,17 @@
 """A write in place reaches whatever it would reach in NumPy, and nothing else."""
 
+import itertools
+from contextlib import suppress
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import autograd_core as ag
-from autograd_core.graph.dispatch import spelling
+from autograd_core.graph.dispatch import REGISTRY, TAKE_LIKE, load_all, spelling
 from autograd_core.graph.tree import flatten
 from tests.core.numpy_examples import EXAMPLES
+from tests.core.supported import array_attributes
 
 SQUARE = np.array([[1.0, 2.0], [3.0, 5.0]])
 DERIVED = [
@@ -95,3 +99,47 @@ def test_every_function_shares_what_numpy_shares(example):
     else:
         for ours, theirs in zip(got, want, strict=True):
             assert_allclose(ours, theirs, atol=1e-9)
+
+
+_ARGUMENTS = [(), (0,), (1,), (float,), (None, None), ((),), ([], []), (0, 0)]
+_KEYWORDS = [{}, {"copy": False}]
+
+
+def _relations(function, x, arguments, options):
+    """Whether each result is x, is an array, and shows a write to x."""
+    results = flatten(function(x, *arguments, **options))[0]
+    before = [np.array(getattr(each, "value", each)) for each in results]
+    found = [(each is x, isinstance(each, np.ndarray)) for each in results]
+    x += 100
+    after = [getattr(each, "value", each) for each in results]
+    return found, [
+        np.array_equal(*pair, equal_nan=True) for pair in zip(before, after, strict=True)
+    ]
+
+
+def _callable(key):
+    if isinstance(key, str):
+        return lambda x, *a, **k: m(*a, **k) if callable(m := getattr(x, key)) else m
+    return (lambda x, *a, **k: key(x, *a, **k, like=x)) if key in TAKE_LIKE else key
+
+
+load_all()
+FUNCTIONS = [key for key in REGISTRY if callable(key) and "empty" not in key.__name__]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("shape", [(), (2,), (2, 2)])
+def test_an_argument_comes_back_exactly_where_numpy_hands_it_back(shape):
+    x, wrong = np.arange(1.0, 1 + np.prod(shape)).reshape(shape), []
+
+    def compare(t, key, arguments, options):
+        # Most arguments do not suit most functions. A transform lets a named error be caught.
+        with suppress(ag.UnsupportedError, ag.ConversionError, Exception):
+            want = _relations(_callable(key), x.copy(), arguments, options)
+            if _relations(_callable(key), t.copy(), arguments, options) != want:
+                wrong.append((key, arguments, options))
+            return True
+
+    calls = list(itertools.product([*FUNCTIONS, *array_attributes()], _ARGUMENTS, _KEYWORDS))
+    assert ag.vjp(lambda t: (t, sum(bool(compare(t, *c)) for c in calls)), x, has_aux=True)[2] > 400
+    assert not wrong

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import math
 import numbers
 import random
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.optimize
+import scipy.special
 import scipy.stats
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -180,3 +182,45 @@ def test_shuffling_rows(make, rows):
         return anp.stack([w * plain, traced])
 
     assert_array_equal(ag.jvp(f, (1.0,), (1.0,)), [f(1.0)] * 2)
+
+
+SINGLE = np.float32([1.26, 2.675])
+SAME_TYPES = [
+    lambda x, k: ag.while_loop(lambda c: c > 5, lambda c: c * x[0], 0.5) * x,
+    lambda x, k: ag.while_loop(lambda c: c < 5, lambda c: c * k, 0.5) * x,
+    lambda x, k: ag.while_loop(lambda c: c < 5 * k, lambda c: c + 1, 0),
+    lambda x, k: ag.cond(x[0] > 0, lambda: 1.0, lambda: x[0]) * x,
+    lambda x, k: ag.cond(x[0] > 0, lambda: 1.0, lambda: k),
+    lambda x, k: (x > 0) ** 2,
+    lambda x, k: (x[0] > 0) ** 2,
+    lambda x, k: np.power(x > 0, 2),
+    lambda x, k: np.round(x, 2) * round(k),
+    lambda x, k: np.round(x > 0),
+    lambda x, k: np.clip(k, x, 2),
+    lambda x, k: np.percentile(x, k),
+    lambda x, k: np.deg2rad(x.astype(np.int16)),
+    lambda x, k: scipy.special.xlogy(k, x),
+    lambda x, k: scipy.special.boxcox(k, x),
+    lambda x, k: scipy.special.boxcox(x.astype(np.int8) + 1, k),
+]
+
+
+@pytest.mark.parametrize("f", SAME_TYPES)
+@pytest.mark.filterwarnings("error::autograd_core.CompileWarning")
+def test_compiled_results_have_the_plain_types(f):
+    want, got = f(SINGLE, 1.5), ag.jit(f)(SINGLE, 1.5)
+    assert type(got) is type(want)
+    assert_allclose(got, want, rtol=1e-6, strict=True)
+
+
+@pytest.mark.parametrize("size", [3, 12])
+def test_a_nan_in_a_matrix_spreads_as_in_numpy(size):
+    def f(a):
+        return np.hstack([np.linalg.inv(a).ravel(), np.linalg.solve(a, a[1]), np.linalg.det(a)])
+
+    compiled = ag.jit(f)
+    for place, bad in itertools.product([(0, 0), (0, -1), (-1, -1)], [np.nan, np.inf]):
+        a = np.eye(size)
+        a[place] = bad
+        with np.errstate(all="ignore"):
+            assert_array_equal(compiled(a), f(a))

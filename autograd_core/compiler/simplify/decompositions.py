@@ -72,6 +72,7 @@ class Factors(NamedTuple):
     is_triangular: Array
     is_positive: Array
     is_general: Array
+    is_finite: Array  # if not, where a NaN spreads depends on the routine, and NumPy decides
 
     @property
     def triangle(self) -> Array:
@@ -93,11 +94,11 @@ def _find_factors(a: Array) -> list[Array]:
     start, rows = np.where(_each(is_positive), factor, a.mT), size * is_general
     swaps = empty(size, dtype=integer())
     packed, pivots, _ = call("getrf", rows, rows, changed(start), swaps, _status())
-    return [packed, pivots, is_upper, is_triangular, is_positive, is_general]
+    return [packed, pivots, is_upper, is_triangular, is_positive, is_general, _all(np.isfinite(a))]
 
 
 def _factors_infer(a: Node) -> list[Kind]:
-    return [(a.shape, a.dtype), (a.shape[:-1], integer()), *[(a.shape[:-2], np.dtype(bool))] * 4]
+    return [(a.shape, a.dtype), (a.shape[:-1], integer()), *[(a.shape[:-2], np.dtype(bool))] * 5]
 
 
 # One node, so that all who use a matrix's factors are seen to share them.
@@ -149,7 +150,7 @@ def solve(a: Array, b: Array, transposed: bool, lower: bool = False) -> Array:
     x, _ = call("potrs", "L", size * f.is_positive, columns, packed, changed(x), _status())
     rows, pivots = size * f.is_general, given(f.pivots, 1)
     x, _ = call("getrs", turn, rows, columns, packed, pivots, changed(x), _status())
-    return provided([_each(f.is_regular)], [x])[0].mT
+    return provided([_each(f.is_regular & f.is_finite)], [x])[0].mT
 
 
 def inverse(a: Array) -> Array:
@@ -159,7 +160,7 @@ def inverse(a: Array) -> Array:
     rows, work = size * f.is_general, _workspace(size * _BLOCK)
     x, *_ = call("getri", rows, changed(x), given(f.pivots, 1), *work, _status())
     x = np.where(_each(f.is_positive) & _is_below(a, transposed=True), x, x.mT)
-    return provided([_each(f.is_regular)], [x])[0]
+    return provided([_each(f.is_regular & f.is_finite)], [x])[0]
 
 
 def slogdet(a: Array) -> list[Array]:
@@ -169,7 +170,7 @@ def slogdet(a: Array) -> list[Array]:
     flips = np.sum((diagonal < 0) != swapped, axis=-1)
     logarithm = np.sum(np.log(np.abs(diagonal)), axis=-1) * np.where(f.is_positive, 2.0, 1.0)
     sign = np.where(f.is_regular, 1.0 - 2 * (flips & 1), 0.0)
-    return provided([logarithm == logarithm], [sign, logarithm])
+    return provided([f.is_finite, logarithm == logarithm], [sign, logarithm])
 
 
 def det(a: Array) -> Array:

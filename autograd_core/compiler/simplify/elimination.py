@@ -50,11 +50,12 @@ class LU(NamedTuple):
         return np.where(is_odd, -x, x)
 
     def are_regular(self) -> list[Array]:
-        """Whether each pivot stands clear of zero. A NaN does, as in LAPACK."""
+        """Whether each pivot is finite and clear of zero. LAPACK alone knows where NaN spreads."""
         tests: list[Array] = []
         for k, row in enumerate(self.rows):
             terms = sum(np.abs(row[j] * self.rows[j][k]) for j in range(k))
-            tests.append(~(np.abs(row[k]) <= CANCELLED * terms + np.finfo(float).tiny))
+            size = np.abs(row[k])
+            tests.append((size > CANCELLED * terms + np.finfo(float).tiny) & (size < np.inf))
         return tests
 
     def are_moderate(self) -> list[Array]:

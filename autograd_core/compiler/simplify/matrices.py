@@ -81,9 +81,7 @@ def _slogdet(a: Array) -> list[Array]:
     factors = elimination.lu(_entries(a))
     sign = factors.signed(reduce(operator.mul, map(np.sign, factors.pivots)))
     logarithm = reduce(operator.add, [np.log(np.abs(x)) for x in factors.pivots])
-    # The sign that goes with a NaN is LAPACK's accident.
-    are_regular = factors.are_regular()
-    return provided([*are_regular, sign == sign], [sign]) + provided(are_regular, [logarithm])
+    return provided(factors.are_regular(), [sign, logarithm])
 
 
 def _cofactors(a: Array, *directions: Array) -> Array:
