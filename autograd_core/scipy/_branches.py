@@ -17,7 +17,7 @@ from autograd_core.graph.tensor import Tensor, handle
 from autograd_core.graph.trace import comparing, constant
 from autograd_core.numpy_api.operands import known, operand
 from autograd_core.ops.elementwise import stop_gradient
-from autograd_core.scipy._jumps import warn_of_jump
+from autograd_core.scipy._piecewise import warn_of_jump
 from autograd_core.transforms.implicit import Problem, Shares, with_undefined_slopes
 from autograd_core.typing import Array, Function
 
@@ -109,10 +109,10 @@ def _changes(
         yield a, b
 
 
-def _shift(f: Callable[[float], Array], before: Sample, after: Sample) -> Array | None:
+def _shift(f: Callable[[float], Array], before: Sample, after: Sample, step: float) -> Array | None:
     """How far Tensors move a change: NaN if that is unknown, and None if plain values make it."""
     count = min(len(before.outcomes), len(after.outcomes))
-    near, step = (before, -_STEP) if before.s > _STEP else (after, _STEP)
+    near, step = (before, -step) if before.s > step else (after, step)
     for k in np.flatnonzero(before.outcomes[:count] != after.outcomes[:count])[:1].tolist():
         gap = near.gap(k)
         if np.isnan(known(gap)) or after.s - before.s > _CLOSE:
@@ -144,17 +144,21 @@ class _Remainder(Problem):
 
 
 def branch_terms(
-    f: Callable[[float], Array], samples: Sequence[Sample], size: np.ndarray, follows_jumps: bool
+    f: Callable[[float], Array],
+    samples: Sequence[Sample],
+    size: np.ndarray,
+    follows_jumps: bool,
+    length: float = 1,
 ) -> Array:
     """Zero, with the derivatives that the changes of branch add to the integral of f over [0, 1].
 
     They are right to second order at a kink, and to first at a jump if it `follows_jumps`.
-    Beyond that they are NaN.
+    Beyond that they are NaN. [0, 1] may be part of an interval of a greater `length`.
     """
     total = operand(0.0)
     for pair in pairwise(samples):
         for before, after in _changes(f, *pair, iter(range(_MOST_SAMPLES, 0, -1))):
-            if (shift := _shift(f, before, after)) is None:
+            if (shift := _shift(f, before, after, _STEP * length)) is None:
                 continue
             jump = before.value - after.value
             is_kink = bool(np.all(np.abs(known(jump)) <= _MEETING * size))

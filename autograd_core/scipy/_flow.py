@@ -8,24 +8,34 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from itertools import pairwise
-from typing import Any
+from typing import cast
 
 import numpy as np
 from scipy import integrate, sparse
 
 from autograd_core.graph.node import Node, Shape
 from autograd_core.graph.primitive import Live
-from autograd_core.graph.trace import bare
-from autograd_core.ops.elementwise import stop_gradient
+from autograd_core.numpy_api.operands import known
+from autograd_core.ops.elementwise import stop_gradient, where
 from autograd_core.ops.layout import expand
 from autograd_core.ops.linalg import masked
 from autograd_core.scipy import _runge_kutta as runge_kutta
-from autograd_core.scipy._jumps import may_jump, nan_at_jumps
-from autograd_core.scipy._routines import MOST_KEPT, REAL, Routine, routine_of, unpacked
+from autograd_core.scipy._piecewise import Piecewise, Tracker, resolution, warn_of_jump
+from autograd_core.scipy._routines import (
+    MOST_KEPT,
+    REAL,
+    Caller,
+    Routine,
+    are_known,
+    pushed,
+    routine_of,
+    unpacked,
+)
 from autograd_core.scipy._runge_kutta import TABLEAUX, Method
+from autograd_core.scipy._stepping import Piece, by_scipy, pieces_of
+from autograd_core.scipy._switches import switches_of
 from autograd_core.transforms.batching import run_batched
-from autograd_core.transforms.capture import Kind, capture, kinds_of, split
+from autograd_core.transforms.capture import Kind, kinds_of, split
 from autograd_core.transforms.implicit import (
     Problem,
     Shares,
@@ -48,20 +58,6 @@ _MOST_STIFF_STATES = 256
 _MOST_STEPS = 100_000
 # The absolute tolerance for a derivative that is given none, as a share of the relative one.
 _FLOOR = 1e-3
-# A step across a jump errs by many tolerances, so looser ones than these would hide it.
-_JUMP_RTOL, _JUMP_ATOL = 1e-7, 1e-7
-
-
-def _by_scipy(
-    f: Function, span: Sequence[np.ndarray], y0: np.ndarray, method: Method, **options: object
-) -> Any:
-    """The dense solution, or else its rows at `t_eval`. None if the solver fails."""
-    if not (np.isfinite(y0).all() and np.isfinite(f(span[0], y0)).all()):
-        return None  # SciPy's first step would never end
-    first = method.first_step and min(method.first_step, abs(span[1] - span[0]))
-    options.update(rtol=method.rtol, atol=method.atol, max_step=method.max_step, first_step=first)
-    result = integrate.solve_ivp(f, span, y0, method.name, **options)
-    return (result.sol or result.y.T) if result.success else None
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,6 +70,8 @@ class Flow(Problem):
     slope: Routine  # f(t, y, *parameters)
     start: Routine  # y0(*parameters)
     method: Method
+    traced: tuple[int, ...]  # the parameters that derivatives may be taken in
+    piecewise: Piecewise | None = None  # the same system, if its crossings must be followed
 
     def kind(self, *operands: Node) -> tuple[Shape, np.dtype]:
         return operands[0].shape + self.start.shape, self.start.dtype
@@ -82,11 +80,30 @@ class Flow(Problem):
     def traceable(self) -> Function | None:
         return self._stepped if self.method.name in TABLEAUX else None
 
-    def _stepped(self, times: Array, *parameters: Array) -> Array:
-        def f(t: Array, y: Array) -> Array:
-            return self.slope(t, y, *parameters)
+    def _tracker(self, call: Function) -> Tracker | None:
+        return Tracker(self.piecewise, call) if self.piecewise else None
 
-        return runge_kutta.integrate(f, times, parameters[0], self.start(*parameters), self.method)
+    def _stepped(self, times: Array, *parameters: Array) -> Array:
+        def f(*args: Array) -> Array:
+            return self.extended(*args, *parameters) if tracker else self.slope(*args, *parameters)
+
+        tracker = self._tracker(lambda method, *args: method(*args, *parameters))
+        y0 = self.start(*parameters)
+        return runge_kutta.integrate(f, times, parameters[0], y0, self.method, tracker)
+
+    def extended(self, t: Array, y: Array, mode: Array, *parameters: Array) -> Array:
+        """The slope, continued smoothly past the boundaries of a mode wherever that is defined."""
+        own = self.slope(t, y, *parameters)  # which alone knows what to do at a tie
+        if not self.piecewise:
+            return own
+        held = self.piecewise.slope(t, y, mode, *parameters)
+        is_within = np.all(self.piecewise.switches.outcomes(t, y, mode, *parameters) == mode)
+        return where(is_within | ~np.isfinite(held), own, held)
+
+    def pieces(self, end: np.ndarray, parameters: Sequence[np.ndarray]) -> list[Piece]:
+        call, y0 = Caller(parameters), self.start.given(*parameters)()
+        f, tracker = partial(call, self.extended), self._tracker(call)
+        return list(pieces_of(f, parameters[0], end, y0, self.method, tracker))
 
     def solve(self, *operands: np.ndarray) -> np.ndarray:
         if self.traceable:
@@ -100,6 +117,14 @@ class Flow(Problem):
             return failed
         if times[-1] == t0:
             return np.tile(y0, (len(times), 1))
+        if self.piecewise:
+            rows, direction = failed, np.sign(times[-1] - t0)
+            for piece in reversed(self.pieces(times[-1], parameters)):
+                within = (direction * (times - piece.start) >= 0) & (
+                    direction * (piece.end - times) >= 0
+                )
+                rows[within] = piece.path(times[within]).T if within.any() else 0
+            return rows
         if method.name == "LSODA":  # whose steps odeint takes without Python
             rows, report = integrate.odeint(
                 f, y0, np.append(t0, times), full_output=True, tfirst=True, mxstep=_MOST_STEPS,
@@ -108,8 +133,8 @@ class Flow(Problem):
             )  # fmt: skip
             return rows[1:] if report["message"] == "Integration successful." else failed
         _, first, repeated = np.unique(ordered[1:], return_index=True, return_inverse=True)
-        rows = _by_scipy(f, (t0, times[-1]), y0, method, t_eval=times[first])
-        return failed if rows is None else rows[repeated]
+        found = by_scipy(f, (t0, times[-1]), y0, method, t_eval=times[first])
+        return failed if found is None else found[repeated]
 
     def pull(
         self, g: Array, live: Live, x: Array, operands: Sequence[Array], wanted: Sequence[int]
@@ -118,58 +143,38 @@ class Flow(Problem):
         live = None if live is None else expand(live, x.shape)
         g = masked(live, unless_failed(g, x))
         shares: Shares = {}
+        flow, moved = self, tuple([k - 1 for k in wanted if k])
+        if not self.piecewise and (switches := switches_of(self.slope, self.traced, moved)):
+            flow = replace(
+                self, method=self.method._replace(is_scipys=False), piecewise=Piecewise(switches)
+            )
         if 0 in wanted:
+            # At a crossing, or within the solver's error of one, take the side that tangents do.
+            states = x if flow is self else flow(*operands)
+            before = times - stop_gradient(np.sign(times - parameters[0]) * resolution(times))
             flags = [True, True] + [False] * len(parameters)
-            (slopes,) = run_batched(self.slope.graph, [times, x, *parameters], flags)
+            (slopes,) = run_batched(self.slope.graph, [before, states, *parameters], flags)
             shares[0] = np.sum(g * masked(live, slopes), axis=1), None
-        if not (moved := tuple([k - 1 for k in wanted if k])):
+        if not moved:
             return shares
         kinds = kinds_of(parameters[k] for k in moved)
         count, size = sum(parameters[k].size for k in moved), x.shape[1]
         is_cheap = self.method.name in EXPLICIT or (count + 1) * size <= _MOST_STIFF_STATES
         if count <= _MOST_SENSITIVITIES and is_cheap:
             directions = unpacked(np.eye(count), kinds)
-            both = _with_tangents(self, moved, count)(times, *parameters, *directions)
+            both = _with_tangents(flow, moved, count)(times, *parameters, *directions)
             tangents = both[:, size:].reshape(len(times), count, size)
             flat = np.einsum(
                 "tn,tpn->p", g, tangents if live is None else masked(live[:, None], tangents)
             )
         else:
-            flat = _Adjoint(self, moved)(g, times, *parameters)
-        if may_jump(self.slope, [1, *[k + 2 for k in moved]]) and (
-            nudged := moved[moved[0] == 0 :]
-        ):
-            flat = flat * self._nan_at_jumps(times, parameters, nudged)
+            flat = _Adjoint(flow, moved)(g, times, *parameters)
+        can_tell = flow.piecewise and are_known(flat, g)
+        if can_tell and np.isnan(known(flat)).any() and np.isfinite(known(g)).all():
+            warn_of_jump()
         used = any_live(live)
         pieces = unpacked(masked(used, flat.real), kinds)
         return shares | {k + 1: (piece, used) for k, piece in zip(moved, pieces, strict=True)}
-
-    def _nan_at_jumps(self, times: Array, parameters: list[Array], moved: tuple[int, ...]) -> Array:
-        t0, end = stop_gradient(bare(parameters[0])), stop_gradient(bare(times))[-1]
-        times = t0 + (end - t0) * np.array([0.25, 0.5, 0.75, 1])
-        rtol = min(float(np.max(self.method.rtol)), _JUMP_RTOL)
-        atol = min(float(np.max(self.method.atol)), _JUMP_ATOL)
-        # Python's steps would hardly end where the solution chatters along a jump.
-        name = self.method.name if self.traceable or self.start.dtype != REAL else "LSODA"
-        fine = replace(self, method=self.method._replace(name=name, rtol=rtol, atol=atol))
-
-        def along(parameters: list[Array], directions: list[Array]) -> Array:
-            rows = _with_tangents(fine, moved, 1)(
-                times, *parameters, *[x[None] for x in directions]
-            )
-            return rows[:, self.start.shape[0] :]
-
-        return nan_at_jumps(partial(fine, times), along, parameters, moved, (rtol, atol))
-
-
-def _pushed(
-    function: Function, args: Sequence[Array], moved: Sequence[int], directions: Sequence[Array]
-) -> tuple[Array, Array]:
-    """The function's value, and its derivative along each row of the directions."""
-    recording = Recording(of_some(function, args, moved), [args[k] for k in moved])
-    linear = recording.transposed()
-    row = capture(lambda *tangents: linear.pull(tangents), kinds_of(recording.inputs))
-    return recording.value(), run_batched(row, directions, [True] * len(directions))[0]
 
 
 def _flat_gradient(
@@ -179,24 +184,52 @@ def _flat_gradient(
     return np.concatenate([np.ravel(each) for each in recording.pull([weights])])
 
 
+@dataclass(frozen=True)
+class _Tangents:
+    """Extends a state by `count` tangents. Further parameters give their directions."""
+
+    size: int
+    moved: tuple[int, ...]
+    count: int
+
+    def split(self, both: Array, rest: Sequence[Array]) -> tuple[list[Array], list[Array]]:
+        """The state with the parameters, and the directions of those that move."""
+        parameters, directions = split(rest, len(rest) - len(self.moved))
+        tangents = both[self.size :].reshape(self.count, self.size)
+        return [both[: self.size], *parameters], [tangents, *directions]
+
+    def of(self, function: Function, both: Array, rest: Sequence[Array]) -> Array:
+        """function(state, *parameters), with its tangents."""
+        args, directions = self.split(both, rest)
+        value, tangents = pushed(function, args, [0, *[k + 1 for k in self.moved]], directions)
+        return np.concatenate([value, tangents.ravel()])
+
+
+@dataclass(frozen=True)
+class _PiecewiseTangents(Piecewise):
+    inner: Piecewise
+    tangents: _Tangents
+
+    def slope(self, t: Array, z: Array, mode: Array, *parameters: Array) -> Array:
+        return self.tangents.of(lambda y, *ps: self.inner.slope(t, y, mode, *ps), z, parameters)
+
+    def reset(self, t: Array, z: Array, crossing: Array, *parameters: Array) -> Array:
+        y, *own = self.tangents.split(z, parameters)[0]
+        return self.tangents.of(self.inner.linearised(t, y, crossing, *own), z, parameters)
+
+
 @lru_cache(maxsize=MOST_KEPT)
 def _with_tangents(flow: Flow, moved: tuple[int, ...], count: int) -> Flow:
     """The flow of y and of `count` tangents. Further parameters give their directions."""
     kinds, (size,) = flow.start.kinds, flow.start.shape
+    extension = _Tangents(size, moved, count)
 
     def slope(t: Array, both: Array, *rest: Array) -> Array:
-        parameters, directions = split(rest, len(kinds))
-        f, tangents = _pushed(
-            flow.slope,
-            [t, both[:size], *parameters],
-            [1, *[k + 2 for k in moved]],
-            [both[size:].reshape(count, size), *directions],
-        )
-        return np.concatenate([f, tangents.ravel()])
+        return extension.of(partial(flow.slope, t), both, rest)
 
     def start(*rest: Array) -> Array:
         parameters, directions = split(rest, len(kinds))
-        y0, tangents = _pushed(flow.start, parameters, moved, directions)
+        y0, tangents = pushed(flow.start, parameters, moved, directions)
         if 0 in moved:  # a later start lags behind
             tangents = tangents - directions[0][:, None] * flow.slope(
                 parameters[0], y0, *parameters
@@ -213,7 +246,10 @@ def _with_tangents(flow: Flow, moved: tuple[int, ...], count: int) -> Flow:
         others = np.where(own > 0, own, np.min(rtol) * _FLOOR)
         atol = tuple(np.append(own, np.tile(others, count)).tolist())
     method = flow.method._replace(rtol=rtol, atol=atol, is_scipys=False)
-    return Flow(routine_of(slope, *state, *rest), routine_of(start, *rest), method)
+    inner = flow.piecewise
+    piecewise = inner and _PiecewiseTangents(inner.switches, inner, extension)
+    routines = routine_of(slope, *state, *rest), routine_of(start, *rest)
+    return Flow(*routines, method, flow.traced, piecewise)
 
 
 @dataclass(frozen=True, repr=False)
@@ -230,14 +266,21 @@ class _Adjoint(Problem):
     def kind(self, *operands: Node) -> tuple[Shape, np.dtype]:
         return (sum(operands[k + 2].size for k in self.moved),), REAL
 
-    def _rates(self, t: Array, y: Array, adjoint: Array, *parameters: Array) -> Array:
+    def _rates(self, t: Array, y: Array, mode: Array, adjoint: Array, *parameters: Array) -> Array:
         """The slope of the adjoint, and of the gradient that it gathers."""
-        moved = [1, *[k + 2 for k in self.moved]]
-        return -_flat_gradient(self.flow.slope, [t, y, *parameters], moved, adjoint)
+        moved = [1, *[k + 3 for k in self.moved]]
+        return -_flat_gradient(self.flow.extended, [t, y, mode, *parameters], moved, adjoint)
 
-    def _rate_slopes(self, t: Array, y: Array, *parameters: Array) -> Array:
-        rates = jacobian(lambda adjoint: self._rates(t, y, adjoint, *parameters))
+    def _rate_slopes(self, t: Array, y: Array, mode: Array, *parameters: Array) -> Array:
+        rates = jacobian(lambda adjoint: self._rates(t, y, mode, adjoint, *parameters))
         return rates(np.zeros(y.shape, y.dtype))
+
+    def _across(
+        self, adjoint: Array, t: Array, y: Array, crossing: Array, *parameters: Array
+    ) -> Array:
+        """The adjoint before a crossing, and what the gradient gains there."""
+        across = cast(Piecewise, self.flow.piecewise).linearised(t, y, crossing, *parameters)
+        return _flat_gradient(across, [y, *parameters], [0, *[k + 1 for k in self.moved]], adjoint)
 
     def _at_start(self, adjoint: Array, *parameters: Array) -> Array:
         t0, y0 = parameters[0], self.flow.start(*parameters)
@@ -253,39 +296,41 @@ class _Adjoint(Problem):
         state = np.zeros(size + self.kind(*operands)[0][0], g.dtype)  # type: ignore[arg-type]
         if not (scale := np.abs(g).max()):
             return state[size:].real
-        (t, y), kinds = flow.slope.kinds[:2], flow.start.kinds
-        rates = routine_of(self._rates, t, y, y, *kinds).given(*parameters)
-        # The solution is kept from a forward pass, since integrating it backwards is unstable.
-        f, y0 = flow.slope.given(*parameters), flow.start.given(*parameters)()
-        path = _by_scipy(f, (t0, times[-1]), y0, flow.method, dense_output=True)
-        rtol = np.min(flow.method.rtol)
-        method = flow.method._replace(rtol=rtol, atol=rtol * _FLOOR, first_step=None)
-        options: dict[str, Function] = {}
-        if method.name not in EXPLICIT:
-            slopes = routine_of(self._rate_slopes, t, y, *kinds).given(*parameters)
+        call, rtol = Caller(parameters), np.min(flow.method.rtol)
+        name = flow.method.name if flow.method.name in EXPLICIT else "Radau"
+        method = flow.method._replace(name=name, rtol=rtol, atol=rtol * _FLOOR, first_step=None)
+
+        def carried_back(state: np.ndarray, span: tuple, piece: Piece) -> np.ndarray:
+            def rates(t: float, z: np.ndarray) -> np.ndarray:
+                return call(self._rates, t, piece.path(t), piece.mode, z[:size])
 
             def sparse_jacobian(t: float, _: np.ndarray) -> sparse.csc_array:
-                matrix = sparse.csc_array(slopes(t, path(t)))
+                matrix = sparse.csc_array(call(self._rate_slopes, t, piece.path(t), piece.mode))
                 matrix.resize(len(state), len(state))
                 return matrix
 
-            method, options = method._replace(name="Radau"), {"jac": sparse_jacobian}
-        for row, span in zip(g[::-1], pairwise([*times[::-1], t0]), strict=True):
-            state[:size] += row / scale
-            if span[0] != span[1] and state.any():
-                rows = path and _by_scipy(
-                    lambda t, z: rates(t, path(t), z[:size]),
-                    span,
-                    state,
-                    method,
-                    t_eval=span[1:],
-                    **options,
-                )
-                if rows is None:
-                    return state[size:].real * np.nan
-                (state,) = rows
-        at_start = routine_of(self._at_start, y, *kinds).given(*parameters)
-        return scale * (state[size:].real + at_start(state[:size]))
+            if span[0] == span[1] or not state.any():
+                return state
+            options = {} if name in EXPLICIT else {"jac": sparse_jacobian}
+            rows = by_scipy(rates, span, state, method, t_eval=span[1:], **options)
+            return state * np.nan if rows is None else rows[0]
+
+        # The solution is kept from a forward pass, since integrating it backwards is unstable.
+        pieces = flow.pieces(times[-1], parameters)
+        if not pieces or pieces[-1].end != times[-1]:
+            return state[size:].real * np.nan
+        rows, direction = list(zip(times, g / scale, strict=True)), np.sign(times[-1] - t0)
+        for piece in reversed(pieces):
+            now = piece.end
+            if piece.crossing is not None:
+                before = call(self._across, state[:size], now, piece.path(now), piece.crossing)
+                state = before + np.append(np.zeros(size), state[size:])
+            while rows and (direction * (rows[-1][0] - piece.start) > 0 or piece is pieces[0]):
+                t, row = rows.pop()
+                state, now = carried_back(state, (now, t), piece), t
+                state[:size] += row
+            state = carried_back(state, (now, piece.start), piece)
+        return scale * (state[size:].real + call(self._at_start, state[:size]))
 
     def pull(
         self, g: Array, live: Live, x: Array, operands: Sequence[Array], wanted: Sequence[int]

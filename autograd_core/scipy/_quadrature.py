@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -15,15 +17,15 @@ from scipy import integrate
 from autograd_core.graph.errors import UnknownValueError, UnsupportedError
 from autograd_core.graph.node import Node, Shape
 from autograd_core.graph.primitive import Live
-from autograd_core.graph.trace import bare
 from autograd_core.numpy_api.operands import known, operand
 from autograd_core.ops.elementwise import cast, stop_gradient, where
 from autograd_core.ops.linalg import masked
 from autograd_core.scipy._branches import branch_terms, sample
-from autograd_core.scipy._jumps import may_jump, nan_at_jumps
 from autograd_core.scipy._overriding import holds_tensor
+from autograd_core.scipy._piecewise import Piecewise, Tracker
 from autograd_core.scipy._routines import (
     REAL,
+    Caller,
     Routine,
     TensorSeenError,
     Values,
@@ -31,8 +33,10 @@ from autograd_core.scipy._routines import (
     captured,
     routine_of,
     succeeded,
+    traced_among,
     unpacked,
 )
+from autograd_core.scipy._switches import switches_of
 from autograd_core.transforms.capture import kinds_of
 from autograd_core.transforms.implicit import (
     Problem,
@@ -49,19 +53,58 @@ _OPTIONS = "epsabs", "epsrel", "limit", "points", "weight", "wvar", "wopts", "ma
 _TOLERANCE = 1.49e-8
 # Gauss's rule with this many nodes is at least as exact as QUADPACK's Kronrod rule with 21.
 _GAUSS_NODES = 16
+# Changes of branch are sought between so many even steps, and between the nodes that quad visits.
+_EVEN_STEPS, _MOST_CROSSINGS = 1024, 10_000
+
+
+def _slopes(function: Function, args: Sequence[Array], moved: Sequence[int]) -> Array:
+    """The function's derivatives, along a last axis, in the arguments at `moved`."""
+    values = [args[k] for k in moved]
+    blocks = jacobian(of_some(function, args, moved), tuple(range(len(moved))))(*values)
+    flat = [x.reshape(*x.shape[: x.ndim - v.ndim], -1) for x, v in zip(blocks, values, strict=True)]
+    return np.concatenate(flat, axis=-1)
+
+
+def _weight(x: Array, name: str, wvar: Any, a: float, b: float) -> Array:
+    if name.startswith("alg"):
+        logs = {"loga": [x - a], "logb": [b - x], "log": [x - a, b - x]}.get(name[4:], [])
+        return math.prod(map(np.log, logs), start=(x - a) ** wvar[0] * (b - x) ** wvar[1])
+    return 1 / (x - wvar) if name == "cauchy" else getattr(np, name)(wvar * x)
 
 
 @dataclass(frozen=True)
-class _Slopes:
-    """An integrand's derivatives, along a last axis, in the arguments at `moved`."""
+class _Derived:
+    """Functions of (x, *parameters) that the derivative of an integral needs."""
 
     integrand: Routine
+    moved: tuple[int, ...] = ()
+    weight: tuple = ()
+
+    def slopes(self, x: Array, *parameters: Array) -> Array:
+        return _slopes(partial(self.integrand, x), parameters, self.moved)
+
+    def as_right_side(self, x: Array, _: Array, *parameters: Array) -> Array:
+        return self.integrand(x, *parameters) * (_weight(x, *self.weight) if self.weight else 1)
+
+
+@dataclass(frozen=True)
+class _PiecewiseSlopes(Piecewise):
+    """Its state is the integral so far, on which nothing depends."""
+
+    inner: Piecewise
     moved: tuple[int, ...]
 
-    def __call__(self, *args: Array) -> Array:
-        function = of_some(self.integrand, args, self.moved)
-        blocks = jacobian(function, tuple(range(len(self.moved))))(*[args[k] for k in self.moved])
-        return np.concatenate([x.reshape(*self.integrand.shape, -1) for x in blocks], axis=-1)
+    def slope(self, t: Array, z: Array, mode: Array, *parameters: Array) -> Array:
+        return _slopes(partial(self.inner.slope, t, z[..., 0], mode), parameters, self.moved)
+
+    def reset(self, t: Array, z: Array, crossing: Array, *parameters: Array) -> Array:
+        zero = np.zeros(z.shape[:-1])
+        across = self.inner.linearised(t, zero, crossing, *parameters)
+        return z + _slopes(partial(across, zero), parameters, self.moved)
+
+
+def _no_state(times: Array, width: int) -> np.ndarray:
+    return np.zeros((len(times), width))
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,7 +112,10 @@ class _Integral(Problem):
     """Its operands are (a, b, *parameters). Its results are the integrals, then their errors."""
 
     integrand: Routine  # f(x, *parameters), with any shape
-    options: tuple[tuple[str, object], ...]
+    options: tuple[tuple[str, Any], ...]
+    traced: tuple[int, ...]  # the parameters that derivatives may be taken in
+    weight: tuple  # the name of any weight function, wvar, and the limits
+    piecewise: Piecewise | None = None  # the same integral, if its crossings add to it
 
     def kind(self, *operands: Node) -> tuple[Shape, np.dtype]:
         return (2, *self.integrand.shape), REAL
@@ -77,13 +123,60 @@ class _Integral(Problem):
     def solve(self, *operands: np.ndarray) -> np.ndarray:
         a, b, *parameters = operands
         f = cache(self.integrand.given(*parameters))  # the elements mostly share their nodes
-        results = np.full((2, *self.integrand.shape), np.nan)
-        for index in np.ndindex(self.integrand.shape):
+        results, edges = np.zeros((2, *self.integrand.shape)), [a, b]
+        if self.piecewise and a != b:
+            tracker = Tracker(self.piecewise, Caller(parameters))
+            places, results[0] = self._crossings(tracker, a, b)
+            edges[1:1] = [] if self.weight else places
+        for (start, end), index in product(pairwise(edges), np.ndindex(self.integrand.shape)):
             value, error, _, *trouble = integrate.quad(
-                lambda x, index=index: f(x)[index], a, b, (), True, **dict(self.options)
+                lambda x, index=index: f(x)[index], start, end, (), True, **dict(self.options)
             )
-            results[:, *index] = np.nan if trouble else (value, error)
+            results[:, *index] += np.nan if trouble else (value, error)
         return results
+
+    def _searched(self, tracker: Tracker, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """Places from a to b, between which the mode should change only once."""
+        switches, sizes = tracker.system.switches, {}
+
+        def size(x: float) -> float:
+            sizes[x] = abs(tracker.call(switches.function.__call__, x, 0.0)).sum()
+            return sizes[x]
+
+        integrate.quad(size, a, b, (), True, **dict(self.options))
+        nodes = np.array(sorted(sizes))
+        weights = np.nan_to_num([sizes[x] for x in nodes]) * np.gradient(nodes)
+        counting = np.flatnonzero(weights >= np.finfo(float).eps * weights.max())
+        ends = nodes[
+            np.clip(counting[[0, -1]] + [-1, 1], 0, len(nodes) - 1)
+        ]  # for an infinite limit
+        for k, limit in enumerate(np.sort([a, b])):
+            if np.isfinite(
+                limit
+            ):  # its own mode counts, as in Leibniz's terms, unless that is 0 / 0
+                mode = np.zeros(switches.count)
+                gaps = tracker.call(switches.gaps, limit, 0.0, mode, mode)
+                ends[k] = nodes[-k] if np.isnan(gaps).any() else limit
+        grid = np.union1d(np.clip(nodes, *ends), np.linspace(ends[0], ends[1], _EVEN_STEPS + 1))
+        return grid if a < b else grid[::-1]
+
+    def _crossings(self, tracker: Tracker, a: np.ndarray, b: np.ndarray) -> tuple[list, np.ndarray]:
+        """The places, in order from a to b, and what they add to the integral."""
+        grid = self._searched(tracker, a, b)
+        padded = np.pad(grid, (0, -len(grid) % _EVEN_STEPS), "edge").reshape(-1, _EVEN_STEPS)
+        modes = np.concatenate([tracker.modes_at(row, _no_state(row, 1)) for row in padded])
+        places: list[np.ndarray] = []
+        total = np.zeros(self.integrand.shape)
+        for k in np.flatnonzero(np.any(modes[1:] != modes[:-1], axis=1)):
+            x, mode = grid[k], modes[k]
+            while (found := tracker.first_change(_no_state, mode, x, grid[k + 1]))[1]:
+                if len(places) == _MOST_CROSSINGS:
+                    return [], total * np.nan
+                crossing = tracker.crossing(_no_state, mode, found[0], grid[k + 1] - grid[k])
+                x, mode = found[0], crossing[1]
+                total = tracker.call(tracker.system.reset, x, total, crossing)
+                places.append(x)
+        return places, total
 
     def pull(
         self, g: Array, live: Live, x: Array, operands: Sequence[Array], wanted: Sequence[int]
@@ -98,30 +191,27 @@ class _Integral(Problem):
                 is_finite = np.isfinite(operands[k])
                 edge = where(is_finite, self.integrand(operands[k], *parameters), 0)
                 shares[k] = sign * np.sum(g * masked(live, edge)), used
-        if moved := tuple([k - 1 for k in wanted if k > 1]):
-            integrand = routine_of(_Slopes(self.integrand, moved), *self.integrand.kinds)
-            slopes = _Integral(integrand, self.options)(*operands)[0]
+        if moved := tuple([k - 2 for k in wanted if k > 1]):
+            slopes = self._derivative(moved)(*operands)[0]
             flat = np.tensordot(
                 g, slopes if live is None else masked(live[..., None], slopes), g.ndim
             )
-            if may_jump(self.integrand, moved):
-                flat = flat * self._nan_at_jumps(operands, [k + 1 for k in moved], slopes)
-            pieces = unpacked(flat, kinds_of(operands[k + 1] for k in moved))
-            shares |= {k + 1: (piece, used) for k, piece in zip(moved, pieces, strict=True)}
+            pieces = unpacked(flat, kinds_of(parameters[k] for k in moved))
+            shares |= {k + 2: (piece, used) for k, piece in zip(moved, pieces, strict=True)}
         return shares
 
-    def _nan_at_jumps(self, operands: Sequence[Array], moved: list[int], slopes: Array) -> Array:
-        def along(_: object, directions: list[Array]) -> Array:
-            return stop_gradient(bare(slopes)) @ np.concatenate([np.ravel(x) for x in directions])
-
-        options = dict(self.options)  # a jump that leaves one of the `points` falls between nodes
-        return nan_at_jumps(
-            lambda *args: self(*args)[:1],
-            along,
-            operands,
-            moved,
-            _tolerances(options),
-            "points" in options,
+    def _derivative(self, moved: tuple[int, ...]) -> _Integral:
+        (x, *kinds), inner = self.integrand.kinds, self.piecewise
+        if not inner:
+            right_side = routine_of(
+                _Derived(self.integrand, weight=self.weight).as_right_side, x, x, *kinds
+            )
+            switches = switches_of(right_side, self.traced, moved)
+            inner = Piecewise(switches) if switches else None
+        return replace(
+            self,
+            integrand=routine_of(_Derived(self.integrand, moved).slopes, x, *kinds),
+            piecewise=inner and _PiecewiseSlopes(inner.switches, inner, moved),
         )
 
 
@@ -205,7 +295,12 @@ def quad(
         integral, on_values = None, Values().returning(f)
     else:
         settings = tuple((k, tuple(x) if np.ndim(x) else x) for k, x in options.items())
-        integral = _Integral(Routine(graph), settings)
+        weight = (
+            (options["weight"], dict(settings)["wvar"], *map(float, known(limits)))
+            if "weight" in options
+            else ()
+        )
+        integral = _Integral(Routine(graph), settings, traced_among(parameters), weight)
         if not are_known(limits, parameters):
             if full_output:
                 raise UnknownValueError("Under jit and vmap, quad takes no full_output.")

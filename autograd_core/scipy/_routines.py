@@ -23,6 +23,7 @@ from autograd_core.ops.elementwise import cast, is_complex
 from autograd_core.ops.foreign import Call
 from autograd_core.ops.slicing import take_slice
 from autograd_core.scipy._overriding import holds_tensor
+from autograd_core.transforms.batching import run_batched
 from autograd_core.transforms.bodies import purely
 from autograd_core.transforms.capture import (
     Graph,
@@ -34,8 +35,9 @@ from autograd_core.transforms.capture import (
     with_subgraphs,
 )
 from autograd_core.transforms.faults import holds
+from autograd_core.transforms.implicit import of_some
 from autograd_core.transforms.recording import Recording
-from autograd_core.typing import Array, Function, P, R
+from autograd_core.typing import Array, ArrayLike, Function, P, R
 
 REAL = np.dtype(float)
 # How many graphs keep their compiled code.
@@ -197,6 +199,20 @@ def _routine_of(function: Function, bound: tuple[Hashable, ...], kinds: Sequence
     return Routine(untraced(capture)(lambda *args: [function(*bound, *args)], kinds))
 
 
+class Caller:
+    """Calls this package's own methods as routines, on plain arrays and then on the parameters."""
+
+    def __init__(self, parameters: Sequence[np.ndarray]) -> None:
+        self._parameters = parameters
+        self._given: dict[tuple, Function] = {}
+
+    def __call__(self, method: Function, *args: ArrayLike) -> np.ndarray:
+        if (key := (method.__name__, np.shape(args[0]))) not in self._given:
+            routine = routine_of(method, *kinds_of([*map(np.asarray, args), *self._parameters]))
+            self._given[key] = routine.given(*self._parameters)
+        return self._given[key](*args)
+
+
 def _with_numbers_as_input(graph: Graph) -> tuple[Graph, np.ndarray]:
     """The graph with its float64 constants in a last input, so that its code serves any others."""
     uses = [
@@ -243,6 +259,21 @@ def recorded(function: Callable[[Array], Array], x: np.ndarray) -> tuple[Routine
     recording = Recording(function, [x])
     graph, operands = Graph(recording.inputs, recording.outputs).closed()
     return Routine(graph), operands
+
+
+def pushed(
+    function: Function, args: Sequence[Array], moved: Sequence[int], directions: Sequence[Array]
+) -> tuple[Array, Array]:
+    """The function's value, and its derivative along each row of the directions."""
+    recording = Recording(of_some(function, args, moved), [args[k] for k in moved])
+    linear = recording.transposed()
+    row = capture(lambda *tangents: linear.pull(tangents), kinds_of(recording.inputs))
+    return recording.value(), run_batched(row, directions, [True] * len(directions))[0]
+
+
+def traced_among(operands: Sequence[Array]) -> tuple[int, ...]:
+    """The positions of those that a derivative may be taken in."""
+    return tuple(k for k, x in enumerate(operands) if isinstance(x, Tensor) and x.dtype.kind == "f")
 
 
 def unpacked(flat: Array, kinds: Sequence[Kind]) -> list[Array]:

@@ -23,6 +23,7 @@ from autograd_core.scipy._routines import (
     captured,
     compared_in,
     succeeded,
+    traced_among,
 )
 from autograd_core.scipy._runge_kutta import Method, Slope
 from autograd_core.transforms.capture import Graph
@@ -31,6 +32,8 @@ from autograd_core.typing import Array, ArrayLike, Function
 
 # Steps that suit y alone may be far too long for its derivatives, as when y is at rest.
 _FEWEST_REPLAYED_STEPS = 64
+# Across a change of branch a derivative errs in proportion to the step, so that is halved.
+_HALVINGS = 7
 # The nodes and the matrix of the three-stage Radau IIA method, which collocates at those nodes.
 _NODES = np.array([0.4 - 0.1 * 6**0.5, 0.4 + 0.1 * 6**0.5, 1.0])
 _COLLOCATION = (np.vander(_NODES, 4, True)[:, 1:] / [1, 2, 3]) @ np.linalg.inv(
@@ -79,7 +82,8 @@ class System:
         else:
             slopes = Routine(Graph(graph.inputs, graph.outputs[:1]))
             start = Routine(Graph(graph.inputs[2:], graph.outputs[1:]))
-            self.flow, self.parameters = Flow(slopes, start, method), [t0, *operands]
+            self.parameters = [t0, *operands]
+            self.flow = Flow(slopes, start, method, traced_among(self.parameters))
 
     def on_values(self) -> Function | None:
         """f for plain arrays; None if what it closes over is not yet known."""
@@ -127,28 +131,31 @@ class System:
         sizes = np.abs(np.diff(result.y) / (np.diff(result.t) + np.finfo(float).tiny)).max(
             axis=1, initial=0.0
         )
-        for k in np.argsort(np.abs(np.append(result.t[1:-1], ends) - t0), kind="stable"):
-            h, before = visits[k] - t, y
+
+        def stepped(t: Array, y: Array, goal: Array, halvings: int) -> Array:
+            h = goal - t
             if is_explicit:
-                y = _explicit_step(self.slope, t, y, h)
+                end = _explicit_step(self.slope, t, y, h)
             else:
-                y = _implicit_step(self.slope, t, y, h, result.sol(known(t + _NODES * h)).T)
-            y = y + _across_branches(self.slope, known(t), known(h), before, y, sizes)
-            t = visits[k]
+                end = _implicit_step(self.slope, t, y, h, result.sol(known(t + _NODES * h)).T)
+
+            def along(s: float) -> Array:  # time is plain here, so it moves no change of branch
+                return self.slope((1 - s) * known(t) + s * known(goal), (1 - s) * y + s * end)
+
+            first, last = sample(along, 0.0), sample(along, 1.0)
+            if np.array_equal(first.outcomes, last.outcomes):
+                return end
+            if halvings:
+                return stepped(
+                    t + h / 2, stepped(t, y, t + h / 2, halvings - 1), goal, halvings - 1
+                )
+            length = max(abs(t0), abs(ends[-1])) / abs(known(h))
+            return end + known(h) * branch_terms(along, (first, last), sizes, False, length)
+
+        for k in np.argsort(np.abs(np.append(result.t[1:-1], ends) - t0), kind="stable"):
+            t, y = visits[k], stepped(t, y, visits[k], _HALVINGS)
             rows += [y] * int(k >= len(visits) - len(ends))
         return np.stack(rows)
-
-
-def _across_branches(
-    f: Slope, t: np.ndarray, h: np.ndarray, start: Array, end: Array, sizes: np.ndarray
-) -> Array:
-    """What a step misses if f changes branch within it. Time is plain here, so it moves none."""
-
-    def along(s: float) -> Array:
-        return f(t + s * h, start + s * (end - start))
-
-    ends = sample(along, 0.0), sample(along, 1.0)
-    return h * branch_terms(along, ends, sizes, follows_jumps=False)
 
 
 def _explicit_step(f: Slope, t: Array, y: Array, h: Array) -> Array:

@@ -11,7 +11,7 @@ from autograd_core.ops.elementwise import where
 from autograd_core.ops.extremes import reduce_max
 from autograd_core.ops.gathering import gather
 from autograd_core.ops.layout import expand, reduce_sum, reshape_to, with_rank
-from autograd_core.transforms.capture import Graph, may_fail
+from autograd_core.transforms.capture import Graph, may_fail, subgraphs
 from autograd_core.typing import Array
 
 
@@ -33,6 +33,17 @@ def spread_flags(body: Graph, flagged: Sequence[bool], carries: int) -> list[boo
         if grown == flags[:carries]:
             return flags
         flags[:carries] = grown
+
+
+def dependents_within(node: Node, dependents: set[Node]) -> set[Node]:
+    """The nodes of the graphs that `node` holds, to any depth, which depend on `dependents`."""
+    found: set[Node] = set()
+    carries = node.params.get("carries") or len(node.params.get("phases", ()))
+    for graph in subgraphs(node):
+        flags = [x in dependents for x in node.inputs[len(node.inputs) - len(graph.inputs) :]]
+        inner = batched_nodes(graph, spread_flags(graph, flags, carries))
+        found.update(inner, *[dependents_within(x, inner) for x in inner if x.primitive.multiple])
+    return found
 
 
 def any_lane(active: Array) -> Array:

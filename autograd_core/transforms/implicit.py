@@ -17,7 +17,7 @@ from autograd_core.numpy_api.operands import operand
 from autograd_core.ops.elementwise import as_cotangent, identity
 from autograd_core.ops.layout import expand
 from autograd_core.ops.linalg import masked
-from autograd_core.transforms.capture import capture
+from autograd_core.transforms.capture import CAPTURING, capture
 from autograd_core.transforms.loop import run_loop
 from autograd_core.transforms.recording import Recording
 from autograd_core.transforms.sweep import Cotangent
@@ -172,7 +172,11 @@ def _evaluate(*operands: np.ndarray, problem: Problem, known: _Known | None = No
     arrays = [np.asarray(x) for x in operands]
     if known and all(map(same_contents, arrays, known.operands)):
         return known.x
-    return np.asarray(problem.solve(*arrays))[()]
+    token = CAPTURING.set(False)  # a solver's loops are on plain values, even during a capture
+    try:
+        return np.asarray(problem.solve(*arrays))[()]
+    finally:
+        CAPTURING.reset(token)
 
 
 def _pullback(node: Node, g: Array, live: Live, send: Send) -> None:

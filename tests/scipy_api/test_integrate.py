@@ -224,33 +224,6 @@ def test_an_integral_that_fails_has_no_finite_derivative():
         assert np.isnan(ag.grad(lambda a: integrate.quad(lambda x: a / x, 0, 1)[0])(1.0))
 
 
-JUMPS = {
-    "in time": lambda a: integrate.odeint(lambda y, t: np.where(t < a, y, -y), 1, [0, 2])[1, 0],
-    "in the state": lambda a: integrate.solve_ivp(
-        lambda t, y: np.where(y < 1.5, a, -a * y / 9 + 2), (0, 2), [1.0], rtol=1e-6
-    ).y[0, -1],
-    "in an integrand": lambda a: integrate.quad(lambda x: np.where(x < a, x, a / 2), 0, 2)[0],
-    "by an if on time": lambda a: integrate.odeint(lambda y, t: 1 if t < a else 0, 1, [0, 2])[1, 0],
-    "by an if on the state": lambda a: integrate.solve_ivp(
-        lambda t, y: [a if y[0] < 1.5 else 2.0], (0, 2), [1.0]
-    ).y[0, -1],
-    "by a table": lambda a: integrate.quad(lambda x: np.searchsorted([0.5, 1.0], a * x) * x, 0, 2)[
-        0
-    ],
-    "at a point": lambda a: integrate.quad(lambda x: np.where(x < a, x, 0), 0, 2.2, points=[a])[0],
-    "at the default tolerance": lambda a: integrate.solve_ivp(
-        lambda t, y: (t < a) - y, (0, 2), [1.0]
-    ).y[0, -1],
-    "in a slope": ag.grad(lambda a: integrate.quad(lambda x: np.abs(x - a), 0, 3)[0]),
-}
-
-
-@pytest.mark.parametrize("name", JUMPS)
-def test_a_jump_that_moves_gives_no_finite_derivative(name):
-    with pytest.warns(RuntimeWarning, match="jumps"):
-        assert np.isnan(ag.grad(JUMPS[name])(0.75))
-
-
 def test_a_comparison_that_makes_no_jump_is_harmless():
     def area(a):
         return integrate.quad(lambda x: np.where(x < a, a - x, 0), 0, 3)[0]
