@@ -12,9 +12,11 @@ from typing import Any
 import numpy as np
 
 from autograd_core.graph import tree as _tree
-from autograd_core.graph.tensor import as_float
+from autograd_core.graph.tensor import Tensor, as_float
 from autograd_core.graph.tree import Structure, flatten
+from autograd_core.numpy_api.labelled import labelled, pandas_labels
 from autograd_core.numpy_api.operands import operand
+from autograd_core.transforms.derived import derived, may_derive, require_independent
 from autograd_core.typing import Array, ArrayLike, Function, Tree
 
 __all__ = ["Structure", "flatten", "map", "ravel", "unflatten"]
@@ -62,16 +64,21 @@ def ravel(tree: Tree) -> tuple[Array, Callable[[ArrayLike], Any]]:
     leaves, structure = flatten(tree)
     arrays = [as_float(operand(leaf)) for leaf in leaves]
     shapes = [array.shape for array in arrays]
+    labels, is_suspect = [pandas_labels(leaf) for leaf in leaves], may_derive(structure)
     bounds = [0, *itertools.accumulate(math.prod(shape) for shape in shapes)]
 
     def unravel(vector: ArrayLike) -> Any:
         flat = operand(vector)
         if flat.shape != (bounds[-1],):
             raise ValueError(f"Expected a vector of {bounds[-1]} numbers, not shape {flat.shape}.")
+        if is_suspect and isinstance(flat, Tensor) and flat._stands_for() is not np.ndarray:
+            require_independent(derived(structure, leaves).values())  # it is being differentiated
         pieces = [
             flat[start:stop].reshape(shape).copy() if shape else flat[start]
             for shape, (start, stop) in zip(shapes, itertools.pairwise(bounds), strict=True)
         ]
-        return _tree.unflatten(structure, pieces)
+        return _tree.unflatten(
+            structure, builtins.map(labelled, pieces, labels) if any(labels) else pieces
+        )
 
     return np.concatenate(arrays, axis=None) if arrays else np.zeros(0), unravel

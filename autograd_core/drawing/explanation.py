@@ -109,7 +109,7 @@ class Explanation:
             self._x = boxes[targets[0]].label
             gradients = [subject.gradient(node) for node in targets]
         else:  # a Tensor that the result does not depend on
-            self._x, gradients = symbol(wrt.name or "x"), [np.zeros(wrt.shape, wrt.dtype)]
+            self._x, gradients = symbol(wrt.node.name or "x"), [np.zeros(wrt.shape, wrt.dtype)]
         names = {subject.title, *filter(None, map(subject.name, boxes))}
         self._plain_names = {symbol(name) for name in names if not is_symbol(name)}
         with np.errstate(all="ignore"):

@@ -1,30 +1,38 @@
 """What is raised where a result could otherwise be silently wrong."""
 
+import sys
 from contextvars import ContextVar
+from types import FrameType
 
 # While a transform runs a function: the errors that it has met only because it was given Tensors.
 MET: ContextVar[list[Exception] | None] = ContextVar("errors met", default=None)
 
 
-def is_settled(error: Exception) -> bool:
-    """Whether the core itself has caught it, or never raised it."""
-    last = error.__traceback__  # it starts at the last frame that the error reached
-    if last is None or last.tb_next is None:
-        return last is None
-    return last.tb_frame.f_globals.get("__name__", "").startswith("autograd_core.")
+def last_frame(error: Exception) -> FrameType | None:
+    """The last frame that the error reached, unless the core has caught it or never raised it."""
+    if (last := error.__traceback__) is None:
+        return getattr(error, "origin", None)
+    is_own = last.tb_frame.f_globals.get("__name__", "").startswith("autograd_core.")
+    return None if is_own and last.tb_next else last.tb_frame
 
 
 class _RecordingError(Exception):
     def __init__(self, *args: object) -> None:
         super().__init__(*args)
         if (met := MET.get()) is not None:
-            if met and is_settled(met[-1]):  # a loop may make thousands, which hold their frames
+            if met and not last_frame(
+                met[-1]
+            ):  # a loop may make thousands, which hold their frames
                 met.pop()
             met.append(self)
 
 
 class MissingAttributeError(_RecordingError, AttributeError):
     """An attribute that a Tensor lacks, although what it stands for has it."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*args)
+        self.origin = sys._getframe(1)  # before Python 3.12, `hasattr` leaves it no traceback
 
 
 class UnsupportedError(_RecordingError, TypeError):

@@ -168,7 +168,8 @@ class Tensor(Operators, ArrayMethods, Conversions, Overrides):
             contents = contents if self.shape else str(self.value)
         except UnknownValueError:
             contents = f"shape={self.shape}, dtype={self.dtype}"
-        return f"Tensor({contents}, name={self.name!r})" if self.name else f"Tensor({contents})"
+        name = self.node.name
+        return f"Tensor({contents}, name={name!r})" if name else f"Tensor({contents})"
 
 
 class ArrayTensor(Tensor):

@@ -6,14 +6,16 @@ It does what pandas does or raises. `pandas_rules` says which calls make one.
 from __future__ import annotations
 
 import functools
+import itertools
+import operator
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
 from autograd_core.graph.dispatch import HOOKS
-from autograd_core.graph.errors import UnsupportedError
+from autograd_core.graph.errors import MissingAttributeError, UnsupportedError
 from autograd_core.graph.labels import HAS_LABELS, library_of
 from autograd_core.graph.node import Node
 from autograd_core.graph.snapshot import as_array
@@ -31,6 +33,24 @@ PandasAxis: TypeAlias = int | str | None
 _AXIS_NUMBERS: dict[PandasAxis, int] = {0: 0, "index": 0, "rows": 0, 1: 1, "columns": 1}
 
 
+class _Named(tuple):
+    """The one axis of a Series or an Index, with its name."""
+
+    name: Hashable
+
+
+def named(axes: Axes, name: Hashable) -> Axes:
+    if name is None or len(axes) != 1:
+        return tuple(axes)
+    made = _Named(axes)
+    made.name = name
+    return made
+
+
+def name_of(axes: Axes) -> Hashable:
+    return getattr(axes, "name", None)
+
+
 def refusal(what: str) -> UnsupportedError:
     return UnsupportedError(
         f"{what} is not supported between pandas and Tensors. To work by position with NumPy's "
@@ -46,10 +66,10 @@ def labels_of(data: Any) -> Axes:
         return ()
     if pandas := sys.modules.get("pandas"):
         if isinstance(data, pandas.Index):
-            return (None,)
+            return named((None,), data.name)
         if isinstance(data, (pandas.Series, pandas.DataFrame)):
             _require_no_missing(data)
-            return (data.index,) if data.ndim == 1 else (data.index, data.columns)
+            return pandas_labels(data)
     library = library_of(type(data))
     raise UnsupportedError(
         f"A {library} {type(data).__name__} has its own rules for labels or missing values, which "
@@ -62,13 +82,24 @@ def pandas_labels(data: Any) -> Axes:
     if type(data) is Labelled:
         return data._axes
     is_pandas = HAS_LABELS[type(data)] and library_of(type(data)) == "pandas"
-    return tuple(getattr(data, "axes", ())) if is_pandas else ()
+    axes = tuple(getattr(data, "axes", ())) if is_pandas else ()
+    return named(axes, data.name) if len(axes) == 1 else axes
 
 
-def require_same_rows(leaves: Iterable[object], axes: Iterable[int]) -> None:
-    """Raise unless the leaves that have labels along these axes all have the same."""
-    found = zip(map(pandas_labels, leaves), axes, strict=False)
-    functools.reduce(matching, [labels[axis] for labels, axis in found if labels], None)
+def labels_of_slices(leaves: Sequence[object], axes: Sequence[int]) -> list[Axes]:
+    """Of each leaf's slices along its axis. Raises unless those axes have the same labels."""
+    found = [list(pandas_labels(leaf)) for leaf in leaves]
+    rows = [labels.pop(axis) for labels, axis in zip(found, axes, strict=True) if labels]
+    functools.reduce(matching, rows, None)
+    return list(map(tuple, found))
+
+
+def require_same_order(leaves: Iterable[object]) -> None:
+    """Raise if two axes of one length share labels, and yet differ. Arrays would hide that."""
+    axes = [axis for leaf in leaves for axis in pandas_labels(leaf) if axis is not None]
+    for first, second in itertools.combinations(axes, 2):
+        if len(first) == len(second) and not first.equals(second) and first.isin(second).any():
+            matching(first, second)
 
 
 def _require_no_missing(data: pd.Series | pd.DataFrame) -> None:
@@ -100,8 +131,10 @@ def labelled(values: Array, axes: Axes) -> Any:
         return made
     pandas = sys.modules["pandas"]
     if axes[0] is None:  # comparing an Index gives an array
-        return values if values.dtype.kind == "b" else pandas.Index(values)
-    return (pandas.Series if len(axes) == 1 else pandas.DataFrame)(values, *axes)
+        return values if values.dtype.kind == "b" else pandas.Index(values, name=name_of(axes))
+    if len(axes) == 1:
+        return pandas.Series(values, *axes, name=name_of(axes))
+    return pandas.DataFrame(values, *axes)
 
 
 def keeping_labels(function: Callable[[Any], Array], data: object) -> Any:
@@ -131,11 +164,12 @@ def _listed(labels: pd.Index) -> str:
 def common_labels(operands: tuple[object, ...]) -> Axes:
     """The labels of an elementwise result. A Series lies along a DataFrame's columns."""
     common: Axes = ()
-    for axes in filter(None, map(labels_of, operands)):
+    for axes in (found := [*filter(None, map(labels_of, operands))]):
         shorter, longer = (common, axes) if len(common) <= len(axes) else (axes, common)
         extra = len(longer) - len(shorter)
         common = (*longer[:extra], *map(matching, longer[extra:], shorter))
-    return common
+    names = set(map(name_of, found))
+    return named(common, names.pop() if len(names) == 1 else None)
 
 
 def _may_hold_nan(tensor: Tensor) -> bool:
@@ -168,6 +202,14 @@ def _with_nan_as(fill: float, function: Function) -> Function:
 
 def _leaving_nan(running: Function) -> Function:
     return lambda a, axis: np.where(np.isnan(a), np.nan, running(a, axis))
+
+
+def _of_values(attribute: str) -> Any:
+    def write(self: Labelled, value: ArrayLike) -> None:
+        common_labels((self, value))
+        setattr(self._unlabelled, attribute, value)
+
+    return property(operator.attrgetter(f"_unlabelled.{attribute}"), write)
 
 
 class _Indexer:
@@ -223,8 +265,21 @@ class Labelled(ArrayTensor):
         return self
 
     # Those of a variable are its own.
-    value = property(lambda t: t._unlabelled.value, lambda t, v: setattr(t._unlabelled, "value", v))
-    grad = property(lambda t: t._unlabelled.grad, lambda t, v: setattr(t._unlabelled, "grad", v))
+    value = _of_values("value")
+    grad = _of_values("grad")
+
+    @property
+    def name(self) -> Any:
+        """As in pandas. `ag.name` gives the name for pictures."""
+        return name_of(self._axes) if self.ndim == 1 else self.__getattr__("name")
+
+    @name.setter
+    def name(self, name: Hashable) -> None:
+        self._axes, self._numbering = named(self._axes, name), None
+
+    def backward(self, cotangent: ArrayLike | None = None) -> None:
+        common_labels((self, cotangent))
+        super().backward(cotangent)
 
     index = property(lambda self: self._positions().index)
     columns = property(lambda self: self._positions().columns)
@@ -271,7 +326,7 @@ class Labelled(ArrayTensor):
         low, high = _bound(lower, -np.inf), _bound(upper, np.inf)
         if lower is not None and upper is not None and np.ndim(low) == np.ndim(high) == 0:
             low, high = _ordered(low, high)
-        return labelled(np.clip(self._unlabelled, low, high), axes)
+        return labelled(np.clip(self._unlabelled, low, high), named(axes, name_of(self._axes)))
 
     def _axis_number(self, axis: PandasAxis) -> int:
         if _AXIS_NUMBERS.get(axis, self.ndim) >= self.ndim:
@@ -307,7 +362,9 @@ class Labelled(ArrayTensor):
         labels = None if name.startswith("_") else self._axes[-1]
         if labels is not None and name in labels and not hasattr(type(self._positions()), name):
             return self[name]
-        raise AttributeError(*refusal(f"The attribute {name!r}").args)
+        is_pandas = labels is not None and hasattr(type(self._positions()), name)
+        kind = MissingAttributeError if is_pandas else AttributeError
+        raise kind(*refusal(f"The attribute {name!r}").args)
 
     def __iter__(self) -> Iterator[Tensor]:
         return iter(self._unlabelled if self.ndim == 1 else self.columns)

@@ -26,6 +26,7 @@ from autograd_core.numpy_api.labelled import (
     unlabelled,
 )
 from autograd_core.numpy_api.operands import known
+from autograd_core.ops.elementwise import cast
 from autograd_core.typing import Array, Function
 
 # The method that each reduction calls, and the defaults that NumPy gives it.
@@ -50,6 +51,10 @@ _ON_FRAMES = _ON_SERIES - {np.argmax, np.argmin, np.argsort}
 _NOT_ON_FRAMES: set[Function] = {np.ptp, np.lexsort}
 # In NumPy, as here, these hand their arguments to ufuncs or convert them as they go.
 _NOT_CONVERTING: set[Function] = {np.clip, np.diff}
+_ARITHMETIC = {
+    *(np.add, np.subtract, np.multiply, np.divide, np.power),
+    *(np.floor_divide, np.remainder, np.divmod),
+}
 # These pass all but their first three arguments on to a function of the user's.
 _CALLING_BACK: set[Function] = {np.apply_along_axis, np.piecewise}
 
@@ -65,7 +70,8 @@ def call_ufunc(ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
     if method != "__call__" or ufunc.signature:
         raise refusal(spelling(ufunc if method == "__call__" else (ufunc, method)))
     axes = common_labels((*args, *outs))
-    result = ufunc(*map(unlabelled, args), **tree_map(unlabelled, options) if options else {})
+    operands = _as_in_arithmetic(*args) if ufunc in _ARITHMETIC and not options else args
+    result = ufunc(*map(unlabelled, operands), **tree_map(unlabelled, options) if options else {})
     shape = max((x.shape for x in (*args, *outs) if HAS_LABELS[type(x)]), key=len)
     results = result if ufunc.nout > 1 else (result,)
     if results[0].shape != shape:
@@ -73,6 +79,19 @@ def call_ufunc(ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
     return (
         tuple(labelled(each, axes) for each in result) if ufunc.nout > 1 else labelled(result, axes)
     )
+
+
+def _as_in_arithmetic(left: Any, right: Any) -> list[Any]:
+    """pandas takes any scalar for one of Python's, which has the precision of the data."""
+    data, other = (left, right) if HAS_LABELS[type(left)] else (right, left)
+    if getattr(other, "shape", None) != () or other.dtype.kind not in "fiu":
+        return [left, right]
+    data = unlabelled(data)
+    if not isinstance(other, Tensor):
+        other = other.item()
+    elif other.dtype.kind == "f" or data.dtype.kind == "f":
+        other = cast(other, np.result_type(data.dtype, 1.0))
+    return [data, other] if HAS_LABELS[type(left)] else [other, data]
 
 
 def _matmul(left: Any, right: Any) -> Array:

@@ -19,6 +19,7 @@ from autograd_core.graph.snapshot import WORTH_SHARING, is_differentiable
 from autograd_core.graph.tensor import Tensor, handle
 from autograd_core.graph.trace import Trace, constant
 from autograd_core.graph.tree import Structure, flatten, unflatten
+from autograd_core.numpy_api.labelled import Axes, labelled
 from autograd_core.ops.elementwise import astype, cast
 from autograd_core.ops.slicing import take_slice
 from autograd_core.transforms.python_numbers import (
@@ -302,7 +303,7 @@ class OnLeaves:
     """`function` as one from some leaves of its (args, kwargs) to the leaves of its result.
 
     The arguments in `shared`, by index or keyword, are passed as they are rather than rebuilt, so
-    that a change to them reaches the caller.
+    that a change to them reaches the caller. The leaves at `positions` get pandas' `labels`.
     """
 
     def __init__(
@@ -312,13 +313,15 @@ class OnLeaves:
         leaves: Sequence[Array],
         positions: Sequence[int],
         shared: Mapping[Any, object] = NO_PARAMS,
+        labels: Sequence[Axes] = (),
     ) -> None:
         self.function, self.structure, self.shared = function, structure, shared
         self.leaves, self.positions = leaves, positions
+        self.labels = labels or [()] * len(positions)
         self.result_structure: Structure | None = None
 
     def __call__(self, *values: Array) -> list[Array]:
-        given = dict(zip(self.positions, values, strict=True))
+        given = dict(zip(self.positions, map(labelled, values, self.labels), strict=True))
         leaves = [given.get(position, leaf) for position, leaf in enumerate(self.leaves)]
         args, kwargs = unflatten(self.structure, leaves)
         args = [self.shared.get(k, arg) for k, arg in enumerate(args)]

@@ -87,15 +87,15 @@ def checkpoint(fun: Callable[P, R]) -> Callable[P, R]:
             for key, arg in (*enumerate(args), *kwargs.items())
             if not any(isinstance(leaf, Tensor) for leaf in flatten(arg)[0])
         }
-        function = OnLeaves(fun, structure, leaves, list(traced), shared)
         tensors = list(traced.values())
+        function = OnLeaves(fun, structure, leaves, [*traced], shared, [*map(labels_of, tensors)])
         written: list[Tensor] = []
         labels: list[Axes] = []
 
         def with_writes(*inputs: Tensor) -> list[Array]:
             """The results, and then the new contents of the arguments that were written to."""
             before = [each.node for each in inputs]
-            results = function(*map(labelled, inputs, map(labels_of, tensors)))
+            results = function(*inputs)
             labels[:] = map(labels_of, results)
             moved = [k for k, each in enumerate(inputs) if each.node is not before[k]]
             written.extend(tensors[k] for k in moved)

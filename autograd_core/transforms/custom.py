@@ -13,7 +13,12 @@ from autograd_core.graph.snapshot import is_differentiable
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.tree import flatten, leaves_like
 from autograd_core.guards.tracing import retraced
-from autograd_core.numpy_api.labelled import common_labels, labelled, pandas_labels
+from autograd_core.numpy_api.labelled import (
+    common_labels,
+    labelled,
+    pandas_labels,
+    require_same_order,
+)
 from autograd_core.numpy_api.operands import operand
 from autograd_core.ops.elementwise import align_batched, as_cotangent, mask
 from autograd_core.ops.foreign import Call, is_operand
@@ -206,7 +211,8 @@ def primitive(
         # An array keyword, such as a polynomial's coefficients, need not broadcast with the rest.
         has_table = any(is_operand(leaf) and np.ndim(leaf) for leaf in flatten(kwargs)[0])
         broadcasts = elementwise and not has_table
-        call = Call(fun, (args, kwargs), _result_dtype(flatten((args, kwargs))[0]), broadcasts)
+        require_same_order(leaves := flatten((args, kwargs))[0])
+        call = Call(fun, (args, kwargs), _result_dtype(leaves), broadcasts)
         if shape is not None:
             call.shape = tuple(shape(*args, **kwargs))
         result = apply(call, (args, kwargs))

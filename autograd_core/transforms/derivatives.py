@@ -65,7 +65,7 @@ def value_and_grad(
         pulled = recording.pull([output.dtype.type(1)])
         if len(recording.compared) >= FEWEST_IN_A_SEARCH:
             warn_of_search(recording)
-        gradient = by_argnums(recording, argnums, map(copy_out, pulled))
+        gradient = by_argnums(recording, argnums, recording.gradients(pulled))
         value = copy_out(output.value)
         return ((value, recording.aux) if has_aux else value), gradient
 
@@ -122,7 +122,7 @@ def vjp(fun: Function, *primals: Tree, has_aux: bool = False) -> tuple[Any, ...]
 
     def pullback(cotangent: Tree) -> tuple[Any, ...]:
         seeds = _matching(recording.outputs, like, cotangent, "The cotangent")
-        return unflatten(recording.input_structure, map(copy_out, recording.pull(seeds)))
+        return unflatten(recording.input_structure, recording.gradients(recording.pull(seeds)))
 
     return recording.value(), pullback, *([recording.aux] if has_aux else [])
 
@@ -162,7 +162,7 @@ def hvp(fun: Callable[Concatenate[T, P], object]) -> Callable[Concatenate[T, T, 
         seeds = _matching(recording.outputs, x, v, "The vector")
         # v . H is cheaper than H v, and equal to it unless a gradient was stopped.
         linear = recording.transposed() if _stops_gradient(recording.outputs) else recording
-        return by_argnums(recording, 0, map(copy_out, linear.pull(seeds)))
+        return by_argnums(recording, 0, recording.gradients(linear.pull(seeds)))
 
     return wrapper
 

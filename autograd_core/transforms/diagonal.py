@@ -14,7 +14,6 @@ from autograd_core.transforms.recording import (
     argnums_partial,
     array_if_numbers,
     by_argnums,
-    copy_out,
     require_real,
 )
 from autograd_core.transforms.wrapping import transformation
@@ -106,6 +105,6 @@ def elementwise_grad(fun: Callable[P, object], argnums: Argnums = 0) -> Callable
                     require_diagonal(slope, _agrees(g / reshape_to(weights, g.shape), slope))
                     for slope, g in zip(slopes, recording.pull([weights]), strict=True)
                 ]
-        return by_argnums(recording, argnums, map(copy_out, slopes))
+        return by_argnums(recording, argnums, recording.gradients(slopes))
 
     return wrapper

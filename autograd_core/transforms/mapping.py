@@ -12,7 +12,7 @@ from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.tree import flatten, leaves_like, unflatten
 from autograd_core.guards.observer import Observer, dry_run, observed_call
 from autograd_core.guards.refusal import CompileWarning, NeedsPlainCall, Refusal
-from autograd_core.numpy_api.labelled import require_same_rows
+from autograd_core.numpy_api.labelled import labels_of_slices
 from autograd_core.numpy_api.operands import operand
 from autograd_core.ops.layout import move_axis
 from autograd_core.transforms.batching import batched_nodes, run_batched
@@ -66,14 +66,14 @@ def vmap(fun: Callable[P, object], in_axes: Any = 0, out_axes: Any = 0) -> Calla
             for position, (leaf, axis) in enumerate(zip(leaves, axes, strict=True))
             if axis is not None
         }
-        require_same_rows([leaves[k] for k in mapped], [axes[k] for k in mapped])
+        labels = labels_of_slices([leaves[k] for k in mapped], [axes[k] for k in mapped])
         sizes = {array.shape[0] for array in mapped.values()}
         if not sizes:
             raise ValueError("vmap needs at least one argument with an axis to map over.")
         if len(sizes) > 1:
             raise ValueError(f"vmap needs mapped axes of one length, but found {sorted(sizes)}.")
         shared = {k: arg for k, arg in enumerate(args) if by_argument[k] is None}
-        function = OnLeaves(fun, structure, leaves, list(mapped), shared)
+        function = OnLeaves(fun, structure, leaves, list(mapped), shared, labels)
         arrays = list(mapped.values())
         results, varies = _repeated(function, arrays, latest) or _mapped(function, arrays)
         places = leaves_like(function.result_structure, out_axes, "out_axes", spread=True)
@@ -84,7 +84,7 @@ def vmap(fun: Callable[P, object], in_axes: Any = 0, out_axes: Any = 0) -> Calla
 
 def _repeated(function: OnLeaves, arrays: list[Array], latest: LatestGraph) -> Results | None:
     """The results from the graph of an earlier call, if that stands for this one."""
-    if CAPTURING.get():  # an enclosing capture must see the function run
+    if CAPTURING.get() or any(function.labels):  # an enclosing capture must see the function run
         return None
     leaves, mapped = function.leaves, function.positions
     shared = {k: x for k, x in enumerate(leaves) if k not in mapped and is_plain_array(x)}

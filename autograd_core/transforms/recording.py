@@ -19,6 +19,7 @@ from autograd_core.ops.elementwise import as_cotangent, identity
 from autograd_core.ops.layout import expand
 from autograd_core.transforms.capture import COMPILING, Graph
 from autograd_core.transforms.careful import rechecked
+from autograd_core.transforms.derived import derived, may_derive, require_independent
 from autograd_core.transforms.python_numbers import varied
 from autograd_core.transforms.recheck import doubt_about, may_hold_nan
 from autograd_core.transforms.stationary import zero_lengths
@@ -85,8 +86,10 @@ class Recording:
 
     def __init__(self, function: Function, args: Sequence[Tree], has_aux: bool = False):
         leaves, self.input_structure = flatten(tuple(args))
+        stored = may_derive(self.input_structure) and derived(self.input_structure, leaves)
         with Trace() as trace:
             tensors = [varied(trace, leaf) for leaf in leaves]
+            self.input_labels = list(map(pandas_labels, leaves))
             self.compared = trace.compared = []
             self.inputs = [tensor.node for tensor in tensors]
             result = unswallowed(function, unflatten(self.input_structure, tensors), False)
@@ -100,6 +103,9 @@ class Recording:
             leaves, self.output_structure = flatten(result)
             self.output_labels = list(map(pandas_labels, leaves))
             self.outputs = [trace.output(leaf) for leaf in leaves]
+            if stored:
+                used = set(walk(self.outputs))
+                require_independent(name for k, name in stored.items() if self.inputs[k] in used)
             if COMPILING.get() and not trace.comparisons:
                 self._reroll()
         # Taken from the trace, which they refer to, so that the graph has no cycle.
@@ -121,6 +127,11 @@ class Recording:
         """Copies of the leaves, in the containers and with the labels of the function's result."""
         copies = map(labelled, map(copy_out, leaves), self.output_labels)
         return unflatten(self.output_structure, copies)
+
+    def gradients(self, leaves: Iterable[Array]) -> Iterable[Array]:
+        """Copies of the leaves, with the labels of the function's arguments."""
+        copies = map(copy_out, leaves)
+        return map(labelled, copies, self.input_labels) if any(self.input_labels) else copies
 
     def pull_live(
         self, cotangents: Sequence[Cotangent | None], final: bool = False

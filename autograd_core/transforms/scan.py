@@ -9,8 +9,8 @@ from autograd_core.graph.tree import Structure, flatten, leaves_like, unflatten
 from autograd_core.numpy_api.labelled import (
     Axes,
     labelled,
+    labels_of_slices,
     pandas_labels,
-    require_same_rows,
     unlabelled,
 )
 from autograd_core.numpy_api.operands import operand
@@ -48,9 +48,9 @@ def scan(
     if len(lengths) != 1 or (count := lengths.pop()) is None or count < 0:
         shapes = [x.shape for x in sequences]
         raise ValueError(f"scan needs one number of steps, but {length=} and xs have {shapes=}.")
-    require_same_rows(leaves, [0] * len(leaves))
     carry, carry_structure = flatten(init)
-    flat = _FlatStep(step, carry_structure, xs_structure, list(map(pandas_labels, carry)))
+    labels = list(map(pandas_labels, carry)), labels_of_slices(leaves, [0] * len(leaves))
+    flat = _FlatStep(step, carry_structure, xs_structure, *labels)
     loop = _captured_loop if CAPTURING.get() or not count else _python_loop
     results = [copy_out(value) for value in loop(flat, carry, sequences, count, reverse)]
     ys = unflatten(flat.ys_structure, results[len(carry) :])
@@ -61,16 +61,22 @@ class _FlatStep:
     """`step`, from the leaves of (carry, x) to those of (carry, y)."""
 
     def __init__(
-        self, step: Function, carry: Structure | None, xs: Structure | None, labels: list[Axes]
+        self,
+        step: Function,
+        carry: Structure | None,
+        xs: Structure | None,
+        labels: list[Axes],
+        x_labels: list[Axes],
     ) -> None:
         self.step, self.carry_structure, self.xs_structure = step, carry, xs
-        self.labels = labels  # of each leaf of the carry
+        self.labels, self.x_labels = labels, x_labels  # of each leaf of the carry, and of x
         self.classes = [*classes_in(carry), *classes_in(xs)]
         self.ys_structure: Structure | None = None
         self.has_run = False
 
     def __call__(self, *leaves: Array) -> list[Array]:
-        before, x = list(map(labelled, leaves, self.labels)), leaves[len(self.labels) :]
+        before = list(map(labelled, leaves, self.labels))
+        x = map(labelled, leaves[len(before) :], self.x_labels)
         result = self.step(unflatten(self.carry_structure, before), unflatten(self.xs_structure, x))
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise TypeError("scan's step must return (carry, y); y may be None.")

@@ -6,7 +6,7 @@ from types import FrameType
 from typing import TypeVar
 
 from autograd_core.graph.callers import is_tensor_aware
-from autograd_core.graph.errors import MET, is_settled
+from autograd_core.graph.errors import MET, last_frame
 from autograd_core.guards.origins import Trust, trust_of_module
 
 T = TypeVar("T")
@@ -25,7 +25,7 @@ def _is_users(frame: FrameType, is_capture: bool) -> bool:
 
 def _catcher(error: Exception, is_capture: bool) -> FrameType | None:
     """The user's frame that caught the error, or the one that a library raised in its place."""
-    frame = error.__traceback__.tb_frame if error.__traceback__ and not is_settled(error) else None
+    frame = last_frame(error)
     while frame and not _is_users(frame, is_capture):
         last = dis.opname[frame.f_code.co_code[frame.f_lasti]]
         has_recovered = last.startswith(("RETURN", "YIELD"))

@@ -7,6 +7,7 @@ import math
 import numbers
 import random
 from collections.abc import Iterable, Sized
+from dataclasses import InitVar, dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import autograd_core as ag
 import autograd_core.numpy as anp
+import mlp
 
 X = np.array([0.5, 1.5, 2.5])
 pytestmark = pytest.mark.filterwarnings("ignore::autograd_core.CompileWarning")
@@ -224,3 +226,58 @@ def test_a_nan_in_a_matrix_spreads_as_in_numpy(size):
         a[place] = bad
         with np.errstate(all="ignore"):
             assert_array_equal(compiled(a), f(a))
+
+
+@dataclass
+class Gaussian:
+    log_width: float
+    centres: np.ndarray
+
+    def __post_init__(self):
+        assert self.log_width < 9
+        self.width, self.count = np.exp(self.log_width), len(self.centres)
+        self.offset = np.zeros(self.count)
+
+
+@dataclass(frozen=True, slots=True)
+class Converting:
+    log_width: float
+    width: float = field(init=False)
+
+    def __post_init__(self):
+        object.__setattr__(self, "width", math.exp(self.log_width))
+
+
+@pytest.mark.parametrize("point", [Gaussian(0, X), Converting(0.0)], ids=type)
+def test_a_value_derived_in_post_init_is_refused(point):
+    def f(p):
+        return (p["model"].width - 2) ** 2
+
+    for derive in (
+        ag.grad(f),
+        ag.jit(ag.grad(f)),
+        ag.hessian(f),
+        functools.partial(mlp.minimize, f),
+    ):
+        with pytest.raises(ag.UnsupportedError, match=r"\.width .* property"):
+            derive({"model": point})
+
+
+def test_what_post_init_stores_of_its_own_is_a_variable():
+    @dataclass
+    class Layer:
+        size: int
+        rate: float
+        seed: InitVar[int] = 0
+
+        def __post_init__(self, seed):
+            self.weights = np.random.default_rng(seed).normal(size=self.size) / np.sqrt(self.size)
+
+    def f(p):
+        return np.sum(p.centres * p.log_width + p.offset) / p.count
+
+    for gradient in (ag.grad(f), ag.jit(ag.grad(f))):
+        found = gradient(Gaussian(1.0, X))
+        assert_allclose([found.log_width, found.width, *found.offset], [1.5, 0, *[1 / 3] * 3])
+    curvature = ag.hessian(lambda p: p.rate * p.weights @ p.weights)(Layer(2, 3.0))
+    assert_allclose(curvature.weights.weights, 6 * np.eye(2))

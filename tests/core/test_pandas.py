@@ -270,7 +270,7 @@ DOUBLINGS = {
 
 @pytest.mark.parametrize("doubled", DOUBLINGS.values(), ids=DOUBLINGS)
 def test_transforms_keep_the_labels_of_values(doubled):
-    pd.testing.assert_series_equal(doubled(CLEAN.x), 2 * CLEAN.x, check_names=False)
+    pd.testing.assert_series_equal(doubled(CLEAN.x), 2 * CLEAN.x)
     slope = ag.grad(lambda w: doubled(w * CLEAN.x).std())
     assert_allclose([slope(1.0), *ag.vmap(slope)(np.ones(1))], 2 * CLEAN.x.std())
 
@@ -285,9 +285,79 @@ def test_transforms_keep_the_labels_of_values(doubled):
         lambda a, b: ag.vjp(np.sin, a)[1](b),
         ag.hvp(lambda x: np.sum(x**3)),
         ag.primitive(lambda a, b: a * b, slopes=lambda out, a, b: (b, a)),
+        ag.primitive(lambda a, b: a @ b, vjp=lambda g, out, a, b: (g * b, g * a)),
+        lambda a, b: setattr(ag.Tensor(a), "value", b),
+        lambda a, b: (2 * ag.Tensor(a)).backward(b),
     ],
 )
 def test_transforms_never_pair_series_in_different_orders(pairing):
     pairing(CLEAN.x, CLEAN.y)
     with pytest.raises(ag.UnsupportedError, match="align"):
         pairing(CLEAN.x, CLEAN.y.sort_index())
+
+
+@pytest.mark.parametrize("data", [CLEAN.x, CLEAN], ids=["series", "frame"])
+def test_gradients_have_the_labels_of_their_arguments(data):
+    def f(p):
+        return np.sum((p**2).to_numpy())
+
+    vector, unravel = ag.tree.ravel(data)
+    for found in (
+        ag.grad(f)(data),
+        ag.vjp(f, data)[1](1.0)[0],
+        ag.hvp(f)(data, data),
+        ag.elementwise_grad(np.square)(data),
+        unravel(2 * vector),
+    ):
+        assert type(found) is type(data) and found.equals(2 * data)
+    assert_allclose(ag.grad(lambda w: np.sum((ag.grad(f)(w * data) ** 2).sum()))(1.0), 8 * f(data))
+
+
+@pytest.mark.parametrize(
+    "mapping", [ag.vmap, lambda f: lambda d: ag.scan(lambda c, x: (c, f(x)), None, d)[1]]
+)
+def test_the_slices_of_a_frame_are_series(mapping):
+    def f(row):
+        return row.std() * row["y"] + row.z
+
+    mapped, want = mapping(f), GAPS.apply(f, axis=1)
+    slope = ag.grad(lambda w: np.nansum(mapping(f)(w * GAPS)))
+    for _ in range(3):  # vmap would by now reuse its graph
+        assert_allclose(mapped(GAPS), want)
+    assert_allclose(mapped(GAPS[["z", "x", "y"]]), want)
+    assert_allclose(ag.vmap(slope)(np.ones(1)), (2 * want - GAPS.z).sum())
+    assert_allclose(ag.vmap(lambda column: column.var(), in_axes=1)(GAPS), GAPS.var())
+    with pytest.raises(ag.UnsupportedError, match="align"):
+        ag.grad(lambda w: mapping(lambda row: row @ CLEAN.mean()[::-1])(w * CLEAN).sum())(1.0)
+
+
+SINGLE = CLEAN.astype(np.float32)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda k: k * SINGLE.x,
+        lambda k: (SINGLE.x / k + np.float64(1)) ** k,
+        lambda k: np.subtract(k, SINGLE)["y"],
+        lambda k: np.hypot(k, SINGLE.x),
+        lambda k: k * SINGLE.x + SINGLE.y,
+        lambda k: (k * SINGLE.x).clip(SINGLE.y).cumsum()[1:],
+        lambda k: (k * CLEAN).loc[4],
+        lambda k: (k * CLEAN).sum(),
+        lambda k: np.float32(2) * (k * CLEAN.x > 0) + k.astype(np.float32) * (CLEAN.x > 0),
+    ],
+)
+def test_names_and_precisions_are_those_of_pandas(f):
+    want = f(np.float64(2))
+    pd.testing.assert_series_equal(ag.vjp(f, np.float64(2))[0], want)
+    assert f(ag.Tensor(2.0)).name == want.name
+
+
+def test_a_missing_method_cannot_be_swallowed():
+    def f(w):
+        r = w * CLEAN.x
+        return (r.rolling(2).mean() if hasattr(r, "rolling") else r).sum()
+
+    with pytest.raises(AttributeError, match="rolling"):
+        ag.grad(f)(1.0)
