@@ -111,7 +111,7 @@ def _event_times(system: System, event: Function, times: np.ndarray) -> Array:
     def residual(times: Array) -> Array:
         return np.stack([event(t, y) for t, y in zip(times, system.at(times), strict=True)])
 
-    return differentiable(times, residual) if len(times) else times
+    return differentiable(times, residual, may_jump=False) if len(times) else times
 
 
 def solve_ivp(

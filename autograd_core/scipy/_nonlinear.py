@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.node import Node, Shape
 from autograd_core.graph.trace import bare, comparing
-from autograd_core.numpy_api.operands import operand
+from autograd_core.guards.tracing import untraced
+from autograd_core.numpy_api.operands import known, operand
 from autograd_core.ops.elementwise import cast, is_complex, where
 from autograd_core.scipy._routines import (
     REAL,
@@ -22,9 +24,10 @@ from autograd_core.scipy._routines import (
     routine_of,
     succeeded,
 )
+from autograd_core.scipy._switches import switch_of
 from autograd_core.transforms.batching import batched_nodes
-from autograd_core.transforms.capture import kinds_of, split
-from autograd_core.transforms.control import while_loop
+from autograd_core.transforms.capture import kinds_of, split, with_subgraphs
+from autograd_core.transforms.control import cond, while_loop
 from autograd_core.transforms.derivatives import grad
 from autograd_core.transforms.implicit import Equation, unless_failed, with_undefined_slopes
 from autograd_core.transforms.jacobians import jacobian
@@ -33,8 +36,11 @@ from autograd_core.typing import Array, ArrayLike, Function
 Residual = Callable[[Array], ArrayLike]
 
 # A solver's success is disbelieved if Newton's method would move x by more than this share of
-# 1 + |x|. It has then stopped at a jump, or at a minimum of |F| that is no root.
+# 1 + |x|. It has then stopped at a pole, or at a minimum of |F| that is no root.
 _LONGEST_STEP = 0.01
+# Beside a jump, a difference over this share of Newton's step gives the slope to within this
+# share. Rounding does not.
+_NEARBY, _SMOOTH = 1 / 64, 0.05
 # The dense Jacobian of more unknowns than this takes over 3 GB.
 _MOST_UNKNOWNS = 20_000
 
@@ -58,7 +64,7 @@ class _Root(Equation):
         if self.search:
             return self.search(*rest)
         x = rest[0]  # the solution for operands that are close to these
-        return x - self._solved(self.residual(x, *operands), x, operands, transposed=False)[0]
+        return x - self._divided(self.residual(x, *operands), self.slopes(x, operands))
 
     @property
     def traceable(self) -> Function | None:
@@ -70,7 +76,7 @@ class _Root(Equation):
         shape, dtype = self.function.kinds[0]
         return np.asarray(self._found(*operands), dtype).reshape(shape)
 
-    @property
+    @cached_property
     def _is_elementwise(self) -> bool:
         graph = self.function.graph
         varying = batched_nodes(graph, [k == 0 for k in range(len(graph.inputs))])
@@ -82,30 +88,60 @@ class _Root(Equation):
     def coupled(self, live: Array) -> Array:
         return live if self._is_elementwise else super().coupled(live)
 
-    def _solved(
-        self, b: Array, x: Array, operands: Sequence[Array], transposed: bool
-    ) -> tuple[Array, Array]:
-        """The Jacobian's inverse times b, and whether x is a root."""
-        misfit = bare(self.residual(bare(x), *map(bare, operands)))
+    def slopes(self, x: Array, operands: Sequence[Array]) -> Array:
+        """The Jacobian, or its diagonal if the function is elementwise."""
         if self._is_elementwise:
-            slopes = grad(lambda x: np.sum(self.residual(x, *operands)))(x)
-            return b / slopes, np.abs(misfit / bare(slopes)) <= _LONGEST_STEP * (
-                1 + np.abs(bare(x))
-            )
+            return grad(lambda x: np.sum(self.residual(x, *operands)))(x)
         if x.size > _MOST_UNKNOWNS:
             raise UnsupportedError(
                 f"The derivative of a solution needs a dense Jacobian, which {x.size} unknowns "
                 f"make too large. The most is {_MOST_UNKNOWNS}."
             )
-        matrix = jacobian(self.residual)(x, *operands).reshape(x.size, x.size)
-        step = np.linalg.solve(bare(matrix), misfit.ravel())
-        is_root = np.max(np.abs(step)) <= _LONGEST_STEP * (1 + np.max(np.abs(bare(x))))
-        return np.linalg.solve(matrix.T if transposed else matrix, b.ravel()).reshape(
-            x.shape
-        ), is_root
+        return jacobian(self.residual)(x, *operands).reshape(x.size, x.size)
+
+    def _divided(self, b: Array, slopes: Array) -> Array:
+        if self._is_elementwise:
+            return b / slopes
+        return np.linalg.solve(slopes, b.ravel()).reshape(b.shape)
+
+    def _size(self, x: Array) -> Array:
+        return np.abs(x) if self._is_elementwise else np.max(np.abs(x))
+
+    def lies_on_jump(self, x: Array, slopes: Array, f: Callable[[Array], Array]) -> Array:
+        """Whether f misses zero at x by a jump, and not by a kink, rounding or a solver's error."""
+        step = self._divided(f(x), slopes)
+
+        def missed(reach: float) -> Array:
+            """What the slope leaves out of a central difference."""
+            return (
+                self._divided(f(x + reach * step) - f(x - reach * step), slopes) - 2 * reach * step
+            )
+
+        def is_jump() -> Array:
+            at_no_distance = 2 * near - missed(2)
+            sides = [f(x + k * step * (1 + _NEARBY)) - f(x + k * step) for k in (1, -1)]
+            errors = [
+                self._divided(d, slopes) / (k * _NEARBY) - step
+                for d, k in zip(sides, (1, -1), strict=True)
+            ]
+            is_smooth = np.minimum(
+                self._size(errors[0]), self._size(errors[1])
+            ) < _SMOOTH * self._size(step)
+            return is_suspect & is_smooth & (self._size(at_no_distance) > self._size(step) / 2)
+
+        is_suspect = self._size(near := missed(1)) > self._size(step) / 2
+        return cond(np.any(is_suspect), untraced(is_jump), lambda: is_suspect)
 
     def solve_transposed(self, g: Array, x: Array, *operands: Array) -> Array:
-        weights, is_root = self._solved(g, x, operands, transposed=True)
+        def f(x: Array) -> Array:
+            return self.residual(x, *map(bare, operands))
+
+        slopes = self.slopes(x, operands)
+        step = self._divided(f(bare(x)), bare(slopes))
+        is_root = self._size(step) <= _LONGEST_STEP * (1 + self._size(bare(x)))
+        if self.search and any(map(switch_of, with_subgraphs(self.function.graph.nodes))):
+            is_root = is_root & ~self.lies_on_jump(bare(x), bare(slopes), f)
+        weights = self._divided(g, slopes if self._is_elementwise else slopes.T)
         return unless_failed(weights, where(is_root, x, np.nan * x))
 
 
@@ -119,12 +155,19 @@ def _shaped(residual: Residual) -> Callable[[Array], Array]:
     return shaped
 
 
-def differentiable(x: ArrayLike, residual: Residual, success: ArrayLike = True) -> Array:
+def differentiable(
+    x: ArrayLike, residual: Residual, success: ArrayLike = True, may_jump: bool = True
+) -> Array:
     """The root `x` that a solver has found, as a function of the Tensors that `residual` uses."""
-    x = np.asarray(x)[()]
+    x, shaped = np.asarray(x)[()], _shaped(residual)
     with np.errstate(all="ignore"), comparing() as made:
-        function, operands = recorded(_shaped(residual), x)
-    root = _Root(function, None)(*operands, x, *compared_in(made), found=x)
+        function, operands = recorded(shaped, x)
+    equation = _Root(function, None)
+    root = equation(*operands, x, *compared_in(made), found=x)
+    if may_jump and np.any(success):  # the graph holds only the branches at x
+        with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError, UnsupportedError):
+            slopes = equation.slopes(x, known(operands))
+            success = success & ~equation.lies_on_jump(x, slopes, lambda x: known(shaped(x)))
     if np.all(success):
         return root
     failed = with_undefined_slopes(x, [*operands, *compared_in(made)])

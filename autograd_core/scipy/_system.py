@@ -173,4 +173,4 @@ def _implicit_step(f: Slope, t: Array, y: Array, h: Array, stages: np.ndarray) -
         )
         return stages - y - h * (_COLLOCATION @ slopes)
 
-    return differentiable(stages, residual)[-1]
+    return differentiable(stages, residual, may_jump=False)[-1]

@@ -176,3 +176,45 @@ def test_more_equations_than_unknowns_are_met_by_least_squares():
 def test_a_solution_at_a_jump_has_no_finite_derivative(solve):
     with np.errstate(all="ignore"):
         assert np.isnan(ag.grad(solve)(0.7))
+
+
+STEPS = {
+    "where": lambda x, a: np.where(x < a, -1.0, 1.0),
+    "sign": lambda x, a: np.sign(x - a),
+    "if": lambda x, a: -1.0 if x < a else 1.0,
+}
+
+
+@pytest.mark.parametrize("height", [1e-3, 1e-8])
+@pytest.mark.parametrize("step", STEPS)
+def test_nor_has_one_on_a_small_jump(step, height):
+    def solve(a):
+        return optimize.brentq(lambda x: x - 0.75 + height * (STEPS[step](x, a) + 0.3), 0, 2)
+
+    assert np.isnan(ag.grad(solve)(0.75)) and ag.grad(solve)(0.9) == 0
+    if step != "if":
+        np.testing.assert_array_equal(ag.vmap(ag.grad(solve))(np.array([0.75, 0.9])), [np.nan, 0])
+
+
+def test_nor_has_a_minimum_at_a_slight_kink():
+    def solve(a):
+        def objective(x):
+            return np.sum((x - 0.7) ** 2) + 1e-3 * np.abs(x[0] - a)
+
+        options = {"xatol": 1e-10, "fatol": 1e-16}
+        return optimize.minimize(objective, [0.0, 1.0], method="Nelder-Mead", options=options).x[0]
+
+    assert np.isnan(ag.grad(solve)(0.7001))
+
+
+def test_a_kink_or_rounding_is_no_jump():
+    def kinked(a):
+        return optimize.bisect(lambda x: np.where(x < a, 1, 30) * (x - a), 0, 2)
+
+    def noisy(a):
+        return optimize.brentq(lambda x: (np.abs(x) + 1e7) - 1e7 - a, 0, 2)
+
+    for solve in kinked, noisy:
+        for a in np.linspace(0.1, 1.9, 20):
+            assert ag.grad(solve)(a) == pytest.approx(1)
+        np.testing.assert_allclose(ag.vmap(ag.grad(solve))(np.linspace(0.1, 1.9, 20)), 1)
