@@ -23,6 +23,7 @@ from autograd_core.numpy_api.operands import operand
 from autograd_core.ops.elementwise import align_batched, as_cotangent, mask
 from autograd_core.ops.foreign import Call, is_operand
 from autograd_core.ops.layout import send_unbroadcast
+from autograd_core.transforms.linearity import applied
 from autograd_core.transforms.python_numbers import PythonNumber
 from autograd_core.transforms.recording import copy_out
 from autograd_core.transforms.scan import scan
@@ -152,8 +153,13 @@ class _Rule:
 
     def by_vjp(self, node: Node, g: Array, live: Live, send: Send) -> None:
         used = None if live is None else operand(np.any(live))
-        for k, share in self._ask(node, [g, node.value]).items():
-            argument = node.inputs[k]
+
+        wanted = [x for x in node.inputs if x.trace is not None]
+        values = [x.value for x in node.inputs]
+        shares = applied(
+            lambda g: [*self._ask(node, [g, node.value]).values()], [g], values, self.title
+        )
+        for argument, share in zip(wanted, shares, strict=True):
             if share.shape != argument.shape:
                 raise ValueError(
                     f"{self.title} gave shape {share.shape} for an argument of shape "

@@ -14,7 +14,7 @@ import numpy as np
 
 from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.node import Node, Params
-from autograd_core.graph.primitive import CLAIMANT, Live, Primitive, Send
+from autograd_core.graph.primitive import CLAIMANT, RESULT, Live, Primitive, Send
 from autograd_core.graph.snapshot import is_differentiable
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.trace import STAND_INS, Trace, current, standing_in, trace_of
@@ -36,6 +36,7 @@ from autograd_core.transforms.capture import (
     split,
 )
 from autograd_core.transforms.faults import capture_checked, require
+from autograd_core.transforms.linearity import applied, transposing
 from autograd_core.transforms.recording import copy_out, in_full, pull_through, zeros_for
 from autograd_core.typing import Array, Function, P, Tree
 
@@ -85,7 +86,8 @@ class _Call:
 
     @retraced
     def forward(self, values: Sequence[Array]) -> tuple[list[Array], Tree]:
-        pair = self.fwd(*self.arguments(values))
+        with transposing(False):
+            pair = self.fwd(*self.arguments(values))
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise TypeError(f"The fwd rule of {self.name} must return (result, residuals).")
         return self._flat(pair[0]), tree_map(copied, pair[1])
@@ -93,9 +95,17 @@ class _Call:
     @retraced
     def backward(self, residuals: Tree, gs: Sequence[Array], likes: Sequence[Array]) -> list[Array]:
         """A cotangent for each of the Tensors, of which `likes` give the shapes and dtypes."""
+        title = f"The bwd rule of {self.name}"
+        return applied(
+            lambda *gs: self._shares(residuals, gs, likes, title), gs, flatten(residuals)[0], title
+        )
+
+    def _shares(
+        self, residuals: Tree, gs: Sequence[Array], likes: Sequence[Array], title: str
+    ) -> list[Array]:
         cotangent = unflatten(self.result_structure, map(copy_out, gs))
         answer = self.bwd(*self.static.values(), tree_map(copied, residuals), cotangent)
-        title, count = f"The bwd rule of {self.name}", len(cast(Structure, self.structure).children)
+        count = len(cast(Structure, self.structure).children)
         if not isinstance(answer, tuple | list) or len(answer) != count:
             raise TypeError(
                 f"{title} must return a tuple with one item for each of its {count} "
@@ -115,6 +125,8 @@ class _Call:
             lower = [_below(trace, x) for x in values]
             results, residuals = self.forward(lower)
             if not any(isinstance(x, Tensor) and trace_of(x).level >= trace.level for x in results):
+                if not self._have_rule(results, lower):
+                    results = list(self(*lower))
                 params = {
                     "call": self,
                     "name": self.name,
@@ -123,6 +135,22 @@ class _Call:
                 }
                 return trace.record_results(ruled_call, values, params, results)
         return self._as_graph(values)
+
+    def _have_rule(self, results: Sequence[Array], values: Sequence[Array]) -> bool:
+        """Whether fwd's results will get the rule from any further derivative, as the body's do."""
+        nodes = [x.node for x in values if isinstance(x, Tensor)]
+        if all(getattr(x.trace, "is_final", False) for x in nodes):
+            return True
+        calls = [
+            x.node.inputs[0] if isinstance(x, Tensor) and x.node.primitive is RESULT else None
+            for x in results
+        ]
+        return all(
+            x
+            and getattr(x.params.get("call"), "fun", None) is self.fun
+            and list(x.inputs[: len(nodes)]) == nodes
+            for x in calls
+        )
 
     def _as_graph(self, values: Sequence[Array]) -> Sequence[Array]:
         kinds = list(map(kind_of, values))
@@ -144,7 +172,9 @@ class _Call:
             return [x for g in shares for x in (elementwise.mask(used, g), expand(used, g.shape))]
 
         results = list(
-            ruled_graph(*values, *free, body=body, rule=rule, ruled=len(values), name=self.name)
+            ruled_graph(
+                *values, *free, body=body, rule=rule, ruled=len(values), name=self.name, call=self
+            )
         )
         if is_checked:
             require(results.pop(), "custom_vjp")
@@ -270,8 +300,9 @@ def custom_vjp(
                                        argument that is not in `nondiff_argnums`
 
     All three are ordinary NumPy code, so they compile and batch. Forward mode transposes `bwd`,
-    and higher orders differentiate `fwd` and `bwd`. A Tensor that reaches `fun` in another way, by
-    a closure or in `nondiff_argnums`, is differentiated through `fun` itself.
+    and raises if that is not linear in g. Higher orders differentiate the residuals and `bwd`. A
+    Tensor that reaches `fun` in another way, by a closure or in `nondiff_argnums`, is
+    differentiated through `fun` itself.
 
     >>> softplus = custom_vjp(lambda x: np.log1p(np.exp(x)))
     >>> softplus.defvjp(lambda x: (softplus(x), x), lambda x, g: (g / (1 + np.exp(-x)),))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, TypeVar
 
+from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.node import Node, walk
 from autograd_core.graph.trace import FEWEST_IN_A_SEARCH
 from autograd_core.graph.tree import flatten, leaves_like, tree_map, unflatten
@@ -143,11 +144,6 @@ def jvp(
     return recording.value(), tangent, *([recording.aux] if has_aux else [])
 
 
-def _stops_gradient(outputs: Sequence[Node]) -> bool:
-    nodes = with_subgraphs(walk(outputs, constants=False))
-    return any(node.primitive is elementwise.stop_gradient for node in nodes)
-
-
 @transformation
 def hvp(fun: Callable[Concatenate[T, P], object]) -> Callable[Concatenate[T, T, P], T]:
     """The function (x, v, *rest) -> H v, where H is the Hessian of f(x, *rest) in x.
@@ -160,8 +156,15 @@ def hvp(fun: Callable[Concatenate[T, P], object]) -> Callable[Concatenate[T, T, 
     def wrapper(x: T, v: T, *rest: P.args, **kwargs: P.kwargs) -> T:
         recording = Recording(lambda x: gradient(x, *rest, **kwargs), [x])
         seeds = _matching(recording.outputs, x, v, "The vector")
-        # v . H is cheaper than H v, and equal to it unless a gradient was stopped.
-        linear = recording.transposed() if _stops_gradient(recording.outputs) else recording
+        # v . H is cheaper than H v, and equal to it unless a gradient was stopped or replaced.
+        names = {x.primitive.name for x in with_subgraphs(walk(recording.outputs, constants=False))}
+        try:
+            is_asymmetric = "stop_gradient" in names or "custom_vjp" in names
+            linear = recording.transposed() if is_asymmetric else recording
+        except UnsupportedError:  # a rule that iterates to a tolerance has reverse mode only
+            if "stop_gradient" in names:
+                raise
+            linear = recording
         return by_argnums(recording, 0, recording.gradients(linear.pull(seeds)))
 
     return wrapper

@@ -70,7 +70,7 @@ class CheckedCapture(Capture):
         self._quiet_state = object() if reported_faults() else ERROR_STATE.get(None)
         self._filters = warnings.filters
         self._is_checking = False
-        self._is_final = compiling  # no transform will meet its graph, only the compiler
+        self.is_final = compiling  # no transform will meet its graph, only the compiler
 
     def __enter__(self) -> Self:
         super().__enter__()
@@ -129,7 +129,7 @@ class CheckedCapture(Capture):
         graph = self.graph_of(function, kinds)
         if (verdict := self.verdict(graph.outputs)) is not None:
             graph = Graph(graph.inputs, [*graph.outputs, self.output(verdict)])
-        return _rerolled(graph) if self._is_final else graph, verdict is not None
+        return _rerolled(graph) if self.is_final else graph, verdict is not None
 
     def verdict(self, outputs: Sequence[Node]) -> Tensor | np.bool_ | None:
         """Whether the outputs can be trusted; None if they always can."""

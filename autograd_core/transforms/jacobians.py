@@ -16,6 +16,7 @@ from autograd_core.ops.layout import expand, permute, reshape_to
 from autograd_core.ops.slicing import take_slice
 from autograd_core.transforms.batching import run_batched
 from autograd_core.transforms.capture import COMPILING, capture, kind_of
+from autograd_core.transforms.linearity import has_nonlinear_rule
 from autograd_core.transforms.loop import run_loop
 from autograd_core.transforms.recording import (
     Recording,
@@ -71,6 +72,11 @@ def _on_groups(recording: Recording, groups: np.ndarray, sparse: bool) -> list[A
     row = capture(
         lambda *seeds: recording.pull(seeds, sparse, final=sparse), [kind_of(n) for n in outputs]
     )
+    if has_nonlinear_rule(row):  # it may make something of zeros, and treats sums otherwise
+        if np.bincount(groups[groups >= 0]).max() > 1:
+            raise UnsupportedError("A rule that is not linear in its cotangent needs ag.jacobian.")
+        if not sparse:
+            return _on_groups(recording, groups, sparse=True)
     batched = [node for node in row.nodes if node.trace is not None]
     widest = max(node.size for node in (*outputs, *batched, *row.outputs))
     count = int(groups.max()) + 1

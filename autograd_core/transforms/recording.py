@@ -20,6 +20,7 @@ from autograd_core.ops.layout import expand
 from autograd_core.transforms.capture import COMPILING, Graph
 from autograd_core.transforms.careful import rechecked
 from autograd_core.transforms.derived import derived, may_derive, require_independent
+from autograd_core.transforms.linearity import transposing
 from autograd_core.transforms.python_numbers import varied
 from autograd_core.transforms.recheck import doubt_about, may_hold_nan
 from autograd_core.transforms.stationary import zero_lengths
@@ -180,7 +181,8 @@ class Recording:
 
     def transposed(self) -> "Recording":
         """The recording of `pull`. Since that is linear, its own `pull` is J . v: forward mode."""
-        linear = Recording(lambda *gs: self.pull(gs), [zeros_for(node) for node in self.outputs])
+        with transposing(True):
+            linear = Recording(lambda *gs: self.pull(gs), list(map(zeros_for, self.outputs)))
         if any(isinstance(node.value, Tensor) for node in self.outputs):
             linear.guards = zero_lengths(linear.outputs)
         return linear

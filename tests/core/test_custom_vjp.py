@@ -163,3 +163,78 @@ def test_mistakes_are_named(rules, message):
         f.defvjp(*rules)
     with pytest.raises((TypeError, ValueError), match=message):
         ag.grad(lambda x: f(x).sum())(X)
+
+
+def with_rule(bwd, body=np.tanh):
+    """fwd does not call the function, whose rule is not its derivative."""
+    f = ag.custom_vjp(body)
+    f.defvjp(lambda x: (body(x), x), lambda x, g: (bwd(x, g),))
+    return lambda x, scale: scale * f(x)
+
+
+@pytest.mark.parametrize("name", PLACES)
+def test_a_straight_through_rule_gives_one_curvature_wherever_it_runs(name):
+    f = PLACES[name](with_rule(lambda x, g: g))
+    expected = ag.hessian(f)(X)
+    assert_allclose(ag.jit(ag.hessian(f))(X), expected, atol=1e-12)
+    assert_allclose(ag.jacobian(ag.checkpoint(ag.grad(f)))(X), expected, atol=1e-12)
+    assert_allclose(ag.hvp(f)(X, X), expected @ X, atol=1e-12)
+
+
+NONLINEAR_RULES = {
+    "clipped": lambda x, g: np.clip(g * x, -0.4, 0.4),
+    "normalised": lambda x, g: g / (1 + np.sum(g * g)),
+    "with decay": lambda x, g: g + 0.1 * x,
+    "only rising": lambda x, g: np.where(g > 0, g, 0),
+    "iterated": lambda x, g: ag.while_loop(lambda w: abs(w / 2 - g) > 1e-9, lambda w: w / 2 + g, g),
+}
+
+
+@pytest.mark.parametrize("rule", NONLINEAR_RULES.values(), ids=NONLINEAR_RULES)
+@pytest.mark.parametrize("kind", ["custom_vjp", "primitive"])
+def test_a_rule_that_is_not_linear_has_no_forward_mode(kind, rule):
+    opaque = ag.primitive(np.tanh, vjp=lambda g, out, x: rule(x, g))
+    step = with_rule(rule) if kind == "custom_vjp" else lambda x, scale: scale * opaque(x)
+
+    def f(x):
+        return ag.scan(lambda y, scale: (step(y, scale),) * 2, x, X)[1]
+
+    def in_python(x):
+        return [x := step(x, scale) for scale in X]
+
+    rows = [ag.grad(lambda x, k=k: in_python(x)[k])(0.5) for k in range(3)]
+    for wrapped in f, ag.checkpoint(f):
+        with pytest.raises(ag.UnsupportedError, match="not linear"):
+            ag.jvp(wrapped, (0.5,), (1.0,))
+    assert_allclose(ag.jacobian(f)(0.5), rows)
+    assert_allclose(ag.jit(ag.jacobian(f))(0.5), rows)
+
+
+@pytest.mark.parametrize("name", NONLINEAR_RULES)
+def test_nor_has_it_a_curvature_unless_it_only_iterates(name):
+    f = in_scan(with_rule(NONLINEAR_RULES[name]))
+    for slope in ag.grad(f), ag.checkpoint(ag.grad(f)):
+        if name == "iterated":
+            expected = ag.hessian(in_scan(with_rule(lambda x, g: 2 * g)))(X)
+            assert_allclose(ag.jacobian(slope)(X), expected, rtol=1e-6)
+            continue
+        with pytest.raises(ag.UnsupportedError, match="first derivatives only"):
+            ag.jacobian(slope)(X)
+
+
+def test_a_linear_rule_may_sum_into_zeros_and_select():
+    def rule(x, g):
+        total = np.zeros_like(x)
+        for factor in (x, 2.0):
+            total = total + np.where(x > 1, g * factor, 0)
+        return sum([total, -g / x])
+
+    f, expected = partial(with_rule(rule), scale=1.0), np.where(X > 1, X + 2, 0) - 1 / X
+    for push in ag.jvp, lambda f, *args: ag.jit(partial(ag.jvp, f))(*args):
+        assert_allclose(push(f, (X,), (np.ones(3),))[1], expected)
+
+
+def test_a_true_rule_that_iterates_has_products_with_the_hessian():
+    f = in_scan(with_rule(lambda x, g: NONLINEAR_RULES["iterated"](x, g / 2) / np.cosh(x) ** 2))
+    expected = ag.hessian(in_scan(lambda x, scale: scale * np.tanh(x)))(X) @ X
+    assert_allclose(ag.hvp(f)(X, X), expected, rtol=1e-6)
