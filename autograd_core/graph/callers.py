@@ -43,6 +43,12 @@ def is_tensor_aware(module: object) -> bool:
     return "__tensor_aware__" in getattr(package, "__dict__", ())
 
 
+def is_within_tensor_aware() -> bool:
+    """Whether such a package has called the code that is now running, as a fit calls its model."""
+    frames = traceback.walk_stack(sys._getframe())
+    return any(is_tensor_aware(frame.f_globals.get("__name__")) for frame, _ in frames)
+
+
 def is_shuffling(frame: FrameType) -> bool:
     """Whether the frame is in a call of a compiled `shuffle`, which has no frame of its own."""
     code = frame.f_code

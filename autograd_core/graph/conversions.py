@@ -104,6 +104,8 @@ class Conversions(Handle):
     def __int__(self) -> int:
         return int(self._rounded(np.trunc))
 
+    __trunc__ = __int__
+
     def __index__(self) -> int:
         if self.dtype.kind not in "iu" or self.shape:
             raise TypeError(f"A Tensor of {self.dtype}{list(self.shape)} cannot be an integer.")

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from autograd_core.graph.callers import knows_tensors
 from autograd_core.graph.dispatch import HOOKS, REGISTRY
 from autograd_core.graph.labels import HAS_LABELS
 from autograd_core.graph.node import NO_PARAMS
@@ -75,10 +77,15 @@ def _comparison(ufunc: np.ufunc) -> Callable[[Any, ArrayLike], Array]:
 def _equality(ufunc: np.ufunc) -> Callable[[object, object], Any]:
     operate = _binary(ufunc)
 
-    def compare(self: object, other: Any) -> Any:
-        if other is None or isinstance(other, str):
-            return NotImplemented
-        return operate(self, other)
+    def compare(self: Any, other: Any) -> Any:
+        if other is not None and not isinstance(other, str):
+            return operate(self, other)
+        if not self.shape or self.node.trace.holds_variables or knows_tensors(sys._getframe(1)):
+            return NotImplemented  # so that `None in tensors` has an answer
+        outcome = np.full(self.shape, ufunc is np.not_equal)
+        return (
+            outcome if self._unlabelled is None else HOOKS.keeping_labels(lambda _: outcome, self)
+        )
 
     return compare
 

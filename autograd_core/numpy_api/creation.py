@@ -8,7 +8,7 @@ from autograd_core.graph.dispatch import GIVE_ARRAYS, TAKE_LIKE, implements
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.trace import trace_of
 from autograd_core.numpy_api.operands import fresh, operand
-from autograd_core.numpy_api.shapes import as_shape
+from autograd_core.numpy_api.shapes import as_shape, in_order
 from autograd_core.ops.elementwise import cast, identity
 from autograd_core.ops.layout import with_rank
 from autograd_core.typing import Array, ArrayLike, DType, Function, ShapeLike
@@ -42,6 +42,7 @@ def array(
     data = operand(object)
     data = data if dtype is None else cast(data, dtype)
     if not copy and isinstance(data, Tensor):
+        data = in_order(data, order) if order in ("C", "F") and data.shape else data
         return data if data.ndim >= ndmin else data[(None,) * (ndmin - data.ndim)]
     return alongside(with_rank(data, ndmin), like)
 
@@ -56,11 +57,11 @@ def asarray(
     copy: bool | None = None,
     like: Tensor,
 ) -> Array:
-    return array(a, dtype, copy=copy, like=like)
+    return array(a, dtype, copy=copy, order=order, like=like)
 
 
 _takes_like(np.ascontiguousarray)(
-    lambda a, dtype=None, *, like: array(a, dtype, copy=None, ndmin=1, like=like)
+    lambda a, dtype=None, *, like: array(a, dtype, copy=None, order="C", ndmin=1, like=like)
 )
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from autograd_core.graph.callers import is_within_tensor_aware
 from autograd_core.graph.dispatch import HOOKS, spelling
 from autograd_core.graph.labels import HAS_LABELS
 from autograd_core.graph.tensor import Tensor, as_float
@@ -89,8 +90,11 @@ def _as_in_arithmetic(left: Any, right: Any) -> list[Any]:
     data = unlabelled(data)
     if not isinstance(other, Tensor):
         other = other.item()
-    elif other.dtype.kind == "f" or data.dtype.kind == "f":
-        other = cast(other, np.result_type(data.dtype, 1.0))
+    elif "f" in (other.dtype.kind, data.dtype.kind):
+        dtype = np.result_type(data.dtype, 1.0)
+        # A fit needs all the digits of its parameters, to tell a minimum from rounding.
+        if dtype.itemsize >= other.itemsize or not is_within_tensor_aware():
+            other = cast(other, dtype)
     return [data, other] if HAS_LABELS[type(left)] else [other, data]
 
 

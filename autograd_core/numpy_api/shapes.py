@@ -4,13 +4,14 @@ import math
 import operator
 import typing
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from autograd_core.graph.dispatch import GIVE_ARRAYS, GIVE_VIEWS, implements
-from autograd_core.graph.errors import UnsupportedError
+from autograd_core.graph.errors import UnknownValueError, UnsupportedError
 from autograd_core.graph.handles.view import View, view
 from autograd_core.graph.tensor import Tensor
 from autograd_core.numpy_api.operands import axes_of, fresh, operand
@@ -53,6 +54,16 @@ def _reshaped(a: Tensor, target: Shape, surely_shared: bool, as_numpy: Function)
         return typing.cast(Tensor, reshape_to(contents, base.shape))
 
     return view(a, read, write)
+
+
+def in_order(a: Tensor, order: Any) -> Tensor:
+    """`a` itself if it lies in memory in this order, as in NumPy, and otherwise a copy."""
+    try:
+        return a if a._layout().flags[order] else fresh(a)
+    except UnknownValueError:  # a capture has no layouts, so a write to the result raises
+        if order == "C" and not isinstance(a, View):
+            return a
+        return _reshaped(a, a.shape, False, partial(np.asarray, order=order))
 
 
 def _is_fortran(order: str) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from autograd_core.graph.tensor import Tensor, as_float
 from autograd_core.graph.tree import flatten, unflatten
+from autograd_core.numpy_api.labelled import labelled, pandas_labels, unlabelled
 from autograd_core.numpy_api.operands import known
 from autograd_core.ops.complex import from_parts, imag
 from autograd_core.ops.elementwise import is_complex, real
@@ -61,7 +62,7 @@ def _on_numbers(
         for number, count in zip(numbers, counts, strict=True)
         for k in range(count)
     ]
-    plain = {k: as_float(known(leaf)) for k, leaf in enumerate(leaves) if _holds_numbers(leaf)}
+    plain = {k: as_float(known(unlabelled(x))) for k, x in enumerate(leaves) if _holds_numbers(x)}
 
     def flat(*values: Any) -> list[Any]:
         parts = iter(values)
@@ -69,8 +70,10 @@ def _on_numbers(
             k: from_parts(next(parts), next(parts)) if is_complex(x) else next(parts)
             for k, x in plain.items()
         }
+        given = {k: labelled(x, pandas_labels(leaves[k])) for k, x in given.items()}
         result = function(*unflatten(structure, map(given.get, range(len(leaves)), leaves)))
-        return [part for leaf in flatten(result)[0] for part in _parts(as_float(leaf)).values()]
+        results = [as_float(unlabelled(leaf)) for leaf in flatten(result)[0]]
+        return [part for each in results for part in _parts(each).values()]
 
     named = {
         names[k] + suffix: part for k, x in plain.items() for suffix, part in _parts(x).items()

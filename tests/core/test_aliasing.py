@@ -62,6 +62,18 @@ def test_writes_to_a_result_and_to_its_source(derive):
     assert_allclose(gradient.ravel(), slopes, rtol=1e-3)
 
 
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("key", [np.s_[1:], np.s_[:, 1], np.s_[...]])
+@pytest.mark.filterwarnings("ignore::autograd_core.CompileWarning")
+def test_asking_for_an_order_copies_where_numpy_does(order, key):
+    def f(x):
+        source = x * 1
+        np.asarray(source[key], order=order, like=x)[0] = 0
+        return np.sum(source)
+
+    assert ag.value_and_grad(f)(SQUARE)[0] == ag.jit(f)(SQUARE) == f(SQUARE)
+
+
 @pytest.mark.parametrize("make", [float, np.float64, np.array])
 def test_an_argument_without_axes_is_changed_only_if_it_is_an_array(make):
     def f(x):

@@ -98,6 +98,11 @@ def test_a_tensor_is_still_a_tensor():
     assert not isinstance(ag.Tensor(X) * 2, np.ndarray)
 
 
+@pytest.mark.parametrize("x", [X, pd.Series(X)], ids=type)
+def test_an_array_is_compared_with_none_by_elements(x):
+    assert_array_equal(ag.grad(lambda x: x[x != None][1] * math.trunc(x[2]))(x), [0, 2, 0])  # noqa: E711
+
+
 def test_numpys_own_type_tests_go_as_for_an_array():
     def f(x):
         return np.polynomial.polynomial.polyval(x, np.arange(6.0).reshape(2, 3))

@@ -10,9 +10,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 import autograd_core as ag
+import mlp
 from autograd_core.graph.dispatch import REGISTRY, TAKE_LIKE, load_all, spelling
 from autograd_core.graph.tree import flatten
 from autograd_core.numpy_api.labelled import Labelled, labels_of
+from autograd_core.testing import check_grad
 
 _random = np.random.default_rng(0)
 WHOLE = pd.DataFrame(_random.normal(size=(8, 3)), columns=["x", "y", "z"])
@@ -352,6 +354,20 @@ def test_names_and_precisions_are_those_of_pandas(f):
     want = f(np.float64(2))
     pd.testing.assert_series_equal(ag.vjp(f, np.float64(2))[0], want)
     assert f(ag.Tensor(2.0)).name == want.name
+
+
+def test_a_fit_keeps_its_digits_on_single_precision_columns():
+    years = np.linspace(1980, 2020, 5000)
+    level = years / 2 + np.random.default_rng(0).normal(-890, 0.1, len(years))
+    frame = pd.DataFrame({"year": years, "level": level}, dtype=np.float32)
+    fit = mlp.least_squares(lambda p: p[0] * frame.year + p[1] - frame.level, [1, 1])
+    assert fit.success
+    assert_allclose(fit.x, np.polyfit(*frame.to_numpy(float).T, 1), rtol=1e-7)
+
+
+def test_check_grad_keeps_labels():
+    checked = check_grad(lambda p: p["a"] * p / p.std(), pd.Series({"a": 1.0, "b": 3.0}))
+    assert checked.confirmed and not checked.inconclusive
 
 
 def test_a_missing_method_cannot_be_swallowed():
