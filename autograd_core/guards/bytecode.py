@@ -5,6 +5,7 @@ expressions do in every version of Python. Where that fails, the operand is UNKN
 """
 
 import dis
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,8 +16,10 @@ from typing import NamedTuple
 from autograd_core.guards.writers import MUTATORS
 
 ON_ENTRY = -1  # as a line number
+MOST_ARGUMENTS = 255  # stands for the number that a `*` hides
 _ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM")
 _STORES = ("STORE_ATTR", "STORE_SUBSCR", "STORE_SLICE", "DELETE_ATTR", "DELETE_SUBSCR")
+_ENDS_BLOCK = re.compile("RAISE|RETURN|YIELD|STORE|POP|JUMP|FOR_ITER")
 _TRUTHS = ("True", "False", "True_", "False_")
 
 
@@ -34,11 +37,13 @@ UNKNOWN = Operand("", (), True)
 class Call(NamedTuple):
     function: Operand
     arguments: list[Operand]
+    subject: list[Operand]  # those of the first argument, and perhaps more
     literal: str | None  # the second argument, if that is a plain string
     keywords: tuple[str, ...] = ()
-    positional: int | None = None  # how many arguments; None if `*` or `**` hides them
+    positional: int | None = None  # at most so many arguments; None if keywords are hidden too
     is_dropped: bool = False  # its result
     method: str = ""  # the attribute that is called, if it is one
+    is_raised: bool = False  # its result, as part of an error's message
 
     @property
     def has_room_for_output(self) -> bool:
@@ -50,6 +55,7 @@ class Call(NamedTuple):
 class Mentions:
     attributes: set[str] = field(default_factory=set)
     strings: list[str] = field(default_factory=list)
+    variables: set[str] = field(default_factory=set)  # that it loads
     globals: set[str] = field(default_factory=set)
     cells: set[str] = field(default_factory=set)
     imports: list[str] = field(default_factory=list)
@@ -57,8 +63,11 @@ class Mentions:
     rebound: set[str] = field(default_factory=set)  # variables that change before the line ends
     written: list[tuple[Operand, str]] = field(default_factory=list)  # with the method, if any
     compared: list[Operand] = field(default_factory=list)  # by `is`
+    read_whole: list[Operand] = field(default_factory=list)  # by `==` or an f-string
     compares_truth: bool = False  # by `is True` or `is False`
     calls: list[Call] = field(default_factory=list)
+    branch: tuple[int, int] | None = None  # where the first one starts; what follows may not run
+    surely_stores: bool = False
     enters_try: bool = False
     matches_class: bool = False
 
@@ -109,11 +118,14 @@ def _parts(steps: Sequence[_Step], index: int) -> list[_Step]:
     while first and whole.start <= steps[first - 1].start and steps[first - 1].end <= whole.end:
         first -= 1
     # From Python 3.13, one instruction may load the first variable along with an earlier one.
-    joint = steps[first - 1]
-    if len(joint.variables) == 2 and "LOAD_FAST" in joint.name:
+    joint, parts = steps[first - 1], list(steps[first:index])
+    has_first = parts and parts[0].start == whole.start and parts[0].variables
+    if len(joint.variables) == 2 and "LOAD_FAST" in joint.name and not has_first:
         second = joint.instruction._replace(opname="LOAD_FAST", argval=joint.variables[1])
-        return [_Step(second, whole.start, whole.start), *steps[first:index]]
-    return list(steps[first:index])
+        is_leftmost = not any("JUMP" in each.name for each in parts)  # unlike c in `a if c else b`
+        place = whole.start if is_leftmost else whole.end
+        parts.insert(0, _Step(second, place, place))
+    return parts
 
 
 def _operands(parts: Sequence[_Step]) -> list[Operand]:
@@ -135,22 +147,39 @@ def _target(parts: Sequence[_Step], whole: _Step) -> Operand:
     return _operands(parts)[0] if starts_it and parts[0].variables else UNKNOWN
 
 
+def _outermost(parts: Sequence[_Step]) -> list[_Step]:
+    """The steps whose results no other uses: one for each argument that does not branch."""
+    found: list[_Step] = []
+    for step in reversed(parts):
+        if not (found and found[-1].start <= step.start and step.end <= found[-1].end):
+            found.append(step)
+    return found[::-1]
+
+
 def _call(steps: Sequence[_Step], index: int) -> Call:
     whole, parts = steps[index], _parts(steps, index)
     keywords = [each.instruction.argval for each in parts if each[1:] == whole[1:]]
     parts = [each for each in parts if each[1:] != whole[1:]]
     arguments = [each for each in parts if each.start != whole.start]
-    second = next((each for each in arguments if each.start != arguments[0].start), whole)
-    is_alone = sum(each.start <= second.start <= each.end for each in arguments) == 1
-    literal = second.instruction.argval if is_alone and second.name == "LOAD_CONST" else None
+    given = _operands(arguments)
+    first, second, *_ = *_outermost(arguments), whole, whole
+    leftmost = _target(arguments, min(arguments, key=lambda each: each.start, default=whole))
+    subject = given if leftmost.is_inside else [leftmost]
+    is_literal = second.name == "LOAD_CONST" and len(first.variables) < 2
+    literal = second.instruction.argval if is_literal else None
     ends_with = keywords[-1:] == [None]  # Python's own call of __exit__
     is_dropped = steps[index + 1].name == "POP_TOP" and not ends_with
     names = next((each for each in keywords if type(each) is tuple), ())
-    count = None if whole.name == "CALL_FUNCTION_EX" else (whole.instruction.arg or 0) - len(names)
+    count: int | None = (whole.instruction.arg or 0) - len(names)
+    if whole.name == "CALL_FUNCTION_EX":  # with `*` or `**`
+        count = None if any(each.name.endswith("_MAP") for each in parts) else MOST_ARGUMENTS
     last = next((each for each in reversed(parts) if each.start == whole.start), whole)
     method = last.instruction.argval if last.name in _ATTRIBUTES else ""
-    function = _target(parts, whole)
-    return Call(function, _operands(arguments), literal, names, count, is_dropped, method)
+    later = (steps[k].name for k in range(index, len(steps)))
+    is_raised = next(filter(_ENDS_BLOCK.match, later), "") == "RAISE_VARARGS"
+    return Call(
+        _target(parts, whole), given, subject, literal, names, count, is_dropped, method, is_raised
+    )
 
 
 def _lines_before_try(code: CodeType, steps: Sequence[_Step]) -> set[int]:
@@ -191,9 +220,14 @@ def mentions_by_line(code: CodeType) -> dict[int, Mentions]:
     for index, step in enumerate(steps):
         line, name, value = found[step.start[0]], step.name, step.instruction.argval
         is_store = name.startswith(("STORE", "DELETE"))
-        stored[step.start[0]].update(step.variables if is_store else ())
-        line.rebound |= stored[step.start[0]].intersection(step.variables if "LOAD" in name else ())
+        # From Python 3.13, one instruction may store a variable and load another.
+        loaded = step.variables[is_store:] if "LOAD" in name else ()
+        stored[step.start[0]].update(step.variables[: -1 if loaded else None] if is_store else ())
+        line.variables.update(loaded)
+        line.rebound |= stored[step.start[0]].intersection(loaded)
         line.written += _written(steps, index)
+        line.branch = line.branch or (step.start if "JUMP" in name and "_IF_" in name else None)
+        line.surely_stores |= is_store and (not line.branch or step.start < line.branch)
         line.matches_class |= name == "MATCH_CLASS"
         if step.variables and "FAST" not in name:
             (line.cells if "DEREF" in name else line.globals).add(value)
@@ -204,6 +238,8 @@ def mentions_by_line(code: CodeType) -> dict[int, Mentions]:
         elif name == "IS_OP" and steps[index - 1].instruction.argval is not None:
             line.compared += _operands(_parts(steps, index))
             line.compares_truth |= str(steps[index - 1].instruction.argval) in _TRUTHS
+        elif name.startswith("FORMAT") or (name == "COMPARE_OP" and value in ("==", "!=")):
+            line.read_whole += _operands(_parts(steps, index))
         elif name.startswith("CALL") and "INTRINSIC" not in name:
             line.calls.append(_call(steps, index))
         elif name == "IMPORT_NAME":

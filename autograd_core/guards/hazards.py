@@ -3,16 +3,24 @@
 import gc
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import partial, reduce
 from itertools import chain, starmap
-from types import FrameType, FunctionType, MethodDescriptorType, MethodType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    FrameType,
+    FunctionType,
+    MethodDescriptorType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any, cast
 
 import numpy as np
 
 from autograd_core.graph.listed import TensorList
 from autograd_core.graph.tensor import Tensor
-from autograd_core.guards.bytecode import Call, Mentions, Operand
+from autograd_core.guards.bytecode import MOST_ARGUMENTS, UNKNOWN, Call, Mentions, Operand
 from autograd_core.guards.origins import (
     Trust,
     is_tensor_aware,
@@ -27,7 +35,7 @@ from autograd_core.guards.writers import OUTPUT, takes_output
 _MOST_SEARCHED = 200
 _ANYTHING = object()
 _INSPECTORS = set(map(id, (type, id, hasattr, getattr, dir, isinstance)))
-_APPLIERS = set(map(id, (map, starmap, partial)))
+_APPLIERS = set(map(id, (map, starmap, partial, reduce)))
 
 
 class Hazards:
@@ -43,7 +51,23 @@ class Hazards:
         line = self._mentions
         owners = [self._resolved(target)[0] for target, method in line.written if not method]
         is_store = any(x is not _ANYTHING and self._is_shared(x) for x in owners)
-        return is_store or bool(line.assigned & (line.globals | self._watch.cells))
+        if not (is_store or self._assigns()):
+            return False
+        # `if n not in cache: cache[n] = ...` may store nothing. But a capture must not store a
+        # stand-in, and cannot stop short of that inside a `try`.
+        variables = [Operand(name, (), True) for name in line.variables]
+        is_optional = not (line.surely_stores or self._watch.may_catch)
+        return not is_optional or bool(self.stand_ins(variables, is_tensor))
+
+    def _assigns(self) -> bool:
+        return bool(self._mentions.assigned & (self._mentions.globals | self._watch.cells))
+
+    def optional_effects(self) -> set[int]:
+        """The ids of the built-ins that it may not call after all, as in `if verbose: print(x)`."""
+        calls = self._mentions.calls if self._mentions.branch else ()
+        found = [self._callee(call.function)[0] for call in calls]
+        builtins = (x for x in found if type(x) is BuiltinFunctionType)
+        return {id(x) for x in builtins if trust_of_function(x) is Trust.NONE}
 
     def may_write(self) -> bool:
         line = self._mentions
@@ -51,7 +75,7 @@ class Hazards:
         calls = filter(self._may_fill, line.calls)
         given = self._values([each for call in calls for each in call.arguments], inside=True)
         data = (x for x in given if not _is_librarys_code(x))
-        return any(map(self._is_shared, chain(self._values(targets), data)))
+        return self._assigns() or any(map(self._is_shared, chain(self._values(targets), data)))
 
     def never_writes(self) -> bool:
         """Whether that is so whatever the local variables hold the next time."""
@@ -64,20 +88,20 @@ class Hazards:
         """The calls of `type`, `getattr` and their like. One passed on may see any variable."""
         called = {call.function.variable for call in self._mentions.calls}
         for call in self._mentions.calls:
-            if _is_inspector(function := self._resolved(call.function)[0]):
+            function, is_exact = self._resolved(call.function)
+            if is_exact and _is_inspector(function):
                 yield function, call
         for name in (self._mentions.globals | self._mentions.cells) - called:
             if _is_inspector(function := self._variables.get(name)):
-                yield function, Call(Operand(name), [Operand("")], None)
+                yield function, Call(Operand(name), [], [UNKNOWN], None)
 
     def tells_apart(self, function: object, call: Call) -> bool:
         """Whether an inspection may answer for a stand-in as it would not for its value."""
         kinds = self._values(call.arguments[1:], inside=True)
-        if function is isinstance and not any(kind is Tensor for kind in kinds):
+        is_unseen = call.is_raised and not self._watch.may_catch  # the plain function will raise
+        if is_unseen or (function is isinstance and not any(kind is Tensor for kind in kinds)):
             return False
-        deep = len(call.arguments) > 1 and call.literal is None and function is not isinstance
-        subjects = call.arguments if deep else call.arguments[:1]
-        found = self.stand_ins(subjects, is_stand_in)
+        found = self.stand_ins(call.subject, is_stand_in)
         if function in (hasattr, getattr) and isinstance(name := call.literal, str):
             return any(hasattr(x, name) != hasattr(apparent_type(x), name) for x in found)
         return bool(found)
@@ -92,6 +116,12 @@ class Hazards:
         """Whether `is` may meet an argument, whose identity a capture does not keep."""
         values = self._values([] if self._knows_tensors else self._mentions.compared)
         return any(not isinstance(x, ATOMS) and id(x) not in self._watch.seen for x in values)
+
+    def namespaces(self) -> list[object]:
+        """Those that it compares or makes text of, which reads every attribute out of sight."""
+        calls = [x for x in self._mentions.calls if x.function.variable in ("str", "repr")]
+        operands = self._mentions.read_whole + [each for x in calls for each in x.arguments]
+        return [x for x, _ in map(self._resolved, operands) if type(x) is SimpleNamespace]
 
     def _resolved(self, operand: Operand) -> tuple[object, bool]:
         """The operand's value, or failing that one that holds it; and whether it is the former."""
@@ -135,7 +165,7 @@ class Hazards:
     def _is_call(self, owner: Operand, method: str) -> bool:
         """Whether `owner.method` only shares its name with a method that changes a container."""
         value, is_exact = self._resolved(owner)
-        is_function = is_exact and isinstance(value, ModuleType)
+        is_function = is_exact and (isinstance(value, ModuleType) or value is object)
         named = Operand(owner.variable, (*owner.attributes, method), owner.is_inside)
         return bool(method) and (is_function or self._is_followed(named))
 
@@ -166,8 +196,13 @@ class Hazards:
         if not call.has_room_for_output or self._is_followed(call.function):
             return False
         callee, bound = self._callee(call.function)
+        if callee is object.__setattr__:  # by which a frozen dataclass is made
+            return any(map(self._is_shared, self._values(call.subject)))
         if id(callee) in _APPLIERS:
-            return any(map(_is_librarys_code, self._values(call.arguments[:1], inside=True)))
+            given = call.positional or MOST_ARGUMENTS  # a partial is given at least one more
+            count = {map: given - 1, partial: given, reduce: 2}.get(callee)
+            applied = filter(_is_librarys_code, self._values(call.arguments[:1], inside=True))
+            return any(not callable(x) or takes_output(x, count, *call.keywords) for x in applied)
         if call.is_dropped or any(map(OUTPUT.fullmatch, call.keywords)):
             return True
         if callee is None and call.method:  # as in `(a + b).dot(c, d)`

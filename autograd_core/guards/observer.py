@@ -58,11 +58,16 @@ def dry_run(
     return result, observer
 
 
-def observed_call(function: Callable[[], T], roots: Sequence[object]) -> tuple[T, Observer]:
+def observed_call(
+    function: Callable[[], T], roots: Sequence[object], inputs: Sequence[object] = ()
+) -> tuple[T, Observer]:
     """Make a real call. The observer's `refusal` and `change` say whether it was impure."""
     observer = Observer(False)
     result = observer.run(function, roots)
     observer.look_for_change()
+    # It may have stored an input where it already was. A capture would store a stand-in there.
+    if observer.store and any(id(each) in observer.watch.seen for each in inputs):
+        observer.change = observer.change or Refusal(_HAS_EFFECT, observer.store)
     return result, observer
 
 
@@ -84,6 +89,7 @@ class Observer:
         self.watch = Watch()
         self.refusal: Refusal | None = None
         self.change: Refusal | None = None  # to watched state; it may only have filled a cache
+        self.store: Line | None = None  # one that may have stored into watched state
         self.compares_arguments = False
         self.needs_plain_call = bool(cleared)  # whether only a plain call could vouch for it
         self.stops, self._cleared, self._allows_tensors = stops, cleared, tensors
@@ -196,19 +202,18 @@ class Observer:
             if self.look_for_change():
                 set_hooks()
         key = id(frame.f_code), id(frame.f_globals), frame.f_lineno
-        mentions = self._lines.get(key, False)
-        if mentions is None or not is_line:
+        mentions = self._lines.get(key)
+        if not is_line or (mentions is None and key in self._lines):
             return False
         line = Line(frame.f_code, frame.f_lineno)
-        if not isinstance(mentions, Mentions):
-            mentions = mentions_by_line(line.code).get(line.number) or Mentions()
-            self.watch.see(mentions, frame.f_globals)
+        mentions = mentions or mentions_by_line(line.code).get(line.number) or Mentions()
+        hazards = Hazards(self.watch, frame, mentions)
+        if key not in self._lines:
+            self.watch.see(mentions, frame.f_globals, hazards.optional_effects())
+            for namespace in hazards.namespaces():
+                self.watch.attributes.expose(namespace)
             self.reach((), line)
             self._suspect = self._suspect or (line if mentions.calls else None)
-        if not (mentions.calls or mentions.may_write or mentions.compared or mentions.globals):
-            self._lines[key] = None
-            return False
-        hazards = Hazards(self.watch, frame, mentions)
         inspections = list(hazards.inspections())
         for function, call in inspections:
             if hazards.tells_apart(function, call):
@@ -222,13 +227,15 @@ class Observer:
                 self.refuse(Refusal(_ASKS_FOR_TYPE, line))
         if mentions.may_write and hazards.writes():
             self.change = self.change or Refusal(_HAS_EFFECT, line)
-            self._cleared = None  # it might store a stand-in
+            if self._cleared:  # it might store a stand-in
+                self.refuse(self.change)
             self._require_plain_call(line)
             set_hooks()
         elif (
             mentions.may_write and (self.stops or line not in self._writes) and hazards.may_write()
         ):
             self._writes.add(line)
+            self.store = line if mentions.written or mentions.assigned else self.store
             self._writing = None if self.stops else frame
             self._require_plain_call(line)
         needs_looking = mentions.compared or inspections or not hazards.never_writes()

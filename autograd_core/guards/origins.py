@@ -27,7 +27,8 @@ _TRUST_BY_MODULE = {
     Trust.FOLLOWED: r"argparse$",  # its Namespace often holds a script's settings
     Trust.OWN: r"autograd_core(?!\.drawing)",
     Trust.PURE: r"numpy(?!\.(random|testing|ctypeslib|f2py|_core\.(memmap|records)"
-    r"|lib\._?(npyio|format|datasource|utils)))|scipy(\.(special|linalg|constants)|$)"
+    r"|lib\._?(npyio|format|datasource|utils)))|scipy$"
+    r"|scipy\.(special|constants|_lib\._util|linalg(?!\.(_sketches|interpolative)))"
     r"|_?(builtins|abc|c?math|operator|functools|itertools|collections|copy|dataclasses|enum"
     r"|numbers|types|typing|weakref|weakrefset|bisect|fractions|__future__)\b",
     Trust.OBSERVED: r"numpy|scipy|pandas|sklearn|xarray|_?(contextlib|(py_)?warnings|datetime|heapq"

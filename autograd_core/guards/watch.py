@@ -12,25 +12,24 @@ import sys
 import types
 import weakref
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from autograd_core.graph.tensor import Tensor
-from autograd_core.guards import origins
 from autograd_core.guards.attributes import Attributes, is_fixed
 from autograd_core.guards.bytecode import Mentions
 from autograd_core.guards.columns import ColumnUse, is_frame
 from autograd_core.guards.origins import (
     UNTRUSTED,
-    UNTRUSTED_NAMES,
     Trust,
     is_native,
     is_tensor_aware,
     trust_of_class,
     trust_of_function,
+    trust_of_module,
 )
 from autograd_core.guards.readings import Readings
 from autograd_core.guards.writers import FUNCTIONS, MUTATORS, takes_output
@@ -50,6 +49,8 @@ _CACHED = type(functools.cache(len))
 _REFLECTIVE = (operator.attrgetter, operator.methodcaller)
 # Strings and attributes by which NumPy and pandas read the clock, in code that cannot be observed.
 _CLOCKS = {"now", "today", "utcnow"}
+# The methods by which an array writes a file.
+_SAVERS = {"tofile", "dump"}
 # Attributes of classes, arrays and DataFrames that show what no reading covers.
 _UNWATCHED = {"__subclasses__", "writeable", "_mgr"}
 # How to read a library's global options, which any of its functions may heed.
@@ -96,22 +97,27 @@ class Watch:
         self._follow = functools.partial(_enqueue, self._queue)  # a method would make a cycle
         self.attributes = Attributes(self.readings, self._follow)
 
-    def reach(self, values: Iterable[object]) -> None:
+    def reach(self, values: Iterable[object], skipped: Container[int] = ()) -> None:
         self._follow(values)
         while self._queue:
             value = self._queue.popleft()
-            if id(value) not in self.seen:
+            if id(value) not in self.seen and id(value) not in skipped:
                 self.seen[id(value)] = value
                 self._visit(value)
 
-    def see(self, mentions: Mentions, namespace: dict[str, Any]) -> None:
-        """Watch what a line mentions. `namespace` holds its function's globals."""
+    def see(
+        self, mentions: Mentions, namespace: dict[str, Any], optional: Container[int] = ()
+    ) -> None:
+        """Watch what a line mentions. `namespace` holds its function's globals.
+
+        A plain call will see whether it calls the functions whose ids are `optional`.
+        """
         if mentions.enters_try:
             self.enter_handler()
         self.asks_for_absent |= "__getattr__" in mentions.attributes
         if mentions.matches_class or "__dict__" in mentions.attributes:
             self.attributes.expose_all()
-        self.needs_plain_call |= not UNTRUSTED_NAMES.isdisjoint(mentions.attributes)
+        self.needs_plain_call |= not _SAVERS.isdisjoint(mentions.attributes)
         # Of sys.modules, which leads to everything, only the entries that a line spells are read.
         modules = mentions.strings if "modules" in mentions.attributes else []
         self.seen.update({id(sys.modules): sys.modules} if modules else {})
@@ -133,8 +139,8 @@ class Watch:
             for module in (name, name.partition(".")[0]):
                 self.readings.entry(self.readings.scope.name(sys.modules), module, sys.modules)
                 self._follow([sys.modules.get(module)])
-            self.needs_plain_call |= name not in sys.modules and bool(mentions.imports)
-        self.reach(())
+        self.needs_plain_call |= bool(optional)
+        self.reach((), optional)
         if "base" in mentions.attributes:  # a view's has more elements
             self.reach([x.base for x in self.seen.values() if isinstance(x, np.ndarray)])
         has_clock = id(getattr(sys.modules.get("pandas"), "Timestamp", None)) in self.seen
@@ -193,7 +199,7 @@ class Watch:
         elif isinstance(value, CellType):
             self._follow(self.readings.contents(value))  # type: ignore[arg-type]
         elif isinstance(value, ModuleType):
-            self.attributes.add_owner(value, origins.trust_of_module(vars(value)) is Trust.FOLLOWED)
+            self.attributes.add_owner(value, trust_of_module(vars(value)) is Trust.FOLLOWED)
         elif isinstance(value, type):
             self._class(value)
         elif isinstance(value, FunctionType):
@@ -211,6 +217,7 @@ class Watch:
         if trust is Trust.FOLLOWED:
             self.attributes.add_owner(kind)
             self._follow([*kind.__bases__, type(kind)])
+            self.needs_plain_call |= "__del__" in vars(kind)  # a dry run cannot stop inside it
         elif issubclass(kind, _REFLECTIVE):
             self.attributes.expose_all()
 

@@ -113,7 +113,9 @@ class Compiled(Wrapper, Generic[P, R]):
         signature = Signature(args, kwargs)
         if signature.has_tensor:
             return self.__wrapped__(*args, **kwargs)
-        native = signature.arguments(signature.inputs)
+        native = (
+            signature.arguments(signature.inputs) if signature.was_converted else (args, kwargs)
+        )
         if signature.was_converted and (result := self._try_versions(*native)) is not MISS:
             return result
         with self._lock:
@@ -126,7 +128,8 @@ class Compiled(Wrapper, Generic[P, R]):
             if isinstance(outcome, NeedsPlainCall):
                 inputs = list(map(copy.copy, signature.inputs))
                 plain = functools.partial(self.__wrapped__, *args, **kwargs)
-                result, seen = observed_call(plain, signature.roots(self.__wrapped__))
+                roots = signature.roots(self.__wrapped__)
+                result, seen = observed_call(plain, roots, signature.inputs)
                 with self._lock:
                     outcome = self._attempts.observed(signature, seen, [0], inputs)
             else:
@@ -206,8 +209,7 @@ class Compiled(Wrapper, Generic[P, R]):
 class _Method(functools.partial):
     """A compiled method, bound to its object."""
 
-    def report(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.func.report(*self.args, *args, **kwargs)  # type: ignore[attr-defined]
-
-    def break_even(self, /, *args: Any, **kwargs: Any) -> float:
-        return self.func.break_even(*self.args, *args, **kwargs)  # type: ignore[attr-defined]
+    def __getattr__(self, name: str) -> Callable[..., object]:
+        if name not in ("report", "break_even", "if_compiled", "quietly"):
+            raise AttributeError(name)
+        return functools.partial(getattr(self.func, name), *self.args)
