@@ -4,15 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import solve_banded
+from scipy.linalg import solve_banded, solveh_banded
 from scipy.sparse import csc_array
 from scipy.sparse.linalg import spsolve
 
+from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.node import Node, Shape
 from autograd_core.graph.tensor import as_float
 from autograd_core.numpy_api.operands import operand, promoted
 from autograd_core.numpy_api.shapes import moveaxis
 from autograd_core.numpy_api.sparse import SparseTensor, product
+from autograd_core.ops.complex import adjoint
+from autograd_core.ops.elementwise import is_complex, where
+from autograd_core.ops.linalg import like_first
 from autograd_core.transforms.implicit import Equation
 from autograd_core.typing import Array, ArrayLike, Function
 
@@ -83,11 +87,17 @@ def transposed_bands(bands: Array, upper: int) -> Array:
     return np.concatenate(moved[::-1], axis=-1).mT
 
 
-def banded(lower: int, upper: int) -> Linear:
-    """The equation whose operands are (b, bands)."""
+def banded(lower: int, upper: int, is_definite: bool = False) -> Linear:
+    """The equation whose operands are (b, bands). It raises unless it `is_definite` as claimed."""
+
+    def solver(b: np.ndarray, bands: np.ndarray) -> np.ndarray:
+        if is_definite:
+            return solveh_banded(bands[..., : upper + 1, :], b, check_finite=False)
+        return solve_banded((lower, upper), bands, b, check_finite=False)
+
     return Linear(
         lambda x, bands: _band_product(x, bands, upper),
-        lambda b, bands: solve_banded((lower, upper), bands, b, check_finite=False),
+        solver,
         lambda g, bands: banded(upper, lower)(g, transposed_bands(bands, upper)),
         has_columns=True,
     )
@@ -108,3 +118,34 @@ def solve_sparse(matrix: SparseTensor, b: Array, ordering: str | None = None) ->
         has_columns=True,
     )
     return equation(*floats(b, matrix.entries))
+
+
+def square(a: Array) -> Array:
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise ValueError(f"Expected a square matrix, but got shape {a.shape}.")
+    return a
+
+
+def refuse(function: str, **options: object) -> None:
+    for name, value in options.items():
+        if value is not None and value is not False:
+            raise UnsupportedError(f"scipy.linalg.{function} does not take {name}= on Tensors.")
+
+
+def mirrored(a: Array, lower: bool, hermitian: bool = True) -> Array:
+    """The matrix of which one triangle is read."""
+    read = np.tri(a.shape[-1], dtype=bool)
+    a = where(read if lower else read.T, a, adjoint(a) if hermitian else a.mT)
+    return where(read & read.T, a.real, a) if hermitian and is_complex(a) else a
+
+
+def on_stacks(equation: Linear, b: Array, *coefficients: Array) -> Array:
+    """The solution for a `b` that is first broadcast against stacks of coefficients."""
+    stack = np.broadcast_shapes(*[x.shape[:-2] for x in (b, *coefficients)])
+    return equation(np.broadcast_to(b, stack + b.shape[-2:]), *coefficients)
+
+
+@dataclass(frozen=True, repr=False)
+class OfOneMatrix(Equation):
+    def kind(self, *operands: Node) -> tuple[Shape, np.dtype]:
+        return like_first(*operands)

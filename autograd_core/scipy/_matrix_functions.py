@@ -1,20 +1,19 @@
-"""The exponential and square root of a matrix, its LU factors, and equations in matrices."""
-
-from dataclasses import dataclass
+"""The exponential and square root of a matrix, and equations in matrices."""
 
 import numpy as np
 import scipy.linalg as sl
 
-from autograd_core.graph.node import Node, Shape
+from autograd_core.graph.node import Node
 from autograd_core.graph.primitive import Live, Send
+from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.trace import bare
 from autograd_core.ops import linalg
 from autograd_core.ops.complex import adjoint
-from autograd_core.ops.elementwise import stop_gradient, where
-from autograd_core.ops.opaque import along_last_axis
-from autograd_core.scipy._linear import Linear
-from autograd_core.transforms.implicit import Equation
-from autograd_core.typing import Array, Function
+from autograd_core.ops.elementwise import cast, stop_gradient, where
+from autograd_core.scipy._linear import Linear, OfOneMatrix, floats, on_stacks, square
+from autograd_core.scipy._overriding import overrides
+from autograd_core.transforms.faults import require
+from autograd_core.typing import Array, ArrayLike, Function
 
 
 def _expm_pullback(node: Node, g: Array, live: Live, send: Send) -> None:
@@ -32,6 +31,17 @@ def _expm_pullback(node: Node, g: Array, live: Live, send: Send) -> None:
 exponential = linalg.on_matrices(
     "expm", sl.expm, linalg.like_first, _expm_pullback, takes_complex=True
 )
+
+
+@overrides(sl.expm)
+def expm(A: ArrayLike) -> Array:
+    """The matrix exponential, the sum of Aᵏ / k!.
+
+    >>> import autograd_core as ag
+    >>> ag.grad(lambda t: expm(t * np.array([[0.0, 1.0], [-1.0, 0.0]]))[0, 1])(0.0)
+    np.float64(1.0)
+    """
+    return exponential(square(np.atleast_2d(floats(A)[0])))
 
 
 def _nan_unless_finite(solver: Function) -> Function:
@@ -61,13 +71,7 @@ def discrete_lyapunov(method: str | None) -> Linear:
     )
 
 
-@dataclass(frozen=True, repr=False)
-class _OfOneMatrix(Equation):
-    def kind(self, *operands: Node) -> tuple[Shape, np.dtype]:
-        return linalg.like_first(*operands)
-
-
-class SquareRoot(_OfOneMatrix):
+class SquareRoot(OfOneMatrix):
     """X X = A. It is NaN where A is real and X is not."""
 
     def solve(self, *operands: np.ndarray) -> np.ndarray:
@@ -83,54 +87,39 @@ class SquareRoot(_OfOneMatrix):
         return sylvester(g, x.mT, x.mT) * linalg.nan_where(is_singular[..., None, None], x.dtype)
 
 
-def _pivots(a: np.ndarray) -> np.ndarray:
-    return sl.lu_factor(a, check_finite=False)[1].astype(np.int32)
+@overrides(sl.sqrtm)
+def sqrtm(A: ArrayLike) -> Array:
+    """The principal X for which X X = A."""
+    a = square(np.atleast_2d(floats(A)[0]))
+    if isinstance(value := bare(a), Tensor):
+        root = SquareRoot()(a)
+        require(~np.isnan(root), "sqrtm")  # a complex root of a real matrix changes the dtype
+        return root
+    root = sl.sqrtm(value)
+    return SquareRoot()(cast(a, root.dtype), found=root)
 
 
-def _order(pivots: np.ndarray, size: int) -> np.ndarray:
-    order = np.tile(np.arange(size), (*pivots.shape[:-1], 1))
-    for index in np.ndindex(pivots.shape):
-        pair = index, (*index[:-1], pivots[index])
-        order[pair[0]], order[pair[1]] = order[pair[1]], order[pair[0]]
-    return order
+def _sides_fit(a: Array, b: Array, q: Array) -> None:
+    if q.shape[-2:] != (square(a).shape[-1], square(b).shape[-1]):
+        raise ValueError(f"q has shape {q.shape}, which does not fit {a.shape} and {b.shape}.")
 
 
-# LAPACK's row interchanges for a matrix, and the order of the rows that they leave.
-pivots_of = along_last_axis(
-    "pivots", _pivots, lambda a: ((*a.shape[:-2], min(a.shape[-2:])), np.dtype(np.int32))
-)
-pivots_of.takes_complex = True
-row_order = along_last_axis(
-    "row_order", _order, lambda pivots, size: ((*pivots.shape[:-1], size), np.dtype(np.intp))
-)
+@overrides(sl.solve_sylvester)
+def solve_sylvester(a: ArrayLike, b: ArrayLike, q: ArrayLike) -> Array:
+    a, b, q = floats(a, b, q)
+    _sides_fit(a, b, q)
+    return on_stacks(sylvester, q, a, b)
 
 
-def triangles(packed: Array) -> tuple[Array, Array]:
-    """L, with ones on its diagonal, and U."""
-    rows, columns = packed.shape[-2:]
-    rank = min(rows, columns)
-    lower = np.tril(packed[..., :rank], -1) + np.eye(rows, rank, dtype=packed.dtype)
-    return lower, np.triu(packed[..., :rank, :])
+@overrides(sl.solve_continuous_lyapunov)
+def solve_continuous_lyapunov(a: ArrayLike, q: ArrayLike) -> Array:
+    a, q = map(np.atleast_2d, floats(a, q))
+    _sides_fit(a, a, q)
+    return on_stacks(continuous_lyapunov, q, a)
 
 
-class Factors(_OfOneMatrix):
-    """L U = A, packed in one array, for an A whose rows are already in the order of pivoting."""
-
-    def solve(self, *operands: np.ndarray) -> np.ndarray:
-        return sl.lu_factor(*operands, check_finite=False)[0]
-
-    def residual(self, x: Array, *operands: Array) -> Array:
-        return np.matmul(*triangles(x)) - operands[0]
-
-    def solve_transposed(self, g: Array, x: Array, *operands: Array) -> Array:
-        # Squared up with a unit diagonal, a tall L or a wide U keeps the square matrix's rule.
-        rows, columns = x.shape[-2:]
-        size, (lower, upper) = max(rows, columns), triangles(x)
-        unit = np.eye(size, dtype=x.dtype)
-        rest = np.broadcast_to(unit, (*x.shape[:-2], size, size))
-        if rows > columns:
-            lower = np.concatenate([lower, rest[..., columns:]], axis=-1)
-        elif columns > rows:
-            upper = np.concatenate([upper, rest[..., rows:, :]], axis=-2)
-        inner = np.tril(lower.mT @ np.tril(g, -1), -1) + np.triu(np.triu(g) @ upper.mT)
-        return np.linalg.solve(upper, np.linalg.solve(lower.mT, inner).mT).mT
+@overrides(sl.solve_discrete_lyapunov)
+def solve_discrete_lyapunov(a: ArrayLike, q: ArrayLike, method: str | None = None) -> Array:
+    a, q = map(np.atleast_2d, floats(a, q))
+    _sides_fit(a, a, q)
+    return on_stacks(discrete_lyapunov(method), q, a)

@@ -6,6 +6,7 @@ for Tensors.
 """
 
 import functools
+import inspect
 from collections.abc import Callable
 
 from autograd_core.numpy_api.operands import holds_tensor as holds_tensor
@@ -23,11 +24,16 @@ def overrides(original: Function) -> Callable[[Callable[P, R]], Callable[P, R]]:
 
     def decorate(for_tensors: Callable[P, R]) -> Callable[P, R]:
         _ORIGINALS[for_tensors] = original
+        keywords = frozenset(inspect.signature(original).parameters)
 
         @functools.wraps(for_tensors)
         def either(*args: P.args, **kwargs: P.kwargs) -> R:
-            is_traced = holds_tensor(*args, *kwargs.values())
-            return (for_tensors if is_traced else _ORIGINALS[for_tensors])(*args, **kwargs)
+            if not holds_tensor(*args, *kwargs.values()):
+                return _ORIGINALS[for_tensors](*args, **kwargs)
+            for name in kwargs:
+                if name not in keywords:  # it would pass for one that only tunes SciPy's work
+                    raise TypeError(f"{for_tensors.__name__}() got an unexpected keyword {name!r}.")
+            return for_tensors(*args, **kwargs)
 
         either.__doc__ = either.__doc__ or f"SciPy's `{either.__name__}`, for Tensors too."
         return either

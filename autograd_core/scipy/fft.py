@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import scipy.fft as sf
-from numpy.lib.array_utils import normalize_axis_index
+from numpy.lib.array_utils import normalize_axis_tuple
 from scipy.fft import *  # noqa: F403
 
 from autograd_core.graph.node import Node
@@ -123,8 +123,11 @@ def _trigonometric(name: str) -> tuple[Function, Function]:
             type, norm = _INVERSE_TYPES[type], OPPOSITE[norm]
         orthogonalize = norm == "ortho" if orthogonalize is None else orthogonalize
         chosen = _listed(range(-len(sizes or x.shape), 0) if axes is None else axes) or []
-        for axis, size in zip(chosen, sizes or [-1] * len(chosen), strict=True):
-            axis = normalize_axis_index(axis, x.ndim)
+        if sizes is not None and len(sizes) != len(chosen):
+            raise ValueError(f"{name}n needs one length for each axis, but has {s=} and {axes=}.")
+        for axis, size in zip(
+            normalize_axis_tuple(chosen, x.ndim), sizes or [-1] * len(chosen), strict=True
+        ):
             x = moveaxis(x if size == -1 else with_length(x, axis, size), axis, -1)
             x = moveaxis(_transform(x, name[-3:], type, norm, orthogonalize), -1, axis)
         return x
@@ -139,6 +142,8 @@ def _trigonometric(name: str) -> tuple[Function, Function]:
         workers: int | None = None,
         orthogonalize: bool | None = None,
     ) -> Array:
+        if n is not None and n < 1:
+            raise ValueError(f"{name} needs at least one point, but has {n=}.")
         return along_axes(x, type, n, axis, norm, orthogonalize=orthogonalize)
 
     return _standing_for(name, along_axis), _standing_for(f"{name}n", along_axes)

@@ -59,9 +59,10 @@ class _Pieces:
         values, *lower = gather(self.derivative(nu).c, self._along(piece)[None], axis=1)
         for coefficient in lower:
             values = values * offsets + coefficient
-        if not extrapolate:
-            outside = (points < knots[0]) | (points > knots[-1])
-            values = values * self._along(where(outside, np.nan, 1.0))
+        is_unknown = (
+            np.isnan(points) if extrapolate else ~((points >= knots[0]) & (points <= knots[-1]))
+        )
+        values = values * self._along(where(is_unknown, np.nan, 1.0))
         values = values.reshape(x.shape + self.c.shape[2:])
         return moveaxis(values, range(x.ndim), range(self.axis, self.axis + x.ndim))
 
@@ -153,6 +154,8 @@ def _spline(
     if x.ndim != 1 or len(x) < 2 or len(x) != len(y):
         raise ValueError(f"x needs two knots or more, one for each y, but has shape {x.shape}.")
     h, flat = np.diff(x), y.reshape(len(y), -1)
+    if not (holds(np.isfinite(x)) and holds(np.isfinite(y))):
+        raise ValueError("`x` and `y` must contain only finite values.")
     if not holds(h > 0):
         raise ValueError("`x` must be strictly increasing sequence.")
     conditions = [bc_type] * 2 if isinstance(bc_type, str) else bc_type
@@ -160,6 +163,9 @@ def _spline(
     names = {each for each in conditions if isinstance(each, str)}
     if len(conditions) != 2 or not (is_periodic or names <= {"not-a-knot", *_NAMED_CONDITIONS}):
         raise ValueError(f"{bc_type=} is not allowed.")
+    shapes = {operand(each[1]).shape for each in conditions if not isinstance(each, str)}
+    if shapes - {(), y.shape[1:]}:
+        raise ValueError(f"An end condition's value needs shape {y.shape[1:]}, not {shapes}.")
     if is_periodic and not holds(np.isclose(y[0], y[-1], rtol=1e-15, atol=1e-15)):
         raise ValueError("The first and last `y` must be identical when bc_type='periodic'.")
     widths = h[:, None]

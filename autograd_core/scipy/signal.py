@@ -14,9 +14,10 @@ from autograd_core.numpy_api.operands import operand, promoted
 from autograd_core.numpy_api.shapes import moveaxis
 from autograd_core.ops import correlation
 from autograd_core.ops.complex import conj
-from autograd_core.ops.elementwise import is_complex, where
+from autograd_core.ops.elementwise import cast, is_complex, where
 from autograd_core.scipy._linear import Linear, floats
 from autograd_core.scipy._overriding import holds_tensor, overrides
+from autograd_core.transforms.faults import holds
 from autograd_core.typing import Array, ArrayLike, Axis, Shape
 
 __all__ = ss.__all__
@@ -118,6 +119,8 @@ def _convolve(in1: ArrayLike, in2: ArrayLike, mode: str, method: str) -> Array:
     spans = _spans(a.shape, b.shape, mode)
     if not a.ndim:
         return a * b
+    if not (a.size and b.size):
+        raise ValueError("A convolution of Tensors needs inputs that are not empty.")
     if method == "auto":
         shaped = [np.broadcast_to(x.dtype.type(0), x.shape) for x in (a, b)]
         method = ss.choose_conv_method(*shaped, mode)
@@ -138,6 +141,8 @@ def fftconvolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", axes: Axis =
     a, b = floats(in1, in2)
     _spans(a.shape, b.shape, "full")
     named = range(a.ndim) if axes is None else normalize_axis_tuple(axes, a.ndim)
+    if not (a.size and b.size and (named or axes is None)):
+        raise ValueError("A convolution of Tensors needs inputs and axes that are not empty.")
     chosen = [k for k in named if a.shape[k] != 1 and b.shape[k] != 1]  # the rest broadcast
     spans = _spans([a.shape[k] for k in chosen], [b.shape[k] for k in chosen], mode)
     if chosen:
@@ -177,7 +182,8 @@ def convolve2d(
     if not holds_tensor(fillvalue) and fillvalue == 0:
         return convolve(a, b, mode, "direct")
     margins = _margins(a.shape, b.shape, spans)
-    filled = where(np.pad(np.ones(a.shape, bool), margins), np.pad(a, margins), fillvalue)
+    fill = cast(operand(fillvalue), a.dtype).reshape(())
+    filled = where(np.pad(np.ones(a.shape, bool), margins), np.pad(a, margins), fill)
     return convolve(filled, b, "valid", "direct")
 
 
@@ -209,6 +215,8 @@ def lfilter(
     b, a, x, *initial = map(np.atleast_1d, floats(b, a, x, *[] if zi is None else [zi]))
     if a.ndim != 1 or b.ndim != 1:
         raise ValueError("lfilter takes the coefficients b and a as vectors.")
+    if not holds(a[0] != 0):
+        raise ValueError("lfilter's first coefficient a[0] must not be zero.")
     b, a, x = b / a[0], a / a[0], moveaxis(x, axis, 0)
     steps, order, width = len(x), max(len(a), len(b)) - 1, int(np.prod(x.shape[1:]))
 

@@ -56,6 +56,16 @@ VARIANTS = {
     "lower bands": (lambda s, a: s.linalg.solveh_banded(a, M, lower=True), BANDS[1:]),
     "complex root": (lambda s, a: s.linalg.sqrtm(a), -P),
     "hermitian": (lambda s, c: s.linalg.toeplitz(c), Z[0]),
+    "an imaginary diagonal is not read": (
+        lambda s, a: [
+            s.linalg.solve(a, V, assume_a="her"),
+            s.linalg.inv(a, assume_a="pos"),
+            s.linalg.eigvalsh(Z, a),
+            s.linalg.solveh_banded(a[:2] + np.array([[0], [9]]), V),
+        ],
+        P + 0.1j * B,
+    ),
+    "gelsy": (lambda s, a: s.linalg.lstsq(a, V, None, False, False, True, "gelsy")[:2], M),
     "eigvals": (lambda s, a: s.linalg.eigvals(a), A),
     "float32": (lambda s, a: np.float32(0) * s.linalg.expm(a), A.astype(np.float32)),
 }
@@ -101,3 +111,30 @@ def test_what_is_not_read_may_be_nan():
     a = np.where(np.tri(3, dtype=bool), P, np.nan)
     slopes = ag.grad(lambda a: np.sum(linalg.solve_triangular(a, V, lower=True)))(a)
     assert np.isfinite(slopes).all() and not np.triu(slopes, 1).any()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda a: linalg.inv(-a, assume_a="pos"),
+        lambda a: linalg.solve(-a, V, assume_a="pos"),
+        lambda a: linalg.solveh_banded(-np.abs(a[:2]), V),
+    ],
+)
+def test_a_matrix_said_to_be_positive_definite_must_be(call):
+    for run in ag.jacobian(call), ag.jit(call):
+        with pytest.raises(np.linalg.LinAlgError):
+            run(P)
+
+
+@pytest.mark.parametrize(
+    "call", [lambda a: linalg.eigh(a, eigvals=(0, 1)), lambda a: linalg.svd(a, hermitian=True)]
+)
+def test_a_keyword_that_scipy_lacks_is_not_ignored(call):
+    with pytest.raises(TypeError, match="unexpected keyword"):
+        call(ag.Tensor(P))
+
+
+def test_real_coefficients_with_a_complex_right_side():
+    x = linalg.solve_sylvester(ag.Tensor(A), P, Z).value
+    np.testing.assert_allclose(A @ x + x @ P, Z)

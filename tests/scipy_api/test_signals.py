@@ -8,7 +8,7 @@ import pytest
 import scipy.signal
 
 import autograd_core as ag
-from autograd_core.scipy import interpolate, signal
+from autograd_core.scipy import fft, interpolate, signal
 from autograd_core.testing import check_grad
 from tests.scipy_api.checks import assert_close, assert_same_values, assert_supported
 
@@ -132,3 +132,26 @@ def test_integrals_of_any_number_of_samples(size):
         return [(rule(y, x, axis=0), rule(y.T, dx=0.5)) for rule in rules]
 
     assert_same_values(call, np.outer(X, H)[:size], np.array([0, 0.5, 0.5, 2, 3])[:size])
+
+
+REFUSED = {
+    "a[0] of zero": lambda x: signal.lfilter(H, [0.0, 1.0], x),
+    "nothing to convolve": lambda x: signal.fftconvolve(x[:0], H),
+    "no axes": lambda x: signal.fftconvolve(x, X, axes=[]),
+    "an axis twice": lambda x: fft.dctn(x, axes=(0, 0)),
+    "a negative length": lambda x: fft.dct(x, n=-1),
+    "a missing value": lambda x: interpolate.CubicSpline(KNOTS, x * np.nan),
+    "a transposed end condition": lambda x: interpolate.CubicSpline(
+        KNOTS, x[:, None, None] * KERNEL, bc_type=((1, KERNEL.T), "natural")
+    ),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_bad_input_is_refused(name):
+    with pytest.raises(ValueError):
+        REFUSED[name](ag.Tensor(X))
+
+
+def test_a_missing_point_has_no_third_derivative():
+    assert np.isnan(interpolate.CubicSpline(KNOTS, X)(ag.Tensor(np.nan), 3))
