@@ -191,7 +191,7 @@ class ArrayTensor(Tensor):
 
     def __pow__(self, other: ArrayLike) -> Tensor:  # type: ignore[override]
         # NumPy's operator squares truth values in int8, where its ufunc gives int64.
-        is_square = type(other) is int and other == 2 and self.dtype.kind == "b"
+        is_square = type(other) is int and other == 2 and self.node.dtype.kind == "b"
         return np.square(self) if is_square else Tensor.__pow__(self, other)  # type: ignore[return-value]
 
     def __getitem__(self, key: object) -> Tensor:

@@ -31,7 +31,7 @@ def may_derive(structure: Structure | None) -> bool:
         return False
     if structure.keys and hasattr(structure.kind, "__post_init__"):
         return True
-    return any(structure.children) and any(map(may_derive, structure.children))
+    return any(map(may_derive, filter(None, structure.children)))
 
 
 @untraced

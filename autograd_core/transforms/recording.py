@@ -13,7 +13,7 @@ from autograd_core.graph.tensor import Tensor, handle
 from autograd_core.graph.trace import PLAIN, Trace, bare, trace_of
 from autograd_core.graph.tree import flatten, tree_map, unflatten
 from autograd_core.guards.tracing import untraced
-from autograd_core.numpy_api.labelled import labelled, pandas_labels
+from autograd_core.numpy_api.labelled import Labelled, labelled, pandas_labels
 from autograd_core.numpy_api.operands import operand
 from autograd_core.ops.elementwise import as_cotangent, identity
 from autograd_core.ops.layout import expand
@@ -90,7 +90,7 @@ class Recording:
         stored = may_derive(self.input_structure) and derived(self.input_structure, leaves)
         with Trace() as trace:
             tensors = [varied(trace, leaf) for leaf in leaves]
-            self.input_labels = list(map(pandas_labels, leaves))
+            self.input_labels = Labelled in map(type, tensors) and [*map(pandas_labels, leaves)]
             self.compared = trace.compared = []
             self.inputs = [tensor.node for tensor in tensors]
             result = unswallowed(function, unflatten(self.input_structure, tensors), False)
@@ -132,7 +132,7 @@ class Recording:
     def gradients(self, leaves: Iterable[Array]) -> Iterable[Array]:
         """Copies of the leaves, with the labels of the function's arguments."""
         copies = map(copy_out, leaves)
-        return map(labelled, copies, self.input_labels) if any(self.input_labels) else copies
+        return map(labelled, copies, self.input_labels) if self.input_labels else copies
 
     def pull_live(
         self, cotangents: Sequence[Cotangent | None], final: bool = False
