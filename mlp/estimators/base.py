@@ -34,15 +34,16 @@ from mlp.estimators.tables import (
     check_sample_weight,
     check_table,
     is_frame,
-    warn_left_out,
+    warn_far_targets,
     with_named_rows,
     with_targets,
 )
 from mlp.evidence import search
 from mlp.evidence.committee import Committee, input_slopes
+from mlp.evidence.mistakes import isolated_targets
 from mlp.evidence.policy import POLICY
 from mlp.evidence.posterior import Posterior
-from mlp.evidence.suspects import isolated_targets, weights_without
+from mlp.evidence.suspects import weights_without
 from mlp.evidence.training import train
 from mlp.model.network import Network
 from mlp.objective import Objective
@@ -90,9 +91,7 @@ class BaseMLP(Options):
         by_evidence = self.solver in ("auto", "lm") and self.alpha == "auto"
         rows, counted = self._encode(X, y, sample_weight, not resumes, by_evidence=by_evidence)
         if by_evidence:
-            left_out = self._fit_by_evidence(self._objective(counted), rng, resumes)
-            if len(left_out):
-                warn_left_out(left_out, X, y)
+            warn_far_targets(*self._fit_by_evidence(self._objective(counted), rng, resumes), X, y)
             return self
         objective = self._objective(rows)
         w = self._committee.weights[0] if resumes else first_weights(objective.net, rng)
@@ -196,8 +195,8 @@ class BaseMLP(Options):
 
     def _fit_by_evidence(
         self, objective: Objective, rng: np.random.Generator, resumes: bool
-    ) -> np.ndarray:
-        """Train, and give the positions in X of the suspect rows that were left out."""
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Train, and give the positions in X of the far targets: those left out, and those kept."""
         with progress_bar(None, "fitting") as bar:
 
             def report(trial: search.Trial) -> None:
@@ -212,16 +211,18 @@ class BaseMLP(Options):
             groups = np.cumsum(~columns.levels | (np.diff(columns.sources, prepend=-1) > 0)) - 1
             settings = search.Settings(rng, n_starts, max_iter, report, groups)
             posterior = self._committee.assessment.posteriors[0] if resumes else None
-            self._committee, best, left_out = train(objective, settings, posterior)
+            self._committee, best, left_out, far = train(objective, settings, posterior)
         assessment = self._committee.assessment
         if self._training_rows is not None and assessment.suspects is not None:
-            suspects, left_out = (self._training_rows[x] for x in (assessment.suspects, left_out))
+            suspects, left_out, far = (
+                self._training_rows[x] for x in (assessment.suspects, left_out, far)
+            )
             self._committee.source = replace(assessment, suspects=suspects)
         curve = [-value for value in best.curve]
         self._progress = Progress({"x": best.posterior.weights}, curve, n_iter=best.steps)
         if best.is_cut_short:
             warn_unconverged(max_iter)
-        return left_out
+        return left_out, far
 
     def _keep_weights(
         self, objective: Objective, progress: Progress, kept: KeptRows, rng: np.random.Generator

@@ -130,16 +130,21 @@ def warn(message: str) -> None:
     warnings.warn(message, DataConversionWarning, stacklevel=2)
 
 
-def warn_left_out(positions: np.ndarray, X: Table, y: Table) -> None:
-    """Name the rows whose targets were not believed, by their index if they have one."""
+def warn_far_targets(left_out: np.ndarray, kept: np.ndarray, X: Table, y: Table) -> None:
+    """Name the rows whose targets nothing bears out, by their index if they have one."""
     index = next((x.index for x in (y, X) if isinstance(x, pd.Series | pd.DataFrame)), None)
-    shown = positions[:MOST_NAMED]
-    names = ", ".join(map(str, shown if index is None else index[shown]))
-    more = f" and {len(positions) - len(shown):,} more" if len(positions) > len(shown) else ""
-    warn(
-        f"the fit leaves out row{'s' * (len(positions) > 1)} {names}{more}, where the other rows "
-        "make the target implausible; if it is no mistake, predictions lack such extremes"
-    )
+    for positions, verb, advice in (
+        (left_out, "leaves out", "if it is no mistake, predictions lack such extremes"),
+        (kept, "keeps", "so many count in the mean, so set them to NaN if they are mistakes"),
+    ):
+        shown = positions[:MOST_NAMED]
+        names = ", ".join(map(str, shown if index is None else index[shown]))
+        more = f" and {len(positions) - len(shown):,} more" if len(positions) > len(shown) else ""
+        if names:
+            warn(
+                f"the fit {verb} row{'s' * (len(positions) > 1)} {names}{more}, where the other "
+                f"rows make the target implausible; {advice}"
+            )
 
 
 def with_targets(

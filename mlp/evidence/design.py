@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-import autograd_core as ag
 from mlp.evidence.expansion import CURVATURES, affordable_sides, normalised, step_cost, typical
-from mlp.evidence.policy import POLICY
+from mlp.evidence.policy import threads_for
 from mlp.evidence.posterior import Posterior
 from mlp.model.likelihoods import CATEGORICAL
 from mlp.objective import Objective
@@ -41,8 +40,7 @@ class Design:
         net, decay, precision = posterior.net, posterior.weight_decay, posterior.noise_precision
         t = np.zeros((len(self.X), 1 if net.likelihood == CATEGORICAL else net.n_outputs))
         objective = Objective(net, self.X, t, sample_weight=self.sample_weight)
-        cost = step_cost(net, len(self.X), self.structure)
-        with ag.one_blas_thread(only_scipy=cost >= POLICY.threaded_step_flops):
+        with threads_for(step_cost(net, len(self.X), self.structure)):
             error = normalised(objective, decay, precision)
             curvature = CURVATURES[self.structure](error, posterior.weights)
             return replace(

@@ -8,9 +8,10 @@ from mlp.data.rows import Rows, in_memory, map_rows
 from mlp.data.types import Array
 from mlp.evidence.committee import Committee, Mixture
 from mlp.evidence.leave_one_out import leave_one_out
+from mlp.evidence.mistakes import MOST_MISTAKES
 from mlp.evidence.neighbours import fit_neighbours, of_own_labels
 from mlp.evidence.noise import fit_dispersion, uncertain_counts
-from mlp.evidence.suspects import FALSE_ALARMS, lowest, most_mistakes, weights_without
+from mlp.evidence.suspects import FALSE_ALARMS, lowest, weights_without
 from mlp.evidence.tempering import MOVES, Tempering
 from mlp.model import loss
 from mlp.model.likelihoods import CATEGORICAL, POISSON
@@ -76,9 +77,10 @@ def _dispersion(rate: np.ndarray, variance: np.ndarray, rows: Rows) -> np.ndarra
     kept = np.flatnonzero(weights_without(rows))
     rate, variance, rows = rate[kept], variance[kept], rows.take(kept)
     dispersion, limit = np.zeros(rate.shape[1]), FALSE_ALARMS / len(rate)
+    most = min(len(rate) // 10, max(MOST_MISTAKES, len(rate) // 100))  # More are a tail.
     for _ in range(2):
         scores = _count_tails(rate, variance + dispersion, rows.t).min(axis=1)
-        weights = weights_without(rows, lowest(scores, limit)[: most_mistakes(len(rate))])
+        weights = weights_without(rows, lowest(scores, limit)[:most])
         dispersion = fit_dispersion(rate, variance, rows.t, weights)
     return dispersion
 

@@ -1,6 +1,9 @@
 """The tuned numbers of the default search, which are for standardised inputs and targets."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+
+import autograd_core as ag
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,3 +111,8 @@ class SearchPolicy:
 
 
 POLICY = SearchPolicy()
+
+
+def threads_for(step_flops: float) -> AbstractContextManager[None]:
+    """Short steps gain little from BLAS's threads, and wait long for them on a busy machine."""
+    return ag.one_blas_thread(only_scipy=step_flops >= POLICY.threaded_step_flops)

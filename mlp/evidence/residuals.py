@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlp.data.rows import Rows, block_rows_for, in_memory, is_lazy, map_rows
+from mlp.data.rows import Rows, block_rows_for, in_memory, map_rows
 from mlp.evidence.committee import pooled_logits, pooled_noise
 from mlp.evidence.leave_one_out import leave_one_out
+from mlp.evidence.mistakes import unexplained, with_largest
 from mlp.evidence.noise import (
     WEIGHT_POWER,
     Noise,
@@ -16,13 +17,7 @@ from mlp.evidence.noise import (
     relative_variances,
 )
 from mlp.evidence.search import Members
-from mlp.evidence.suspects import (
-    FALSE_ALARMS,
-    ISOLATED_ODDS,
-    log_normal_tails,
-    lowest,
-    most_mistakes,
-)
+from mlp.evidence.suspects import FALSE_ALARMS, log_normal_tails, lowest
 from mlp.model.network import Network
 from mlp.objective import Objective
 
@@ -30,8 +25,6 @@ from mlp.objective import Objective
 GROSS = 8.0
 # Noise with less of the target's variance than this is mostly misfit, which must keep its weight.
 LEAST_NOISE = 0.003
-# Outside the sample, only this many of the largest residuals get a leave-one-out estimate.
-MOST_CANDIDATES = 2000
 
 
 class Review(NamedTuple):
@@ -40,8 +33,7 @@ class Review(NamedTuple):
     noise: list[Noise]
     variance: np.ndarray
     suspects: np.ndarray
-    are_gross: np.ndarray  # for each suspect, whether it could distort the fit
-    suspects_dominate: bool  # whether those that were fitted held most of the squared error
+    mistakes: np.ndarray  # the suspects that nothing bears out, and that could distort the fit
     calls_for_weights: bool  # whether rows should count for less where the noise is larger
 
 
@@ -50,7 +42,6 @@ def review_residuals(
     members: Members,
     counts: np.ndarray,
     sample: np.ndarray,
-    isolated: np.ndarray,
     is_final: bool = False,
 ) -> Review:
     """The noise in the sample, and the suspects among all the rows that have a count.
@@ -63,15 +54,11 @@ def review_residuals(
         committee = net, members.weights, members.shares, variance
         rows = trained.X, trained.t, counts
         sizes = map_rows(_residual_sizes, committee, rows, block_rows_for(sum(net.sizes)))
-        count = min(MOST_CANDIDATES, most_mistakes(n_rows) + 1)
-        largest = sizes.argtopk(count) if is_lazy(sizes) else np.argpartition(-sizes, count)[:count]
-        examined = np.unique(
-            np.concatenate([sample, np.asarray(largest), isolated[:MOST_CANDIDATES]])
-        )
-    flags = np.isin(examined, sample), np.isin(examined, isolated)
-    args = members, np.asarray(counts[examined]), *flags, variance, n_rows, is_final
+        examined = with_largest(sample, sizes)
+    is_sampled = np.isin(examined, sample)
+    args = members, np.asarray(counts[examined]), is_sampled, variance, n_rows, is_final
     review = in_memory(_review_in_memory, trained.data.take(examined), *args)
-    return review._replace(suspects=examined[review.suspects])
+    return review._replace(suspects=examined[review.suspects], mistakes=examined[review.mistakes])
 
 
 def _residual_sizes(
@@ -87,7 +74,6 @@ def _review_in_memory(
     members: Members,
     counts: np.ndarray,
     is_sampled: np.ndarray,
-    is_isolated: np.ndarray,
     variance: np.ndarray,
     n_rows: int,
     is_final: bool,
@@ -107,24 +93,19 @@ def _review_in_memory(
     relative = relative_variances(noise, rows.X, mean)
     scaled /= np.sqrt(variance * relative + local_variance(doubt, relative) + 1e-300)
     z = np.column_stack([own.shape.normal_score(u) for own, u in zip(noise, scaled.T, strict=True)])
-    assert rows.sample_weight is not None
-    log_tails = np.where(counts > 0, log_normal_tails(z), 0.0)
-    suspects = lowest(
-        log_tails - np.log(np.where(is_isolated, ISOLATED_ODDS, 1.0)), np.log(FALSE_ALARMS / n_rows)
-    )
+    suspects = lowest(np.where(counts > 0, log_normal_tails(z), 0.0), np.log(FALSE_ALARMS / n_rows))
     squares, others = residuals**2, counts * is_sampled
     others[suspects] = 0.0
     usual = others @ squares / others.sum()
-    are_gross = np.any(squares[suspects] > GROSS**2 * usual, axis=1) | is_isolated[suspects]
-    fitted = rows.sample_weight[suspects] @ squares[suspects]
+    mistakes = unexplained(rows._replace(sample_weight=counts), scaled)
+    mistakes = mistakes[np.any(squares[mistakes] > GROSS**2 * usual, axis=1)]
     # A bump that one large residual raised would take that row's weight away, and bias the mean.
     # So weights must also suit the squares when they come from the leave-one-out means.
     factors = np.asarray(relative_variances(noise, rows.X, held_out)) ** WEIGHT_POWER
     factors /= np.exp(others @ np.log(factors) / others.sum())
     suits = np.prod(others @ (factors * squares) / (others @ squares + 1e-300)) < 1
     calls = suits and any(own.varies for own in noise) and variance.min() > LEAST_NOISE
-    dominate = np.any(fitted > others @ squares)
-    return Review(noise, variance, suspects, are_gross, bool(dominate), bool(calls))
+    return Review(noise, variance, suspects, mistakes, bool(calls))
 
 
 def noise_weights(

@@ -5,10 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-import autograd_core as ag
 from mlp.data.rows import Rows
 from mlp.evidence.expansion import cheapest_structure, step_cost
-from mlp.evidence.policy import CURVED, FLEXIBLE, LINEAR, POLICY, SMOOTH, STARTS, WARM, Start
+from mlp.evidence.policy import (
+    CURVED,
+    FLEXIBLE,
+    LINEAR,
+    POLICY,
+    SMOOTH,
+    STARTS,
+    WARM,
+    Start,
+    threads_for,
+)
 from mlp.evidence.posterior import Posterior
 from mlp.evidence.procedure import STEPS_PER_ESTIMATE, ascend, weight_groups
 from mlp.model.likelihoods import BERNOULLI, CATEGORICAL, GAUSSIAN
@@ -180,8 +189,7 @@ def run_starts(rows: Rows, net: Network, settings: Settings) -> Members:
     objective = Objective(net, rows.X, rows.t, sample_weight=rows.sample_weight)
     cost = cost_of_step(objective)
     trials, best, is_classifier = [], None, net.likelihood in (BERNOULLI, CATEGORICAL)
-    # Short steps gain little from threads, and wait long for them on a busy machine.
-    with ag.one_blas_thread(only_scipy=cost >= POLICY.threaded_step_flops):
+    with threads_for(cost):
         for start in choose_starts(net, cost, settings.n_starts):
             warm_up = min(start.warm_up, settings.max_iter)
             ascent = Ascent(*initialise(objective, start, settings.rng), start, warm_up, settings)
@@ -213,7 +221,7 @@ def resume(
     is_gaussian = objective.net.likelihood == GAUSSIAN
     precision = posterior.noise_precision if is_gaussian else None
     objective = objective.replace(weight_decay=decay, noise_precision=precision)
-    with ag.one_blas_thread(only_scipy=cost_of_step(objective) >= POLICY.threaded_step_flops):
+    with threads_for(cost_of_step(objective)):
         ascent = Ascent(objective, posterior.weights, start, 1, settings)
         ascent.advance(steps, most)
     return ascent.trial

@@ -12,10 +12,12 @@ from mlp.evidence import search
 from mlp.evidence.committee import Committee, assess
 from mlp.evidence.design import Design
 from mlp.evidence.labels import review_labels
+from mlp.evidence.mistakes import DOUBTFUL, MOST_FAR, MOST_MISTAKES, isolated_targets
 from mlp.evidence.posterior import Posterior
 from mlp.evidence.residuals import noise_weights, review_residuals
 from mlp.evidence.search import Members, Settings, Trial
-from mlp.evidence.suspects import isolated_targets, most_mistakes, weights_without
+from mlp.evidence.suspects import weights_without
+from mlp.evidence.totals import with_true_totals
 from mlp.model.likelihoods import GAUSSIAN
 from mlp.objective import Objective
 
@@ -26,6 +28,7 @@ class Trained(NamedTuple):
     committee: Committee
     best: Trial
     left_out: np.ndarray  # the positions of suspects that had no part in the fit, worst first
+    far: np.ndarray  # of targets as far off as those, but too many to leave out
 
 
 def train(objective: Objective, settings: Settings, posterior: Posterior | None = None) -> Trained:
@@ -40,46 +43,54 @@ def train(objective: Objective, settings: Settings, posterior: Posterior | None 
     calibrates = settings.n_starts is None and len(objective.net.sizes) > 2
     committee = _committee(objective, members)
     committee = review_labels(objective, committee, sample, calibrates, settings.rng)
-    return Trained(committee, members.trials[0], np.empty(0, dtype=int))
+    return Trained(committee, members.trials[0], *np.empty((2, 0), dtype=int))
 
 
 def _train_with_noise(
     objective: Objective, sample: np.ndarray, settings: Settings, posterior: Posterior | None
 ) -> Trained:
     rows, is_whole = objective.data, len(sample) == objective.n_rows
-    isolated = left_out = isolated_targets(rows)
-    # The search is done once more if it was dominated by suspects, or lacked rows that are sound.
-    for _ in range(2):
+    isolated = isolated_targets(rows)
+    # A network would bend to meet a far target, so it stays out until a first fit can judge it.
+    left_out = _distinct(isolated, isolated_targets(rows, DOUBTFUL))
+    for _ in range(2):  # The search is done once more if mistakes had a part in it.
         counts, unseen = weights_without(rows, left_out), left_out
         trained = objective.reweighted(counts)
         members = _first_fit(trained, sample, settings, posterior)
         if not (is_whole or posterior):
             trained = objective.reweighted(counts - weights_without(trained.data, sample))
-        review = review_residuals(trained, members, weights_without(rows), sample, isolated)
-        gross = review.suspects[review.are_gross]
-        are_few = len(gross) <= most_mistakes(objective.n_rows)
-        left_out = gross[np.isin(gross, isolated) | are_few]
-        if np.isin(unseen, left_out).all() and not (are_few and review.suspects_dominate):
+        review = review_residuals(trained, members, weights_without(rows, isolated), sample)
+        left_out = _distinct(isolated, review.mistakes)[:MOST_MISTAKES]
+        if np.isin(left_out, unseen).all():
             break
 
-    log_weights, named = 0.0, review.suspects
-    goes_on = review.calls_for_weights or len(unseen) or len(left_out) or not is_whole
+    log_weights, named, counts = 0.0, review.suspects, weights_without(rows, left_out)
+    goes_on = review.calls_for_weights or set(left_out) != set(unseen) or not is_whole
     if goes_on:
-        counts = weights_without(rows, left_out)
         weights, log_weights = noise_weights(objective, members, review, counts)
         trained = objective.reweighted(weights)
         members = search.finish(trained, members, settings, is_whole)
-    if goes_on or any(noise.shape.main.tail for noise in review.noise):
-        review = review_residuals(trained, members, counts, sample, isolated, is_final=True)
+    has_tail = any(noise.shape.main.tail for noise in review.noise)
+    if review.calls_for_weights or has_tail:
+        members = with_true_totals(trained, members, counts)
+    if goes_on or has_tail:
+        review = review_residuals(trained, members, counts, sample, is_final=True)
+    far = isolated_targets(
+        rows._replace(sample_weight=counts), most=min(objective.n_rows // 20, MOST_FAR)
+    )
     committee = _committee(trained, members)
     committee.source = replace(
         committee.assessment,
         noise=review.noise,
         noise_variance=review.variance,
-        suspects=np.concatenate([named, review.suspects[~np.isin(review.suspects, named)]]),
+        suspects=_distinct(left_out, far, named, review.suspects),
         log_weights=log_weights,
     )
-    return Trained(committee, members.trials[0], left_out)
+    return Trained(committee, members.trials[0], left_out, far)
+
+
+def _distinct(*positions: np.ndarray) -> np.ndarray:
+    return np.array(list(dict.fromkeys(np.concatenate(positions))), dtype=int)
 
 
 def _first_fit(
