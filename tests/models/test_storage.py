@@ -1,5 +1,6 @@
 """Saving and loading."""
 
+import itertools
 import json
 import os
 import tracemalloc
@@ -203,6 +204,31 @@ def test_saving_keeps_the_mode_and_follows_links(model, tmp_path, mode):
     assert link.is_symlink()
     assert target.stat().st_mode & 0o777 == mode
     assert mlp.load(target).noise_std_ == model.noise_std_
+
+
+@pytest.mark.parametrize("old", [b"short", b"long" * 10**5], ids=["short", "long"])
+@pytest.mark.parametrize("failing", [None, 1, 2, 3], ids=["none", "draft", "copy", "rewrite"])
+def test_hard_links_all_hold_the_new_model_or_all_the_old(
+    model, tmp_path, monkeypatch, old, failing
+):
+    target, link = tmp_path / "model.npz", tmp_path / "link.npz"
+    target.write_bytes(old)
+    link.hardlink_to(target)
+    syncs = itertools.count(1)
+
+    def fsync(descriptor):
+        if next(syncs) == failing:
+            raise OSError("the disk is full")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    if failing:
+        with pytest.raises(OSError, match="full"):
+            mlp.save(model, target)
+        assert link.read_bytes() == old
+    else:
+        mlp.save(model, target)
+        assert mlp.load(link).noise_std_ == model.noise_std_
+    assert link.samefile(target) and set(tmp_path.iterdir()) == {link, target}
 
 
 def test_a_new_file_gets_the_usual_mode(model, tmp_path):

@@ -22,7 +22,8 @@ _UNREADABLE = (
 def save(model: MLPRegressor | MLPClassifier, path: str | os.PathLike[str]) -> None:
     """Write a fitted model to exactly this path, which afterwards holds the old file or the new.
 
-    A file that is already there keeps its permissions, and a symbolic link is followed.
+    A file that is already there keeps its permissions and hard links, and a symbolic link is
+    followed.
 
     >>> import tempfile
     >>> model = MLPRegressor((), random_state=0).fit([[0], [1], [2]], [1, 3, 5])

@@ -6,6 +6,7 @@ import contextlib
 import json
 import math
 import os
+import shutil
 import stat
 import uuid
 import zipfile
@@ -45,7 +46,10 @@ def write(path: str | os.PathLike[str], header: Mapping[str, object]) -> None:
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A new file that takes the place, owner and permissions of the old one when it is whole."""
+    """A new file that takes the place, owner and permissions of the old one when it is whole.
+
+    Renaming is atomic, but would part a file from its other hard links, so such a one is rewritten.
+    """
     old = path.stat() if path.exists() else None
     if old and not stat.S_ISREG(old.st_mode):  # A pipe or a device is written to, not replaced.
         with open(path, "wb") as file:
@@ -56,11 +60,12 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         raise FileNotFoundError(f"cannot save {path}: the folder {path.parent} does not exist")
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        mode = 0o600 if old else 0o666  # Private until it has the old file's permissions.
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        # Private until it has the old file's permissions.
+        with _synced(draft, "xb", 0o600 if old else 0o666) as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+        if old and old.st_nlink > 1:
+            _rewrite(path, draft)
+            return
         if old:
             for owner in (-1, old.st_gid), (old.st_uid, -1):
                 with contextlib.suppress(OSError, AttributeError):  # Not every user may do so.
@@ -71,6 +76,39 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         if draft.exists():
             draft.chmod(0o600)  # Windows deletes no read-only file.
             draft.unlink()
+
+
+def _rewrite(path: Path, draft: Path) -> None:
+    """Copy the draft into the file. Until either version is whole there, the old lies beside it."""
+    if not os.access(path, os.W_OK):
+        raise PermissionError(f"cannot save {path}: it is read-only and has other hard links")
+    old = draft.with_name(f"{draft.stem[1:]}.old")
+    try:
+        _copy(path, old, "xb")
+    except BaseException:
+        old.unlink(missing_ok=True)
+        raise
+    try:
+        _copy(draft, path, "r+b")
+    except BaseException:
+        _copy(old, path, "r+b")
+        old.unlink()
+        raise
+    old.unlink()
+
+
+def _copy(source: Path, target: Path, mode: str) -> None:
+    with open(source, "rb") as given, _synced(target, mode, 0o600) as file:
+        shutil.copyfileobj(given, file)
+        file.truncate()  # Last, so that going back needs no more room on the disk.
+
+
+@contextlib.contextmanager
+def _synced(path: Path, mode: str, permissions: int) -> Iterator[IO[bytes]]:
+    with open(path, mode, opener=lambda name, flags: os.open(name, flags, permissions)) as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def read_header(archive: zipfile.ZipFile, file_bytes: int) -> Entry:
