@@ -51,8 +51,8 @@ _REFLECTIVE = (operator.attrgetter, operator.methodcaller)
 _CLOCKS = {"now", "today", "utcnow"}
 # The methods by which an array writes a file.
 _SAVERS = {"tofile", "dump"}
-# Attributes of classes, arrays and DataFrames that show what no reading covers.
-_UNWATCHED = {"__subclasses__", "writeable", "_mgr"}
+# Attributes of classes and DataFrames that show what no reading covers.
+_UNWATCHED = {"__subclasses__", "_mgr"}
 # How to read a library's global options, which any of its functions may heed.
 _OPTIONS: dict[str, Callable[[ModuleType], object]] = {
     "abc": lambda module: module.get_cache_token(),
@@ -141,8 +141,11 @@ class Watch:
                 self._follow([sys.modules.get(module)])
         self.needs_plain_call |= bool(optional)
         self.reach((), optional)
-        if "base" in mentions.attributes:  # a view's has more elements
-            self.reach([x.base for x in self.seen.values() if isinstance(x, np.ndarray)])
+        if not mentions.attributes.isdisjoint(("base", "writeable")):  # beyond an array's elements
+            for array in [x for x in self.seen.values() if type(x) is np.ndarray]:
+                flag = f"{self.readings.scope.name(array)}.flags.writeable"
+                self.readings.value(flag, array.flags.writeable)
+                self.reach([array.base] * ("base" in mentions.attributes))
         has_clock = id(getattr(sys.modules.get("pandas"), "Timestamp", None)) in self.seen
         if _CLOCKS.intersection(mentions.strings) or (has_clock and _CLOCKS & mentions.attributes):
             self.refusal = "It reads the clock."

@@ -97,6 +97,12 @@ def base_of_a_view():
 
 
 @case
+def array_made_read_only():
+    array = np.ones(2)
+    return lambda x: (2 + array.flags.writeable) * x, lambda: array.setflags(write=False)
+
+
+@case
 def reassigned_class():
     m = module_of("class A: k = 2\nclass B: k = 3\no = A()\ndef f(x): return o.k * x")
     return m.f, lambda: setattr(m.o, "__class__", m.B)
