@@ -29,7 +29,7 @@ from autograd_core.guards.origins import (
     trust_of_module,
 )
 from autograd_core.guards.watch import ATOMS, CONTAINERS, Watch, memory_of
-from autograd_core.guards.writers import OUTPUT, takes_output
+from autograd_core.guards.writers import MUTATORS, OUTPUT, takes_output
 
 # A search through local containers gives up, and assumes the worst, after this many objects.
 _MOST_SEARCHED = 200
@@ -52,12 +52,18 @@ class Hazards:
         owners = [self._resolved(target)[0] for target, method in line.written if not method]
         is_store = any(x is not _ANYTHING and self._is_shared(x) for x in owners)
         if not (is_store or self._assigns()):
-            return False
+            return not line.branch and any(map(self._adds_stand_in, line.calls))
         # `if n not in cache: cache[n] = ...` may store nothing. But a capture must not store a
         # stand-in, and cannot stop short of that inside a `try`.
         variables = [Operand(name, (), True) for name in line.variables]
         is_optional = not (line.surely_stores or self._watch.may_catch)
         return not is_optional or bool(self.stand_ins(variables, is_tensor))
+
+    def _adds_stand_in(self, call: Call) -> bool:
+        """As `state.update(t=t)` does, though the plain call may find the same value there."""
+        callee, bound = self._callee(call.function) if call.method in MUTATORS else (None, [])
+        is_shared = type(callee) is MethodDescriptorType and any(map(self._is_shared, bound))
+        return is_shared and bool(self.stand_ins(call.arguments, is_tensor))
 
     def _assigns(self) -> bool:
         return bool(self._mentions.assigned & (self._mentions.globals | self._watch.cells))
@@ -81,8 +87,10 @@ class Hazards:
         """Whether that is so whatever the local variables hold the next time."""
         line = self._mentions
         calls = [x for x in line.calls if x.has_room_for_output]
-        varies = any(x.function.is_inside or x.function.variable in self._locals for x in calls)
-        return not (line.written or line.assigned or varies or any(map(self._may_fill, calls)))
+        operands = [x.function for x in calls] + [target for target, _ in line.written]
+        if line.assigned or any(x.is_inside or x.variable in self._locals for x in operands):
+            return False
+        return all(starmap(self._is_call, line.written)) and not any(map(self._may_fill, calls))
 
     def inspections(self) -> Iterator[tuple[object, Call]]:
         """The calls of `type`, `getattr` and their like. One passed on may see any variable."""
@@ -176,7 +184,7 @@ class Hazards:
         if not is_exact and function.attributes:
             owner, is_exact = self._resolved(function._replace(attributes=function.attributes[:-1]))
             value, bound = getattr(type(owner), function.attributes[-1], None), [owner]
-        while type(value) in (partial, MethodType):
+        while type(value) in (partial, MethodType, classmethod, staticmethod):
             bound += getattr(value, "args", None) or []
             value = cast(Any, value).func if type(value) is partial else cast(Any, value).__func__
         return (value, bound) if is_exact else (None, [])

@@ -21,6 +21,8 @@ class Pair:
     u: object
     def __add__(self, other): return type(self)(self.u + other.u)
     def times(self, x): return self.u * x
+    @classmethod
+    def product(cls, u, x): return cls(u).times(x)
 def change(): box.k = 30
 """
 
@@ -38,6 +40,7 @@ def cell(source):
         (0, "assert x.ndim == 1, f'not {type(x)}'"),
         (0, "if x.ndim != 1: raise TypeError(type(x))"),
         (0, "x = (Pair(x) + Pair(a)).u"),
+        (0, "x = Pair.product(a, x)"),
         (0, "x = dataclasses.replace(Pair(a), u=x).u"),
         (0, "x = getattr(Pair(x), 'u') + getattr(box, 'absent', x)"),
         (0, "x = functools.reduce(lambda h, W: W @ h, [A, A], x)"),
@@ -93,6 +96,13 @@ def history(source, transform, capsys):
         "Pair.k = 1\ndef f(x):\n x = first(x)\n return second(x)",
         "kept = Pair(2)\nref = weakref.ref(kept)\ndef change(): vars(kept)['u'] = 3\n"
         "def f(x): return x * ref().u",
+        "def make(k): return np.frompyfunc(lambda v: k[0], 1, 1)\nk = [2]\ng = make(k)\n"
+        "def change(): k[0] = 3\ndef f(x): return x * g(1)",
+        "import autograd_core as ag\nw = ag.Tensor(1.0)\nw.grad = 2.0\n"
+        "def change(): w.grad = 3.0\ndef f(x): return x * w.grad",
+        "def f(x):\n y = x * cache.get('up', 0)\n cache.update(up=x[0] > 0)\n return y",
+        "def f(x):\n if box.k: cache.update(up=x[0] > 0)\n return x\n"
+        "def change(): assert cache['up'] is np.True_",
         "data = bytearray(b'a')\ndef change(): data[0] = 1\ndef f(x): return x * data[0]",
         "class Noisy:\n def __del__(self): log.append(1)\ndef f(x):\n Noisy()\n print()\n return x",
         "log += range(9)\ndef f(x): return x * heapq.heappop(log) * float(x[0])",
