@@ -30,7 +30,7 @@ def _is_cached(kind: type, name: str) -> bool:
     return isinstance(getattr(kind, name, None), cached_property)
 
 
-def parts(tree: Any) -> tuple[Keys, Iterable[Any]] | None:
+def parts(tree: Any, keeps_cached: bool = False) -> tuple[Keys, Iterable[Any]] | None:
     """The keys and children of a container, or None for a leaf."""
     kind = type(tree)
     if kind in (tuple, list, TensorList) or (isinstance(tree, tuple) and hasattr(tree, "_fields")):
@@ -42,7 +42,9 @@ def parts(tree: Any) -> tuple[Keys, Iterable[Any]] | None:
     if hasattr(kind, "__dataclass_fields__"):
         fields = [field.name for field in dataclasses.fields(tree)]
         # A cached value would hide from the derivative the fields that it came from.
-        others = [name for name in getattr(tree, "__dict__", ()) if not _is_cached(kind, name)]
+        others = [
+            x for x in getattr(tree, "__dict__", ()) if keeps_cached or not _is_cached(kind, x)
+        ]
         names = tuple(dict.fromkeys([*fields, *others]))
         return names, [getattr(tree, name) for name in names]
     return None
@@ -58,13 +60,19 @@ def flatten(tree: object) -> tuple[list[Any], Structure | None]:
     return leaves, _collect(tree, leaves)
 
 
-def _collect(tree: object, leaves: list[object]) -> Structure | None:
-    found = None if type(tree) in COMMON_LEAVES else parts(tree)
+def flatten_with_cached(tree: object) -> tuple[list[Any], Structure | None]:
+    """Like `flatten`, but what a dataclass's `cached_property` holds is part of it."""
+    leaves: list[Any] = []
+    return leaves, _collect(tree, leaves, True)
+
+
+def _collect(tree: object, leaves: list[object], keeps_cached: bool = False) -> Structure | None:
+    found = None if type(tree) in COMMON_LEAVES else parts(tree, keeps_cached)
     if found is None:
         leaves.append(tree)
         return None
     kind = list if type(tree) is TensorList else type(tree)
-    return Structure(kind, found[0], tuple([_collect(child, leaves) for child in found[1]]))
+    return Structure(kind, found[0], tuple([_collect(x, leaves, keeps_cached) for x in found[1]]))
 
 
 def unflatten(structure: Structure | None, leaves: Iterable[object]) -> Any:

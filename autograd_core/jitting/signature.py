@@ -8,7 +8,7 @@ import numpy as np
 
 from autograd_core.graph.snapshot import NUMBER_KINDS
 from autograd_core.graph.tensor import Tensor
-from autograd_core.graph.tree import Structure, assemble, flatten, parts, unflatten
+from autograd_core.graph.tree import Structure, assemble, flatten_with_cached, parts, unflatten
 from autograd_core.guards.readings import still
 from autograd_core.guards.source import Scope
 from autograd_core.transforms.capture import classes_in, kind_of
@@ -35,7 +35,7 @@ class Signature:
     """The arguments of one call, taken apart."""
 
     def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self.leaves, self.structure = flatten((args, kwargs))
+        self.leaves, self.structure = flatten_with_cached((args, kwargs))
         self.has_tensor = any(isinstance(leaf, Tensor) for leaf in self.leaves)
         self.positions = [k for k, leaf in enumerate(self.leaves) if is_input(leaf)]
         self.statics = [leaf for leaf in self.leaves if not is_input(leaf)]
@@ -72,7 +72,7 @@ class Signature:
         and those that hold containers.
         """
         lines, inputs, containers = [], [], []
-        leaves = iter(flatten(self.arguments(self.inputs))[0])
+        leaves = iter(flatten_with_cached(self.arguments(self.inputs))[0])
         assert self.structure is not None
         waiting = [("kwargs", self.structure.children[1]), ("args", self.structure.children[0])]
         while waiting:
@@ -114,7 +114,7 @@ def _like_container(scope: Scope, variable: str, structure: Structure) -> tuple[
     if issubclass(kind, dict):
         same_keys = f"(*{variable},) == {keys}" if structure.keys else f"not {variable}"
         return check + same_keys, f"{variable}.values()"
-    return f"{check}(fields := {scope.name(parts)}({variable}))[0] == {keys}", "fields[1]"
+    return f"{check}(fields := {scope.name(parts)}({variable}, True))[0] == {keys}", "fields[1]"
 
 
 def rebuilding(scope: Scope, structure: Structure | None, leaves: Iterator[str]) -> str:

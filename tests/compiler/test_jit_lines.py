@@ -1,5 +1,7 @@
 """Lines of which only a part runs, or whose calls are hard to judge before they run."""
 
+import dataclasses
+import functools
 import sys
 import warnings
 
@@ -176,3 +178,24 @@ def test_methods_compile_whether_bound_first_or_last():
     assert_allclose([model.double.quietly(X), model.double.if_compiled(X)], [2 * X] * 2)
     assert_allclose(bound(X), 3 * X)
     assert runs_natively(bound, X)
+
+
+def test_what_an_argument_has_cached_is_an_input():
+    @dataclasses.dataclass
+    class Model:
+        w: np.ndarray
+
+        @functools.cached_property
+        def noise(self):
+            return np.random.default_rng().normal(size=3) * self.w
+
+    def f(model):
+        return 2 * model.noise
+
+    compiled, model = ag.jit(f), Model(np.ones(3))
+    with pytest.warns(ag.CompileWarning):
+        compiled(model)
+    for noise in (model.noise, X):
+        model.noise = noise
+        assert_allclose(compiled(model), f(model))
+        assert runs_natively(compiled, model)
