@@ -126,7 +126,7 @@ class LocalModel:
         terms = terms / stretch + soft * stretch * np.sqrt(self.stiffest) * np.sqrt(abs(value))
         slopes = np.where(np.abs(self.slopes) > RESOLUTION.rounding * terms, self.slopes, 0.0)
         curvatures = np.maximum(np.abs(self.curvatures), self.resolution * self.stiffest)
-        u = -slopes / np.maximum(curvatures, TINY ** (1 / 3) * np.abs(slopes).max() + TINY)
+        u = -slopes / np.maximum(curvatures, TINY ** (1 / 3) * np.abs(slopes).max(initial=0) + TINY)
         return Step(
             self.directions @ u, -float(slopes @ u) / 2, float(np.linalg.norm(u)), curvatures
         )
@@ -161,7 +161,7 @@ def balance(hessian: np.ndarray, scale: np.ndarray) -> np.ndarray:
     """Scales that bring each row's largest entry near 1 (Ruiz, 2001), starting from `scale`."""
     magnitudes = np.abs(hessian)
     for _ in range(12):
-        largest = (magnitudes / scale).max(axis=1) / scale
+        largest = (magnitudes / scale).max(axis=1, initial=0) / scale
         scale = scale * np.sqrt(np.where(largest > 0, largest, 1.0))
     return scale
 

@@ -16,7 +16,7 @@ from mlp.optimizers.bounds import Bounds
 from mlp.optimizers.marquardt import marquardt_on_residuals
 from mlp.optimizers.methods import FINISH, Stage, automatic_stages, follow_stages, sparse_stage
 from mlp.optimizers.parameters import layout_of
-from mlp.optimizers.problem import FunctionProblem, SquaresProblem
+from mlp.optimizers.problem import REFUSALS, FunctionProblem, SquaresProblem
 from mlp.optimizers.progress import Bar
 from mlp.optimizers.run import MESSAGES, Run
 from mlp.optimizers.tolerances import STATIONARY, SUBSPACES
@@ -174,7 +174,7 @@ def rows_with_data(
     if discarded.any():
         far = _FAR * size * np.random.default_rng(0).standard_normal(len(x))
         for other in (start, clip(x + far), clip(x - far)):
-            with suppress(ArithmeticError, ValueError, AssertionError):  # outside the domain
+            with suppress(*REFUSALS):
                 elsewhere = problem.residuals(other)
                 if elsewhere.shape == residuals.shape:
                     discarded &= ~(np.abs(elsewhere) > 0)

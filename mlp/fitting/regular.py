@@ -19,6 +19,7 @@ from mlp.optimizers.confirmation import PROBES
 from mlp.optimizers.marquardt import TUNING, Damping, attempt, choose
 from mlp.optimizers.problem import (
     OUTSIDE_DOMAIN,
+    REFUSALS,
     FunctionProblem,
     HalfSquares,
     OfVector,
@@ -261,8 +262,6 @@ def _plain_attempt(
 
 _WHOLE = Program(_whole, gradients=3.5, size=5, foreseen=7, overhead=4e-4, least=0.15)
 _ONE = _WHOLE._replace(body=_one_attempt, size=3, least=0.0)
-# What a function may raise at a point that no method chose.
-_REFUSALS = (*OUTSIDE_DOMAIN, ValueError, AssertionError)
 
 
 def descend(
@@ -290,7 +289,7 @@ def descend(
                 else:
                     program = _ONE if runner.has_failed(_WHOLE) else _WHOLE
                     state, finding = runner.run(program, *inputs, 1.0, plain=_plain_attempt)
-            except _REFUSALS:
+            except REFUSALS:
                 if has_raised:  # not by a probe or a trial
                     raise
                 has_raised = True
@@ -299,7 +298,7 @@ def descend(
         if state.attempts and is_doubtful:
             limits = _WITH_SOLVER if runner.has_solver else LIMITS
             value_at = partial(on_arrays, runner.uncompiled)
-            with suppress(*_REFUSALS):
+            with suppress(*REFUSALS):
                 finding = ag.tree.map(numbers, _examine(f, value_at, state.point, bounds, limits))
     except KeyboardInterrupt:
         if not state.steps:

@@ -102,7 +102,7 @@ def is_shown(
     for rise in filter(None, [*shares, newton, PROBES.first_rise * rounding**2]):
         move = line.move * np.sqrt(rise / abs(line.curvature))
         bend = value_at(x + move) + value_at(x - move) - 2 * value
-        if _is_near(np.array(bend), np.copysign(rise, line.curvature)):
+        if is_near(np.array(bend), np.copysign(rise, line.curvature)):
             return True
     falls = shares[shares < newton]
     return any(value_at(x - fall / line.slope * line.move) < value - fall / 2 for fall in falls)
@@ -144,7 +144,7 @@ class Confirmation:
             return Verdict("unconfirmed", message=_JUMP)
         if verdict.status == "stalled" and not doubtful and self._is_within_noise():
             return Verdict("converged")
-        return verdict
+        return Verdict("stalled") if converged and self._is_short_of_errors() else verdict
 
     def _check_value(self) -> None:
         """The plain function must be the one that was differentiated, and the one probed below."""
@@ -195,7 +195,7 @@ class Confirmation:
             bent = rises - line.slope * np.array([t, -t])
             bends.append(bent.max() / t**2)
             if predicted > PROBES.chance * noise:
-                fits = _is_near(bent, predicted)
+                fits = is_near(bent, predicted)
                 # Far beyond the parameters' own size, one side may fit by chance.
                 is_local = t * reach(line.move, self.size) <= 1
                 is_parabola |= bool(fits.all() or (is_local and (fits.any() or _is_steady(bends))))
@@ -225,6 +225,11 @@ class Confirmation:
             is_close = step.gain <= PROBES.agreement**2 * self.error_rise
         noise = PROBES.chance * self._noise
         return bool(is_close and step.gain <= noise <= self._natural_rise)
+
+    def _is_short_of_errors(self) -> bool:
+        """Whether the step that is left, though tiny beside the parameters, matters to an error."""
+        gain = self.model.remaining_step(self.point.x, self.point.value).gain
+        return self.error_rise is not None and gain > PROBES.agreement * self._first_rise
 
     def _is_kink(self, line: Line, t: float, order: int, measured: float) -> bool:
         """Whether the derivatives on both sides explain a difference, as they do at a kink."""
@@ -371,15 +376,8 @@ class Confirmation:
         return self._noise_along(np.zeros_like(step), step)
 
     def _noise_along(self, move: np.ndarray, step: np.ndarray) -> float:
-        """The scatter of values about a cubic, at steps from x + move (Moré and Wild, 2011)."""
-        # Uneven steps keep rounding errors from falling into step with them.
-        t = np.arange(1, 9) + np.sin(np.arange(8) ** 2) / 3
-        floor = EPS * abs(self.point.value)
-        for side in (step, -step):
-            rises = np.array([self._rise(move + each * side) for each in t])
-            if np.isfinite(rises).all():
-                return max(floor, 2 * float(np.std(rises - np.polyval(np.polyfit(t, rises, 3), t))))
-        return floor
+        found = scatter(lambda nearby: self._rise(move + nearby), step)
+        return max(found, EPS * abs(self.point.value))
 
     def _rise(self, move: np.ndarray) -> float:
         return self._value(move) - self._level
@@ -392,9 +390,20 @@ class Confirmation:
         return self.problem.probe(self.point.x + move, self.bounds)
 
 
-def _is_near(found: np.ndarray, expected: float) -> np.ndarray:
+def scatter(rise: Callable[[np.ndarray], float], step: np.ndarray) -> float:
+    """The scatter of values about a cubic, at multiples of `step` (Moré and Wild, 2011)."""
+    # Uneven steps keep rounding errors from falling into step with them.
+    t = np.arange(1, 9) + np.sin(np.arange(8) ** 2) / 3
+    for side in (step, -step):
+        rises = np.array([rise(each * side) for each in t])
+        if np.isfinite(rises).all():
+            return 2 * float(np.std(rises - np.polyval(np.polyfit(t, rises, 3), t)))
+    return 0.0
+
+
+def is_near(found: np.ndarray, expected: float) -> np.ndarray:
     return np.abs(found - expected) <= PROBES.steadiness * abs(expected)
 
 
 def _is_steady(estimates: list[float] | np.ndarray) -> bool:
-    return len(estimates) >= 3 and bool(_is_near(np.array(estimates[-3:]), estimates[-1]).all())
+    return len(estimates) >= 3 and bool(is_near(np.array(estimates[-3:]), estimates[-1]).all())

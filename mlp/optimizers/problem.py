@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 # A trial point outside a function's domain may raise these in place of returning NaN.
 OUTSIDE_DOMAIN = (ArithmeticError, np.linalg.LinAlgError)
+# What a function may raise at a point that no method chose.
+REFUSALS = (*OUTSIDE_DOMAIN, ValueError, AssertionError)
 # Above this many parameters, differentiating in all directions at once takes too much memory.
 _BATCHED_HESSIAN_LIMIT = 24
 # Differences of gradients step by this share of the parameters, about the cube root of rounding.
@@ -67,13 +69,13 @@ class Problem:
         except OUTSIDE_DOMAIN:
             return np.nan
 
-    def probe(self, x: np.ndarray, bounds: Bounds | None) -> float:
+    def probe(self, x: np.ndarray, bounds: Bounds | None, plain: bool = False) -> float:
         """The same at a point that no method chose, which the function may well refuse."""
         if bounds is not None and not np.array_equal(bounds.clip(x), x):
             return np.nan
         try:
-            return self.value(x)
-        except (ValueError, AssertionError):
+            return self.plain_value(x) if plain else self.value(x)
+        except REFUSALS:
             return np.nan
 
     def plain_value(self, x: np.ndarray) -> float:
@@ -325,6 +327,11 @@ class SquaresProblem(FunctionProblem):
 
     def sparse_matrix(self, x: np.ndarray) -> "csr_array | None":
         return None if isinstance(jacobian := self.linearise(x)[1], np.ndarray) else jacobian
+
+    def gauss_newton(self, x: np.ndarray) -> np.ndarray:
+        jacobian = self.linearise(x)[1]
+        product = jacobian.T @ jacobian
+        return product if isinstance(product, np.ndarray) else product.toarray()
 
     def _column(self, unit: np.ndarray) -> np.ndarray:
         assert isinstance(self.function, HalfSquares)

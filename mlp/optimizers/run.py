@@ -22,7 +22,8 @@ from mlp.curvature.local_model import (
 from mlp.optimizers.bounds import Bounds
 from mlp.optimizers.confirmation import Confirmation, Line, is_shown
 from mlp.optimizers.parameters import Layout
-from mlp.optimizers.problem import Point, Problem
+from mlp.optimizers.problem import FunctionProblem, Point, Problem
+from mlp.optimizers.profiles import Profiles
 from mlp.optimizers.progress import Bar
 from mlp.optimizers.result import History, Result
 from mlp.optimizers.tolerances import STATIONARY, STOPPING, SUBSPACES
@@ -268,6 +269,8 @@ class Run:
                 return Verdict("stalled", lower=lower)
             if candidate.has_an_unsettled_parameter():
                 return Verdict("levelled off")
+        elif isinstance(self.problem, FunctionProblem) and (shown := Profiles(candidate).judge()):
+            return shown
         endless = (
             candidate.has_drifted(self._values, self._magnitudes) or candidate.is_on_an_asymptote()
         )

@@ -1,0 +1,204 @@
+"""Tests a minimum along the profiles of the parameters that it leaves loose.
+
+Derivatives cannot tell three cases apart: a parameter that is redundant, one whose term has
+vanished, and one far out in a curved valley, where two large terms cancel. In each the slope and
+the curvature are lost in rounding. So the parameter is scaled up and down by many decades, with
+the others minimised again at each step. Only a redundant one leaves the value level throughout.
+"""
+
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from mlp.curvature.local_model import TINY, Step, balance, defined, from_hessian
+from mlp.optimizers.confirmation import PROBES, is_near, scatter
+from mlp.optimizers.problem import REFUSALS
+from mlp.optimizers.tolerances import STATIONARY
+from mlp.optimizers.verdict import Candidate, Verdict
+
+
+class Search(NamedTuple):
+    # A parameter is loose if changing it by its size costs under this share of the value, or if
+    # it has this share in a flat direction. So many are followed, the loosest first.
+    loose: float = 1e-4
+    flat_share: float = 1e-6
+    most_parameters: int = 8
+    # The factors of the steps: short at first, to learn how the valley bends.
+    factors: tuple[float, ...] = (1.25, 1.6, 2.0, 2.5, 4.0, *[10.0] * 12, *[1e3] * 5)
+    # Newton steps at each, halvings of one, and the share of the change at which they stop.
+    steps: int = 12
+    halvings: int = 8
+    precision: float = 1e-2
+    # Columns of Hessians for the whole search, which bounds its cost where parameters are many.
+    columns: int = 2000
+    # A rise is gradual if, after so many bisections, it is within this factor of the least that
+    # can be seen. One that starts at a kink is far steeper.
+    bisections: int = 6
+    gradual: float = 100.0
+    # Shares of the parameters over which rounding is measured: for float32, down to float64.
+    noise_steps: tuple[float, ...] = (1e-6, 1e-10, 1e-14)
+
+
+SEARCH = Search()
+
+
+class Place(NamedTuple):
+    """A point on a profile."""
+
+    x: np.ndarray
+    rise: float  # NaN if the other parameters did not settle
+    least: float  # the least change in the value that means anything there
+
+
+class Side(NamedTuple):
+    """A profile in one direction, as far as it does not rise."""
+
+    lower: Place | None
+    last: Place
+    risen: Place | None
+
+
+class Profiles:
+    def __init__(self, candidate: Candidate) -> None:
+        self._problem, self._bounds = candidate.problem, candidate.bounds
+        self._model, self._size = candidate.model, candidate.size
+        self._x, self._value, _ = candidate.point
+        self._hessians = SEARCH.columns // len(self._x)
+
+    def judge(self) -> Verdict | None:
+        """What the point is, if a profile shows it to be no minimum."""
+        verdict = None
+        for index, trend in self._loose_parameters():
+            own = np.arange(len(self._x)) == index
+            # A vanished term that comes back may be suppressed again by the others.
+            has_vanished = abs(self._rise(self._x * SEARCH.factors[0] ** own)) <= self._least
+            for free in [~own, np.zeros_like(own)][: 1 + bool(has_vanished)]:
+                sides = [self._follow(own, free, trend, power) for power in (1, -1)]
+                if found := [side.lower for side in sides if side.lower]:
+                    return Verdict("saddle", lower=min(found, key=lambda place: place.rise).x)
+                if not verdict and self._is_asymptote(own, free, *sides):
+                    verdict = Verdict("levelled off")
+        return verdict
+
+    def _loose_parameters(self) -> list[tuple[int, np.ndarray]]:
+        """Each with the change in all parameters that goes with a unit change in it."""
+        model, x, size = self._model, self._x, self._size
+        curvatures = np.abs(model.curvatures) - model.indistinct_curvature(x, self._value)
+        is_flat = curvatures <= model.resolution * model.stiffest
+        flat, curved = model.directions[:, is_flat], model.directions[:, ~is_flat]
+        shares = model.scale * np.linalg.norm(flat / model.stretch[is_flat], axis=1)
+        root = curved / np.sqrt(curvatures[~is_flat])
+        rises = size**2 / np.maximum(2 * np.sum(root**2, axis=1), TINY)
+        rises[shares > SEARCH.flat_share] = 0
+        is_loose = (rises <= SEARCH.loose * abs(self._value)) & (x != 0) & (model.scale > 0)
+        found = []
+        order = np.lexsort((-shares, rises))
+        for index in order[is_loose[order]][: SEARCH.most_parameters]:
+            basis = root if rises[index] else flat
+            trend = basis @ basis[index] / (basis[index] @ basis[index])
+            seen = np.array([self._rise(x + side * size[index] * trend) for side in (1, -1)])
+            if not (rises[index] and is_near(seen, rises[index]).all()):
+                found.append((index, trend))
+        return found
+
+    def _follow(self, own: np.ndarray, free: np.ndarray, trend: np.ndarray, power: int) -> Side:
+        """The profile of the `own` parameter, outwards (a `power` of 1) or towards zero (-1)."""
+        last, lower = Place(self._x, 0.0, self._least), None
+        exponents = np.nan_to_num(trend * self._x[own] / self._x)
+        for factor in np.power(SEARCH.factors, power):
+            x, level = last.x, lower.rise if lower else 0.0
+            if not np.array_equal(self._clip(alone := x * factor**own), alone):
+                break
+            here = self._settle(free, alone, x + (alone - x)[own] * trend, x * factor**exponents)
+            if np.isnan(here.rise):
+                break
+            if here.rise > level + here.least:
+                return Side(lower, last, here)
+            last, lower = here, here if here.rise < level - here.least else lower
+            trend = (here.x - x) / (here.x - x)[own]
+            exponents = np.nan_to_num(np.log(np.abs(here.x / x)) / np.log(factor))
+        return Side(lower, last, None)
+
+    def _is_asymptote(self, own: np.ndarray, free: np.ndarray, outward: Side, inward: Side) -> bool:
+        """Whether the value sinks gradually towards infinity, or towards a divisor of zero."""
+        level, (_, near, far) = (inward, outward) if outward.risen else (outward, inward)
+        if level.risen or not far or level.last.x is self._x:
+            return False
+        with np.errstate(divide="raise", invalid="raise"):
+            at_zero = self._clip(self._x * ~own)
+            if level is inward and np.isfinite(self._problem.probe(at_zero, None, plain=True)):
+                return False
+        for _ in range(SEARCH.bisections):
+            if not far.rise > SEARCH.gradual * far.least:
+                break
+            middle = np.copysign(np.sqrt(np.abs(near.x * far.x)), far.x)
+            here = self._settle(free, np.where(own, middle, near.x), middle, (near.x + far.x) / 2)
+            near, far = (here, far) if here.rise <= here.least else (near, here)
+        return far.rise <= SEARCH.gradual * far.least
+
+    def _settle(self, free: np.ndarray, start: np.ndarray, *guesses: np.ndarray) -> Place:
+        """The least value in the `free` parameters, from `start` or a better guess at them."""
+        x, rise = start, np.inf
+        for guess in (start, *guesses) if free.any() else (start,):
+            found = self._rise(trial := self._clip(np.where(free, guess, start)))
+            if abs(found) <= self._least:
+                return Place(trial, found, self._least)
+            x, rise = (trial, found) if found < rise else (x, rise)
+        if not np.isfinite(rise):
+            return Place(x, np.nan, np.nan)
+        is_settled = not free.any()
+        for _ in range(SEARCH.steps):
+            if is_settled or (step := self._newton_step(x, free)) is None:
+                break
+            is_settled = step.gain <= self._least + SEARCH.precision * abs(rise)
+            for share in 0.5 ** np.arange(SEARCH.halvings):
+                if (
+                    -np.inf
+                    < (found := self._rise(trial := self._clip(x + share * step.move)))
+                    < rise
+                ):
+                    x, rise = trial, found
+                    break
+            else:
+                break
+        least = self._least + PROBES.chance**2 * self._noise(x)
+        return Place(x, rise if is_settled or rise <= least else np.nan, least)
+
+    def _newton_step(self, x: np.ndarray, free: np.ndarray) -> Step | None:
+        if self._hessians:
+            self._hessians -= 1
+            with suppress(*REFUSALS):
+                _, value, gradient = self._problem.point(x)
+                free = free & self._bounds.free(x, gradient) if self._bounds else free
+                hessian = defined(self._problem.gauss_newton(x))[np.ix_(free, free)]
+                units = balance(hessian, 1 / np.maximum(np.abs(x), self._size)[free])
+                return (
+                    from_hessian(hessian, gradient[free], units)
+                    .among(free)
+                    .remaining_step(x, value)
+                )
+        return None
+
+    @cached_property
+    def _least(self) -> float:
+        """The least change that means anything: beyond rounding, and what is left to descend."""
+        left = -self._rise(self._x + self._model.remaining_step(self._x, self._value).move)
+        rounding = STATIONARY.gain * abs(self._value) + PROBES.chance**2 * self._noise(self._x)
+        return rounding + PROBES.chance * np.fmax(left, 0.0)
+
+    def _noise(self, x: np.ndarray) -> float:
+        """The rounding error in the value, over the longest step that does not double it."""
+        value = self._problem.probe(x, None)
+        for share in SEARCH.noise_steps:
+            step = share * x * np.cos(np.arange(len(x))) * (self._model.scale > 0)
+            if abs(self._problem.probe(x + step, self._bounds) - value) <= abs(value) / 100:
+                break
+        return scatter(lambda move: self._problem.probe(x + move, self._bounds) - value, step)
+
+    def _rise(self, x: np.ndarray) -> float:
+        return self._problem.probe(x, self._bounds) - self._value
+
+    def _clip(self, x: np.ndarray) -> np.ndarray:
+        return x if self._bounds is None else self._bounds.clip(x)
