@@ -17,6 +17,7 @@ import numpy as np
 from mlp.curvature.local_model import EPS, LocalModel, reach
 from mlp.optimizers.bounds import Bounds
 from mlp.optimizers.problem import Point, Problem
+from mlp.optimizers.tolerances import TOLERANCES
 from mlp.optimizers.verdict import Verdict
 
 
@@ -249,7 +250,7 @@ class Confirmation:
         unit = line.move / reach(line.move, self.size)
 
         def rises(side: np.ndarray) -> bool | None:
-            for t in np.geomspace(PROBES.reach, 2, PROBES.most_steps):
+            for t in np.geomspace(PROBES.reach, 2 * TOLERANCES.past_zero, PROBES.most_steps):
                 if not np.isfinite(rise := self._rise(t * side)):
                     return None
                 # Rounding errors grow on the way to infinity, so they are measured there.
@@ -269,7 +270,8 @@ class Confirmation:
         if line.curvature == 0:
             move = line.move / PROBES.reach
             least, highest = PROBES.first_rise * self._noise, np.inf
-            ends = [sign * t for t in (PROBES.reach, PROBES.reach**0.5, 1.0) for sign in (1, -1)]
+            lengths = PROBES.reach, PROBES.reach**0.5, TOLERANCES.past_zero
+            ends = [sign * t for t in lengths for sign in (1, -1)]
         elif self.error_rise is not None:
             move, ends = line.move, [1.0, -1.0]
             least, highest = np.multiply([PROBES.least_jump, PROBES.highest_jump], self._first_rise)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlp.curvature.local_model import TINY, Step, balance, defined, from_hessian
+from mlp.curvature.local_model import EPS, TINY, Step, balance, defined, from_hessian
 from mlp.optimizers.confirmation import PROBES, is_near, scatter
 from mlp.optimizers.problem import REFUSALS
 from mlp.optimizers.tolerances import STATIONARY
@@ -39,6 +39,10 @@ class Search(NamedTuple):
     gradual: float = 100.0
     # Shares of the parameters over which rounding is measured: for float32, down to float64.
     noise_steps: tuple[float, ...] = (1e-6, 1e-10, 1e-14)
+    # Minimising seeks out rounding errors, so a change counts only at so many times their size.
+    margin: float = 1e3
+    # A parameter that has moved by so many times its size on a level profile needs none of its own.
+    far: float = 100.0
 
 
 SEARCH = Search()
@@ -65,20 +69,31 @@ class Profiles:
         self._problem, self._bounds = candidate.problem, candidate.bounds
         self._model, self._size = candidate.model, candidate.size
         self._x, self._value, _ = candidate.point
+        self._start = candidate.start.x
         self._hessians = SEARCH.columns // len(self._x)
 
     def judge(self) -> Verdict | None:
         """What the point is, if a profile shows it to be no minimum."""
-        verdict = None
-        for index, trend in self._loose_parameters():
+        if not (loose := self._loose_parameters()):
+            return None
+        if abs(self._value) < (rounding := self._rounding(self._x)):
+            # The fit is exact, unless the descent has been led into rounding errors.
+            is_exact = rounding <= SEARCH.margin * self._rounding(self._start)
+            return None if is_exact else Verdict("levelled off")
+        verdict, is_redundant = None, np.zeros(len(self._x), bool)
+        for index, trend in loose:
             own = np.arange(len(self._x)) == index
-            # A vanished term that comes back may be suppressed again by the others.
             has_vanished = abs(self._rise(self._x * SEARCH.factors[0] ** own)) <= self._least
-            for free in [~own, np.zeros_like(own)][: 1 + bool(has_vanished)]:
-                sides = [self._follow(own, free, trend, power) for power in (1, -1)]
-                if found := [side.lower for side in sides if side.lower]:
+            if is_redundant[index] and not has_vanished:
+                continue
+            # A vanished term that comes back may be suppressed again, so it is also followed alone.
+            for free in [~own, np.zeros_like(own)] if has_vanished else [~own]:
+                outward, inward = (self._follow(own, free, trend, power) for power in (1, -1))
+                if found := [side.lower for side in (outward, inward) if side.lower]:
                     return Verdict("saddle", lower=min(found, key=lambda place: place.rise).x)
-                if not verdict and self._is_asymptote(own, free, *sides):
+                if not (outward.risen or inward.risen):
+                    is_redundant |= np.abs(outward.last.x - inward.last.x) > SEARCH.far * self._size
+                elif not verdict and self._is_asymptote(own, free, outward, inward):
                     verdict = Verdict("levelled off")
         return verdict
 
@@ -112,8 +127,9 @@ class Profiles:
             if not np.array_equal(self._clip(alone := x * factor**own), alone):
                 break
             here = self._settle(free, alone, x + (alone - x)[own] * trend, x * factor**exponents)
-            if np.isnan(here.rise):
+            if np.isnan(here.rise) or here.least > abs(self._value) + self._least:
                 break
+            here = here._replace(least=max(here.least, last.least))
             if here.rise > level + here.least:
                 return Side(lower, last, here)
             last, lower = here, here if here.rise < level - here.least else lower
@@ -163,7 +179,7 @@ class Profiles:
                     break
             else:
                 break
-        least = self._least + PROBES.chance**2 * self._noise(x)
+        least = self._least + self._rounding(x)
         return Place(x, rise if is_settled or rise <= least else np.nan, least)
 
     def _newton_step(self, x: np.ndarray, free: np.ndarray) -> Step | None:
@@ -185,17 +201,23 @@ class Profiles:
     def _least(self) -> float:
         """The least change that means anything: beyond rounding, and what is left to descend."""
         left = -self._rise(self._x + self._model.remaining_step(self._x, self._value).move)
-        rounding = STATIONARY.gain * abs(self._value) + PROBES.chance**2 * self._noise(self._x)
+        rounding = STATIONARY.gain * abs(self._value) + self._rounding(self._x)
         return rounding + PROBES.chance * np.fmax(left, 0.0)
 
-    def _noise(self, x: np.ndarray) -> float:
-        """The rounding error in the value, over the longest step that does not double it."""
+    def _rounding(self, x: np.ndarray) -> float:
+        """The most that rounding may change the value at `x`."""
         value = self._problem.probe(x, None)
+
+        def rise(move: np.ndarray) -> float:
+            return self._problem.probe(x + move, self._bounds) - value
+
         for share in SEARCH.noise_steps:
             step = share * x * np.cos(np.arange(len(x))) * (self._model.scale > 0)
-            if abs(self._problem.probe(x + step, self._bounds) - value) <= abs(value) / 100:
+            if abs(rise(step)) <= SEARCH.precision * abs(value):
                 break
-        return scatter(lambda move: self._problem.probe(x + move, self._bounds) - value, step)
+        # In t + x, all t are rounded in the same way for every x nearby, which leaves no scatter.
+        steady = EPS / share * np.sqrt(np.abs(value * np.nan_to_num(rise(step) + rise(-step))))
+        return SEARCH.margin * max(scatter(rise, step), EPS * abs(value)) + PROBES.chance * steady
 
     def _rise(self, x: np.ndarray) -> float:
         return self._problem.probe(x, self._bounds) - self._value

@@ -31,6 +31,8 @@ class Tolerances(NamedTuple):
     # one size, and the least that the function climbs on the other side.
     asymptote_curvature: float = 1e3
     asymptote_climb: float = 1e6
+    # The length of a long probe, in sizes. At exactly 1, a ratio of parameters would be 0 / 0.
+    past_zero: float = 1.1
     # Parameters drift to infinity if they grow by this factor, and past this magnitude, once the
     # value is within this share of its last.
     drift_factor: float = 3.0

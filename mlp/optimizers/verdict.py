@@ -163,7 +163,8 @@ class Candidate:
                 abs(value) > EPS * uncertainty
                 and curvature <= TOLERANCES.asymptote_curvature * uncertainty
             ):
-                low, high = np.sort([probe(trial) - value for trial in (x + line, x - line)])
+                trials = x + np.outer([1, -1], TOLERANCES.past_zero * line)
+                low, high = np.sort([probe(trial) - value for trial in trials])
                 if abs(low) <= uncertainty and high > TOLERANCES.asymptote_climb * uncertainty:
                     return True
         return False
