@@ -42,6 +42,14 @@ def _either_route(
     if end and (found := _regular(task, problem, x, bounds, end)):
         return found
     found = general.solve(task, problem, x, bounds, bar, end)
+    if found.status in ("stalled", "saddle", "unconfirmed"):
+        # The short route's check has the last word too, so that the start does not decide.
+        steps = task.max_iter + 1 - len(found.history.value)
+        end = regular.descend(problem, found.x, bounds, task.knows_noise, max(steps, 0), bar)
+        if end and (again := _regular(task, problem, x, bounds, end)):
+            before, (values, norms, _) = found.history, end.history[:, 1:]
+            both = np.append(before.value, values), np.append(before.gradient_norm, norms)
+            return again._replace(history=History(*both, None))
     terms = terms_at(problem, found.x)
     rows = found.rows if task.is_squares else _likelihood_rows(problem, terms, x)
     return found._replace(terms=terms, rows=rows)

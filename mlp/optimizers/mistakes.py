@@ -10,8 +10,10 @@ import numpy as np
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _FEWEST_ROWS = 3  # smaller squares are more likely matrices of parameters than rows of data
-# What `sum` and `mean` are recorded as. Taken an axis at a time, they still add up every pair.
-_SUMMING = {"sum", "divide", "reshape"}
+# What mixtures and nearest neighbours do with each row of a square, and no norm or total does.
+_ROW_MODELS = {"log", "log1p", "logsumexp", "min"}
+# Library functions give these constants of their argument's shape, which are no data.
+_MASKING = {"where", "multiply"}
 
 
 class _Named(Protocol):
@@ -77,7 +79,8 @@ def column_against_vector(nodes: Sequence[Node]) -> str | None:
     """A warning if a column (N, 1) and a vector (N,) have been broadcast to N x N.
 
     A pairwise model does that on purpose, and shows it: it pairs a vector with itself or with
-    another result, combines the square with N x N data, or goes on to use its rows and columns.
+    another result, combines the square with N x N data, or reduces it to a result for each row, which
+    then meets other data or is a mixture's likelihood.
     """
     for rows in sorted({node.shape[0] for node in nodes if _joins_column_and_vector(node)}):
         if not _is_pairwise_model(nodes, rows):
@@ -93,7 +96,7 @@ def column_against_vector(nodes: Sequence[Node]) -> str | None:
 def _joins_column_and_vector(node: Node) -> bool:
     if len(node.shape) != 2 or not node.shape[0] == node.shape[1] >= _FEWEST_ROWS:
         return False
-    given = {each.shape: each for each in node.inputs}
+    given = {_given_shape(each): each for each in node.inputs}
     vector, column = given.get(node.shape[:1]), given.get((node.shape[0], 1))
     if vector is None or column is None:
         return False
@@ -101,20 +104,32 @@ def _joins_column_and_vector(node: Node) -> bool:
 
 
 def _is_pairwise_model(nodes: Sequence[Node], rows: int) -> bool:
-    square, pairs_a_vector_with_itself = (rows, rows), True
-    sums: set[Node] = set()
+    pairs_a_vector_with_itself = True
+    from_square: set[Node] = set()
     for node in nodes:
-        if any(each.shape == square and not each.inputs for each in node.inputs):
+        data = [_given_shape(each) for each in node.inputs if not each.inputs]
+        if (rows, rows) in data and node.primitive.name not in _MASKING:
             return True
-        if node.size not in (1, rows * rows) and any(
-            each.shape == square or each in sums for each in node.inputs
-        ):
-            if node.primitive.name not in _SUMMING:
-                return True
-            sums.add(node)
-        if node.shape == square:
+        if node.shape == (rows, rows) and node.inputs:
             parts = [each.value.ravel() for each in node.inputs if each.size == rows]
-            pairs_a_vector_with_itself &= not parts or (
-                len(parts) == 2 and np.allclose(parts[0], parts[1])
-            )
+            pairs_a_vector_with_itself &= not parts or (len(parts) == 2 and np.allclose(*parts))
+        elif from_square.isdisjoint(node.inputs):
+            continue
+        from_square.add(node)
+        if node.size == rows and node.primitive.name in _ROW_MODELS:
+            return True
+        arrays = [each for each in node.inputs if each.size > 1 and each.value.dtype.kind == "f"]
+        reduced = [each for each in arrays if each in from_square and each.size < rows * rows]
+        if reduced and not from_square.issuperset(arrays):
+            return True
     return pairs_a_vector_with_itself
+
+
+def _given_shape(node: Node) -> tuple[int, ...]:
+    """A distribution broadcasts its data beforehand, which leaves equal rows or columns."""
+    if not node.inputs and len(node.shape) == 2 and min(node.shape) > 1:
+        if np.all(node.value.T == node.value[:, 0]):
+            return (len(node.value), 1) if np.any(node.value != node.value[0]) else ()
+        if np.all(node.value == node.value[0]):
+            return node.shape[1:]
+    return node.shape
