@@ -39,6 +39,7 @@ _TIGHTENED: ContextVar[tuple[float, list[float]] | None] = ContextVar("tightened
 def tightened(share: float) -> Iterator[list[float]]:
     """Within it, `solve_ivp` and `odeint` take this share of their tolerances, except under `jit`.
 
+    `quad` takes its default ones in place of any that are looser.
     The change in a result shows the solvers' error. The list gathers the rtol that each was given.
 
     >>> with tightened(1e-6) as given:
@@ -54,7 +55,7 @@ def tightened(share: float) -> Iterator[list[float]]:
         _TIGHTENED.reset(token)
 
 
-def _tolerances(rtol: ArrayLike, atol: ArrayLike) -> tuple[ArrayLike, ArrayLike]:
+def tolerances(rtol: ArrayLike, atol: ArrayLike) -> tuple[ArrayLike, ArrayLike]:
     if not (setting := _TIGHTENED.get()) or COMPILING.get():  # compiled code would keep them
         return rtol, atol
     share, given = setting
@@ -139,7 +140,7 @@ def solve_ivp(
     """
     if _TIGHTENED.get():
         given = Method._field_defaults | options
-        options["rtol"], options["atol"] = _tolerances(given["rtol"], given["atol"])
+        options["rtol"], options["atol"] = tolerances(given["rtol"], given["atol"])
 
     def by_scipy(values: Values, f: Function) -> OptimizeResult:
         given = (
@@ -222,7 +223,7 @@ def odeint(
     **options: int,
 ) -> Array | tuple[Array, dict[str, object]]:
     """A row y(t) for each time, where y' = func(y, t, *args) and y(t[0]) = y0. See `solve_ivp`."""
-    rtol, atol = _tolerances(*[_ODEINT_TOLERANCE if x is None else x for x in (rtol, atol)])
+    rtol, atol = tolerances(*[_ODEINT_TOLERANCE if x is None else x for x in (rtol, atol)])
 
     def by_scipy(values: Values, f: Function, reports: bool) -> Any:
         rest: tuple = (

@@ -21,6 +21,7 @@ from autograd_core.numpy_api.operands import known, operand
 from autograd_core.ops.elementwise import cast, stop_gradient, where
 from autograd_core.ops.linalg import masked
 from autograd_core.scipy._branches import branch_terms, sample
+from autograd_core.scipy._initial_value import tolerances
 from autograd_core.scipy._overriding import holds_tensor
 from autograd_core.scipy._piecewise import Piecewise, Tracker
 from autograd_core.scipy._routines import (
@@ -269,6 +270,9 @@ def quad(
     np.float64(-0.25)
     """
     options.update(zip(_OPTIONS, more, strict=False))
+    if max(loose := known(_tolerances(options))) > _TOLERANCE and tolerances(*loose)[0] < loose[0]:
+        # A mere share may leave the same nodes, and so show none of the error.
+        options["epsrel"], options["epsabs"] = np.minimum(loose, _TOLERANCE).tolist()
     with suppress(TensorSeenError):
         values = Values(stops=True)
         given = values.returning(func), a, b, args, full_output

@@ -133,11 +133,6 @@ class SparseCovariance(NamedTuple):
         unit = np.eye(1, len(self.variances), index)[0]
         return self.units @ _factors(self.curvature).solve(unit @ self.units)
 
-    def newton_step(self, gradient: np.ndarray) -> np.ndarray:
-        """The step to the minimum in the parameters that are determined."""
-        step = -self.units @ _factors(self.curvature).solve(gradient @ self.units)
-        return np.where(np.isinf(self.variances), 0, step)
-
     def divided_by(self, factor: float) -> "SparseCovariance":
         return self._replace(units=self.units / np.sqrt(factor), variances=self.variances / factor)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mlp.curvature.local_model import EPS, from_jacobian, reach
+from mlp.curvature.local_model import EPS, from_jacobian
 from mlp.fitting.covariance import AnyCovariance, Covariance, SparseCovariance
 from mlp.fitting.regular import End
 from mlp.fitting.task import Solution, Task
@@ -19,7 +19,7 @@ from mlp.optimizers.parameters import layout_of
 from mlp.optimizers.problem import REFUSALS, FunctionProblem, SquaresProblem
 from mlp.optimizers.progress import Bar
 from mlp.optimizers.run import MESSAGES, Run
-from mlp.optimizers.tolerances import STATIONARY, SUBSPACES
+from mlp.optimizers.tolerances import SUBSPACES
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -110,20 +110,10 @@ def _conclude(run: Run, task: Task) -> Solution:
         run.confirm(error_rise=0.5)
         covariance = _of_hessian(run, ~on_bound) if run.result().success else None
     end = run.result()
-    if end.success and (status := _overlooked(run, covariance)):
-        end = replace(end, success=False, status=status, message=MESSAGES[status])
+    if end.success and covariance is None:  # the run judged only a subspace of a sparse Hessian
+        end = replace(end, success=False, status="saddle", message=MESSAGES["saddle"])
     ending = end.x, end.fun, end.gradient, end.status, end.message, end.method, end.history
     return Solution(*ending, covariance if end.success else None, None, rows, dof, on_bound)
-
-
-def _overlooked(run: Run, covariance: AnyCovariance | None) -> str | None:
-    """A failure that the whole sparse Hessian shows, where the run judged only a subspace."""
-    if covariance is None:
-        return "saddle"
-    if isinstance(covariance, Covariance) or isinstance(run.problem, SquaresProblem):
-        return None
-    is_settled = reach(covariance.newton_step(run.point.gradient), run.size) <= STATIONARY.near
-    return None if is_settled else "levelled off"
 
 
 def _of_hessian(run: Run, free: np.ndarray) -> AnyCovariance | None:

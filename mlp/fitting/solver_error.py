@@ -1,4 +1,4 @@
-"""A fit through a differential equation, whose solver errs by about its tolerance.
+"""A fit through a differential equation or an integral, whose solver errs by about its tolerance.
 
 That error shifts the minimum, and its roughness can hide one. Where it may matter, the fit goes on
 with a finer solver, which also measures the shift.
@@ -11,6 +11,7 @@ import numpy as np
 from autograd_core.typing import Array
 from mlp.fitting.solving import solve, terms_at
 from mlp.fitting.task import Solution, Task
+from mlp.optimizers.compiling import Recorded
 from mlp.optimizers.problem import OfVector
 
 # Shares of the user's tolerances: one that shows the error, and one that leaves next to none.
@@ -44,11 +45,19 @@ def solve_finely(task: Task, start: np.ndarray) -> tuple[Task, Solution]:
         return task, found
     from autograd_core.scipy.integrate import tightened
 
-    with tightened(_SHOWING) as rtols, np.errstate(all="ignore"):
-        terms = terms_at(task._replace(fixed=None, loss=None).problem(found.x), found.x)
+    def solved_with(share: float, function: OfVector) -> tuple[np.ndarray, list[float]]:
+        whole = task._replace(function=function, fixed=None, loss=None)
+        with tightened(share) as rtols, np.errstate(all="ignore"):
+            return terms_at(whole.problem(found.x), found.x), rtols
+
+    function, recorded = task.function, Recorded(task.function)
+    terms, rtols = solved_with(_SHOWING, function)
+    # A solver within the user's own `jit` keeps its tolerances, except on Tensors.
+    if len(solved_with(1.0, recorded)[1]) > len(rtols):
+        terms, rtols = solved_with(_SHOWING, function := recorded)
     if not rtols or not np.isfinite(terms).all() or _is_harmless(task, found, terms):
         return task, found
-    fine_task = task._replace(function=_Tightened(task.function, _FINE), compile=False)
+    fine_task = task._replace(function=_Tightened(function, _FINE), compile=False)
     fine = solve(fine_task, found.x)
     moves = np.abs(fine.x - found.x)
     has_moved = moves > _MOST_SHARE * np.abs(fine.x)
@@ -62,7 +71,7 @@ def solve_finely(task: Task, start: np.ndarray) -> tuple[Task, Solution]:
         return fine_task, fine._replace(message=fine.message + note)
     message = (
         f"At rtol={max(rtols):g} the solver's error moves the minimum by {shift:.2g} standard "
-        f"errors. Lower rtol to {advised:g}, and atol in proportion."
+        f"errors. Lower rtol to {advised:g}, and atol in proportion (for quad, epsrel and epsabs)."
     )
     return fine_task, fine._replace(status="unconfirmed", message=message, covariance=None)
 

@@ -46,6 +46,14 @@ class Program(NamedTuple):
 VALUE = Program(lambda f, x: f(x), COSTS.plain_call, 1)
 
 
+class Survey(NamedTuple):
+    """What one recorded call shows of a function."""
+
+    nodes: Sequence[mistakes.Node]
+    warning: str | None
+    integrates: bool  # whether it calls a solver that has a tolerance
+
+
 class CompiledFunction(Protocol):
     """What `jit` returns."""
 
@@ -91,7 +99,7 @@ def _kept_for(key: Hashable) -> _Kept:
     return _Kept()
 
 
-class _Recorded(NamedTuple):
+class Recorded(NamedTuple):
     """`function`, always on Tensors. A solver in it then takes compiled steps, and not SciPy's."""
 
     function: Function
@@ -107,8 +115,7 @@ class Runner:
     the same code. That takes at most about twice the time of the better choice. Calls are counted
     and not timed, so a script gives the same results every time.
 
-    `survey()` gives the function's graph and any warning about it, and is called unless there is
-    compiled code for every call.
+    `survey()` is called unless there is compiled code for every call.
     """
 
     def __init__(
@@ -116,7 +123,7 @@ class Runner:
         function: Any,
         x: np.ndarray,
         compile: bool | None,
-        survey: Callable[[], tuple[Sequence[mistakes.Node], str | None]],
+        survey: Callable[[], Survey],
     ) -> None:
         self._function, self._x, self._compile, self._survey = function, x, compile, survey
         self._input, key = converted(function)  # what compiled code is given
@@ -135,7 +142,7 @@ class Runner:
     def uncompiled(self) -> Function:
         """The function, in its fastest form without `jit`."""
         f = self._function
-        return f._replace(function=_Recorded(f.function)) if self._kept.has_native_solver else f
+        return f._replace(function=Recorded(f.function)) if self._kept.has_native_solver else f
 
     def native(self, program: Program, *inputs: object) -> Any:
         """The program's result if there is code for it already, and otherwise None."""
@@ -196,10 +203,10 @@ class Runner:
 
     def _open_account(self) -> _Account:
         """Find the function's signature and cost, and pass on any warning."""
-        nodes, warning = self._survey()
+        nodes, warning, integrates = self._survey()
         self._seconds = sum(COSTS.operation + COSTS.element * n.size for n in nodes if n.inputs)
         solvers = [node.params["problem"] for node in nodes if node.primitive.name == "solution"]
-        self._kept.has_solver = bool(solvers)
+        self._kept.has_solver = integrates or bool(solvers)
         self._kept.has_native_solver = any(getattr(each, "traceable", None) for each in solvers)
         leaves, structure = ag.tree.flatten(self._input)
         if len(accounts := self._kept.accounts) >= _MOST_ACCOUNTS:

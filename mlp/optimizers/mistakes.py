@@ -79,8 +79,8 @@ def column_against_vector(nodes: Sequence[Node]) -> str | None:
     """A warning if a column (N, 1) and a vector (N,) have been broadcast to N x N.
 
     A pairwise model does that on purpose, and shows it: it pairs a vector with itself or with
-    another result, combines the square with N x N data, or reduces it to a result for each row, which
-    then meets other data or is a mixture's likelihood.
+    another result, combines the square with N x N data, or reduces it to a result for each row,
+    which then meets other data or is a mixture's likelihood.
     """
     for rows in sorted({node.shape[0] for node in nodes if _joins_column_and_vector(node)}):
         if not _is_pairwise_model(nodes, rows):
@@ -112,7 +112,9 @@ def _is_pairwise_model(nodes: Sequence[Node], rows: int) -> bool:
             return True
         if node.shape == (rows, rows) and node.inputs:
             parts = [each.value.ravel() for each in node.inputs if each.size == rows]
-            pairs_a_vector_with_itself &= not parts or (len(parts) == 2 and np.allclose(*parts))
+            pairs_a_vector_with_itself &= not parts or (
+                len(parts) == 2 and np.allclose(parts[0], parts[1])
+            )
         elif from_square.isdisjoint(node.inputs):
             continue
         from_square.add(node)
@@ -128,7 +130,7 @@ def _is_pairwise_model(nodes: Sequence[Node], rows: int) -> bool:
 def _given_shape(node: Node) -> tuple[int, ...]:
     """A distribution broadcasts its data beforehand, which leaves equal rows or columns."""
     if not node.inputs and len(node.shape) == 2 and min(node.shape) > 1:
-        if np.all(node.value.T == node.value[:, 0]):
+        if np.all(node.value[:, 0] == node.value.T):
             return (len(node.value), 1) if np.any(node.value != node.value[0]) else ()
         if np.all(node.value == node.value[0]):
             return node.shape[1:]

@@ -1,7 +1,8 @@
 """What the methods ask of the thing they minimise, always as a function of one flat vector."""
 
+import sys
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -11,7 +12,7 @@ import autograd_core as ag
 from autograd_core.typing import Array, Function
 from mlp.optimizers import mistakes
 from mlp.optimizers.bounds import Bounds
-from mlp.optimizers.compiling import VALUE, CompiledFunction, Program, Runner, numbers
+from mlp.optimizers.compiling import VALUE, CompiledFunction, Program, Runner, Survey, numbers
 from mlp.optimizers.objective import ObjectiveLike
 from mlp.optimizers.parameters import Layout
 
@@ -199,7 +200,7 @@ class FunctionProblem(Problem):
         self.function, self._x = function, x
         self.runner = Runner(function, x, compile, self._survey)
 
-    def _survey(self) -> tuple[list[mistakes.Node], str | None]:
+    def _survey(self) -> Survey:
         nodes: list[mistakes.Node] = []
 
         def record(x: Array) -> Array:
@@ -209,8 +210,11 @@ class FunctionProblem(Problem):
 
         with np.errstate(all="ignore"):
             on_arrays(self.function, self._x)  # its errors are in the user's own terms
-            ag.vjp(record, self._x)
-        return nodes, self._mistake(nodes) if nodes else None
+            # No node shows a solver within vmap or checkpoint. The module is slow to import.
+            integrate = sys.modules.get("autograd_core.scipy.integrate")
+            with integrate.tightened(1.0) if integrate else nullcontext() as tolerances:
+                ag.vjp(record, self._x)
+        return Survey(nodes, self._mistake(nodes) if nodes else None, bool(tolerances))
 
     def _mistake(self, nodes: list[mistakes.Node]) -> str | None:
         return mistakes.column_against_vector(nodes)

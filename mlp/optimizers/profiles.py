@@ -41,8 +41,10 @@ class Search(NamedTuple):
     noise_steps: tuple[float, ...] = (1e-6, 1e-10, 1e-14)
     # Minimising seeks out rounding errors, so a change counts only at so many times their size.
     margin: float = 1e3
-    # A parameter that has moved by so many times its size on a level profile needs none of its own.
-    far: float = 100.0
+    # Ranges of a parameter: one that shows a level profile to be real, and one which, covered on
+    # the profile of another, spares it its own.
+    level: float = 100.0
+    covered: float = 1e10
 
 
 SEARCH = Search()
@@ -62,6 +64,7 @@ class Side(NamedTuple):
     lower: Place | None
     last: Place
     risen: Place | None
+    is_lost: bool = False  # whether the others could not settle even at the first step
 
 
 class Profiles:
@@ -80,22 +83,24 @@ class Profiles:
             # The fit is exact, unless the descent has been led into rounding errors.
             is_exact = rounding <= SEARCH.margin * self._rounding(self._start)
             return None if is_exact else Verdict("levelled off")
-        verdict, is_redundant = None, np.zeros(len(self._x), bool)
+        verdict, is_level, is_lost, is_covered = None, False, False, np.zeros(len(self._x), bool)
         for index, trend in loose:
             own = np.arange(len(self._x)) == index
             has_vanished = abs(self._rise(self._x * SEARCH.factors[0] ** own)) <= self._least
-            if is_redundant[index] and not has_vanished:
+            if is_covered[index] and not has_vanished:
                 continue
             # A vanished term that comes back may be suppressed again, so it is also followed alone.
             for free in [~own, np.zeros_like(own)] if has_vanished else [~own]:
-                outward, inward = (self._follow(own, free, trend, power) for power in (1, -1))
-                if found := [side.lower for side in (outward, inward) if side.lower]:
-                    return Verdict("saddle", lower=min(found, key=lambda place: place.rise).x)
-                if not (outward.risen or inward.risen):
-                    is_redundant |= np.abs(outward.last.x - inward.last.x) > SEARCH.far * self._size
-                elif not verdict and self._is_asymptote(own, free, outward, inward):
-                    verdict = Verdict("levelled off")
-        return verdict
+                sides = self._follow(own, free, trend, 1), self._follow(own, free, trend, -1)
+                verdict = self._shown(own, free, *sides) or verdict
+                if verdict and verdict.lower is not None:
+                    return verdict
+                low, high = np.sort([np.abs(side.last.x / self._x) for side in sides], axis=0)
+                is_covered |= (low < 1 / SEARCH.covered) & (high > SEARCH.covered)
+                is_level |= high[index] > SEARCH.level * low[index]
+                is_lost |= any(side.is_lost for side in sides)
+        is_hidden = is_lost and not is_level and self._hessians > 0 and self._model.weak.any()
+        return Verdict("levelled off") if is_hidden else verdict
 
     def _loose_parameters(self) -> list[tuple[int, np.ndarray]]:
         """Each with the change in all parameters that goes with a unit change in it."""
@@ -107,7 +112,9 @@ class Profiles:
         root = curved / np.sqrt(curvatures[~is_flat])
         rises = size**2 / np.maximum(2 * np.sum(root**2, axis=1), TINY)
         rises[shares > SEARCH.flat_share] = 0
-        is_loose = (rises <= SEARCH.loose * abs(self._value)) & (x != 0) & (model.scale > 0)
+        # A slope that was taken for rounding may be real.
+        is_pulled = np.abs(model.newton_step().move) > STATIONARY.near * size
+        is_loose = (is_pulled | (rises <= SEARCH.loose * abs(self._value))) & (x * model.scale != 0)
         found = []
         order = np.lexsort((-shares, rises))
         for index in order[is_loose[order]][: SEARCH.most_parameters]:
@@ -128,7 +135,7 @@ class Profiles:
                 break
             here = self._settle(free, alone, x + (alone - x)[own] * trend, x * factor**exponents)
             if np.isnan(here.rise) or here.least > abs(self._value) + self._least:
-                break
+                return Side(lower, last, None, x is self._x and here.least < np.inf)
             here = here._replace(least=max(here.least, last.least))
             if here.rise > level + here.least:
                 return Side(lower, last, here)
@@ -137,29 +144,40 @@ class Profiles:
             exponents = np.nan_to_num(np.log(np.abs(here.x / x)) / np.log(factor))
         return Side(lower, last, None)
 
-    def _is_asymptote(self, own: np.ndarray, free: np.ndarray, outward: Side, inward: Side) -> bool:
-        """Whether the value sinks gradually towards infinity, or towards a divisor of zero."""
-        level, (_, near, far) = (inward, outward) if outward.risen else (outward, inward)
+    def _shown(
+        self, own: np.ndarray, free: np.ndarray, outward: Side, inward: Side
+    ) -> Verdict | None:
+        """A lower point, or a value that sinks gradually towards infinity or a divisor of zero."""
+        if found := [side.lower for side in (outward, inward) if side.lower]:
+            return Verdict("saddle", lower=min(found, key=lambda place: place.rise).x)
+        level, (_, near, far, _) = (inward, outward) if outward.risen else (outward, inward)
         if level.risen or not far or level.last.x is self._x:
-            return False
+            return None
         with np.errstate(divide="raise", invalid="raise"):
             at_zero = self._clip(self._x * ~own)
             if level is inward and np.isfinite(self._problem.probe(at_zero, None, plain=True)):
-                return False
+                return None
+        # A valley may go on beyond infinity, as that of a exp(-b t) + c does when b changes sign.
+        exponents = np.log(np.abs(far.x / self._x)) / np.log((far.x / self._x)[own])
+        mirrored = np.where(np.round(exponents) % 2 == 1, -far.x, far.x)
+        if (beyond := self._settle(free, mirrored)).rise < -beyond.least:
+            return Verdict("saddle", lower=beyond.x)
         for _ in range(SEARCH.bisections):
             if not far.rise > SEARCH.gradual * far.least:
                 break
             middle = np.copysign(np.sqrt(np.abs(near.x * far.x)), far.x)
             here = self._settle(free, np.where(own, middle, near.x), middle, (near.x + far.x) / 2)
+            if here.rise < -here.least:
+                return Verdict("saddle", lower=here.x)
             near, far = (here, far) if here.rise <= here.least else (near, here)
-        return far.rise <= SEARCH.gradual * far.least
+        return Verdict("levelled off") if far.rise <= SEARCH.gradual * far.least else None
 
     def _settle(self, free: np.ndarray, start: np.ndarray, *guesses: np.ndarray) -> Place:
         """The least value in the `free` parameters, from `start` or a better guess at them."""
         x, rise = start, np.inf
         for guess in (start, *guesses) if free.any() else (start,):
             found = self._rise(trial := self._clip(np.where(free, guess, start)))
-            if abs(found) <= self._least:
+            if abs(found) <= self._least and not self._is_released(trial, free):
                 return Place(trial, found, self._least)
             x, rise = (trial, found) if found < rise else (x, rise)
         if not np.isfinite(rise):
@@ -181,6 +199,14 @@ class Profiles:
                 break
         least = self._least + self._rounding(x)
         return Place(x, rise if is_settled or rise <= least else np.nan, least)
+
+    def _is_released(self, x: np.ndarray, free: np.ndarray) -> bool:
+        """Whether a parameter can leave its bound, as the height of a peak that has moved."""
+        if self._bounds and (held := free & (self._model.scale == 0)).any():
+            with suppress(*REFUSALS):
+                gradient = self._problem.point(x).gradient
+                return bool(np.any(held & self._bounds.free(x, gradient) & (gradient != 0)))
+        return False
 
     def _newton_step(self, x: np.ndarray, free: np.ndarray) -> Step | None:
         if self._hessians:

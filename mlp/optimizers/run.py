@@ -35,8 +35,8 @@ MESSAGES = {
     'Start elsewhere, or use method="trust-newton", which leaves saddles.',
     "flat": "The function is flat around x0, so there is no slope to follow. Start elsewhere.",
     "levelled off": "The value has levelled off but the parameters have not settled. Either "
-    "the minimum lies at infinity, as for separable classes without weight decay, or rounding "
-    "in the value hides it.",
+    "the minimum lies at infinity, as for separable classes without weight decay, or a term has "
+    "vanished, or rounding in the value hides it. Start nearer, at the scale of the data.",
     "stalled": "No step lowers the value any more, yet this is not a smooth minimum. The "
     "function may have a kink or the edge of its domain here, or be badly scaled or noisy, as "
     "from a solver's loose rtol.",

@@ -9,6 +9,8 @@ from scipy import special
 
 import autograd_core as ag
 import mlp
+from autograd_core.scipy import stats
+from mlp.fitting import regular
 
 RANDOM = np.random.default_rng(0)
 X = np.linspace(0, 5, 40)
@@ -97,6 +99,21 @@ def test_errors_from_wrong_derivatives_are_withheld(fit, residuals):
     result = fit(residuals, [0.5, 0.5])
     assert result.status == "unconfirmed"
     assert np.isnan(result.stderr).all()
+
+
+@pytest.mark.parametrize(("hidden", "holds"), [(1e-4, True), (0.3, False)])
+def test_the_verdict_does_not_depend_on_the_route(monkeypatch, hidden, holds):
+    def residuals(p):
+        return p[0] + p[1] * X + hidden * ag.stop_gradient(p[1]) * np.sin(3 * X) - Y
+
+    short = mlp.least_squares(residuals, [1, 2])
+    descents = iter([lambda *_: None, regular.descend])
+    monkeypatch.setattr(regular, "descend", lambda *args: next(descents)(*args))
+    general = mlp.least_squares(residuals, [1, 2])
+    assert short.success == general.success == holds
+    if holds:
+        design = np.c_[np.ones(40), X + hidden * np.sin(3 * X)]
+        assert_allclose((general.x - np.linalg.lstsq(design, Y)[0]) / general.stderr, 0, atol=1e-3)
 
 
 @pytest.mark.parametrize("fit", FITS)
@@ -428,12 +445,20 @@ COLUMN = X[:, None]
         (mlp.least_squares, lambda p: (p[0] + p[1] * X).reshape(-1, 1) - Y),
         (mlp.minimize, lambda p: np.mean((p[0] + p[1] * COLUMN - Y) ** 2, axis=1).sum()),
         (mlp.minimize, lambda p: np.mean((COLUMN @ p[None, 1:] + p[0] - Y) ** 2)),
+        (mlp.minimize, lambda p: np.linalg.norm(p[0] + p[1] * COLUMN - Y)),
+        (mlp.minimize, lambda p: np.linalg.norm(p[0] + p[1] * COLUMN - Y, axis=1).sum()),
+        (mlp.minimize, lambda p: np.einsum("ij,ij->i", r := p[0] + p[1] * COLUMN - Y, r).sum()),
+        (mlp.minimize, lambda p: np.sum(X @ (p[0] + p[1] * COLUMN - Y) ** 2)),
+        (mlp.minimize, lambda p: np.nanmean((p[0] + p[1] * COLUMN - Y) ** 2)),
+        (mlp.minimize, lambda p: sum(sum(np.where((r := p[0] * COLUMN - Y) > 0, r, 2 * r) ** 2))),
+        (mlp.maximum_likelihood, lambda p: -stats.t.logpdf(Y, 4, p[0] + p[1] * COLUMN).sum()),
+        (mlp.maximum_likelihood, lambda p: -stats.poisson.logpmf(COUNTS, np.exp(p[1] * COLUMN))),
         (mlp.maximum_likelihood, lambda p: np.sum(np.exp(e := p[0] + p[1] * COLUMN) - COUNTS * e)),
     ],
 )
 def test_a_column_against_a_vector_is_warned_of(fit, f):
     with pytest.warns(UserWarning, match=r"\(40, 1\) and \(40,\).*\(40, 40\)") as said:
-        fit(f, [0, 0.1])
+        fit(f, [0, 0.1], max_iter=2)
     assert [each.filename for each in said] == [__file__]
 
 
@@ -445,6 +470,7 @@ def test_a_column_against_a_vector_is_warned_of(fit, f):
         lambda p: -np.sum(np.log(np.sum(np.exp(-((p[0] + COLUMN - Y) ** 2) / 50), axis=1))),
         lambda p: np.sum((np.exp(-((COLUMN - p[0] - X) ** 2)) @ Y * p[1] - Y) ** 2),
         lambda p: np.sum((p[0] + p[1] * COLUMN - Y[None, :]) ** 2),
+        lambda p: np.sum(np.min((p[0] + COLUMN - Y) ** 2, axis=1)),
         lambda p: np.sum((p[0] + p[1] * COLUMN - Y[:5]) ** 2),
         lambda p: np.sum(np.abs((Y[:, None] - p[0] * COLUMN) - (Y - p[0] * X))),
     ],

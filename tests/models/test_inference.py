@@ -273,3 +273,9 @@ def test_plots_without_a_curve_and_of_a_model_that_needs_all_its_points():
     distances, heights = by_likelihood(lambda p: p - Y, 0.0).plot().lines[0].get_data()
     assert_allclose(heights, distances**2, atol=1e-9)
     plt.close("all")
+
+
+def test_a_sandwich_prints_its_own_errors_after_the_fit_was_printed():
+    fit = mlp.maximum_likelihood(lambda rate: rate - np.array([0, 1, 9, 30]) * np.log(rate), 1.0)
+    assert f"{fit.stderr:.4g}" in fit.summary()
+    assert f"{fit.sandwich().stderr:.4g}" in fit.sandwich().summary()

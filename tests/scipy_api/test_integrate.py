@@ -373,3 +373,26 @@ def test_a_users_rule_is_read_afresh():
     slope = ag.grad(lambda a: integrate.quad(lambda x: scaled(a * x), 0, 1)[0])
     for settings["k"] in 2.0, 4.0:
         assert slope(1.0) == pytest.approx(settings["k"] / 2)
+
+
+@pytest.mark.parametrize(
+    "within",
+    [ag.jit, ag.checkpoint, lambda f: lambda k: ag.vmap(f)(k * np.ones(1))[0]],
+    ids=["jit", "checkpoint", "vmap"],
+)
+def test_a_fit_measures_the_error_of_a_solver_within_a_transform(within):
+    times, data = decay_data(1e-6)
+    model = within(lambda k: decay(times, k))
+    biased = mlp.least_squares(lambda k: model(k) - data, 1.0)
+    assert not biased.success and "Lower rtol to 1e-07" in biased.message
+
+
+@pytest.mark.parametrize("within", [lambda f: f, ag.jit], ids=["plain", "jit"])
+def test_a_fit_measures_the_error_of_a_loose_integral(within):
+    ends = np.array([1.0, 2, 3, 4])
+    data = 2 / 3 * ends**1.5 + 1e-6 * np.array([1, -1, -1, 1])
+    area = within(
+        lambda k: [integrate.quad(lambda x: np.sqrt(k * x), 0, b, epsrel=0.1)[0] for b in ends]
+    )
+    biased = mlp.least_squares(lambda k: np.stack(area(k)) - data, 1.2)
+    assert not biased.success and "epsrel" in biased.message
