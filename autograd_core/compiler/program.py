@@ -26,8 +26,8 @@ from autograd_core.graph.node import Shape
 from autograd_core.guards.refusal import CompileWarning
 from autograd_core.ops.elementwise import mask
 from autograd_core.transforms.capture import Capture, Graph, subgraphs, with_subgraphs
-from autograd_core.transforms.careful import run_settled
-from autograd_core.transforms.recheck import NanSeenError, may_hold_nan, recheck
+from autograd_core.transforms.careful import run_settled, switched_on
+from autograd_core.transforms.recheck import HAS_FALLBACK, NanSeenError, may_hold_nan, recheck
 from autograd_core.transforms.recording import copy_out
 
 # Measured seconds: to compile a program, and each array or scalar node of it.
@@ -38,14 +38,18 @@ _UNKNOWN_STEPS = 30  # a guess for a while loop, between Newton's method and a s
 # A line search may meet one stray NaN. So NumPy runs this share of the calls that would repay
 # compiling, before a careful derivative is compiled.
 _PATIENCE = 0.1
+# The careful form of a long graph takes seconds to compile, whatever it saves. So NumPy first runs
+# it once for each so many small nodes, up to the number of calls that costs as much as compiling.
+_NODES_PER_CALL, _CALLS_LIKE_COMPILING = 20, 100
 
 
 class Program:
     """`run(*args)` gives the graph's outputs as fresh arrays and NumPy scalars.
 
     It trusts each argument to be an ndarray with its input's shape and dtype and these
-    `strides`, or a scalar of that dtype. A `careful` program keeps every mask, and a `settled`
-    one is the last resort before NumPy. A call that meets trouble gives () unless `applies(*args)`.
+    `strides`, or a scalar of that dtype. A `careful` program keeps every mask. One that is the
+    settled form of an `original` is the last resort, before NumPy runs that.
+    A call that meets trouble gives () unless `applies(*args)`.
     A `hasty` program compiles sooner and runs more slowly.
     """
 
@@ -54,11 +58,11 @@ class Program:
         graph: Graph,
         strides: Sequence[Shape],
         careful: bool = False,
-        settled: bool = False,
+        original: Graph | None = None,
         applies: Callable[..., bool] | None = None,
         hasty: bool = False,
     ) -> None:
-        self.run: Entry = partial(_in_numpy, graph)
+        self.run: Entry = partial(_in_numpy, original or graph)
         if dtype := _unsupported_dtype(graph):
             self._report = f"NumPy: everything, because there is no native code for {dtype}"
             return
@@ -74,7 +78,7 @@ class Program:
         again: Entry = self.run
         if any(node.primitive is mask for node in omitted):
             again = _careful(graph, strides)
-        elif not settled and _has_recheck(graph):
+        elif not original and _has_recheck(graph):
             again = _settled(graph, strides)
         if applies:
             again = partial(_only_if, applies, again)
@@ -165,14 +169,19 @@ def _has_recheck(graph: Graph) -> bool:
 def _settled(graph: Graph, strides: Sequence[Shape]) -> Entry:
     """The graph with its derivatives in their careful form, compiled once that is often needed."""
     calls = itertools.count(1)
-    patience = cache(lambda: break_even(graph) * _PATIENCE)
+
+    @cache
+    def patience() -> float:
+        redos = [x.params["redo"] for x in with_subgraphs(graph.nodes) if x.primitive is recheck]
+        fewest = min(sum(x.size for x in redos) / _NODES_PER_CALL, _CALLS_LIKE_COMPILING)
+        return max(break_even(graph) * _PATIENCE, fewest)
 
     @cache
     def program() -> Program:
         kinds = [(node.shape, node.dtype) for node in graph.inputs]
-        with Capture(compiling=True) as trace:
+        with Capture(compiling=True) as trace, switched_on(HAS_FALLBACK):
             whole = trace.graph_of(lambda *args: run_settled(graph, args), kinds)
-        return Program(whole, strides, True, True)
+        return Program(whole, strides, True, graph)
 
     return lambda *args: (
         _in_numpy(graph, *args) if next(calls) < patience() else program().run(*args)

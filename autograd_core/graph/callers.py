@@ -10,11 +10,18 @@ from contextlib import suppress
 from functools import lru_cache
 from importlib.util import find_spec
 from types import CodeType, FrameType
+from typing import NamedTuple
 
 _ANY_CONVERSION = (
     "Use `import autograd_core.numpy as np`, whose arrays can be built from and filled with "
     "Tensors, or pass like=t to NumPy's array or zeros. Write np.exp, not math.exp, and A @ t, not "
     "A.dot(t). `t.value` gives the plain numbers."
+)
+
+# The modules between a user's operator or ufunc and its primitive.
+_DISPATCHERS = tuple(
+    f"autograd_core.{name}"
+    for name in ("graph.", "guards.", "numpy_api.labelled", "transforms.python_numbers")
 )
 
 
@@ -58,6 +65,32 @@ def is_shuffling(frame: FrameType) -> bool:
 def users_level() -> int:
     """The `stacklevel` at which the caller's warning points to the user's line."""
     return len(_library_frames("autograd_core")) + 1
+
+
+class Place(NamedTuple):
+    file: str
+    line: int
+    is_statement: bool  # whether that line did it itself, and not a lambda or a transform in it
+
+
+def users_place() -> Place:
+    """The line from which the core was called."""
+    frame, is_direct = sys._getframe(1), True
+    while (name := frame.f_globals.get("__name__", "")).startswith(
+        "autograd_core."
+    ) and frame.f_back:
+        is_direct &= name.startswith(_DISPATCHERS) or ".transforms." not in name
+        frame = frame.f_back
+    code = frame.f_code
+    return Place(code.co_filename, frame.f_lineno, is_direct and code.co_name != "<lambda>")
+
+
+def is_users_call() -> bool:
+    """Whether the operator or ufunc that is now being dispatched was written outside the core."""
+    frame = sys._getframe(2)
+    while (name := frame.f_globals.get("__name__", "")).startswith(_DISPATCHERS) and frame.f_back:
+        frame = frame.f_back
+    return not name.startswith("autograd_core.")
 
 
 def running_solver() -> str | None:

@@ -93,7 +93,7 @@ class Conversions(Handle):
         raise self._conversion_error("a Python float")
 
     def __bool__(self) -> bool:
-        return bool(self._answer(lambda x: x != 0))
+        return bool(self != 0 if self.dtype.kind in "fc" else self._answer())
 
     def _rounded(self, rounding: Function) -> np.ndarray:
         node, value = self.node, self._answer(rounding)

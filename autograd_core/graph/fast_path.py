@@ -20,7 +20,7 @@ def record_pair(
     value = primitive.evaluate(x.value, y.value)
     dtype = value.dtype
     if dtype is not FLOAT64 and not primitive.has_slope(dtype):
-        if primitive.is_inequality:
+        if primitive.may_tie:
             trace.note_tie(primitive, (x, y), value)
         return value
     result = _new(ArrayTensor if (shape := value.shape) else Tensor)

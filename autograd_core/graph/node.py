@@ -9,6 +9,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from autograd_core.graph.callers import Place
     from autograd_core.graph.primitive import Primitive
     from autograd_core.graph.trace import Trace
 
@@ -73,6 +74,13 @@ class Node:
 
     def __repr__(self) -> str:
         return f"<{self.primitive.name} {self.dtype}{list(self.shape)}>"
+
+
+class Comparison(Node):
+    """A comparison that may be at a tie. It is no part of the graph, and no trace owns it."""
+
+    __slots__ = ("place",)
+    place: Place
 
 
 def walk(outputs: Iterable[Node], constants: bool = True) -> list[Node]:

@@ -85,6 +85,8 @@ class Primitive:
     may_not_end: bool = False
     # It is <, <=, > or >=, whose outcome at a tie says which branch the function took.
     is_inequality: bool = False
+    # It is that, or a user's == or !=. A trace notes those that may be at a tie.
+    may_tie: bool = False
     # Its pullback is right for complex numbers (see ops/complex.py). `moves` implies this.
     takes_complex: bool = False
     # The same result from other operations, which the compiler puts in its place.

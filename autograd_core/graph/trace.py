@@ -21,12 +21,12 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from autograd_core.graph.callers import running_solver
+from autograd_core.graph.callers import running_solver, users_place
 from autograd_core.graph.dispatch import HOOKS
 from autograd_core.graph.errors import ConversionError, EscapedError, UnsupportedError
 from autograd_core.graph.labels import HAS_LABELS
 from autograd_core.graph.naming import NAMED_DATA, name, name_of
-from autograd_core.graph.node import NO_PARAMS, Node, Params
+from autograd_core.graph.node import NO_PARAMS, Comparison, Node, Params
 from autograd_core.graph.primitive import CONSTANT, INPUT, RESULT, Primitive
 from autograd_core.graph.snapshot import FLOAT64, as_array, snapshot
 from autograd_core.graph.tensor import ArrayTensor, Tensor, array_handle, handle
@@ -123,6 +123,8 @@ class Trace:
     holds_variables = False  # whether its Tensors are the user's own, and stand for nothing else
     # Set to a list, it gathers the operands of the inequalities that its own function makes.
     compared: list[tuple[Node, ...]] | None = None
+    # Whether it has recorded an operation with several results, such as a loop.
+    has_bundles = False
     # The function of scipy.optimize that was seen to make some of them.
     solver: str | None = None
     # Why its latest conversion failed, for each function of SciPy's that was then running.
@@ -134,8 +136,8 @@ class Trace:
         self.finished = False
         # Whether it is open and all its nodes hold plain values, so that it can just evaluate.
         self.direct = True
-        # Inequalities are no part of the graph, but a sweep must know those that may be at a tie.
-        self.comparisons: list[Node] = []
+        # Comparisons are no part of the graph, but a sweep must know those that may be at a tie.
+        self.comparisons: list[Comparison] = []
         # Is shown each result's node. `fast_path` does not look, so `direct` must then be False.
         self.observer: Callable[[Node], None] | None = None
 
@@ -172,6 +174,9 @@ class Trace:
     def answer(self, node: Node) -> np.ndarray:
         """The value of a captured node, for Python to decide by. Only `jit` can give one."""
         return handle(node).value
+
+    def refuse_answers(self, condition: Array) -> None:
+        """Say that, where `condition` holds, no graph can stand for a function that got answers."""
 
     def input(self, data: ArrayLike) -> Tensor:
         """A new leaf of this trace that holds a copy of `data`."""
@@ -220,11 +225,12 @@ class Trace:
         if primitive.multiple:
             for node in inputs:
                 primitive.has_slope(node.dtype)
+            self.has_bundles = True
             bundle = Node(primitive, tuple(inputs), params, (), None, value, self)
             return tuple(self._result(bundle, index) for index in range(len(value)))
         dtype = described.dtype
         if dtype is not FLOAT64 and not primitive.has_slope(dtype):
-            if primitive.is_inequality:
+            if primitive.may_tie:
                 self.note_tie(primitive, tuple(inputs), value)
             elif dtype.kind in "iu":
                 self.note_choice(primitive, tuple(inputs), value)
@@ -251,12 +257,13 @@ class Trace:
         if (made := _COMPARING.get()) is not None and self.follows_inputs:
             made.append(Node(primitive or CONSTANT, operands, NO_PARAMS, (), None, outcome, None))
 
-    def note_tie(self, inequality: Primitive, operands: tuple[Node, ...], outcome: Array) -> None:
-        self.note_choice(inequality, operands, outcome)
-        if self.compared is not None and INNERMOST.get() is self:
-            self.compared.append(operands)
-            if not len(self.compared) % FEWEST_IN_A_SEARCH:
-                self.solver = self.solver or running_solver()
+    def note_tie(self, comparison: Primitive, operands: tuple[Node, ...], outcome: Array) -> None:
+        if comparison.is_inequality:
+            self.note_choice(comparison, operands, outcome)
+            if self.compared is not None and INNERMOST.get() is self:
+                self.compared.append(operands)
+                if not len(self.compared) % FEWEST_IN_A_SEARCH:
+                    self.solver = self.solver or running_solver()
         value = None  # the caller may write to a known outcome, so that is not kept
         if self.direct or not isinstance(outcome, Tensor):
             tie = operands[0].value == operands[1].value
@@ -264,9 +271,12 @@ class Trace:
                 return
         else:
             value = handle(outcome.node)
-        if "c" in (operands[0].dtype.kind, operands[1].dtype.kind):  # NumPy's order has no sides
-            return
-        node = Node(inequality, operands, NO_PARAMS, outcome.shape, outcome.dtype, value, None)
+        if comparison.is_inequality and "c" in (operands[0].dtype.kind, operands[1].dtype.kind):
+            return  # NumPy's order has no sides
+        node = Comparison(
+            comparison, operands, NO_PARAMS, outcome.shape, outcome.dtype, value, None
+        )
+        node.place = users_place()
         self.comparisons.append(node)
 
     def _result(self, bundle: Node, index: int) -> Array:
@@ -306,7 +316,7 @@ class _Plain(Trace):
                 each.node.primitive, each.node.inputs, each.node.params = CONSTANT, (), NO_PARAMS
         return result
 
-    def note_tie(self, inequality: Primitive, operands: tuple[Node, ...], outcome: Array) -> None:
+    def note_tie(self, comparison: Primitive, operands: tuple[Node, ...], outcome: Array) -> None:
         pass
 
 

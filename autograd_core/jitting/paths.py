@@ -80,6 +80,10 @@ class AnsweringCapture(CheckedCapture):
             self._guards.append(self.output(self.conditions[-1]))
         return value
 
+    def refuse_answers(self, condition: Array) -> None:
+        if self.answers:
+            self._require(np.logical_not(condition))
+
     def _value_for(self, node: Node, line: Line | None) -> np.ndarray:
         if self.examples is None:
             raise NeedsPlainCall("A plain call must show that this path is pure.", line)

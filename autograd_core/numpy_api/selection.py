@@ -11,6 +11,7 @@ from autograd_core.graph.dispatch import GIVE_ARRAYS, implements
 from autograd_core.graph.errors import ConversionError
 from autograd_core.graph.node import Node, walk
 from autograd_core.graph.tensor import Tensor
+from autograd_core.graph.trace import trace_of
 from autograd_core.numpy_api.indexing import getitem
 from autograd_core.numpy_api.operands import flat_unless, fresh, known, operand
 from autograd_core.ops.elementwise import broadcast_shape, cast
@@ -120,8 +121,8 @@ def _is_elementwise(result: Node, argument: Node) -> bool:
 
 def _on_chosen(function: Function, x: Array, condition: Array) -> ArrayLike:
     """An array that holds function(x[condition]) where the condition is true."""
-    if isinstance(condition, Tensor) and isinstance(x, Tensor):
-        # The condition is not known yet, but an elementwise function can be given all of x.
+    if isinstance(x, Tensor) and (isinstance(condition, Tensor) or trace_of(x).comparisons):
+        # The condition is unknown or may be at a tie. An elementwise function can take all of x.
         with np.errstate(all="ignore"):
             whole = function(fresh(x))
         if not isinstance(whole, Tensor) or _is_elementwise(whole.node, x.node):

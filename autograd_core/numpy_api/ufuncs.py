@@ -3,12 +3,13 @@
 import math
 import warnings
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from autograd_core.graph.callers import is_users_call
 from autograd_core.graph.dispatch import (
     GIVE_ARRAYS,
     GIVE_VIEWS,
@@ -72,6 +73,16 @@ composed(np.deg2rad, np.radians)(lambda x: x * (math.pi / 180))
 composed(np.rad2deg, np.degrees)(lambda x: x * (180 / math.pi))
 implements(np.fix)(lambda x: arithmetic.trunc(x))
 implements(np.divmod)(lambda x, y: (arithmetic.floor_divide(x, y), arithmetic.remainder(x, y)))
+
+
+def _equality(primitive: Elementwise, x: ArrayLike, y: ArrayLike) -> Array:
+    is_inexact = any(isinstance(z, Tensor) and z.dtype.kind in "fc" for z in (x, y))
+    is_noted = is_inexact and is_users_call()
+    return (arithmetic.USERS_EQUALITIES[primitive] if is_noted else primitive)(x, y)
+
+
+implements(np.equal)(partial(_equality, arithmetic.equal))
+implements(np.not_equal)(partial(_equality, arithmetic.not_equal))
 
 
 def call_with_options(

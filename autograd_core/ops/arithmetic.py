@@ -109,10 +109,12 @@ fmin = Elementwise(np.fmin, *_SMALLER_WINS, used=_equal_to_result)
 
 equal = Elementwise(np.equal)
 not_equal = Elementwise(np.not_equal)
-less = Elementwise(np.less, is_inequality=True)
-less_equal = Elementwise(np.less_equal, is_inequality=True)
-greater = Elementwise(np.greater, is_inequality=True)
-greater_equal = Elementwise(np.greater_equal, is_inequality=True)
+# The core's own rules hold at their ties, but a user's branch for a tie needs looking into.
+USERS_EQUALITIES = {each: Elementwise(each.function, may_tie=True) for each in (equal, not_equal)}
+less = Elementwise(np.less, is_inequality=True, may_tie=True)
+less_equal = Elementwise(np.less_equal, is_inequality=True, may_tie=True)
+greater = Elementwise(np.greater, is_inequality=True, may_tie=True)
+greater_equal = Elementwise(np.greater_equal, is_inequality=True, may_tie=True)
 isnan = Elementwise(np.isnan)
 isinf = Elementwise(np.isinf)
 isfinite = Elementwise(np.isfinite)

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from autograd_core.graph.dispatch import HOOKS
-from autograd_core.graph.node import Node, walk
+from autograd_core.graph.node import Comparison, Node, walk
 from autograd_core.graph.snapshot import as_array
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.trace import TAPE, trace_of
 from autograd_core.ops.elementwise import cast
 from autograd_core.ops.layout import expand
 from autograd_core.transforms.careful import rechecked
+from autograd_core.transforms.limits import with_limits
 from autograd_core.transforms.recheck import doubt_about, may_hold_nan
 from autograd_core.transforms.recording import copy_out, require_real
 from autograd_core.transforms.sweep import sweep
@@ -33,7 +34,7 @@ def _seed(y: Tensor, cotangent: ArrayLike | None) -> Array:
     return cast(cotangent, y.dtype)
 
 
-def _current_ties(nodes: list[Node]) -> list[Node]:
+def _current_ties(nodes: list[Node]) -> list[Comparison]:
     """The tape's ties, less those of earlier training steps, whose graphs they keep alive."""
     if TAPE.comparisons:
         start = next((node for node in nodes if node.inputs), nodes[0]).serial
@@ -60,12 +61,19 @@ def backward(y: Tensor, cotangent: ArrayLike | None) -> None:
     seed = _seed(y, cotangent)
     nodes = walk([y.node], constants=False)
     reached: dict[Node, Any] = {}
-    sweep([(y.node, seed, None)], reached.__setitem__, nodes)
     comparisons = _current_ties(nodes)
-    doubt = doubt_about(nodes, comparisons)
+    end, swept = y.node, nodes
+    if comparisons or TAPE.has_bundles:
+        (end,) = with_limits(TAPE, [y.node], comparisons)
+        swept = nodes if end is y.node else walk([end], constants=False)
+    sweep([(end, seed, None)], reached.__setitem__, swept)
+    doubt = doubt_about(swept, comparisons)
     if doubt or any(may_hold_nan(g) for node, g in reached.items() if not node.inputs):
         plain = {node: expand(g, node.shape) for node, g in reached.items()}
-        reached = rechecked([(y.node, seed, None)], comparisons, doubt, plain)
+        reached = rechecked([(end, seed, None)], comparisons, doubt, plain)
+    if end is not y.node:  # the slopes came by other branches than those of these nodes
+        reached.update({x: x.dtype.type(np.nan) for x in nodes[:-1] if x.inputs and x.dtype})
+        reached[y.node] = seed
     totals: dict[Any, Any] = {}
     for node in nodes:
         g = reached.pop(node, None)

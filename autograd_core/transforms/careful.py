@@ -22,20 +22,16 @@ from autograd_core.graph.trace import Trace, bare
 from autograd_core.ops.elementwise import cast, mask, where
 from autograd_core.ops.layout import expand
 from autograd_core.transforms.capture import Graph, GraphPrimitive, split
-from autograd_core.transforms.recheck import SETTLING, Redo, recheck
-from autograd_core.transforms.sides import DECIDED, Point, Selectors, one_sided, selectors
+from autograd_core.transforms.nearby import moved, nudge, scattered, values_at
+from autograd_core.transforms.recheck import SETTLING, Redo, recheck, small_nodes
+from autograd_core.transforms.sides import one_sided
 from autograd_core.transforms.stationary import HEEDING, mark, marked
 from autograd_core.transforms.sweep import Cotangent, Seed, sweep
-from autograd_core.transforms.ties import SWITCHES, compound_ties, tied
+from autograd_core.transforms.ties import SWITCHES, Point, compound_ties
 
 # From the outputs' cotangents to those of some nodes.
 Pullback = Callable[[Sequence[Cotangent], Sequence[Node]], list[Any]]
 Groups = list[tuple[list[Node], Any]]
-
-# The relative size of h is this power of the precision, so that h**3 still shows beside 1.
-_NUDGE = 1 / 4
-# An x is moved as if it were 0 if this power of it underflows, which would seem not to move.
-_HIGHEST_POWER = 8
 
 
 def rechecked(
@@ -65,7 +61,7 @@ def rechecked(
         with np.errstate(all="ignore"), Trace() as trace:
             inputs = [trace.input(x) for x in xs]
             args = [*inputs, *[values[node.value.node] for node in outer]]
-            results = run_settled(graph, args, selectors(nodes, comparisons))
+            results = run_settled(graph, args)
             ends = [trace.output(x) for x in results[: len(outputs) + len(plain)]]
         compared, trace.comparisons = trace.comparisons, []
         again = Graph([x.node for x in inputs], [*ends, *compared])
@@ -73,12 +69,14 @@ def rechecked(
 
     operands = [leaf.value for leaf in leaves], followed.values(), gs, [lives[k] for k in given]
     flat = [value for part in operands for value in part]
-    results = recheck(doubt, *plain.values(), doubt, *flat, redo=Redo(redo, len(plain)))
+    results = recheck(
+        doubt, *plain.values(), doubt, *flat, redo=Redo(redo, len(plain), small_nodes(nodes))
+    )
     return dict(zip(plain, results, strict=True))
 
 
 @contextmanager
-def _switched_on(flag: ContextVar[bool]) -> Iterator[None]:
+def switched_on(flag: ContextVar[bool]) -> Iterator[None]:
     token = flag.set(True)
     try:
         yield
@@ -86,25 +84,15 @@ def _switched_on(flag: ContextVar[bool]) -> Iterator[None]:
         flag.reset(token)
 
 
-def run_settled(graph: Graph, args: Sequence[Any], selecting: Selectors | None = None) -> list[Any]:
-    """The graph's outputs, with the careful form of every derivative in it written out.
-
-    The selections in `selecting` read the new outcome of their comparison.
-    """
-    outcomes: dict[Node, Any] = {}
+def run_settled(graph: Graph, args: Sequence[Any]) -> list[Any]:
+    """The graph's outputs, with the careful form of every derivative in it written out."""
 
     def apply(node: Node, operands: list[Any]) -> Any:
         if isinstance(node.primitive, GraphPrimitive):
             return node.primitive.rerun(node, lambda *each: [run_settled(*each)], operands)
-        if selecting and node in selecting:
-            position, comparison = selecting[node]
-            operands[position] = outcomes[comparison]
-        result = node.primitive.apply(operands, node.params)
-        if node.primitive.is_inequality:
-            outcomes[node] = result
-        return result
+        return node.primitive.apply(operands, node.params)
 
-    with _switched_on(SETTLING):
+    with switched_on(SETTLING):
         return graph.run(args, apply)
 
 
@@ -113,7 +101,7 @@ def _corrected(
     plain: Sequence[Any],
     doubt: Any,
     graph: Graph,
-    comparisons: list[Node],
+    comparisons: Sequence[Node],
     cotangents: list[Cotangent],
 ) -> list[Any]:
     """`plain` with its doubtful elements replaced.
@@ -130,23 +118,23 @@ def _corrected(
         cotangents[k] = g if live is None else mask(live, g), live
     switches = [node for node in graph.nodes if node.primitive in SWITCHES]
     groups = list(compound_ties([*switches, *comparisons], graph.nodes))
-    selecting = selectors(graph.nodes, comparisons if groups else [])
     try:
-        ahead, behind = [_values_at(graph, args, selecting) for args in _nearby(graph.inputs)]
+        ahead, behind = [values_at(graph, args) for args in _nearby(graph.inputs)]
     except np.linalg.LinAlgError:  # x is at the edge of the function's domain
         return [g * cast(where(doubt, np.nan, 1.0), g.dtype) for g in plain]
 
     def pullback(near: Point, far: Point, groups: Groups) -> Pullback:
         replacements = {}
         for group, at in groups:
-            replacements.update(one_sided(group, at, near, far, selecting))
+            replacements.update(one_sided(group, at, near, far))
         return _recorded_again(graph, partial(_marking, near, far, replacements))
 
     wanted = graph.outputs[len(cotangents) :][: len(plain)]
     afters = pullback(ahead, behind, [])(cotangents, wanted)
     if groups:
+        compares = any(x.primitive.is_inequality for group, _ in groups for x in group)
         sides = pullback(ahead, behind, groups), pullback(behind, ahead, groups)
-        smooth = _agree(graph, sides, cotangents, strictly=bool(selecting))
+        smooth = _agree(graph, sides, cotangents, strictly=compares)
         if isinstance(smooth, Tensor) or smooth:
             slopes = zip(afters, *[side(cotangents, wanted) for side in sides], strict=True)
             afters = [where(smooth, 0.5 * a + 0.5 * b, usual) for usual, a, b in slopes]
@@ -165,7 +153,7 @@ def _agree(
     """
     probes = []
     for number, (node, (_, live)) in enumerate(zip(graph.outputs, cotangents, strict=False)):
-        g = _scattered(node, -1 - number)
+        g = scattered(node, -1 - number)
         probes.append((g, None) if live is None else (where(live, g, 0), live))
     agree: Any = np.True_
     for pair in zip(*[side(probes, graph.inputs) for side in sides], strict=True):
@@ -177,38 +165,9 @@ def _agree(
     return agree
 
 
-def _scattered(node: Node, seed: int) -> Any:
-    """Unrelated numbers of size 1/2 to 1: the late digits of sines, which need no generator."""
-    digits = np.modf(1e4 * np.sin(np.arange(node.size) + np.cbrt(seed + 0.5)))[0]
-    digits = (digits + np.sign(digits)) / 2
-    if node.dtype.kind == "c":
-        digits = digits * np.exp(1e4j * digits)
-    return digits.astype(node.dtype).reshape(node.shape)[()]
-
-
 def _nearby(inputs: Sequence[Node]) -> tuple[list[Any], list[Any]]:
-    """x + h and x - h, for a fixed h in which no two elements move alike."""
-    ahead, behind = [], []
-    for number, node in enumerate(inputs):
-        x = bare(node.value)
-        step = _scattered(node, number) * float(np.finfo(node.dtype).eps) ** _NUDGE
-        h = step * where((x**_HIGHEST_POWER == 0) | np.isinf(x), 1, x)
-        ahead.append(x + h)
-        behind.append(x - h)
-    return ahead, behind
-
-
-def _values_at(graph: Graph, args: Sequence[Any], selecting: Selectors) -> Point:
-    values: Point = {}
-
-    def apply(node: Node, operands: list[Any]) -> Any:
-        if node in selecting:
-            position, comparison = selecting[node]
-            operands[position] = where(tied(comparison), values[comparison], operands[position])
-        values[node] = node.primitive.apply([bare(operand) for operand in operands], node.params)
-        return values[node]
-
-    return dict(zip(graph.nodes, Graph(graph.inputs, graph.nodes).run(args, apply), strict=True))
+    xs = [bare(node.value) for node in inputs]
+    return moved(xs, nudge(xs), signed=True), moved(xs, -nudge(xs), signed=True)
 
 
 def _recorded_again(graph: Graph, apply: Callable[..., Any]) -> Pullback:
@@ -222,7 +181,7 @@ def _recorded_again(graph: Graph, apply: Callable[..., Any]) -> Pullback:
     def pullback(cotangents: Sequence[Cotangent], wanted: Sequence[Node]) -> list[Any]:
         pairs = zip(map(copies.__getitem__, graph.outputs), cotangents, strict=False)
         reached: dict[Node, Any] = {}
-        with _switched_on(HEEDING):
+        with switched_on(HEEDING):
             sweep([(node, *each) for node, each in pairs if node.trace], reached.__setitem__)
         return [expand(reached.get(copies[x], x.dtype.type(0)), x.shape) for x in wanted]
 
@@ -233,8 +192,6 @@ def _marking(near: Point, far: Point, replacements: dict, node: Node, operands: 
     """The result of `node`, from one side of a tie, or with its stationary elements marked."""
     if node in replacements:
         return replacements[node](*operands)
-    if node.primitive in DECIDED:
-        return DECIDED[node.primitive](*operands)
     if node.primitive is marked:  # by the sweep of an inner derivative
         return operands[1]
     if isinstance(node.primitive, GraphPrimitive):
@@ -245,6 +202,6 @@ def _marking(near: Point, far: Point, replacements: dict, node: Node, operands: 
 
 def _marking_within(graph: Graph, args: Sequence[Any], *nearby: Sequence[Any]) -> list[list[Any]]:
     """A node's own graph, run at the two nearby points as well, so that it can be marked."""
-    near, far = (_values_at(graph, each, {}) for each in nearby)
-    moved = [[bare(point[each]) for each in graph.outputs] for point in (near, far)]
-    return [graph.run(args, partial(_marking, near, far, {})), *moved]
+    near, far = (values_at(graph, each) for each in nearby)
+    outputs = [[bare(point[each]) for each in graph.outputs] for point in (near, far)]
+    return [graph.run(args, partial(_marking, near, far, {})), *outputs]

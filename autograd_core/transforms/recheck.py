@@ -16,15 +16,21 @@ import numpy as np
 from autograd_core.graph.node import Node
 from autograd_core.graph.primitive import Primitive, Send
 from autograd_core.graph.tensor import Tensor
-from autograd_core.graph.trace import bare
+from autograd_core.graph.trace import bare, constant
 from autograd_core.ops.elementwise import Elementwise
 from autograd_core.ops.layout import expand
 from autograd_core.transforms.batching import run_batched
-from autograd_core.transforms.capture import capture, kind_of
+from autograd_core.transforms.capture import capture
 from autograd_core.transforms.ties import SWITCHES, compound_ties
 
 # Whether the careful results are wanted even before anything is known to be wrong.
 SETTLING: ContextVar[bool] = ContextVar("settling", default=False)
+
+# Whether the graph is for a program that hands a call to NumPy unless all that is `required` holds.
+HAS_FALLBACK: ContextVar[bool] = ContextVar("has fallback", default=False)
+_SMALL = 4096  # elements
+# Known values settle most of the careful work, so this many lanes are quicker one by one.
+_FEW_LANES = 16
 
 
 def may_hold_nan(value: Any) -> bool:
@@ -34,7 +40,7 @@ def may_hold_nan(value: Any) -> bool:
         if isinstance(value := bare(value), Tensor):
             return True
     # For a small array, a sum of squares is the quickest search that NumPy has.
-    return cmath.isnan(np.vdot(value, value) if value.size < 4096 else value.max())
+    return cmath.isnan(np.vdot(value, value) if value.size < _SMALL else value.max())
 
 
 def doubt_about(nodes: Sequence[Node], comparisons: Sequence[Node]) -> Any:
@@ -49,11 +55,19 @@ def doubt_about(nodes: Sequence[Node], comparisons: Sequence[Node]) -> Any:
     return reduce(np.logical_or, doubts) if doubts else np.False_
 
 
-class Redo:
-    """The careful results, from the `count` plain ones and the operands that follow them."""
+def small_nodes(nodes: Sequence[Node]) -> int:
+    """How many take NumPy next to no time, though they take as long to compile as any."""
+    return sum(node.size < _SMALL for node in nodes)
 
-    def __init__(self, function: Callable[..., Sequence[Any]], count: int) -> None:
-        self.function, self.count = function, count
+
+class Redo:
+    """The careful results, from the `count` plain ones and the operands that follow them.
+
+    Its `size` is that of `small_nodes`, for the graph that it goes through.
+    """
+
+    def __init__(self, function: Callable[..., Sequence[Any]], count: int, size: int) -> None:
+        self.function, self.count, self.size = function, count, size
 
     # A node's operands say all that it computes, so two captures of it compare equal.
     def __eq__(self, other: object) -> bool:
@@ -96,18 +110,27 @@ def _batch(args: Sequence[Any], batched: Sequence[bool], redo: Redo) -> Any:
     flags = [True] * redo.count + list(batched[1 + redo.count :])
 
     def for_each(*operands: Any) -> list[Any]:
-        kinds = [
-            (x.shape[1:], x.dtype) if has else kind_of(x)
-            for x, has in zip(operands, flags, strict=True)
-        ]
-        return run_batched(capture(redo.function, kinds), operands, flags)
+        """Operands that the lanes share stay known, and so does whatever they settle."""
+        mapped = {k: x for k, x in enumerate(operands) if flags[k]}
+
+        def one(*slices: Any) -> Sequence[Any]:
+            own = dict(zip(mapped, slices, strict=True))
+            return redo.function(*[own.get(k, x) for k, x in enumerate(operands)])
+
+        if 0 < size <= _FEW_LANES and not any(isinstance(bare(x), Tensor) for x in operands):
+            lanes = [one(*[x[lane] for x in mapped.values()]) for lane in range(size)]
+            return [np.stack(each) for each in zip(*lanes, strict=True)]
+        graph = capture(one, [(x.shape[1:], x.dtype) for x in mapped.values()])
+        return run_batched(graph, list(mapped.values()), [True] * len(mapped))
 
     doubt = np.any(args[0]) if batched[0] else args[0]
-    return recheck(doubt, *plain, *args[1 + redo.count :], redo=Redo(for_each, redo.count))
+    return recheck(
+        doubt, *plain, *args[1 + redo.count :], redo=Redo(for_each, redo.count, redo.size)
+    )
 
 
-# recheck(doubt, *plain, *operands, redo) is `plain`, or what `redo` makes of it if there is a
-# `doubt` or a NaN.
+# recheck(doubt, *plain, doubt, *operands, redo) is `plain`, or what `redo` makes of it if there is
+# a `doubt` or a NaN.
 recheck: Primitive = _Recheck(
     "recheck",
     evaluate=_settled,
@@ -119,6 +142,14 @@ recheck: Primitive = _Recheck(
 )
 
 _NOTABLE = {*SWITCHES, recheck}
+
+
+def without_doubt(node: Node) -> list[Node]:
+    """The node's operands, for points off the ties that a recheck among them was in doubt of."""
+    operands = list(node.inputs)
+    for k in (0, 1 + node.params["redo"].count) if node.primitive is recheck else ():
+        operands[k] = constant(np.zeros(operands[k].shape, bool))
+    return operands
 
 
 class NanSeenError(Exception):

@@ -1,6 +1,7 @@
 """Running a function on a new trace, and the linear maps that its graph then gives."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from numbers import Complex
 from typing import Any
 
@@ -11,15 +12,16 @@ from autograd_core.graph.node import Node, walk
 from autograd_core.graph.snapshot import as_array
 from autograd_core.graph.tensor import Tensor, handle
 from autograd_core.graph.trace import PLAIN, Trace, bare, trace_of
-from autograd_core.graph.tree import flatten, tree_map, unflatten
+from autograd_core.graph.tree import Structure, flatten, tree_map, unflatten
 from autograd_core.guards.tracing import untraced
-from autograd_core.numpy_api.labelled import Labelled, labelled, pandas_labels
+from autograd_core.numpy_api.labelled import Axes, Labelled, labelled, pandas_labels
 from autograd_core.numpy_api.operands import operand
 from autograd_core.ops.elementwise import as_cotangent, identity
 from autograd_core.ops.layout import expand
 from autograd_core.transforms.capture import COMPILING, Graph
 from autograd_core.transforms.careful import rechecked
 from autograd_core.transforms.derived import derived, may_derive, require_independent
+from autograd_core.transforms.limits import with_limits
 from autograd_core.transforms.linearity import transposing
 from autograd_core.transforms.python_numbers import varied
 from autograd_core.transforms.recheck import doubt_about, may_hold_nan
@@ -77,6 +79,13 @@ def in_full(cotangent: Cotangent | None, like: Node) -> tuple[Array, Array]:
     return expand(g, like.shape), expand(np.True_ if live is None else live, like.shape)
 
 
+def _on_leaves(
+    function: Function, structure: Structure | None, labels: list[Axes], has_aux: bool, *xs: Array
+) -> list[Array]:
+    result = function(*unflatten(structure, map(labelled, xs, labels)))
+    return flatten(result[0] if has_aux else result)[0]
+
+
 class Recording:
     """The graph of `function(*args)`, with every leaf of `args` as an input."""
 
@@ -85,7 +94,10 @@ class Recording:
     reached_all = False  # whether the latest sweep came to every input
     compared: list[tuple[Node, ...]]
 
-    def __init__(self, function: Function, args: Sequence[Tree], has_aux: bool = False):
+    def __init__(
+        self, function: Function, args: Sequence[Tree], has_aux: bool = False, is_part: bool = False
+    ):
+        """The ties in a function that `is_part` of a graph are left to the recording of that."""
         leaves, self.input_structure = flatten(tuple(args))
         stored = may_derive(self.input_structure) and derived(self.input_structure, leaves)
         with Trace() as trace:
@@ -107,6 +119,13 @@ class Recording:
             if stored:
                 used = set(walk(self.outputs))
                 require_independent(name for k, name in stored.items() if self.inputs[k] in used)
+            if not is_part and (trace.comparisons or trace.has_bundles):
+                again = partial(
+                    _on_leaves, function, self.input_structure, self.input_labels, has_aux
+                )
+                self.outputs = with_limits(
+                    trace, self.outputs, trace.comparisons[:], self.inputs, again
+                )
             if COMPILING.get() and not trace.comparisons:
                 self._reroll()
         # Taken from the trace, which they refer to, so that the graph has no cycle.
@@ -214,7 +233,7 @@ def pull_through(
         given = dict(zip(wanted, map(identity, values), strict=True))
         return body.run([given.get(k, arg) for k, arg in enumerate(args)], with_saved_value)
 
-    return Recording(run, [args[position] for position in wanted]).pull_live(seeds)
+    return Recording(run, [args[position] for position in wanted], is_part=True).pull_live(seeds)
 
 
 def argnums_partial(

@@ -10,52 +10,50 @@ none do, such as a network's, has no tie to look for.
 """
 
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any
+from functools import reduce
+from typing import Any, TypeVar
 
 import numpy as np
 
 from autograd_core.graph.node import Node
-from autograd_core.graph.primitive import Primitive
+from autograd_core.graph.primitive import RESULT, Primitive
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.trace import bare
 from autograd_core.ops import arithmetic as ops
 from autograd_core.ops.contraction import contract
 from autograd_core.ops.elementwise import astype, cast, identity, stop_gradient
 from autograd_core.ops.extremes import reduce_max, reduce_min
-from autograd_core.ops.gathering import gather
-from autograd_core.ops.kinks import absolute
-from autograd_core.ops.layout import (
-    broadcast,
-    kept_shape,
-    reduce_sum,
-    reshape,
-    reshape_to,
-    transpose,
-)
-from autograd_core.ops.slicing import embed, take_slice
+from autograd_core.ops.kinks import absolute, hypot, root, square_under_root
+from autograd_core.ops.layout import kept_shape, reduce_sum, reshape_to
+from autograd_core.ops.transcendental import cos, cosh
+
+# The value of every node at one point.
+Point = dict[Node, Any]
+S = TypeVar("S", bound=Node)
 
 EXTREMES = {reduce_max, reduce_min}
 _SELECTIONS = {ops.maximum, ops.minimum, ops.fmax, ops.fmin}
 _AT_ZERO = {absolute, ops.sign, ops.heaviside}
-_STEPS = {ops.sign, ops.heaviside, ops.tie_share}
-SWITCHES = {*EXTREMES, *_SELECTIONS, *_AT_ZERO, *_STEPS, ops.copysign}
+STEPS = {ops.sign, ops.heaviside, ops.tie_share}
+SWITCHES = {*EXTREMES, *_SELECTIONS, *_AT_ZERO, *STEPS, ops.copysign}
 
 _SAME_BOUNDARY: dict[Primitive, Primitive] = {
     ops.less_equal: ops.greater,
     ops.greater_equal: ops.less,
 }
-_MOVES = {broadcast, embed, gather, reshape, take_slice, transpose}
-_SUMS = {ops.add, ops.subtract, ops.negative, astype, identity, *_MOVES}
-_COMPARED = {contract, reduce_sum, *_MOVES}
+_SUMS = {ops.add, ops.subtract, ops.negative, astype, identity}
+_TOTALS = {contract, reduce_sum}
+# Operations that turn back at 0 or 1, and so may touch a threshold without crossing it.
+_TURNING = {absolute, hypot, root, square_under_root, ops.square, ops.sqrt, ops.power, cos, cosh}
 # How many operations back two expressions are compared, or a sum is taken apart.
 _DEPTH = 4
 # Among this many known elements, a tie is quicker to rule out than a common source.
 _FEW_ELEMENTS = 10_000
 
 
-def tied(switch: Node) -> Any:
-    """Where the switch is at a tie."""
-    x, *others = [bare(operand.value) for operand in switch.inputs]
+def tied(switch: Node, point: Point | None = None) -> Any:
+    """Where the switch is at a tie, as it was recorded or at another point."""
+    x, *others = [bare(point[each] if point else each.value) for each in switch.inputs]
     if switch.primitive in _AT_ZERO:
         return x == 0
     if switch.primitive is ops.copysign:
@@ -64,18 +62,19 @@ def tied(switch: Node) -> Any:
         return x == others[0]
     axes = switch.params["axes"]
     kept = kept_shape(x.shape, axes)
-    at_peak = x == reshape_to(bare(switch.value), kept)
+    at_peak = x == reshape_to(bare(point[switch] if point else switch.value), kept)
     return at_peak & (reshape_to(reduce_sum(cast(at_peak, np.intp), axes=axes), kept) > 1)
 
 
-def compound_ties(switches: list[Node], nodes: Sequence[Node]) -> Iterator[tuple[list[Node], Any]]:
+def compound_ties(switches: list[S], nodes: Sequence[Node]) -> Iterator[tuple[list[S], Any]]:
     """Each group of switches that read one value, and where its conventions may fail."""
-    if len(switches) < 2 and _STEPS.isdisjoint([node.primitive for node in switches]):
+    if len(switches) < 2 and STEPS.isdisjoint([node.primitive for node in switches]):
         return
-    switches = [node for node in switches if _may_tie(node)]
+    switches = [node for node in switches if not is_equality(node) and _may_tie(node)]
     if any(node.primitive is ops.tie_share for node in switches):
         read = {x for node in nodes if node.primitive not in SWITCHES for x in node.inputs}
         switches = [node for node in switches if not _is_slope_of_layer(node, read)]
+    yield from _in_other_shapes(switches)
     for related in _by_source(switches):
         for group in _by_threshold(related):
             if len(group) == 1 and not _may_touch(group[0]):
@@ -90,6 +89,48 @@ def compound_ties(switches: list[Node], nodes: Sequence[Node]) -> Iterator[tuple
                 once = once | tie
             if isinstance(twice, Tensor) or twice.any():
                 yield group, twice
+
+
+def _in_other_shapes(switches: list[S]) -> Iterator[tuple[list[S], Any]]:
+    """The same for a step and kinks that read one array in different parts, as x[0] and x."""
+    if not any(x.primitive is ops.sign or x.primitive is ops.heaviside for x in switches):
+        return
+    readers: dict[Node, list[S]] = {}
+    for switch in switches:
+        if switch.primitive in SWITCHES and _lone(switch):
+            (x,) = _traced(switch)
+            while _moves(x) and _lone(x):
+                (x,) = _traced(x)
+            readers.setdefault(x, []).append(switch)
+    for group in readers.values():
+        steps = [x for x in group if x.primitive in STEPS]
+        if steps and len({x.shape for x in group}) > 1:
+            at_step = reduce(np.logical_or, [np.any(tied(x)) for x in steps])
+            yield from (([x], tied(x) & at_step) for x in group)
+
+
+def outcome(comparison: Node, point: Point | None = None) -> Any:
+    return comparison.primitive(*[bare(point[x] if point else x.value) for x in comparison.inputs])
+
+
+def is_equality(node: Node) -> bool:
+    return node.primitive.may_tie and not node.primitive.is_inequality
+
+
+def may_hold_at_tie_alone(comparison: Node) -> bool:
+    """Whether its outcome at a tie may be that of neither side, as with x == 0 or x * x > 0."""
+    if is_equality(comparison):
+        return True
+    if {0, 1}.isdisjoint(map(_number, comparison.inputs)):
+        return False
+    terms = _terms(comparison)
+    terms += [x for term in terms if term.primitive is reduce_sum for x in _terms(term)]
+    return any(term.primitive in _TURNING or _is_square(term) for term in terms)
+
+
+def _is_square(node: Node) -> bool:
+    is_product = node.primitive in (ops.multiply, contract) and len(_traced(node)) == 2
+    return is_product and len(set(map(_expression, node.inputs))) == 1
 
 
 def _traced(node: Node) -> list[Node]:
@@ -110,7 +151,12 @@ def _terms(switch: Node) -> list[Node]:
 
 def _is_linear(node: Node) -> bool:
     scales = node.primitive is ops.divide and node.inputs[1].trace is None
-    return node.primitive in _SUMS or scales or (node.primitive is ops.multiply and _lone(node))
+    scales |= node.primitive is ops.multiply and _lone(node)
+    return node.primitive in _SUMS or scales or _moves(node)
+
+
+def _moves(node: Node) -> bool:
+    return node.primitive.moves and node.primitive is not RESULT
 
 
 def _lone(node: Node) -> bool:
@@ -124,6 +170,10 @@ def _is_slope_of_layer(switch: Node, read: set[Node]) -> bool:
     """
     if switch.primitive is not ops.tie_share or not _lone(switch) or _traced(switch)[0] in read:
         return False
+    return follows_layer(switch)
+
+
+def follows_layer(switch: Node) -> bool:
     terms = _terms(switch)
     has_product = any(term.primitive is contract and term.shape for term in terms)
     return has_product and not any(term.primitive is reduce_sum for term in terms)
@@ -137,7 +187,7 @@ def _may_tie(switch: Node) -> bool:
 
 def _may_touch(switch: Node) -> bool:
     """Whether one step may be wrong by itself, as that of maximum(x * x, 0) is at 0."""
-    return switch.primitive in _STEPS and any(term.inputs for term in _terms(switch))
+    return switch.primitive in STEPS and any(term.inputs for term in _terms(switch))
 
 
 def _number(node: Node) -> float | None:
@@ -146,11 +196,14 @@ def _number(node: Node) -> float | None:
     return float(node.value) if is_number else None
 
 
+def operands_of(switch: Node) -> list[Hashable]:
+    return [node if (number := _number(node)) is None else number for node in switch.inputs]
+
+
 def _boundary(switch: Node) -> Hashable:
     """What is equal for two copies of one switch."""
-    operands = [node if (number := _number(node)) is None else number for node in switch.inputs]
     primitive = _SAME_BOUNDARY.get(switch.primitive, switch.primitive)
-    return primitive, *operands, *switch.params.values()
+    return primitive, *operands_of(switch), *switch.params.values()
 
 
 def _expression(node: Node, depth: int = _DEPTH) -> Hashable:
@@ -161,15 +214,15 @@ def _expression(node: Node, depth: int = _DEPTH) -> Hashable:
     primitive = node.primitive
     if primitive is contract:  # a layer's inputs are a network's whole depth
         depth = min(depth, 2)
-    if depth and (primitive.elementwise or primitive in _COMPARED):
+    if depth and (primitive.elementwise or primitive in _TOTALS or _moves(node)):
         parts = [_expression(operand, depth - 1) for operand in node.inputs]
         return primitive, *node.params.values(), *parts
     return node
 
 
-def _by_source(switches: Sequence[Node]) -> list[list[Node]]:
+def _by_source(switches: Sequence[S]) -> list[list[S]]:
     """The switches, joined wherever elementwise operations lead back to a common value."""
-    kinds: dict[Hashable, list[Node]] = {}
+    kinds: dict[Hashable, list[S]] = {}
     for switch in switches:
         is_extreme = switch.primitive in EXTREMES
         shape = switch.inputs[0].shape if is_extreme else switch.shape
@@ -177,13 +230,13 @@ def _by_source(switches: Sequence[Node]) -> list[list[Node]]:
     return [group for alike in kinds.values() for group in _joined(alike)]
 
 
-def _joined(switches: list[Node]) -> list[list[Node]]:
+def _joined(switches: list[S]) -> list[list[S]]:
     if len(switches) == 1:
         return [switches]
     group_of = {switch: [switch] for switch in switches}
-    readers: dict[Hashable, Node] = {}
+    readers: dict[Hashable, S] = {}
     for switch in switches:
-        waiting = _sources(switch)
+        waiting = [*_sources(switch), *_weights(switch)]
         while waiting:
             node = waiting.pop()
             if node.primitive is stop_gradient:
@@ -197,6 +250,17 @@ def _joined(switches: list[Node]) -> list[list[Node]]:
                 larger += smaller
                 group_of.update(dict.fromkeys(smaller, larger))
     return list({id(group): group for group in group_of.values()}.values())
+
+
+def _weights(switch: Node) -> list[Node]:
+    """w, if the switch reads only products of data with it, as X @ w and -X @ w are."""
+    products = [term for term in _terms(switch) if term.primitive in _TOTALS]
+    if not all(map(_lone, products)):
+        return []
+    weights = [x for each in products for x in _traced(each)]
+    for x in weights:  # without its transposes and reshapes; a slice is another weight
+        weights += _traced(x) if _moves(x) and x.size >= x.inputs[0].size else []
+    return weights
 
 
 def _sources(node: Node) -> list[Node]:
@@ -215,7 +279,7 @@ def _threshold(switch: Node) -> tuple[Node, float] | None:
     return None if (number := _number(limit)) is None else (x, number)
 
 
-def _by_threshold(group: list[Node]) -> list[list[Node]]:
+def _by_threshold(group: list[S]) -> list[list[S]]:
     """The group in parts that cannot tie together, as the two bounds of `clip` cannot."""
     if len(group) == 1:
         return [group]
@@ -234,7 +298,7 @@ def _by_threshold(group: list[Node]) -> list[list[Node]]:
         limits.append(limit)
     if len(bases) > 1:
         return [group]
-    parts: dict[float, list[Node]] = {}
+    parts: dict[float, list[S]] = {}
     for switch, limit in zip(group, limits, strict=True):
         parts.setdefault(abs(limit) if mirrored else limit, []).append(switch)
     return list(parts.values())

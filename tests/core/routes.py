@@ -1,5 +1,7 @@
 """The ways to a first or second derivative, each of which must give the same."""
 
+from unittest.mock import patch
+
 import numpy as np
 
 import autograd_core as ag
@@ -28,12 +30,10 @@ def native(function):
     def run(*args):
         with Capture(compiling=True) as trace:
             graph = trace.graph_of(lambda *a: [function(*a)], [(x.shape, x.dtype) for x in args])
-        before = program._PATIENCE, program._in_numpy
-        program._PATIENCE, program._in_numpy = 0, lambda *args: 1 / 0
-        try:
+        with patch.multiple(
+            program, _PATIENCE=0, _CALLS_LIKE_COMPILING=0, _in_numpy=lambda *args: 1 / 0
+        ):
             return program.Program(graph, [x.strides for x in args]).run(*args)[0]
-        finally:
-            program._PATIENCE, program._in_numpy = before
 
     return run
 

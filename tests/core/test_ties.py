@@ -68,9 +68,9 @@ def assert_same_derivatives(function, smooth, x, first=FIRST, second=SECOND):
 
 @pytest.mark.parametrize("name", SMOOTH)
 def test_smooth_functions(name):
-    assert_same_derivatives(
-        *map(total, SMOOTH[name]), X, {**FIRST, "native": lambda f: native(ag.grad(f))}
-    )
+    # NumPy takes the slopes from the two sides of a tie that no comparison holds at.
+    compiled = {} if name == "nested" else {"native": lambda f: native(ag.grad(f))}
+    assert_same_derivatives(*map(total, SMOOTH[name]), X, FIRST | compiled)
 
 
 @pytest.mark.parametrize(
@@ -134,8 +134,7 @@ def test_within_a_scan_and_a_checkpoint(transform, name):
     kinked, smooth = map(looped, SMOOTH[name])
     w = np.float64(0)
     want = transform(smooth)(w)
-    if name == "even" or transform is ag.grad:  # the others take seconds to compile
-        assert_allclose(native(transform(kinked))(w), want)
+    assert_allclose(ag.jit(transform(kinked))(w), want)
     assert_allclose(ag.vmap(transform(kinked))(w[None]), want)
     assert_allclose(transform(ag.checkpoint(kinked))(w), want)
 

@@ -30,6 +30,7 @@ from autograd_core.ops.elementwise import (
 from autograd_core.ops.gathering import gather, scatter_add
 from autograd_core.ops.layout import broadcast, reduce_sum, reshape, transpose
 from autograd_core.ops.slicing import embed, overwrite, take_slice
+from autograd_core.transforms.limits import with_slopes_of
 from autograd_core.transforms.stationary import marked, zero_slope
 from autograd_core.typing import Array, Function
 
@@ -69,6 +70,7 @@ def _on_each_part(node: Node, *operands: Array | Pair, **params: object) -> Pair
 _LINEAR = (
     *(reshape, transpose, broadcast, reduce_sum, take_slice, embed, overwrite, gather, scatter_add),
     *(ops.negative, ops.rint, identity, also_known_as, stop_gradient, mask, marked, zero_slope),
+    with_slopes_of,
 )
 FORMULAS.update(dict.fromkeys(_LINEAR, _on_each_part))
 FORMULAS[from_parts] = lambda node, x, y: Pair(x, y)
@@ -82,6 +84,7 @@ _formula(ops.add)(lambda z, w: Pair(z.real + w.real, z.imag + w.imag))
 _formula(ops.subtract)(lambda z, w: Pair(z.real - w.real, z.imag - w.imag))
 _formula(ops.equal)(lambda z, w: (z.real == w.real) & (z.imag == w.imag))
 _formula(ops.not_equal)(lambda z, w: (z.real != w.real) | (z.imag != w.imag))
+FORMULAS.update({users: FORMULAS[own] for own, users in ops.USERS_EQUALITIES.items()})
 _formula(ops.isnan)(lambda z: np.isnan(z.real) | np.isnan(z.imag))
 _formula(ops.isinf)(lambda z: np.isinf(z.real) | np.isinf(z.imag))
 _formula(ops.isfinite)(lambda z: np.isfinite(z.real) & np.isfinite(z.imag))

@@ -9,6 +9,7 @@ from autograd_core.compiler.simplify.builder import GRAPH_REWRITES, Builder, lit
 from autograd_core.graph.node import Node
 from autograd_core.ops.elementwise import where
 from autograd_core.ops.layout import reduce_sum
+from autograd_core.transforms.limits import with_slopes_of
 from autograd_core.transforms.recheck import nan_checked, recheck
 from autograd_core.transforms.stationary import marked, zero_slope
 
@@ -23,5 +24,6 @@ def _plain_results(b: Builder, node: Node, operands: list[Node]) -> list[Node]:
 
 GRAPH_REWRITES[recheck] = _plain_results
 rewrites(marked)(lambda b, shape, still, x: x)
+rewrites(with_slopes_of)(lambda b, shape, x, other: x)
 rewrites(zero_slope)(lambda b, shape, x: b.constant(0, x.dtype))
 rewrites(reduce_sum)(lambda b, shape, x, axes: b.constant(0, x.dtype) if literal(x) == 0 else None)

@@ -1,0 +1,58 @@
+"""A graph's values at points near x, which show what moves and which way a tie is broken."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd_core.graph.node import Node
+from autograd_core.graph.trace import bare
+from autograd_core.ops.elementwise import where
+from autograd_core.transforms.capture import Graph
+from autograd_core.transforms.ties import Point
+from autograd_core.typing import Array
+
+# An x is moved as if it were 0 if this power of it underflows, which would seem not to move.
+_HIGHEST_POWER = 8
+
+
+def precision(values: Sequence[Array | Node]) -> float:
+    """The largest relative rounding error among them."""
+    return max(float(np.finfo(x.dtype).eps) for x in values if x.dtype.kind in "fc")
+
+
+def nudge(xs: Sequence[Array]) -> float:
+    """The usual relative step h, so small that h**3 only just shows beside 1."""
+    return precision(xs) ** (1 / 4)
+
+
+def side_step(xs: Sequence[Array | Node]) -> float:
+    """A step that crosses hardly any branch but those at a tie. Its square still shows beside 1."""
+    return precision(xs) ** 0.4
+
+
+def scattered(like: Array | Node, seed: int, signed: bool = True) -> Any:
+    """Unrelated numbers of size 1/2 to 1: the late digits of sines, which need no generator."""
+    digits = np.modf(1e4 * np.sin(np.arange(like.size) + np.cbrt(seed + 0.5)))[0]
+    digits = (digits + np.sign(digits)) / 2 if signed else (np.abs(digits) + 1) / 2
+    if like.dtype.kind == "c":
+        digits = digits * np.exp(1e4j * digits)
+    return digits.astype(like.dtype).reshape(like.shape)[()]
+
+
+def moved(xs: Sequence[Array], step: float, signed: bool = False) -> list[Array]:
+    """x + h, for a fixed h of about this relative size in which no two elements move alike.
+
+    Unless it is `signed`, all zeros move the way of the step.
+    """
+    return [
+        x + step * scattered(x, k, signed) * where((x**_HIGHEST_POWER == 0) | np.isinf(x), 1, x)
+        for k, x in enumerate(xs)
+    ]
+
+
+def values_at(graph: Graph, args: Sequence[Array]) -> Point:
+    def apply(node: Node, operands: list[Array]) -> Array:
+        return node.primitive.apply([bare(operand) for operand in operands], node.params)
+
+    return dict(zip(graph.nodes, Graph(graph.inputs, graph.nodes).run(args, apply), strict=True))
