@@ -43,6 +43,8 @@ def cell(source):
         (0, "if x.ndim != 1: raise TypeError(type(x))"),
         (0, "x = (Pair(x) + Pair(a)).u"),
         (0, "x = Pair.product(a, x)"),
+        (0, "x = x * hasattr(x, 'shape')"),
+        (0, "for v in [1]: x = x * (getattr(v, 'real', 0) > 0)"),
         (0, "x = dataclasses.replace(Pair(a), u=x).u"),
         (0, "x = getattr(Pair(x), 'u') + getattr(box, 'absent', x)"),
         (0, "x = functools.reduce(lambda h, W: W @ h, [A, A], x)"),
@@ -105,6 +107,11 @@ def history(source, transform, capsys):
         "def f(x):\n y = x * cache.get('up', 0)\n cache.update(up=x[0] > 0)\n return y",
         "def f(x):\n if box.k: cache.update(up=x[0] > 0)\n return x\n"
         "def change(): assert cache['up'] is np.True_",
+        "def f(x):\n log.append(1)\n x = x * float(x[0])\n log.pop()\n return x",
+        "def f(x):\n try: return x * len(x.tobytes())\n except AttributeError: return x",
+        "def f(x):\n items = x.tolist()\n return x * (type(items) is list)",
+        "def f(x): return x * hasattr(x, 'node')",
+        "def f(x):\n for v in [x]: return x * (type(v) is np.ndarray)",
         "data = bytearray(b'a')\ndef change(): data[0] = 1\ndef f(x): return x * data[0]",
         "class Noisy:\n def __del__(self): log.append(1)\ndef f(x):\n Noisy()\n print()\n return x",
         "log += range(9)\ndef f(x): return x * heapq.heappop(log) * float(x[0])",
@@ -167,6 +174,7 @@ def test_the_first_call_keeps_the_identity_of_containers():
     assert ag.jit(lambda p: p is settings)(settings)
 
 
+@pytest.mark.filterwarnings("error")
 def test_methods_compile_whether_bound_first_or_last():
     class Model:
         @ag.jit
