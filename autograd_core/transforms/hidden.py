@@ -60,7 +60,7 @@ class _Bounded(Trace):
 def called_again(
     function: Flat, inputs: Sequence[Node], outputs: Sequence[Node], ends: Collection[Node]
 ) -> list[Whole | None]:
-    """The function on each side, or None where it raises. Nothing if it may have effects."""
+    """The function on each side, or None where it raises. Nothing if neither can be had."""
     xs = [bare(node.value) for node in inputs]
     most_nodes = _MOST_WORK * (constant(0).serial - inputs[0].serial)
 
@@ -76,9 +76,10 @@ def called_again(
 
     step = side_step(inputs)
     try:
-        return [dry_run(partial(recorded, moved(xs, h)), [function])[0] for h in (step, -step)]
+        sides = [dry_run(partial(recorded, moved(xs, h)), [function])[0] for h in (step, -step)]
     except Refusal:
         return []
+    return sides if any(sides) else []
 
 
 def warn_of_branch(comparison: Comparison) -> None:

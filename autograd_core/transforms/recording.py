@@ -12,9 +12,9 @@ from autograd_core.graph.node import Node, walk
 from autograd_core.graph.snapshot import as_array
 from autograd_core.graph.tensor import Tensor, handle
 from autograd_core.graph.trace import PLAIN, Trace, bare, trace_of
-from autograd_core.graph.tree import Structure, flatten, tree_map, unflatten
+from autograd_core.graph.tree import flatten, tree_map, unflatten
 from autograd_core.guards.tracing import untraced
-from autograd_core.numpy_api.labelled import Axes, Labelled, labelled, pandas_labels
+from autograd_core.numpy_api.labelled import Labelled, labelled, pandas_labels
 from autograd_core.numpy_api.operands import operand
 from autograd_core.ops.elementwise import as_cotangent, identity
 from autograd_core.ops.layout import expand
@@ -23,7 +23,7 @@ from autograd_core.transforms.careful import rechecked
 from autograd_core.transforms.derived import derived, may_derive, require_independent
 from autograd_core.transforms.limits import with_limits
 from autograd_core.transforms.linearity import transposing
-from autograd_core.transforms.python_numbers import varied
+from autograd_core.transforms.python_numbers import PythonFloat, python_number, python_type, varied
 from autograd_core.transforms.recheck import doubt_about, may_hold_nan
 from autograd_core.transforms.stationary import zero_lengths
 from autograd_core.transforms.swallowing import unswallowed
@@ -79,10 +79,16 @@ def in_full(cotangent: Cotangent | None, like: Node) -> tuple[Array, Array]:
     return expand(g, like.shape), expand(np.True_ if live is None else live, like.shape)
 
 
-def _on_leaves(
-    function: Function, structure: Structure | None, labels: list[Axes], has_aux: bool, *xs: Array
-) -> list[Array]:
-    result = function(*unflatten(structure, map(labelled, xs, labels)))
+def _on_leaves(function: Function, args: Sequence[Tree], has_aux: bool, *xs: Tensor) -> list[Array]:
+    """The leaves of the result, for Tensors that pass for the leaves of `args`."""
+    leaves, structure = flatten(tuple(args))
+    alike = [
+        python_number(x.node, PythonFloat)
+        if python_type(leaf) in (float, int)
+        else labelled(x, pandas_labels(leaf))
+        for x, leaf in zip(xs, leaves, strict=True)
+    ]
+    result = function(*unflatten(structure, alike))
     return flatten(result[0] if has_aux else result)[0]
 
 
@@ -120,9 +126,7 @@ class Recording:
                 used = set(walk(self.outputs))
                 require_independent(name for k, name in stored.items() if self.inputs[k] in used)
             if not is_part and (trace.comparisons or trace.has_bundles):
-                again = partial(
-                    _on_leaves, function, self.input_structure, self.input_labels, has_aux
-                )
+                again = partial(_on_leaves, function, args, has_aux)
                 self.outputs = with_limits(
                     trace, self.outputs, trace.comparisons[:], self.inputs, again
                 )

@@ -255,7 +255,7 @@ def test_harmless_equalities(name):
 def test_python_branches_that_agree_or_never_end():
     for transform in PURE.values():
         assert transform(lambda x: x if x == 0 else np.sin(x))(0.0) == 1
-    assert_allclose(ag.grad(counted_down)(X), 1)
+    assert_allclose(ag.grad(counted_down)(X), [1, np.nan])
 
 
 @pytest.mark.parametrize("name", ["largest", "diagonal", "zero_dose"])
