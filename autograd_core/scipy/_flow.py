@@ -58,6 +58,7 @@ _MOST_STIFF_STATES = 256
 _MOST_STEPS = 100_000
 # The absolute tolerance for a derivative that is given none, as a share of the relative one.
 _FLOOR = 1e-3
+_OFF_TIE = 1e-13  # a move that changes no slope, but ends a tie
 
 
 @dataclass(frozen=True, repr=False)
@@ -93,12 +94,14 @@ class Flow(Problem):
 
     def extended(self, t: Array, y: Array, mode: Array, *parameters: Array) -> Array:
         """The slope, continued smoothly past the boundaries of a mode wherever that is defined."""
-        own = self.slope(t, y, *parameters)  # which alone knows what to do at a tie
         if not self.piecewise:
-            return own
+            return self.slope(t, y, *parameters)
+        # Only the slope itself is right at a lasting tie, by slow work that the start is spared.
+        is_first = t == parameters[0]
+        own = self.slope(t, where(is_first, y + _OFF_TIE * (1 + y), y), *parameters)
         held = self.piecewise.slope(t, y, mode, *parameters)
         is_within = np.all(self.piecewise.switches.outcomes(t, y, mode, *parameters) == mode)
-        return where(is_within | ~np.isfinite(held), own, held)
+        return where((is_within & ~is_first) | ~np.isfinite(held), own, held)
 
     def pieces(self, end: np.ndarray, parameters: Sequence[np.ndarray]) -> list[Piece]:
         call, y0 = Caller(parameters), self.start.given(*parameters)()
