@@ -22,6 +22,8 @@ def record_pair(
     if dtype is not FLOAT64 and not primitive.has_slope(dtype):
         if primitive.may_tie:
             trace.note_tie(primitive, (x, y), value)
+        else:
+            trace.note_choice(primitive, (x, y), value)
         return value
     result = _new(ArrayTensor if (shape := value.shape) else Tensor)
     result.node = Node(primitive, (x, y), NO_PARAMS, shape, dtype, value, trace)

@@ -92,7 +92,7 @@ def standing_in(values: Mapping[Node, Array]) -> Iterator[None]:
 
 @contextmanager
 def comparing() -> Iterator[list[Node]]:
-    """Gathers the inequalities and integers that are made of Tensors whose traces are open."""
+    """Gathers the booleans and integers that are made of Tensors whose traces are open."""
     made: list[Node] = []
     token = _COMPARING.set(made)
     try:
@@ -232,7 +232,7 @@ class Trace:
         if dtype is not FLOAT64 and not primitive.has_slope(dtype):
             if primitive.may_tie:
                 self.note_tie(primitive, tuple(inputs), value)
-            elif dtype.kind in "iu":
+            else:
                 self.note_choice(primitive, tuple(inputs), value)
             return value
         result = _new(ArrayTensor if (shape := described.shape) else Tensor)
@@ -258,12 +258,11 @@ class Trace:
             made.append(Node(primitive or CONSTANT, operands, NO_PARAMS, (), None, outcome, None))
 
     def note_tie(self, comparison: Primitive, operands: tuple[Node, ...], outcome: Array) -> None:
-        if comparison.is_inequality:
-            self.note_choice(comparison, operands, outcome)
-            if self.compared is not None and INNERMOST.get() is self:
-                self.compared.append(operands)
-                if not len(self.compared) % FEWEST_IN_A_SEARCH:
-                    self.solver = self.solver or running_solver()
+        self.note_choice(comparison, operands, outcome)
+        if comparison.is_inequality and self.compared is not None and INNERMOST.get() is self:
+            self.compared.append(operands)
+            if not len(self.compared) % FEWEST_IN_A_SEARCH:
+                self.solver = self.solver or running_solver()
         value = None  # the caller may write to a known outcome, so that is not kept
         if self.direct or not isinstance(outcome, Tensor):
             tie = operands[0].value == operands[1].value

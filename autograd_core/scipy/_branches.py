@@ -16,9 +16,11 @@ from autograd_core.graph.primitive import CONSTANT, Live
 from autograd_core.graph.tensor import Tensor, handle
 from autograd_core.graph.trace import comparing, constant
 from autograd_core.numpy_api.operands import known, operand
+from autograd_core.numpy_api.shapes import moveaxis
 from autograd_core.ops.elementwise import stop_gradient
 from autograd_core.scipy._piecewise import warn_of_jump
 from autograd_core.transforms.implicit import Problem, Shares, with_undefined_slopes
+from autograd_core.transforms.ties import EXTREMES
 from autograd_core.typing import Array, Function
 
 # As shares of the whole interval: how closely a place is found, and the step for a slope there.
@@ -35,11 +37,15 @@ def _difference(x: Array, y: Array | float = 0) -> Array:
 
 # For each operation with branches: what moves smoothly across them, and which branch it then takes.
 _BRANCHES: dict[str, tuple[Function, Function]] = {
-    **dict.fromkeys(["sign", "absolute", "maximum", "minimum"], (_difference, np.signbit)),
+    **dict.fromkeys(
+        ["sign", "absolute", "maximum", "minimum", "fmax", "fmin"], (_difference, np.signbit)
+    ),
     "remainder": (np.divide, np.floor),
     "floor_divide": (np.divide, np.floor),
     **{f.__name__: (_difference, f) for f in (np.floor, np.ceil, np.rint, np.trunc)},
-    "heaviside": (lambda x, _: x, np.signbit),
+    **dict.fromkeys(["heaviside", "arctan2"], (lambda x, _: x, np.signbit)),
+    "fmod": (np.divide, np.trunc),
+    "copysign": (np.multiply, np.signbit),
 }
 
 
@@ -57,13 +63,23 @@ class Sample(NamedTuple):
 
 def _choice(node: Node) -> tuple[Array, np.ndarray]:
     operands = [handle(x) if x.trace else x.value for x in node.inputs]
+    if node.trace and node.primitive in EXTREMES:  # the gap is its lead over the next in order
+        axes, sign = node.params["axes"], 1 if node.primitive.name == "max" else -1
+        x = moveaxis(sign * operands[0], axes, range(-len(axes), 0)).reshape(node.size, -1)
+        return np.ptp(np.sort(x)[:, -2:], axis=1), np.argmax(known(x), axis=1)
     if node.trace:
         gap_of, branch = _BRANCHES[node.primitive.name]
         gap = gap_of(*operands)
         return gap, branch(known(gap))
-    if node.primitive.is_inequality or node.primitive is CONSTANT:  # the latter is Python's int()
+    if node.primitive.is_inequality or node.primitive.name in ("signbit", "constant"):  # or int()
         return _difference(*operands), known(node.value)
     return np.full(node.value.shape, np.nan) * sum(map(np.sum, operands)), known(node.value)
+
+
+def _has_sides(choice: Node) -> bool:
+    """A test such as == has none. It changes only at a point, or with a step behind it."""
+    has_order = choice.primitive.is_inequality or choice.primitive.name == "signbit"
+    return has_order or known(choice.value).dtype != bool
 
 
 def _choices_since(first: int, value: Array, made: list[Node]) -> list[Node]:
@@ -76,8 +92,14 @@ def _choices_since(first: int, value: Array, made: list[Node]) -> list[Node]:
             stack += node.inputs
             if node.primitive is CONSTANT and isinstance(node.value, Tensor):
                 stack.append(node.value.node)
-    steps = [x for x in found if x.trace and x.primitive.name in _BRANCHES]
-    real = [x for x in [*made, *steps] if all(each.dtype.kind != "c" for each in x.inputs)]
+    steps = [
+        x for x in found if x.trace and (x.primitive.name in _BRANCHES or x.primitive in EXTREMES)
+    ]
+    real = [
+        x
+        for x in [*filter(_has_sides, made), *steps]
+        if all(each.dtype.kind != "c" for each in x.inputs)
+    ]
     return sorted(real, key=lambda node: node.serial)
 
 

@@ -30,6 +30,7 @@ Path = Callable[[Array, int], Array]
 
 # The mode is read at this many times in a step, and then again between the two around a change.
 _SAMPLES, _ROUNDS = 16, 10
+_OVERSHOOT = 4 / _SAMPLES**_ROUNDS  # more than that leaves, as a share of the step
 _STILL_TO_GO = np.linspace(1, 0, _SAMPLES + 1)
 # As shares of a step: the span of a difference for the velocity, and a move that counts as none.
 _DIFFERENCE, _STALL = 1e-5, 1e-6
@@ -63,13 +64,19 @@ class Piecewise:
         self, t: Array, z: Array, crossing: Array, *parameters: Array
     ) -> Callable[..., Array]:
         """The state past a crossing, to first order in (z, *parameters) around those given."""
-        old, new, leads, addition = crossing
+        old, new, overshoots, addition = crossing
 
         def gap(t: Array, z: Array, *parameters: Array) -> Array:
-            return np.sum(where(leads > 0, self.switches.gaps(t, z, old, new, *parameters), 0))
+            return np.sum(
+                where(overshoots != 0, self.switches.gaps(t, z, old, new, *parameters), 0)
+            )
 
-        incoming = self.slope(t, z, old, *parameters)
-        outgoing = self.slope(t, self.reset(t, z, crossing, *parameters), new, *parameters)
+        # Each branch is read just outside its own side, where a root such as x**0.1 has reached 0.
+        back, passed = np.sum(overshoots), self.reset(t, z, crossing, *parameters)
+        beyond, within = self.slope(t, z, old, *parameters), self.slope(t, passed, new, *parameters)
+        way = back * _defined(beyond, within)
+        incoming = _defined(beyond, self.slope(t - back, z - way, old, *parameters))
+        outgoing = _defined(self.slope(t - back, passed - way, new, *parameters), within)
         level, (rate,) = pushed(gap, [t, z, *parameters], [0, 1], [np.ones(1), incoming[None]])
         rate = rate + np.sum(addition)
         slowness = where(rate == 0, 0, 1 / rate)  # 0 for a start from rest on the boundary
@@ -82,11 +89,11 @@ class Piecewise:
         return across
 
     def crossing(
-        self, t: Array, y: Array, old: Array, velocity: Array, *parameters: Array
+        self, t: Array, y: Array, old: Array, velocity: Array, overshoot: Array, *parameters: Array
     ) -> Array:
-        """Rows: the old mode, the new, 1 for the leading switch, and an addition to its rate.
+        """Rows: the old mode, the new, and the leading switch's overshoot and extra rate.
 
-        (t, y) is just past the boundary. Switches with another boundary wait for their turn.
+        (t, y) is past the boundary by less than that time. Switches with another one wait.
         """
         switches = self.switches
         found = switches.outcomes(t, y, old, *parameters)
@@ -114,7 +121,7 @@ class Piecewise:
         held = where(waits, old, np.nan)
         new = where(waits, old, switches.outcomes(t, y, held, *parameters))
         is_off = np.abs(by_path - by_field) > _DISAGREEMENT * np.abs(by_path)
-        return np.stack([old, new, 1.0 * leads, where(leads & is_off, by_path - by_field, 0)])
+        return np.stack([old, new, overshoot * leads, where(leads & is_off, by_path - by_field, 0)])
 
     def outcomes(self, times: Array, ys: Array, mode: Array, *parameters: Array) -> Array:
         """A row for each of several points."""
@@ -125,6 +132,10 @@ class Piecewise:
 
 def resolution(t: Array) -> Array:
     return _SAMPLES * np.finfo(float).eps * np.abs(t)
+
+
+def _defined(x: Array, otherwise: Array) -> Array:
+    return where(np.isfinite(x), x, otherwise)
 
 
 def _arbitrary(x: Array, seed: int) -> np.ndarray:
@@ -169,7 +180,8 @@ class Tracker:
     def crossing(self, path: Path, outcomes: Array, t: Array, h: Array) -> Array:
         later = t + h * _DIFFERENCE + np.sign(h) * resolution(t)
         y, after = path(np.stack([t, later]), self.width)
-        return self.call(self.system.crossing, t, y, outcomes, (after - y) / (later - t))
+        overshoot = h * _OVERSHOOT + np.sign(h) * resolution(t)
+        return self.call(self.system.crossing, t, y, outcomes, (after - y) / (later - t), overshoot)
 
     def advance(
         self, path: Path, mode: Mode, start: Array, end: Array, z: Array

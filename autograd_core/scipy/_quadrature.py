@@ -56,6 +56,7 @@ _TOLERANCE = 1.49e-8
 _GAUSS_NODES = 16
 # Changes of branch are sought between so many even steps, and between the nodes that quad visits.
 _EVEN_STEPS, _MOST_CROSSINGS = 1024, 10_000
+_SHORTEST_PIECE = 1e-12  # as a share of what is searched
 
 
 def _slopes(function: Function, args: Sequence[Array], moved: Sequence[int]) -> Array:
@@ -177,7 +178,9 @@ class _Integral(Problem):
                 x, mode = found[0], crossing[1]
                 total = tracker.call(tracker.system.reset, x, total, crossing)
                 places.append(x)
-        return places, total
+        # Between two changes at one place, as of a sign through 0, there may be only a pole.
+        least, pairs = _SHORTEST_PIECE * abs(grid[-1] - grid[0]), pairwise([a, *places])
+        return [x for last, x in pairs if min(abs(x - last), abs(b - x)) > least], total
 
     def pull(
         self, g: Array, live: Live, x: Array, operands: Sequence[Array], wanted: Sequence[int]

@@ -114,22 +114,18 @@ _STEPS |= dict.fromkeys(["sign", "signbit", "floor", "ceil", "rint", "trunc"], _
 _STEPS |= dict.fromkeys(["argmax", "argmin", "nanargmax", "nanargmin", "argsort"], _rivalry)
 
 
-def _power(x: Array, y: Array | float) -> Array:
-    is_defined = ~np.signbit(x) | (y == np.floor(y))
-    return where(is_defined, where(is_defined, x, 1) ** y, 0)
+# Where the domain of each function's last operand begins.
+_LOWEST = {"sqrt": 0, "log": 0, "xlogy": 0, "log1p": -1, "xlog1py": -1, "arcsin": -1, "arccos": -1}
 
 
-def _inverse(function: Function, x: Array) -> Array:
-    return function(where(np.signbit(1 - x * x), 1 - 2.0 * np.signbit(x), x))
-
-
-# A switch often guards the domain of one of these, past which they then keep their last value.
-_CONTINUED: dict[str, Function] = {
-    "power": _power,
-    "sqrt": partial(_power, y=0.5),
-    "arcsin": partial(_inverse, np.arcsin),
-    "arccos": partial(_inverse, np.arccos),
-}
+def _in_domain(name: str, operands: list[Array]) -> list[Array]:
+    """A switch often guards a function's domain, past which that then keeps its last value."""
+    if name == "power":
+        x, y = operands
+        return [where(np.signbit(x) & (y != np.floor(y)), 0, x), y]
+    *others, x = operands
+    x = where(np.signbit(x - _LOWEST[name]), _LOWEST[name], x)
+    return [*others, where(np.signbit(1 - x), 1, x) if name.startswith("arc") else x]
 
 
 def switch_of(node: Node) -> _Switch | None:
@@ -233,8 +229,8 @@ class Switches:
         graph = self.function.graph
 
         def apply(node: Node, operands: list[Array]) -> Array:
-            if node.primitive.name in _CONTINUED and node.dtype.kind == "f":
-                return cast(_CONTINUED[node.primitive.name](*operands), node.dtype)
+            if (name := node.primitive.name) in (*_LOWEST, "power") and node.dtype.kind == "f":
+                operands = _in_domain(name, operands)
             if node not in self._spans or not (switch := switch_of(node)):
                 return node.primitive.apply(operands, node.params)
             outcome = mode_of(node, switch, *operands)

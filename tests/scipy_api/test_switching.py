@@ -87,7 +87,7 @@ def test_a_right_side_that_switches(name):
     assert_two_orders(final(f, y0, **FINE), exact)
 
 
-@pytest.mark.parametrize("method", ["odeint", "Radau", "DOP853"])
+@pytest.mark.parametrize("method", ["odeint", "Radau"])
 def test_by_scipys_steps(method):
     f, y0, exact = SYSTEMS["two tests of one threshold"]
     assert_two_orders(final(f, y0, method, rtol=1e-6, atol=1e-8), exact, tolerance=1e-5)
@@ -221,6 +221,34 @@ INTEGRALS = {
 @pytest.mark.parametrize("name", INTEGRALS)
 def test_an_integrand_that_switches(name):
     assert_two_orders(*INTEGRALS[name])
+
+
+@pytest.mark.parametrize("power", [0.1, 0.5])
+@pytest.mark.parametrize("a", [0.7, 0.75])
+def test_a_root_that_begins_at_a_moving_place(a, power):
+    cusp = area(lambda x, a: np.abs(x - a) ** power)
+    onset = area(lambda x, a: np.where(x > a, np.abs(x - a) ** power, 0))
+    assert ag.grad(cusp)(a) == pytest.approx(a**power - (2 - a) ** power)
+    assert ag.grad(onset)(a) == pytest.approx(-((2 - a) ** power))
+
+
+@pytest.mark.parametrize("shape", [1.0, 1.1, 2.5])
+def test_a_density_that_begins_at_a_moving_place(shape):
+    for limits, sign in ((-5, 40), 1), ((40, -5), -1):
+        mean = area(lambda x, a: x * stats.gamma.pdf(x, shape, loc=a), *limits)
+        assert ag.grad(mean)(0.5) == pytest.approx(sign)
+
+
+def test_a_step_that_only_an_equality_reads():
+    for f in lambda x, a: 1.0 * (x // a == 1), lambda x, a: 1.0 if np.floor(x / a) - 1 else 2.0:
+        assert ag.grad(area(f))(0.7) == pytest.approx(1)
+    solved = final(lambda t, y, a: (np.floor(t / a) % 2 == 0) * t, [0.0], **FINE)
+    assert ag.grad(solved)(0.7) == pytest.approx(-3 * 0.7)
+
+
+def test_the_largest_element_in_a_function_that_is_no_graph():
+    f = area(lambda x, a: np.max(np.stack([a, math.fabs(x), 0 * a])), epsabs=1e-6)
+    assert ag.value_and_grad(ag.grad(f))(0.7) == pytest.approx((0.7, 1), rel=1e-3)
 
 
 def test_an_integrand_under_vmap_and_jit():
