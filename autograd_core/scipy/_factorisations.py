@@ -8,7 +8,7 @@ import scipy.linalg as sl
 from autograd_core.numpy_api import linalg as dense
 from autograd_core.numpy_api.operands import operand
 from autograd_core.ops.complex import adjoint
-from autograd_core.ops.elementwise import cast, stop_gradient
+from autograd_core.ops.elementwise import cast, stop_gradient, where
 from autograd_core.ops.gathering import gather
 from autograd_core.ops.opaque import along_last_axis
 from autograd_core.scipy._linear import (
@@ -125,8 +125,10 @@ def cholesky(
 def cho_factor(
     a: ArrayLike, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
 ) -> tuple[Array, bool]:
-    """(c, lower) for `cho_solve`. On Tensors, the triangle that SciPy leaves undefined is zero."""
-    return cholesky(a, lower), lower
+    """(c, lower) for `cho_solve`. As in SciPy, the other triangle of c is that of `a`."""
+    factor = cholesky(a, lower)
+    written = np.tri(factor.shape[-1], dtype=bool)
+    return where(written if lower else written.T, factor, floats(a)[0]), lower
 
 
 def _pivots(a: np.ndarray) -> np.ndarray:

@@ -65,6 +65,7 @@ VARIANTS = {
         ],
         P + 0.1j * B,
     ),
+    "cho_factor": (lambda s, a: [s.linalg.cho_factor(a, k)[0] for k in (False, True)], P),
     "gelsy": (lambda s, a: s.linalg.lstsq(a, V, None, False, False, True, "gelsy")[:2], M),
     "eigvals": (lambda s, a: s.linalg.eigvals(a), A),
     "float32": (lambda s, a: np.float32(0) * s.linalg.expm(a), A.astype(np.float32)),
