@@ -85,9 +85,9 @@ def users_place() -> Place:
     return Place(code.co_filename, frame.f_lineno, is_direct and code.co_name != "<lambda>")
 
 
-def is_users_call() -> bool:
-    """Whether the operator or ufunc that is now being dispatched was written outside the core."""
-    frame = sys._getframe(2)
+def is_users_call(depth: int) -> bool:
+    """Whether the NumPy call that is implemented so many frames up came from outside the core."""
+    frame = sys._getframe(depth + 1)
     while (name := frame.f_globals.get("__name__", "")).startswith(_DISPATCHERS) and frame.f_back:
         frame = frame.f_back
     return not name.startswith("autograd_core.")

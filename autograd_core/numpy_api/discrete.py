@@ -9,6 +9,7 @@ from autograd_core.graph.dispatch import implements
 from autograd_core.graph.primitive import Primitive
 from autograd_core.graph.tensor import Tensor
 from autograd_core.numpy_api.operands import (
+    equality,
     flat_unless,
     known,
     only_real,
@@ -19,6 +20,7 @@ from autograd_core.numpy_api.operands import (
 from autograd_core.numpy_api.reductions import with_kept
 from autograd_core.numpy_api.selection import take
 from autograd_core.ops import ordering
+from autograd_core.ops.arithmetic import equal, not_equal
 from autograd_core.ops.layout import move_axis, reshape_to
 from autograd_core.ops.opaque import along_last_axis
 from autograd_core.typing import Array, ArrayLike, Function
@@ -89,7 +91,9 @@ _register_on_values(np.isin, np.lexsort, np.array_equiv, np.linalg.matrix_rank)
 
 # These ask only for truth values, which `jit` can guard.
 for _function in (np.nonzero, np.flatnonzero, np.argwhere):
-    implements(_function)(partial(lambda function, a: function(known(a != 0)), _function))
+    implements(_function)(
+        partial(lambda function, a: function(known(equality(not_equal, a, 0))), _function)
+    )
 
 
 @implements(np.allclose)
@@ -104,7 +108,8 @@ def allclose(
 def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> bool:
     if a1 is None or a2 is None or (a := operand(a1)).shape != (b := operand(a2)).shape:
         return False
-    return bool(np.all((a == b) | (a != a) & (b != b) if equal_nan else a == b))
+    same = equality(equal, a, b)
+    return bool(np.all(same | (a != a) & (b != b) if equal_nan else same))
 
 
 @implements(np.isclose)

@@ -6,11 +6,13 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from autograd_core.graph.callers import is_users_call
 from autograd_core.graph.dispatch import HOOKS
 from autograd_core.graph.snapshot import as_array
 from autograd_core.graph.tensor import Tensor
 from autograd_core.graph.tree import tree_map
-from autograd_core.ops.elementwise import cast
+from autograd_core.ops.arithmetic import USERS_EQUALITIES
+from autograd_core.ops.elementwise import Elementwise, cast
 from autograd_core.ops.layout import permute, reduced_shape, reshape_to
 from autograd_core.typing import Array, ArrayLike, Axis
 
@@ -103,3 +105,9 @@ def merged_last(a: Array, axes: tuple[int, ...]) -> Array:
 
 
 HOOKS.operand = operand
+
+
+def equality(primitive: Elementwise, x: ArrayLike, y: ArrayLike) -> Array:
+    """== or != for one of NumPy's functions. If a user called that, its ties are noted."""
+    is_inexact = any(isinstance(z, Tensor) and z.dtype.kind in "fc" for z in (x, y))
+    return (USERS_EQUALITIES[primitive] if is_inexact and is_users_call(2) else primitive)(x, y)

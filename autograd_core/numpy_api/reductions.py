@@ -7,8 +7,16 @@ import numpy as np
 from autograd_core.graph.dispatch import implements
 from autograd_core.graph.primitive import Primitive
 from autograd_core.graph.snapshot import is_differentiable
-from autograd_core.numpy_api.operands import axes_of, flat_unless, fresh, merged_last, operand
+from autograd_core.numpy_api.operands import (
+    axes_of,
+    equality,
+    flat_unless,
+    fresh,
+    merged_last,
+    operand,
+)
 from autograd_core.ops import cumulative
+from autograd_core.ops.arithmetic import equal, not_equal
 from autograd_core.ops.elementwise import cast
 from autograd_core.ops.extremes import reduce_max, reduce_min
 from autograd_core.ops.gathering import resized
@@ -140,14 +148,16 @@ def ptp(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Array:
 def any(
     a: ArrayLike, axis: Axis = None, *, keepdims: bool = False, where: ArrayLike = True
 ) -> Array:
-    return reduce(reduce_sum, _only(cast(operand(a), bool), where, False), axis, keepdims)
+    truth = a if (a := operand(a)).dtype == bool else equality(not_equal, a, 0)
+    return reduce(reduce_sum, _only(truth, where, False), axis, keepdims)
 
 
 @implements(np.all)
 def all(
     a: ArrayLike, axis: Axis = None, *, keepdims: bool = False, where: ArrayLike = True
 ) -> Array:
-    return ~any(np.logical_not(a), axis, keepdims=keepdims, where=where)
+    is_zero = ~a if (a := operand(a)).dtype == bool else equality(equal, a, 0)
+    return ~any(is_zero, axis, keepdims=keepdims, where=where)
 
 
 @implements(np.count_nonzero)

@@ -3,13 +3,12 @@
 import math
 import warnings
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import cache
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from autograd_core.graph.callers import is_users_call
 from autograd_core.graph.dispatch import (
     GIVE_ARRAYS,
     GIVE_VIEWS,
@@ -23,6 +22,7 @@ from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.tensor import Tensor, as_float
 from autograd_core.numpy_api.operands import (
     doubled,
+    equality,
     fresh,
     only_real,
     operand,
@@ -75,14 +75,8 @@ implements(np.fix)(lambda x: arithmetic.trunc(x))
 implements(np.divmod)(lambda x, y: (arithmetic.floor_divide(x, y), arithmetic.remainder(x, y)))
 
 
-def _equality(primitive: Elementwise, x: ArrayLike, y: ArrayLike) -> Array:
-    is_inexact = any(isinstance(z, Tensor) and z.dtype.kind in "fc" for z in (x, y))
-    is_noted = is_inexact and is_users_call()
-    return (arithmetic.USERS_EQUALITIES[primitive] if is_noted else primitive)(x, y)
-
-
-implements(np.equal)(partial(_equality, arithmetic.equal))
-implements(np.not_equal)(partial(_equality, arithmetic.not_equal))
+implements(np.equal)(lambda x, y: equality(arithmetic.equal, x, y))
+implements(np.not_equal)(lambda x, y: equality(arithmetic.not_equal, x, y))
 
 
 def call_with_options(
@@ -120,7 +114,9 @@ implements(np.float_power)(lambda x, y: np.power(doubled(x), doubled(y)))
 def where(condition: ArrayLike, *choices: ArrayLike) -> Array | tuple[Array, ...]:
     if not choices:
         return np.nonzero(operand(condition))
-    return elementwise.where(cast(operand(condition), bool), *map(weak_operand, choices))
+    if (condition := operand(condition)).dtype != bool:
+        condition = equality(arithmetic.not_equal, condition, 0)
+    return elementwise.where(condition, *map(weak_operand, choices))
 
 
 @implements(np.astype)

@@ -1,7 +1,7 @@
 """What the methods ask of the thing they minimise, always as a function of one flat vector."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Protocol
@@ -39,6 +39,8 @@ class Sparsity(NamedTuple):
 
 
 SPARSITY = Sparsity()
+# A relative step off a singular start, long enough for a quotient's slope to keep half its digits.
+_BESIDE = 1e-4
 
 
 class NotFiniteError(ValueError):
@@ -90,9 +92,16 @@ class Problem:
         except OUTSIDE_DOMAIN:
             return Point(x, np.nan, np.full_like(x, np.nan))
 
-    def start(self, x: np.ndarray) -> Point:
-        """The value and gradient at the starting point, which must be finite."""
+    def start(self, x: np.ndarray, clip: Callable[[np.ndarray], np.ndarray]) -> Point:
+        """The value and gradient at the starting point, which must be finite.
+
+        A gradient of 0 / 0, as in a Box-Cox transform at the power 0, is finite just beside it.
+        """
         point = self._point(x)
+        if np.isfinite(point.value) and (is_nan := np.isnan(point.gradient)).any():
+            step = _BESIDE * is_nan * np.linspace(1, 2, x.size) * (np.abs(x) + (x == 0))
+            trials = (self.point(clip((x + each).astype(x.dtype))) for each in (step, -step))
+            point = next((each for each in trials if each.is_finite), point)
         if not point.is_finite:
             what = "gradient" if np.isfinite(point.value) else "value"
             raise NotFiniteError(

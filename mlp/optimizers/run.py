@@ -73,7 +73,7 @@ class Run:
         self.problem, self.bounds = problem, bounds
         self.max_iter, self.tol = max_iter, tol
         self._layout, self._bar, self._callback = layout, bar, callback
-        self.first = self.best = self.point = problem.start(self.clip(x0))
+        self.first = self.best = self.point = problem.start(self.clip(x0), self.clip)
         # A parameter that ends at zero is measured against where it began, or against 1.
         magnitude = np.minimum(np.abs(self.first.x), 1.0)
         self._typical = np.maximum(magnitude, STOPPING.least_size * magnitude.max())

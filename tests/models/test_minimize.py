@@ -237,3 +237,17 @@ def test_an_unused_or_wrong_option_is_named(method, option):
 def test_bad_input(arguments, error, words):
     with pytest.raises(error, match=words):
         mlp.minimize(**{"f": bowl, "x0": [0, 0], **arguments})
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("bounds", [None, [(None, None), (-1, 0)]])
+def test_a_start_at_a_removable_singularity(bounds):
+    x = np.linspace(0.5, 5, 9)
+
+    def misfit(p):
+        curve = np.log(x) if p[1] == 0 else (x ** p[1] - 1) / p[1]
+        return np.sum((p[0] * curve - 2 * (x**-0.4 - 1) / -0.4) ** 2)
+
+    found = mlp.minimize(misfit, [1.0, 0.0], bounds=bounds)
+    assert found.success
+    np.testing.assert_allclose(found.x, [2, -0.4], 1e-6)
