@@ -79,6 +79,8 @@ def beyond_the_tail(deviations: np.ndarray, gap: Gap, most: int) -> np.ndarray:
     order = np.argsort(-np.abs(deviations), kind="stable")
     sizes, signs = np.abs(deviations[order]), np.sign(deviations[order])
     for count in np.flatnonzero(sizes[:-1][:most] / gap.ratio > sizes[1:][:most])[::-1] + 1:
+        if sizes[0] / 1e100 > sizes[count]:  # Its square would overflow in the others' units.
+            continue
         is_wide = sizes[count - 1] / WIDE_GAP > sizes[count]
         if is_wide and np.count_nonzero(sizes[count:]) >= 2 * FEWEST_TAIL_ROWS:
             return order[:count]

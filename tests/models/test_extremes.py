@@ -19,6 +19,7 @@ N = 400
 IN_GROUP = np.arange(N) % 150 == 0
 TARGETS = {
     "one claim": lambda rng, x, z: 5e3 * (np.arange(N) == 7),
+    "beyond any square": lambda rng, x, z: np.where(np.arange(N) == 7, 1e300, x),
     "a few claims": lambda rng, x, z: (rng.random(N) < 0.01) * rng.lognormal(8, 1, N),
     "claims": lambda rng, x, z: (rng.random(N) < 0.05 * np.exp(x / 2)) * rng.lognormal(8, 1.5, N),
     "rain": lambda rng, x, z: (rng.logistic(size=N) < x - 1) * rng.gamma(0.5, np.exp(z / 2)),
