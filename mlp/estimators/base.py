@@ -258,11 +258,22 @@ class BaseMLP(Options):
         return columns.encode(self._table(X))
 
     def _map(
-        self, method: ag.typing.Function, X: Table, *args: object, uncertain: bool = False
+        self,
+        method: ag.typing.Function,
+        X: Table,
+        *args: object,
+        uncertain: bool = False,
+        all_pairs: bool = True,
     ) -> np.ndarray:
-        """`method(self, *args, rows)` on every block of checked inputs."""
+        """`method(self, *args, rows)` on every block of checked inputs.
+
+        A block has room for each row's covariance if `uncertain`, or else for `all_pairs` of a row
+        and a neighbour.
+        """
         X, committee = self._inputs(X), self._committee
-        block_rows = committee.rows_for_covariance() if uncertain else committee.rows_for_logits()
+        block_rows = (
+            committee.rows_for_covariance() if uncertain else committee.rows_for_logits(all_pairs)
+        )
         # A lazy result belongs to the model as it is now.
         model = copy.copy(self) if is_lazy(X) else self
         return map_rows(method, (model, *args), [X], block_rows)

@@ -48,7 +48,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         """The likeliest class of each row, or 0 or 1 for each label."""
         if isinstance(X, ag.Tensor):
             raise TypeError("a class has no derivative; differentiate predict_proba instead")
-        return self._map(MLPClassifier._labels, X)
+        return self._map(MLPClassifier._labels, X, all_pairs=False)
 
     @keeps_index
     def predict_proba(self, X: Table) -> np.ndarray:
@@ -86,10 +86,14 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         return self._partial_fit(X, y, sample_weight, classes)
 
     def _labels(self, X: Array) -> np.ndarray:
-        if self._committee.mixture:
-            choices = self._choose(self._outputs(X) - 0.5)
+        committee, inputs = self._committee, np.asarray(self._preprocessor.scale_inputs(X))
+        if committee.mixture:
+            unknown = self._preprocessor.unknown_variance(committee.logits, X)
+            own = np.asarray(committee.own_probabilities(inputs, unknown))
+            exclusive = self._likelihood() == "categorical"
+            choices = self._choose(committee.mixture.where_close(inputs, own, exclusive) - 0.5)
         else:  # A temperature changes no choice.
-            choices = self._choose(self._committee.logits(self._preprocessor.scale_inputs(X)))
+            choices = self._choose(committee.logits(inputs))
         return choices if self._is_multilabel else self.classes_[choices[:, 0]]
 
     def _choose(self, logits: Array) -> np.ndarray:

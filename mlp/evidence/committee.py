@@ -28,6 +28,7 @@ from mlp.objective import Objective
 SUMMARY_ROWS = 2000
 # For weights that stay fixed, the decay and the noise settle within this many re-estimates.
 REESTIMATES = 6
+CLOSE_ROWS = 512  # in each call of the neighbours, so that one compiled function serves all
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,22 @@ class Mixture(NamedTuple):
 
     neighbours: Neighbours
     share: float
+
+    def __call__(self, X: Array, own: Array) -> Array:
+        """The networks' probabilities, with the neighbours' mixed in."""
+        return own + self.share * (self.neighbours(X) - own)
+
+    def where_close(self, X: np.ndarray, own: np.ndarray, exclusive: bool) -> np.ndarray:
+        """Mixed only in the rows whose likeliest class, or labels, the neighbours could change."""
+        if len(X) <= CLOSE_ROWS:
+            return np.asarray(self(X, own))
+        leads = np.diff(np.sort(own)[:, -2:]) if exclusive else np.abs(2 * own - 1)
+        close = np.flatnonzero((1 - self.share) * leads.min(axis=1) <= self.share + 1e-9)
+        mixed = own.copy()
+        for start in range(0, len(close), CLOSE_ROWS):
+            rows = np.resize(close[start : start + CLOSE_ROWS], CLOSE_ROWS)
+            mixed[rows] = self(X[rows], own[rows])
+        return mixed
 
 
 @dataclass
@@ -79,6 +96,11 @@ class Committee:
 
     def probabilities(self, X: Array, unknown: Array | float = 0.0) -> Array:
         """A classifier's outputs. `unknown` is the logits' variance from missing inputs."""
+        own = self.own_probabilities(X, unknown)
+        return self.mixture(X, own) if self.mixture else own
+
+    def own_probabilities(self, X: Array, unknown: Array | float = 0.0) -> Array:
+        """The networks' alone."""
         output = self.net.likelihood.output
         if not self.by_evidence:
             # A lightly penalised network saturates, where linearising it would doubt everything.
@@ -92,10 +114,7 @@ class Committee:
         if np.ndim(unknown):
             covariance = np.expand_dims(unknown, 2) * np.eye(self.net.n_outputs)
             doubt = doubt + temperature_of(self.net, logits, covariance) ** 2 - 1
-        own = output(logits * (self.sharpness / np.sqrt(1 + doubt)))
-        if self.mixture is None:
-            return own
-        return own + self.mixture.share * (self.mixture.neighbours(X) - own)
+        return output(logits * (self.sharpness / np.sqrt(1 + doubt)))
 
     def exact_temperature(self, X: Array, unknown: Array | float = 0.0) -> Array:
         """From the best member's covariance, which stands for all, at a part of the cost."""
@@ -124,8 +143,8 @@ class Committee:
             disagreement = disagreement + share * deviation**2
         return typical + disagreement
 
-    def rows_for_logits(self) -> int:
-        centres = len(self.mixture.neighbours.targets) if self.mixture else 0
+    def rows_for_logits(self, all_pairs: bool = True) -> int:
+        centres = len(self.mixture.neighbours.targets) if self.mixture and all_pairs else 0
         return block_rows_for(sum(self.net.sizes) + centres)
 
     def rows_for_covariance(self) -> int:

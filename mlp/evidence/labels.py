@@ -22,7 +22,9 @@ from mlp.objective import Objective
 SUSPECT_ODDS = 50.0
 TEMPERING_ROWS = 1200
 FEWEST_NEIGHBOURS, MOST_NEIGHBOURS = 30, 2000
-SHARES = np.linspace(0.0, 0.5, 11)  # those tried for the neighbours
+# Those tried for the neighbours. Below a half, they cannot overturn networks that are sure, so
+# `predict` need not ask them about most rows.
+SHARES = np.linspace(0.0, 0.48, 13)
 # Their leave-one-out log likelihood flatters them, the more so the more inputs they weigh. It must
 # gain this much, and more for each input beyond the first few.
 LEAST_GAIN, GAIN_FOR_INPUT, FREE_INPUTS = 1.0, 0.5, 6

@@ -72,6 +72,8 @@ def _average(
         units = units * np.minimum(asked, known[:, None])
     for _ in range(squarings):
         units = np.maximum(units * units, np.exp(-LARGEST_DISTANCE))
+    if targets.shape[1] == 1:  # A sum, unlike a product, runs in the loop that makes the units.
+        return (np.sum(targets * units, axis=0) / np.sum(units, axis=0))[:, None]
     return (targets.T @ units / np.sum(units, axis=0)).T
 
 

@@ -14,6 +14,7 @@ from sklearn.metrics import log_loss
 
 import autograd_core as ag
 import mlp
+from mlp.evidence.committee import Mixture
 from mlp.evidence.neighbours import Neighbours
 from mlp.evidence.tempering import temperature
 
@@ -141,12 +142,30 @@ def test_neighbours_are_mixed_in_only_where_they_help(model, tmp_path):
     probabilities = mixed.predict_proba(X)
     assert log_loss(y, probabilities) < 0.6 * log_loss(y, alone.predict_proba(X))
     assert_array_equal(mixed.predict(X), probabilities.argmax(axis=1))
+    many, _ = stripes(1500, seed=2)
+    many[::50, 1] = np.nan
+    assert_array_equal(mixed.predict(many), mixed.predict_proba(many).argmax(axis=1))
     assert model._committee.mixture is alone._committee.mixture is None
     x = X[:1]
     differences = (mixed.predict_proba(x * [1 + 1e-7, 1]) - probabilities[:1]) / 1e-7
     assert_allclose(x[0, 0] * mixed.sensitivities(x)[:, :, 0], differences, atol=1e-4)
     mlp.save(mixed, tmp_path / "model.npz")
     assert_array_equal(mlp.load(tmp_path / "model.npz").predict_proba(X), probabilities)
+
+
+@pytest.mark.parametrize("outputs, exclusive", [(1, False), (3, False), (3, True)])
+def test_neighbours_are_left_out_only_where_they_cannot_change_the_choice(outputs, exclusive):
+    rng, knots = np.random.default_rng(0), np.array([[-1.0, 1.0]])
+    output = softmax if exclusive else lambda logits, axis: 1 / (1 + np.exp(-logits))
+    targets, own = (output(rng.normal(0, 9, (rows, outputs)), axis=1) for rows in (20, 3000))
+    centres, X = rng.uniform(-50, 50, (1, 20)), rng.uniform(-1, 1, (3000, 1))
+    mixture = Mixture(
+        Neighbours(np.arange(1), knots, 50 * knots, centres, np.zeros(20), targets), 0.4
+    )
+    quick, full = mixture.where_close(X, own, exclusive), mixture(X, own)
+    choose = (lambda p: p.argmax(axis=1)) if exclusive else np.round
+    assert_array_equal(choose(quick), choose(full))
+    assert np.any(choose(own) != choose(full)) and np.mean(quick == own) > 0.5
 
 
 @pytest.mark.parametrize("scale", [1.0, 90.0, 3000.0])
