@@ -77,14 +77,12 @@ class Profiles:
 
     def judge(self) -> Verdict | None:
         """What the point is, if a profile shows it to be no minimum."""
-        if not (loose := self._loose_parameters()):
-            return None
         if abs(self._value) < (rounding := self._rounding(self._x)):
             # The fit is exact, unless the descent has been led into rounding errors.
             is_exact = rounding <= SEARCH.margin * self._rounding(self._start)
             return None if is_exact else Verdict("levelled off")
         verdict, is_level, is_lost, is_covered = None, False, False, np.zeros(len(self._x), bool)
-        for index, trend in loose:
+        for index, trend in self.loose:
             own = np.arange(len(self._x)) == index
             has_vanished = abs(self._rise(self._x * SEARCH.factors[0] ** own)) <= self._least
             if is_covered[index] and not has_vanished:
@@ -102,8 +100,9 @@ class Profiles:
         is_hidden = is_lost and not is_level and self._hessians > 0 and self._model.weak.any()
         return Verdict("levelled off") if is_hidden else verdict
 
-    def _loose_parameters(self) -> list[tuple[int, np.ndarray]]:
-        """Each with the change in all parameters that goes with a unit change in it."""
+    @cached_property
+    def loose(self) -> list[tuple[int, np.ndarray]]:
+        """The loose parameters, each with the change in all that goes with a unit change in it."""
         model, x, size = self._model, self._x, self._size
         curvatures = np.abs(model.curvatures) - model.indistinct_curvature(x, self._value)
         is_flat = curvatures <= model.resolution * model.stiffest

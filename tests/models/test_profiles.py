@@ -93,3 +93,11 @@ def test_a_redundant_parameter_is_no_failure(fit, slope):
     assert found.success, found.message
     assert_allclose([slope(*found.x[1:]), found.x[0]], np.polyfit(T, y, 1), rtol=1e-6)
     assert np.abs(found.x).max() < 10
+
+
+def test_a_tiny_mean_is_no_asymptote():
+    """From a start of 1, the path to a mean of 1e-13 is straight and very long."""
+    sample = 2e-11 * NOISE
+    fit = mlp.maximum_likelihood(lambda p: p[1] + ((sample - p[0]) / np.exp(p[1])) ** 2 / 2, [1, 1])
+    assert fit.success, fit.message
+    assert_allclose([fit.x[0], np.exp(fit.x[1])], [sample.mean(), sample.std()], rtol=1e-6)
