@@ -16,6 +16,7 @@ from mlp.optimizers.problem import (
 from mlp.optimizers.progress import Bar
 from mlp.optimizers.result import History
 from mlp.optimizers.run import MESSAGES
+from mlp.optimizers.tolerances import STATIONARY
 
 
 def solve(task: Task, start: np.ndarray, problem: FunctionProblem | None = None) -> Solution:
@@ -32,7 +33,46 @@ def solve(task: Task, start: np.ndarray, problem: FunctionProblem | None = None)
             covariance=found.covariance and found.covariance.among(varied),
             on_bound=None if found.on_bound is None else spread(found.on_bound, varied),
         )
+    if (
+        task.bounds
+        and found.on_bound is not None
+        and (held := _on_bound_without_slope(task, start, found))
+    ):
+        return held
     return _with_robust_errors(task, found) if task.loss else found
+
+
+@np.errstate(all="ignore")
+def _on_bound_without_slope(task: Task, start: np.ndarray, found: Solution) -> Solution | None:
+    """The fit on a bound that has a value but no slope, as √x has at 0, if it ends just beside one.
+
+    No method steps onto such a bound, and the derivatives beside it may be all rounding.
+    """
+    assert task.bounds
+    x, (lower, upper) = found.x, task.bounds
+    nearest, inward = np.where(
+        x - lower < upper - x, [lower, np.ones(len(x))], [upper, -np.ones(len(x))]
+    )
+    size = np.maximum(np.abs(x), np.abs(start) + (start == 0))
+    fixed = np.zeros(len(x), bool) if task.fixed is None else task.fixed
+    beside = (np.abs(x - nearest) <= STATIONARY.close * size) & (x != nearest) & ~fixed
+    if not beside.any() or found.status not in ("converged", "stalled", "levelled off"):
+        return None
+    whole, edge = task._replace(fixed=None).problem(x), np.where(beside, nearest, x)
+    if not np.isfinite(value := whole.probe(edge, None)):
+        return None
+    beside &= ~np.isfinite(whole.point(edge).gradient)
+    moves = np.outer([STATIONARY.close, STATIONARY.near], beside * inward * size)
+    if not all(whole.probe(edge + move, task.bounds) > value for move in moves):
+        return None
+    if (fixed | beside).all():  # nothing is left to fit
+        covariance = found.covariance and found.covariance.dense()._replace(
+            root=np.empty((0, len(x))), flat=None
+        )
+        held = found._replace(x=edge, value=value, covariance=covariance, on_bound=beside)
+        return _with_robust_errors(task, held) if task.loss else held
+    held = solve(task._replace(fixed=fixed | beside), edge)
+    return held._replace(on_bound=beside if held.on_bound is None else beside | held.on_bound)
 
 
 def _either_route(

@@ -186,3 +186,25 @@ def test_bad_input():
         mlp.least_squares(lambda p: p * T - 1j, 1)
     with pytest.raises(ValueError, match="scalar"):
         mlp.maximum_likelihood(lambda p: None, 1)
+
+
+def box_cox(y, power):
+    return np.where(power == 0, np.log(y), (y**power - 1) / power)
+
+
+@pytest.mark.filterwarnings("ignore:This comparison is at a tie")
+@pytest.mark.parametrize("fit", [mlp.maximum_likelihood, mlp.minimize])
+def test_a_start_that_has_no_slope(fit):
+    y = np.random.default_rng(0).gamma(3, size=60)
+    found = fit(lambda k: 30 * np.log(np.var(box_cox(y, k))) - k * np.log(y).sum(), 0.0)
+    assert found.success and found.x == pytest.approx(scipy.stats.boxcox(y)[1], rel=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:This comparison is at a tie")
+@pytest.mark.parametrize("model", [box_cox, lambda t, k: np.log(t) + np.sqrt(k) * t**2])
+def test_a_minimum_on_a_bound_that_has_no_slope(model):
+    t, y = 2 + T, 1 - 1 / (2 + T)
+    fit = mlp.least_squares(lambda p: p[0] * model(t, p[1]) - y, [1, 1], bounds=(0, 3))
+    x, cov = scipy.optimize.curve_fit(lambda t, a: a * np.log(t), t, y)
+    assert fit.success and fit.at_bound == ("x[1]",)
+    assert_allclose([fit.x, fit.stderr], [[x[0], 0], [cov[0, 0] ** 0.5, np.nan]], rtol=1e-5)
