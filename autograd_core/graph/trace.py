@@ -12,7 +12,7 @@ the inner trace sees x as a constant, so the two derivatives cannot be confused.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from traceback import walk_tb
@@ -175,8 +175,12 @@ class Trace:
         """The value of a captured node, for Python to decide by. Only `jit` can give one."""
         return handle(node).value
 
-    def refuse_answers(self, condition: Array) -> None:
-        """Say that, where `condition` holds, no graph can stand for a function that got answers."""
+    def answered(self) -> Container[Node]:
+        """The captured nodes that its answers depend on."""
+        return ()
+
+    def refuse_answers(self, condition: Array | np.bool_) -> None:
+        """Say that the graph cannot stand for the function where `condition` holds."""
 
     def input(self, data: ArrayLike) -> Tensor:
         """A new leaf of this trace that holds a copy of `data`."""

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from autograd_core.graph.node import Node
+from autograd_core.graph.node import Node, walk
 from autograd_core.graph.primitive import RESULT
 from autograd_core.graph.tensor import Tensor, handle
 from autograd_core.guards.refusal import Line, NeedsPlainCall, Refusal, users_frame
@@ -80,9 +80,11 @@ class AnsweringCapture(CheckedCapture):
             self._guards.append(self.output(self.conditions[-1]))
         return value
 
-    def refuse_answers(self, condition: Array) -> None:
-        if self.answers:
-            self._require(np.logical_not(condition))
+    def answered(self) -> set[Node]:
+        return set(walk(self._guards))
+
+    def refuse_answers(self, condition: Array | np.bool_) -> None:
+        self._require(np.logical_not(condition))
 
     def _value_for(self, node: Node, line: Line | None) -> np.ndarray:
         if self.examples is None:

@@ -113,7 +113,9 @@ def _corrected(
     if is_known and not doubt and not any(map(np.any, finite)):
         return list(plain)
     # An overflow that reaches an output has not vanished: log(1 + exp(x)) is no constant.
+    overflows: Any = np.False_
     for k, ((g, live), is_finite) in enumerate(zip(cotangents, finite, strict=True)):
+        overflows = overflows | np.any(~is_finite if live is None else ~is_finite & live)
         g = g * cast(where(is_finite, 1.0, np.nan), g.dtype)
         cotangents[k] = g if live is None else mask(live, g), live
     switches = [node for node in graph.nodes if node.primitive in SWITCHES]
@@ -138,10 +140,11 @@ def _corrected(
         if isinstance(smooth, Tensor) or smooth:
             slopes = zip(afters, *[side(cotangents, wanted) for side in sides], strict=True)
             afters = [where(smooth, 0.5 * a + 0.5 * b, usual) for usual, a, b in slopes]
-    return [
-        cast(where(doubt | (np.isnan(bare(old)) & ~np.isnan(bare(new))), new, old), old.dtype)
-        for old, new in zip(plain, afters, strict=True)
-    ]
+    results = []
+    for old, new in zip(plain, afters, strict=True):
+        is_better = where(np.isnan(bare(new)), doubt & ~overflows, doubt | np.isnan(bare(old)))
+        results.append(cast(where(is_better, new, old), old.dtype))
+    return results
 
 
 def _agree(

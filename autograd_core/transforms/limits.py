@@ -8,7 +8,7 @@ real kink the recorded piece stands. A higher derivative makes the same test of 
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ import numpy as np
 from autograd_core.graph.node import Comparison, Node, Shape, walk
 from autograd_core.graph.primitive import Primitive
 from autograd_core.graph.tensor import Tensor, as_float, handle
-from autograd_core.graph.trace import Trace, bare, trace_of
+from autograd_core.graph.trace import Trace, bare
 from autograd_core.guards.tracing import untraced
 from autograd_core.numpy_api.operands import operand
 from autograd_core.ops.elementwise import cast, general, unchanged, where
@@ -80,21 +80,24 @@ def with_limits(
     pairs = list(compound_ties(list(comparisons), ()))  # x > 0 and x < 0 may both miss a tie
     known = _known_ties(alone, [group for group, at in pairs if not isinstance(at, Tensor)])
     captured = [x for x in comparisons if x.value is not None]
-    doubts: list[Truth] = [np.any(at) for _, at in pairs if isinstance(at, Tensor)]
-    doubts.append(any_tie_moves({*inner, *[x for x in alone if x.value is not None]}, nodes))
-    doubt: Truth = np.True_ if known else any_of(doubts)
-    if not ends or not is_possible(doubt):
+    unknown = [[x] for x in alone if x.value is not None]
+    unknown_pairs = [(group, at) for group, at in pairs if isinstance(at, Tensor)]
+    if not ends or not (known or inner or unknown or unknown_pairs):
         return outputs
-    for each in doubts:
-        if isinstance(each, Tensor):
-            trace_of(each).refuse_answers(each)
-
     inputs = inputs or [x for x in walk([*ends, *comparisons], constants=False) if not x.inputs]
+    _leave_to_python([*unknown, *[group for group, _ in unknown_pairs]])
+    centre = whole(inputs, ends, captured)
+    doubts: list[Truth] = [np.any(at) for x, at in unknown_pairs if centre.comparisons & {*x}]
+    doubts.append(any_tie_moves(inner | (centre.comparisons & {*chain(*unknown)}), nodes))
+    doubt: Truth = np.True_ if known else any_of(doubts)
+    if not is_possible(doubt):
+        return outputs
+
     # A branch may well give a constant, even the integer 1.
     ys = [handle(x) if x.trace else as_float(operand(x.value)) for x in ends]
     sides = called_again(function, inputs, outputs, ends) if known and function else []
-    centre = whole(inputs, ends, captured if sides else [*captured, *chain(*known)])
-    if not sides:
+    if known and not sides:
+        centre = whole(inputs, ends, [*captured, *chain(*known)])
         ys = undefined_after(ys, known, centre.comparisons)
     if sides or inner or centre.comparisons:
         wholes = [centre, *sides]
@@ -117,6 +120,15 @@ def _known_ties(alone: list[Comparison], pairs: list[list[Comparison]]) -> list[
     known = [x for x in alone if x.value is None]
     groups = [[x] for x in known] if is_possible(any_tie_moves(known)) else []
     return groups + [group for group in pairs if is_possible(on_neither_side(group))]
+
+
+def _leave_to_python(groups: list[list[Comparison]]) -> None:
+    """Under `jit`, only the plain function can show the other side of an `if` or an index."""
+    answered = cache(lambda capture: capture.answered())
+    for group in groups:
+        outcomes = [x.value.node for x in group if x.value is not None]
+        if asked := [x.trace for x in outcomes if x in answered(x.trace)]:
+            asked[0].refuse_answers(np.any(on_neither_side(group)))
 
 
 def _any_comparison_moves(layout: _Layout, operands: Sequence[Array]) -> Truth:

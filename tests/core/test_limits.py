@@ -267,6 +267,11 @@ def test_a_tie_that_cannot_move_stays_in_native_code(name):
     assert_allclose(native(ag.grad(function))(X), want)
 
 
+def test_a_tie_leaves_the_slopes_of_an_infinite_result_alone():
+    gradient = ag.grad(lambda x: np.sum(np.where(x == 0, 0, x * x)) + np.inf)
+    assert list(gradient(X)) == list(ag.jit(gradient)(X)) == [0, 1]
+
+
 def test_a_program_for_elements_that_cannot_move_still_finds_a_tie():
     gradient = ag.jit(ag.grad(total(lambda x: SINES["equal"](x) + np.sqrt(x[1] * np.arange(2.0)))))
     for _ in range(30):
