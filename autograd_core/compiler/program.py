@@ -41,6 +41,7 @@ _PATIENCE = 0.1
 # The careful form of a long graph takes seconds to compile, whatever it saves. So NumPy first runs
 # it once for each so many small nodes, up to the number of calls that costs as much as compiling.
 _NODES_PER_CALL, _CALLS_LIKE_COMPILING = 20, 100
+_LONG_CALLS = 10  # a graph that would get fewer compiles within about a second
 
 
 class Program:
@@ -174,7 +175,7 @@ def _settled(graph: Graph, strides: Sequence[Shape]) -> Entry:
     def patience() -> float:
         redos = [x.params["redo"] for x in with_subgraphs(graph.nodes) if x.primitive is recheck]
         fewest = min(sum(x.size for x in redos) / _NODES_PER_CALL, _CALLS_LIKE_COMPILING)
-        return max(break_even(graph) * _PATIENCE, fewest)
+        return max(break_even(graph) * _PATIENCE, fewest if fewest >= _LONG_CALLS else 0)
 
     @cache
     def program() -> Program:

@@ -269,7 +269,7 @@ class Trace:
                 self.solver = self.solver or running_solver()
         value = None  # the caller may write to a known outcome, so that is not kept
         if self.direct or not isinstance(outcome, Tensor):
-            tie = operands[0].value == operands[1].value
+            tie = bare(operands[0].value) == bare(operands[1].value)
             if not (tie.any() if outcome.ndim else tie):
                 return
         else:

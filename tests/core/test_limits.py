@@ -5,6 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import autograd_core as ag
+from autograd_core.compiler import program
+from autograd_core.transforms import limits
 from tests.core.routes import FIRST, forward, in_batch, native
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -267,6 +269,12 @@ def test_a_tie_that_cannot_move_stays_in_native_code(name):
     assert_allclose(native(ag.grad(function))(X), want)
 
 
+def test_a_lone_inequality_is_no_branch_for_a_tie(monkeypatch):
+    monkeypatch.delattr(limits, "whole")
+    hessian = ag.hessian(total(lambda x: np.where(x > 0, x, 0) ** 2))
+    assert_allclose(hessian(X), np.diag([0, 2]))
+
+
 def test_a_tie_leaves_the_slopes_of_an_infinite_result_alone():
     gradient = ag.grad(lambda x: np.sum(np.where(x == 0, 0, x * x)) + np.inf)
     assert list(gradient(X)) == list(ag.jit(gradient)(X)) == [0, 1]
@@ -277,3 +285,14 @@ def test_a_program_for_elements_that_cannot_move_still_finds_a_tie():
     for _ in range(30):
         assert gradient(X + 1)[0] == pytest.approx(np.cos(1))
     assert gradient(X)[0] == pytest.approx(1)
+
+
+def test_a_long_careful_derivative_is_not_compiled_at_once(monkeypatch):
+    def clipped(p):
+        level = p[0]
+        for k in range(100):
+            level = np.minimum(np.minimum(level + np.sin(k), p[0]), p[1])
+        return level * level
+
+    monkeypatch.delattr(program, "run_settled")
+    assert_allclose(ag.jit(ag.grad(clipped))(np.ones(2)), ag.grad(clipped)(np.ones(2)))
