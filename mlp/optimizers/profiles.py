@@ -45,6 +45,8 @@ class Search(NamedTuple):
     # the profile of another, spares it its own.
     level: float = 100.0
     covered: float = 1e10
+    # After a level stretch of this factor outwards, a rise may be only a failure to settle.
+    wide: float = 4.0
 
 
 SEARCH = Search()
@@ -149,6 +151,8 @@ class Profiles:
         """A lower point, or a value that sinks gradually towards infinity or a divisor of zero."""
         if found := [side.lower for side in (outward, inward) if side.lower]:
             return Verdict("saddle", lower=min(found, key=lambda place: place.rise).x)
+        if inward.risen and abs(outward.last.x / self._x)[own] >= SEARCH.wide:
+            outward = outward._replace(risen=None)
         level, (_, near, far, _) = (inward, outward) if outward.risen else (outward, inward)
         if level.risen or not far or level.last.x is self._x:
             return None

@@ -269,8 +269,11 @@ class Run:
                 return Verdict("stalled", lower=lower)
             if candidate.has_an_unsettled_parameter():
                 return Verdict("levelled off")
-        elif isinstance(self.problem, FunctionProblem) and (shown := Profiles(candidate).judge()):
-            return shown
+        elif isinstance(self.problem, FunctionProblem):
+            if not (profiles := Profiles(candidate)).loose:
+                return verdict
+            if shown := profiles.judge():
+                return shown
         endless = (
             candidate.has_drifted(self._values, self._magnitudes) or candidate.is_on_an_asymptote()
         )
