@@ -56,10 +56,30 @@ def is_within_tensor_aware() -> bool:
     return any(is_tensor_aware(frame.f_globals.get("__name__")) for frame, _ in frames)
 
 
+def is_calling(frame: FrameType) -> bool:
+    """Whether the frame is in a call. One of compiled code has no frame of its own."""
+    return "CALL" in dis.opname[frame.f_code.co_code[frame.f_lasti]]
+
+
+def reads_attribute_next(frame: FrameType) -> bool:
+    """Whether the frame will ask for an attribute of what it is now computing."""
+    following = frame.f_code.co_code[frame.f_lasti + 2 :].lstrip(b"\0")  # past the caches
+    return dis.opname[following[0]] in ("LOAD_ATTR", "LOAD_METHOD")
+
+
 def is_shuffling(frame: FrameType) -> bool:
-    """Whether the frame is in a call of a compiled `shuffle`, which has no frame of its own."""
-    code = frame.f_code
-    return "shuffle" in code.co_names and "CALL" in dis.opname[code.co_code[frame.f_lasti]]
+    return "shuffle" in frame.f_code.co_names and is_calling(frame)
+
+
+def lookup_in(frame: FrameType) -> str | None:
+    """How the user's code in this frame is searching a set or a dict: by "in", "get" or not."""
+    code, offset = frame.f_code, frame.f_lasti
+    if knows_tensors(frame):
+        return None
+    if dis.opname[code.co_code[offset]] == "CONTAINS_OP":
+        return "in"
+    may_get = "get" in code.co_names and is_calling(frame)
+    return "get" if may_get and (_as_written(code, offset) or ".get").endswith(".get") else None
 
 
 def users_level() -> int:

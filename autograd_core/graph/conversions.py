@@ -14,6 +14,7 @@ from autograd_core.graph.callers import (
     is_shuffling,
     is_tensor_aware,
     knows_tensors,
+    lookup_in,
 )
 from autograd_core.graph.errors import ConversionError, UnknownValueError, UnsupportedError
 from autograd_core.graph.handles.base import Handle
@@ -133,7 +134,24 @@ class Conversions(Handle):
         )
 
     def __hash__(self) -> int:
-        # `table.get(x)` and `x in {0, 1}` would miss, whatever a captured x turns out to be.
-        if not self.shape and self.node.value is None:
+        """A number is found by its value, as in `x in {0, 1}`, unless it is a key itself.
+
+        A key goes by identity, or a cache would answer with results that have no graph.
+        """
+        trace: Any = self.node.trace
+        if self.shape or trace.holds_variables:
+            return object.__hash__(self)
+        if self._is_plain:
+            return hash(self.value)
+        lookup = lookup_in(sys._getframe(1)) if self.node.serial not in trace.keys else None
+        if self.node.value is None:
             raise UnknownValueError("Under jit, vmap and checkpoint a number cannot be a dict key.")
-        return hash(self.value) if self._is_plain and not self.shape else object.__hash__(self)
+        if lookup == "get":
+            raise ConversionError(
+                "A dict's `get` looks up a Tensor, but what it holds has no derivative in the key. "
+                "Look up `x.value`, or memoise with functools.cache."
+            )
+        if lookup:
+            return hash(self.value)
+        trace.keys.add(self.node.serial)
+        return object.__hash__(self)

@@ -20,9 +20,8 @@ class _RecordingError(Exception):
     def __init__(self, *args: object) -> None:
         super().__init__(*args)
         if (met := MET.get()) is not None:
-            if met and not last_frame(
-                met[-1]
-            ):  # a loop may make thousands, which hold their frames
+            # A loop may make thousands, which hold their frames.
+            if met and not last_frame(met[-1]):
                 met.pop()
             met.append(self)
 

@@ -12,7 +12,11 @@ _new = object.__new__
 
 
 def record_pair(
-    trace: Trace, primitive: Primitive, first: Node | ArrayLike, second: Node | ArrayLike
+    trace: Trace,
+    primitive: Primitive,
+    first: Node | ArrayLike,
+    second: Node | ArrayLike,
+    scalar: type[Tensor] = Tensor,
 ) -> Array:
     """The trace must be `direct`, and each operand a node of it or plain data."""
     x = first if type(first) is Node else constant(first)
@@ -25,7 +29,7 @@ def record_pair(
         else:
             trace.note_choice(primitive, (x, y), value)
         return value
-    result = _new(ArrayTensor if (shape := value.shape) else Tensor)
+    result = _new(ArrayTensor if (shape := value.shape) else scalar)
     result.node = Node(primitive, (x, y), NO_PARAMS, shape, dtype, value, trace)
     return result
 

@@ -70,7 +70,8 @@ class ArrayMethods:
     compress = _method(lambda a, condition, axis=None: np.compress(condition, a, axis))
     # Unlike the ufunc, the method gives a real array itself.
     conj = conjugate = _method(lambda a: np.conjugate(a) if a.dtype.kind == "c" else a)
-    copy = _method(lambda a, order="C": np.astype(a, a.dtype))  # np.copy makes a scalar an array
+    # np.copy makes a scalar an array.
+    copy = _method(lambda a, order="C": np.copy(a, order) if a.shape else np.astype(a, a.dtype))
     cumprod = _method(np.cumprod)
     cumsum = _method(np.cumsum)
     diagonal = _method(np.diagonal)

@@ -17,6 +17,7 @@ from autograd_core.graph.dispatch import (
 from autograd_core.graph.errors import ConversionError, UnsupportedError
 from autograd_core.graph.handles.base import Handle
 from autograd_core.graph.labels import HAS_LABELS, is_pandas_writing_in_place
+from autograd_core.graph.node import NO_PARAMS
 from autograd_core.typing import Function
 
 
@@ -62,7 +63,10 @@ class Overrides(Handle):
                 return HOOKS.labelled_ufunc(ufunc, method, *args, **options)
         try:
             if method == "__call__" and not options:
-                return (REGISTRY.get(ufunc) or lookup(ufunc))(*args)
+                implementation: Any = REGISTRY.get(ufunc) or lookup(ufunc)
+                if apply := getattr(implementation, "apply", None):  # a primitive: save a call
+                    return apply(args, NO_PARAMS)
+                return implementation(*args)
             return self._call_ufunc(ufunc, method, *args, **options)
         except (ConversionError, UnsupportedError) as error:
             if not self._is_plain:

@@ -117,7 +117,7 @@ class Primitive:
                 number = np.result_type(arg, *[getattr(x, "dtype", 0) for x in args]).type(arg)
                 return self.apply([number if x is arg else x for x in args], params)
         if innermost is None:
-            return self.evaluate(*args, **params)
+            return self.evaluate(*args, **params) if params else self.evaluate(*args)
         if not innermost.direct and (claimant := CLAIMANT.get()):
             capture = claimant(self, params)
             innermost = capture if capture and capture.level > innermost.level else innermost

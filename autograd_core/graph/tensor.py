@@ -20,7 +20,7 @@ from autograd_core.graph.node import Node
 from autograd_core.graph.operators import PLAIN_TYPES as PLAIN_TYPES
 from autograd_core.graph.operators import Operators
 from autograd_core.graph.overrides import Overrides
-from autograd_core.graph.snapshot import as_array, is_differentiable
+from autograd_core.graph.snapshot import FLOAT64, as_array, is_differentiable
 from autograd_core.typing import Array, ArrayLike
 
 _new = object.__new__
@@ -43,6 +43,8 @@ def as_float(data: ArrayLike) -> Any:
     """`data` as a Tensor or NumPy value of floats: integers become float64, float32 stays."""
     if type(data) is float:
         return np.float64(data)
+    if type(data) is np.ndarray and data.dtype is FLOAT64:
+        return data
     if HAS_LABELS[type(data)]:
         return HOOKS.keeping_labels(as_float, data)
     # A new handle, so that a captured Python float becomes a float64 as a real one does.

@@ -29,7 +29,7 @@ from autograd_core.graph.naming import NAMED_DATA, name, name_of
 from autograd_core.graph.node import NO_PARAMS, Comparison, Node, Params
 from autograd_core.graph.primitive import CONSTANT, INPUT, RESULT, Primitive
 from autograd_core.graph.snapshot import FLOAT64, as_array, snapshot
-from autograd_core.graph.tensor import ArrayTensor, Tensor, array_handle, handle
+from autograd_core.graph.tensor import PLAIN_TYPES, ArrayTensor, Tensor, array_handle, handle
 from autograd_core.typing import Array, ArrayLike
 
 # Python's numbers stay as they are, so that they take the other operand's precision.
@@ -138,6 +138,8 @@ class Trace:
         self.direct = True
         # Comparisons are no part of the graph, but a sweep must know those that may be at a tie.
         self.comparisons: list[Comparison] = []
+        # The serials of the numbers that have been made keys of a dict, a set or a cache.
+        self.keys: set[int] = set()
         # Is shown each result's node. `fast_path` does not look, so `direct` must then be False.
         self.observer: Callable[[Node], None] | None = None
 
@@ -182,13 +184,16 @@ class Trace:
     def refuse_answers(self, condition: Array | np.bool_) -> None:
         """Say that the graph cannot stand for the function where `condition` holds."""
 
+    def assume(self, condition: Callable[[], Array]) -> None:
+        """Under `jit`, leave to the plain function each call in which `condition()` fails."""
+
     def input(self, data: ArrayLike) -> Tensor:
         """A new leaf of this trace that holds a copy of `data`."""
         if HAS_LABELS[type(data)]:
             return HOOKS.keeping_labels(self.input, data)
         node = constant(data)
         node.primitive, node.trace = INPUT, self
-        if isinstance(node.value, Tensor):
+        if type(node.value) not in PLAIN_TYPES and isinstance(node.value, Tensor):
             self.direct = False
         is_array = type(data) is np.ndarray or getattr(data, "_is_array", False)
         return array_handle(node) if is_array else handle(node)
@@ -209,7 +214,7 @@ class Trace:
         inputs = []
         values = []
         for arg in args:
-            if not isinstance(arg, Tensor):
+            if type(arg) in PLAIN_TYPES or not isinstance(arg, Tensor):
                 node = constant(arg)
             elif (node := arg.node).trace is not self:
                 node = constant(arg)

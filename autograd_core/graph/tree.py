@@ -67,12 +67,12 @@ def flatten_with_cached(tree: object) -> tuple[list[Any], Structure | None]:
 
 
 def _collect(tree: object, leaves: list[object], keeps_cached: bool = False) -> Structure | None:
-    found = None if type(tree) in COMMON_LEAVES else parts(tree, keeps_cached)
-    if found is None:
+    if (kind := type(tree)) in COMMON_LEAVES or (found := parts(tree, keeps_cached)) is None:
         leaves.append(tree)
         return None
-    kind = list if type(tree) is TensorList else type(tree)
-    return Structure(kind, found[0], tuple([_collect(x, leaves, keeps_cached) for x in found[1]]))
+    children = tuple([_collect(x, leaves, keeps_cached) for x in found[1]])
+    # Half the time of Structure(...), which shows in a small gradient's.
+    return tuple.__new__(Structure, (list if kind is TensorList else kind, found[0], children))
 
 
 def unflatten(structure: Structure | None, leaves: Iterable[object]) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from autograd_core.graph.dispatch import GIVE_VIEWS, implements
+from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.tensor import as_float
 from autograd_core.numpy_api.operands import (
     doubled,
@@ -119,6 +120,8 @@ def trapezoid(
 def unwrap(
     p: Array, discont: float | None = None, axis: int = -1, *, period: float = 2 * math.pi
 ) -> Array:
+    if discont is not None and np.ndim(discont):  # NumPy's versions differ on an array
+        raise UnsupportedError("On Tensors, unwrap takes a single number as `discont`.")
     steps = diff(
         only_real(p), axis=axis, prepend=part(p, normalize_axis_index(axis, p.ndim), slice(1))
     )

@@ -44,7 +44,8 @@ def array(
     if not copy and isinstance(data, Tensor):
         data = in_order(data, order) if order in ("C", "F") and data.shape else data
         return data if data.ndim >= ndmin else data[(None,) * (ndmin - data.ndim)]
-    return alongside(with_rank(data, ndmin), like)
+    made = alongside(with_rank(data, ndmin), like)
+    return np.copy(made, "F") if order == "F" else made
 
 
 @_takes_like(np.asarray, np.asanyarray)
@@ -109,5 +110,4 @@ implements(np.zeros_like, np.empty_like)(
     lambda a, *args, **options: full_like(a, 0, *args, **options)
 )
 implements(np.ones_like)(lambda a, *args, **options: full_like(a, 1, *args, **options))
-implements(np.copy)(lambda a, order="K": fresh(a))
 GIVE_ARRAYS.update([np.copy, np.empty_like, np.full_like, np.ones_like, np.zeros_like])

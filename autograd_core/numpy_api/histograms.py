@@ -46,12 +46,13 @@ def histogramdd(
     weights: ArrayLike | None = None,
 ) -> tuple[Array, list[Array]]:
     points = operand(sample)
-    columns = [doubled(x) for x in np.atleast_2d(points.T if hasattr(sample, "shape") else points)]
+    columns = list(np.atleast_2d(points.T if hasattr(sample, "shape") else points))
     weights = None if weights is None else only_real(weights)
     bins = [bins] * len(columns) if isinstance(bins, int | np.integer) else bins
-    return _counted(
-        columns, bins, [None] * len(columns) if range is None else range, density, weights
-    )
+    ranges = [None] * len(columns) if range is None else range
+    # Only edges that come from the data have its precision.
+    columns = [x if r is None else doubled(x) for x, r in zip(columns, ranges, strict=True)]
+    return _counted(columns, bins, ranges, density, weights)
 
 
 @implements(np.histogram2d)

@@ -1,5 +1,7 @@
 """`x[key]` and `x[key] = value`, for every kind of key that NumPy has."""
 
+from __future__ import annotations
+
 import math
 import operator
 from sys import gettrace
@@ -129,7 +131,7 @@ def _known(bounds: slice) -> slice:
 
 def _sliced(x: Array, selection: Selection) -> Array:
     whole = selection.key == tuple(map(range, x.shape))
-    if isinstance(x, Filling):
+    if type(x) is not ArrayTensor and isinstance(x, Filling):
         return reshape_to(x.read(selection.key, is_view=False), selection.shape)
     part = fresh(x) if whole else take_slice(x, key=selection.key)
     return reshape_to(part, selection.shape)
@@ -181,14 +183,14 @@ def _fitted(value: ArrayLike, shape: Shape, dtype: np.dtype) -> Array:
 
 
 def getitem(x: Array, key: object) -> Any:
-    if type(key) is int and type(x) is ArrayTensor and x.ndim == 1 and 0 <= key < x.shape[0]:
-        return take_slice(x, key=(key,))  # scalar code reads its parameters this way
+    if type(key) is int and type(x) is ArrayTensor and len(x.shape) == 1 and 0 <= key < x.shape[0]:
+        return take_slice.apply((x,), {"key": (key,)})  # scalar code reads its parameters this way
     selection = select(x.shape, key)
     if selection.arrays:
         return _gathered(_sliced(x, selection), selection)
     items = key if type(key) is tuple else (key,)
     is_view = bool(selection.shape) or any(item is ... for item in items)
-    if isinstance(x, Filling) and selection.is_slice:
+    if type(x) is not ArrayTensor and isinstance(x, Filling) and selection.is_slice:
         return x.read(selection.key, is_view)
     if not is_view:
         return _sliced(x, selection)

@@ -7,7 +7,8 @@ import numpy as np
 
 from autograd_core.graph.dispatch import GIVE_ARRAYS, implements
 from autograd_core.graph.errors import UnknownValueError
-from autograd_core.graph.tensor import as_float
+from autograd_core.graph.tensor import Tensor, as_float
+from autograd_core.graph.trace import bare, trace_of
 from autograd_core.numpy_api.operands import doubled, known, operand, promoted
 from autograd_core.ops import correlation
 from autograd_core.ops.complex import conj
@@ -33,7 +34,19 @@ def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Array:
     margins: dict[str, Any] = {"valid": 0, "same": (len(v) // 2, overhang // 2), "full": overhang}
     if mode not in margins:
         raise ValueError(f"mode must be 'valid', 'same' or 'full', not {mode!r}")
-    return correlation.correlate(np.pad(a, margins[mode]), conj(v))
+
+    def slide(signal: Array, kernel: Array) -> Array:
+        return correlation.correlate(np.pad(signal, margins[mode]), kernel)
+
+    result, kernel = slide(a, conj(v)), bare(v)
+    if mode == "valid" or v.dtype.kind not in "fc":
+        return result
+    if isinstance(kernel, Tensor):
+        trace_of(kernel).assume(lambda: np.isfinite(kernel))
+    elif not (is_finite := np.isfinite(kernel)).all():  # it has spread through the padding
+        is_reached = slide(np.ones(len(a), bool), ~is_finite)
+        return np.where(is_reached, result, slide(a, np.where(is_finite, conj(v), 0)))
+    return result
 
 
 @implements(np.convolve)
@@ -79,10 +92,18 @@ def polyadd(a1: ArrayLike, a2: ArrayLike) -> Array:
 implements(np.polysub)(lambda a1, a2: polyadd(a1, -operand(a2)))
 
 
+def _trimmed(p: Array) -> Array:
+    """Without leading zeros, unless they are being differentiated and so have slopes."""
+    if not isinstance(p, Tensor) or p._is_plain:
+        return p[min([*np.flatnonzero(bare(p))[:1], len(p) - 1]) :]
+    if p.node.value is None:
+        trace_of(p).assume(lambda: p[0] != 0)
+    return p
+
+
 @implements(np.polymul)
 def polymul(a1: ArrayLike, a2: ArrayLike) -> Array:
-    """`convolve` pads with zeros, through which a NaN would spread."""
-    products = np.multiply.outer(*_vectors(a1, a2))
+    products = np.multiply.outer(*promoted(*[_trimmed(*_vectors(a)) for a in (a1, a2)]))
     powers = np.add.outer(*map(np.arange, products.shape)).ravel()
     return scatter_add(products.ravel(), powers, axis=0, size=int(powers[-1]) + 1)
 

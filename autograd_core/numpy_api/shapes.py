@@ -56,10 +56,19 @@ def _reshaped(a: Tensor, target: Shape, surely_shared: bool, as_numpy: Function)
     return view(a, read, write)
 
 
-def in_order(a: Tensor, order: Any) -> Tensor:
+@implements(np.copy)
+def copy(a: Array, order: str | None = "K") -> Array:
+    """In Fortran's order it is the transpose of an array in C's, so reshapes share as in NumPy."""
+    if order != "F" or a.ndim < 2:
+        return fresh(a)
+    turned = permute(a, range(a.ndim)[::-1])
+    return transpose(fresh(reshape_to(reshape_to(turned, (a.size,)), turned.shape)))
+
+
+def in_order(a: Tensor, order: Any) -> Array:
     """`a` itself if it lies in memory in this order, as in NumPy, and otherwise a copy."""
     try:
-        return a if a._layout().flags[order] else fresh(a)
+        return a if a._layout().flags[order] else copy(a, order)
     except UnknownValueError:  # a capture has no layouts, so a write to the result raises
         if order == "C" and not isinstance(a, View):
             return a

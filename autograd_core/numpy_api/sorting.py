@@ -29,7 +29,7 @@ def sort(
     return gather(a, np.argsort(a, axis, stable=True), axis=axis)
 
 
-implements(np.sort_complex)(lambda a: cast(sort(a), a.dtype if a.dtype.kind == "c" else complex))
+implements(np.sort_complex)(lambda a: cast(sort(a), np.sort_complex(np.ones(0, a.dtype)).dtype))
 implements(np.partition)(lambda a, kth, axis=-1, kind=None: sort(a, axis))
 
 
@@ -82,10 +82,10 @@ def _quantile(
     result = _between(_sharing_ties(ordered), position, last, method)
     if not skip_nan:
         result = where(numbers < ordered.shape[-1], ordered[..., -1:], result)
-    if method == "linear" and not weak:
-        result = cast(result, np.result_type(result, q))
-    elif method in ("lower", "higher", "nearest"):
+    if method in ("lower", "higher", "nearest") or (method == "linear" and q.dtype.kind in "iu"):
         result = cast(result, a.dtype)
+    elif method == "linear" and not weak:
+        result = cast(result, np.result_type(result, q))
     shape = kept_shape(a.shape, axes) if keepdims else result.shape[:-1]
     return reshape_to(move_axis(result, result.ndim - 1, 0), q.shape + shape)[()]
 

@@ -19,6 +19,7 @@ from autograd_core.graph.dispatch import (
     spelling,
 )
 from autograd_core.graph.errors import UnsupportedError
+from autograd_core.graph.node import NO_PARAMS
 from autograd_core.graph.tensor import Tensor, as_float
 from autograd_core.numpy_api.operands import (
     doubled,
@@ -102,8 +103,9 @@ def call_with_options(
 def power(x: ArrayLike, y: Any) -> Array:
     if type(y) in (int, float) and (smooth := kinks.power_of_kink(x, y)) is not None:
         return smooth
-    is_square = type(y) is int and y == 2 and getattr(x, "dtype", None) != np.bool_
-    return arithmetic.square(x) if is_square else arithmetic.power(x, y)
+    if type(y) is int and y == 2 and isinstance(x, Tensor) and x.node.dtype.kind != "b":
+        return arithmetic.square.apply((x,), NO_PARAMS)
+    return arithmetic.power.apply((x, y), NO_PARAMS)
 
 
 implements(np.square)(lambda x: power(x, 2) if x.dtype.kind == "f" else arithmetic.square(x))

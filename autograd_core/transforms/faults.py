@@ -117,6 +117,11 @@ class CheckedCapture(Capture):
         if isinstance(holds := np.all(condition), Tensor) or not holds:
             self.conditions.append(holds)
 
+    def assume(self, condition: Callable[[], Array]) -> None:
+        if self.is_final:
+            with unclaimed():
+                self._require(condition())
+
     def conditions_so_far(self) -> Tensor | np.bool_:
         if len(self.conditions) > 1:
             with unclaimed():

@@ -11,19 +11,21 @@ from typing import Any
 
 import numpy as np
 
-from autograd_core.graph.callers import knows_tensors
+from autograd_core.graph.callers import is_calling, knows_tensors, reads_attribute_next
+from autograd_core.graph.fast_path import record_pair
 from autograd_core.graph.node import Node
 from autograd_core.graph.primitive import Primitive
 from autograd_core.graph.tensor import Tensor, as_float
 from autograd_core.graph.trace import Trace, bare
 from autograd_core.graph.tree import COMMON_LEAVES
-from autograd_core.ops.arithmetic import ldexp
+from autograd_core.ops.arithmetic import add, divide, ldexp, multiply, subtract
 from autograd_core.ops.elementwise import astype, type_of
+from autograd_core.transforms.swallowing import may_catch_arithmetic
 from autograd_core.typing import Array, ArrayLike, Function
 
 _TYPES: dict[str, type] = {"f": float, "c": complex, "i": int, "b": bool}
 _WIDEST = tuple(map(np.dtype, (float, complex, int, np.uint64)))
-_set_class = vars(object)["__class__"].__set__
+_RECORDED_DIRECTLY = {"add": add, "sub": subtract, "mul": multiply, "truediv": divide}
 PYTHON_TYPES = (float, complex, int, bool)
 
 
@@ -49,7 +51,7 @@ class PythonFloat(Tensor):
     __slots__ = ()
 
     def _plain_type(self) -> type:
-        return _TYPES[self.dtype.kind]
+        return float
 
 
 _PYTHON_REALS = {float, int, bool, PythonNumber, PythonFloat}
@@ -65,9 +67,7 @@ def python_number(node: Node, kind: type[Tensor] = PythonNumber) -> Tensor:
 def varied(trace: Trace, leaf: ArrayLike) -> Tensor:
     """A new input of a derivative's trace, in floats, which passes for what `leaf` is."""
     tensor = trace.input(as_float(leaf))
-    if type(leaf) in _PYTHON_REALS and tensor.node.dtype.kind == "f":
-        _set_class(tensor, PythonFloat)
-    return tensor
+    return _like_python(tensor) if type(leaf) in _PYTHON_REALS else tensor
 
 
 def python_type(value: object) -> type | None:
@@ -102,30 +102,50 @@ def _staying_python(name: str, is_arithmetic: bool) -> Function:
 
 
 def _like_python(result: Array) -> Any:
-    """The result of an operator on a PythonFloat and another of Python's numbers."""
+    """An input that stands for one of Python's numbers, or an operator's result on such."""
     if type(result) is Tensor and result.node.dtype.kind == "f":
         return python_number(result.node, PythonFloat)
-    if result.dtype.kind != "b" or knows_tensors(sys._getframe(2)):  # the core writes ~(x > 0)
+    if result.dtype.kind != "b":
+        return result
+    # The core writes ~(x > 0), and code for arrays (x > 0).astype(float).
+    if knows_tensors(caller := sys._getframe(2)) or reads_attribute_next(caller):
         return result
     return python_number(result.node) if isinstance(result, Tensor) else bool(result)
 
 
-def _staying_float(name: str, is_arithmetic: bool) -> Function:
-    inherited = getattr(Tensor, name)
+def _staying_float(name: str) -> Function:
+    inherited, operation = getattr(Tensor, name), name.strip("_")
+    primitive = next((x for end, x in _RECORDED_DIRECTLY.items() if operation.endswith(end)), None)
+    can_raise, is_reflected = operation.endswith(("div", "mod", "pow")), operation[0] == "r"
+    in_python: Any = can_raise and getattr(float, name.replace("__i", "__"))
 
     def unary(self: Tensor) -> Array:
         return _like_python(inherited(self))
 
-    def binary(self: Tensor, other: object) -> Array:
-        result = inherited(self, other)
-        if type(other) not in _PYTHON_REALS:
-            return result
-        if not is_arithmetic:
-            return _like_python(result)
-        _set_class(result, PythonFloat)  # the result is new, and this is twice as quick as another
-        return result
+    def binary(self: Any, other: Any) -> Array:
+        if (kind := type(other)) not in _PYTHON_REALS:
+            return inherited(self, other)
+        node, second = self.node, other.node if kind is PythonFloat else other
+        is_alike = second.trace is node.trace if kind is PythonFloat else kind is not PythonNumber
+        is_direct = is_alike and node.trace.direct
+        # Python's errors are raised only to a handler: np.where(x > 0, 1 / x, 0) has a slope at 0.
+        if can_raise and is_direct:
+            try:
+                in_python(node.value, second.value if kind is PythonFloat else other)
+            except ArithmeticError:
+                if may_catch_arithmetic():
+                    raise
+        elif can_raise and may_catch_arithmetic():
+            with np.errstate(all="ignore"):
+                if not np.isfinite(inherited(self, other)):
+                    in_python(self.value, getattr(other, "value", other))
+        if not (primitive and is_direct):
+            return _like_python(inherited(self, other))
+        if is_reflected:
+            return record_pair(node.trace, primitive, second, node, PythonFloat)
+        return record_pair(node.trace, primitive, node, second, PythonFloat)
 
-    return unary if name.strip("_") in _UNARY else binary
+    return unary if operation in _UNARY else binary
 
 
 def _hidden_from_hasattr(name: str) -> property:
@@ -133,7 +153,8 @@ def _hidden_from_hasattr(name: str) -> property:
     inherited = inspect.getattr_static(Tensor, name)
 
     def read(self: Tensor) -> object:
-        if name in (caller := sys._getframe(1)).f_code.co_consts and not knows_tensors(caller):
+        caller = sys._getframe(1)
+        if name in caller.f_code.co_consts and is_calling(caller) and not knows_tensors(caller):
             raise AttributeError(f"'float' object has no attribute {name!r}")
         return inherited.__get__(self)
 
@@ -151,8 +172,8 @@ _ARITHMETIC = [
 ]
 _LOGIC = [*_with_variants("and", "or", "xor"), "eq", "ne", "lt", "le", "gt", "ge"]
 for _name in _ARITHMETIC + _LOGIC:
-    for _kind, _wrap in ((PythonNumber, _staying_python), (PythonFloat, _staying_float)):
-        setattr(_kind, f"__{_name}__", _wrap(f"__{_name}__", _name in _ARITHMETIC))
+    setattr(PythonNumber, f"__{_name}__", _staying_python(f"__{_name}__", _name in _ARITHMETIC))
+    setattr(PythonFloat, f"__{_name}__", _staying_float(f"__{_name}__"))
 for _name in set(dir(np.ndarray)) - {*dir(float), "device"}:
     if not _name.startswith("_"):
         setattr(PythonFloat, _name, _hidden_from_hasattr(_name))

@@ -38,9 +38,11 @@ def copy_out(value: ArrayLike) -> Any:
     """`value` as the caller's own: a fresh array, a NumPy scalar, or an enclosing Tensor."""
     if type(value) is np.ndarray and value.ndim:
         return value.copy()
+    if issubclass(type(value), np.generic):
+        return value
     if isinstance(value, Tensor):
         return handle(value.node)
-    return value if isinstance(value, np.generic) else np.array(as_array(value), order="C")[()]
+    return np.array(as_array(value), order="C")[()]
 
 
 def array_if_numbers(value: Tree) -> Tree:
@@ -244,6 +246,8 @@ def argnums_partial(
     function: Function, argnums: Argnums, args: Sequence[object], kwargs: dict[str, object]
 ) -> tuple[Function, list[Any]]:
     """`function` as one of only the arguments at `argnums`, and those arguments."""
+    if type(argnums) is int and argnums == 0 and args:  # a short cut for most calls
+        return lambda x: function(x, *args[1:], **kwargs), [args[0]]
     chosen = [argnums] if isinstance(argnums, _ONE_POSITION) else argnums
     try:
         positions = [range(len(args))[position] for position in chosen]

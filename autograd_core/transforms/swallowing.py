@@ -1,11 +1,12 @@
 """Raising what a function's `except` caught of a Tensor's errors: numbers would not go that way."""
 
 import dis
+import sys
 from collections.abc import Callable, Sequence
 from types import FrameType
 from typing import TypeVar
 
-from autograd_core.graph.callers import is_tensor_aware
+from autograd_core.graph.callers import is_tensor_aware, knows_tensors
 from autograd_core.graph.errors import MET, last_frame
 from autograd_core.guards.origins import Trust, trust_of_module
 
@@ -13,6 +14,8 @@ T = TypeVar("T")
 
 # These functions of NumPy's answer False for whatever they cannot convert.
 _HIDING = ("array_equal", "array_equiv")
+_ARITHMETIC_ERRORS = {"ZeroDivisionError", "OverflowError", "ArithmeticError", "Exception"}
+_BARE_EXCEPT = bytes([dis.opmap["PUSH_EXC_INFO"], 0, dis.opmap["POP_TOP"]])
 
 
 def _is_users(frame: FrameType, is_capture: bool) -> bool:
@@ -31,6 +34,17 @@ def _catcher(error: Exception, is_capture: bool) -> FrameType | None:
         has_recovered = last.startswith(("RETURN", "YIELD"))
         frame = None if has_recovered or frame.f_code is unswallowed.__code__ else frame.f_back
     return frame
+
+
+def may_catch_arithmetic() -> bool:
+    """Whether the function that a transform is running may handle a ZeroDivisionError here."""
+    frame: FrameType | None = sys._getframe(2)
+    found = False
+    while frame and (code := frame.f_code) is not unswallowed.__code__:
+        if not _ARITHMETIC_ERRORS.isdisjoint(code.co_names) or _BARE_EXCEPT in code.co_code:
+            found |= not knows_tensors(frame)
+        frame = frame.f_back
+    return found and frame is not None
 
 
 def unswallowed(function: Callable[..., T], args: Sequence[object], is_capture: bool) -> T:

@@ -1,5 +1,7 @@
 """Backpropagation: one sweep from the outputs to the inputs."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from typing import Any

@@ -92,6 +92,14 @@ def test_type_tests_in_slices_and_steps():
             assert_array_equal([gradient(xs), ag.jit(gradient)(xs)], slope)
 
 
+def test_code_for_arrays_takes_a_python_float():
+    def f(x, reduction="mean"):
+        y = x * x * (x > 0).astype(float)
+        return (x.mean() if reduction == "mean" and (x > 0).all() else x.sum()) + y
+
+    assert ag.grad(f)(1.0) == ag.jit(ag.grad(f))(1.0) == 3
+
+
 def test_a_tensor_is_still_a_tensor():
     assert ag.grad(lambda x: x * isinstance(x, ag.Tensor))(1.0) == 1
     assert ag.grad(lambda x: x.reshape(1).sum() * x.size)(1.0) == 1
@@ -209,6 +217,10 @@ SAME_TYPES = [
     lambda x, k: scipy.special.xlogy(k, x),
     lambda x, k: scipy.special.boxcox(k, x),
     lambda x, k: scipy.special.boxcox(x.astype(np.int8) + 1, k),
+    lambda x, k: np.sort_complex(x.astype(np.int8)),
+    lambda x, k: np.histogram2d(x, x, 2)[1],
+    lambda x, k: np.histogram2d(x, x, 2, [(0, 3), (0, 4)])[1],
+    lambda x, k: np.quantile(x > 2, 1),
 ]
 
 
@@ -286,3 +298,126 @@ def test_what_post_init_stores_of_its_own_is_a_variable():
         assert_allclose([found.log_width, found.width, *found.offset], [1.5, 0, *[1 / 3] * 3])
     curvature = ag.hessian(lambda p: p.rate * p.weights @ p.weights)(Layer(2, 3.0))
     assert_allclose(curvature.weights.weights, 6 * np.eye(2))
+
+
+@dataclass
+class Converted:
+    w: np.ndarray
+
+    def __post_init__(self):
+        self.w = np.asarray(self.w, float)
+        self.scale, self.grid = 2.0, np.linspace(0, 1, len(self.w))
+        self.shares, self.gap = self.w / self.w.sum(), self.w[1] - self.w[0]
+
+
+def test_post_init_may_convert_its_fields_and_store_constants():
+    found = ag.grad(lambda p: p.scale * p.w @ p.grid)(Converted([1, 1, 1]))
+    assert_array_equal(found.w, [0, 1, 2])
+    for f in (lambda p: p.shares[0], lambda p: p.gap):
+        with pytest.raises(ag.UnsupportedError, match="property"):
+            ag.grad(f)(Converted([1, 1, 1]))
+
+
+def _reciprocal(x):
+    try:
+        return 1 / (x - 1)
+    except ZeroDivisionError:
+        return 3 * x
+
+
+def _bare_handler(x):
+    try:
+        return (lambda: (x - 1) ** -1)()
+    except:  # noqa: E722
+        return 3 * x
+
+
+@pytest.mark.parametrize("f", [_reciprocal, _bare_handler])
+def test_a_handler_meets_pythons_division_by_zero(f):
+    for gradient in (ag.grad(f), ag.jit(ag.grad(f))):
+        assert [gradient(x) for x in (2.0, 2.0, 1.0, 1.0, 3.0)] == [-1, -1, 3, 3, -0.25]
+    assert [ag.grad(ag.grad(lambda x: x * f(x)))(x) for x in (1.0, 2.0)] == [6, 2]
+
+
+def test_without_a_handler_a_division_by_zero_can_be_discarded():
+    with np.errstate(divide="ignore"):
+        assert ag.grad(lambda x: np.where(x > 0.5, 1 / x, 2 * x))(0.0) == 2
+
+
+def test_a_set_finds_a_number_by_its_value():
+    def f(x):
+        return x * (2 if x in {0, 1} else 3)
+
+    for both in (ag.value_and_grad(f), ag.jit(ag.value_and_grad(f))):
+        assert [both(x)[0] for x in (0.5, 0.5, 1.0)] == [1.5, 1.5, 2]
+    with pytest.raises(ag.ConversionError, match=r"x\.value"):
+        ag.grad(lambda x: x * {1.0: 2}.get(x, 3))(1.0)
+
+
+def test_a_cache_keeps_the_graph():
+    cached, memo = functools.cache(lambda x, n: x**n), {}
+
+    def remembered(x, n):
+        if (x, n) not in memo:
+            memo[x, n] = x**n
+        return memo[x, n]
+
+    assert cached(2.0, 3) == 8
+    for power in (cached, remembered):
+        for _ in range(2):
+            assert ag.grad(lambda x, power=power: power(x, 3) + power(x, 3))(2.0) == 24
+        assert power(2.0, 3) == 8
+
+
+def test_a_rule_may_compute_with_a_python_float_that_it_closes_over():
+    def f(x):
+        @ag.custom_vjp
+        def double(y):
+            return 2 * y
+
+        double.defvjp(lambda y: (2 * y, None), lambda _, g: (g * (x * 0 + 2),))
+        return double(x)
+
+    assert ag.grad(f)(1.0) == 2
+
+
+@pytest.mark.parametrize("mode", ["full", "same"])
+@pytest.mark.parametrize("width", [4, 19])
+def test_a_nan_in_a_kernel_stays_out_of_the_margins(mode, width):
+    a, v = np.arange(25.0), np.arange(1.0, width + 1)
+    v[-1] = np.nan
+    for slide in (np.convolve, np.correlate):
+        f = functools.partial(slide, mode=mode)
+        assert_allclose([ag.vjp(f, a, v)[0], ag.jit(f)(a, v)], [f(a, v)] * 2)
+    slopes = ag.grad(lambda a, v: np.convolve(a, v)[0], (0, 1))(a + 2, v)
+    assert_array_equal(np.hstack(slopes), np.hstack([np.eye(25)[0], 2 * np.eye(width)[0]]))
+
+
+@pytest.mark.parametrize("p", [[0.0, 1, 2], [0.0, 0], [3.0, 0]])
+def test_polymul_drops_the_leading_zeros_that_have_no_slope(p):
+    want = np.polymul(p, X)
+    assert_array_equal(ag.vjp(lambda q: np.polymul(p, q), X)[0], want, strict=True)
+    assert_array_equal(ag.jit(np.polymul)(np.array(p), X), want, strict=True)
+    assert ag.grad(lambda p: np.polyval(np.polymul(p, X), 1))(np.array(p))[0] == X.sum()
+
+
+FORTRAN_COPIES = [
+    lambda x: x.copy(order="F"),
+    lambda x: np.copy(x, order="F"),
+    lambda x: anp.array(x, order="F"),
+    lambda x: anp.asarray(x, order="F"),
+]
+
+
+@pytest.mark.parametrize("copy", FORTRAN_COPIES)
+def test_a_copy_in_fortran_order_shares_its_memory_as_in_numpy(copy):
+    def f(x, order):
+        y = copy(x)
+        y.ravel(order)[1] = 0
+        return np.sum(y * x)
+
+    x = np.arange(1.0, 7).reshape(2, 3)
+    assert ag.value_and_grad(f)(x, "F")[0] == ag.jit(f)(x, "F") == f(x, "F")
+    assert ag.jit(f)(x, "C") == f(x, "C")
+    with pytest.raises(ag.UnsupportedError, match="share its memory"):
+        ag.grad(f)(x, "C")

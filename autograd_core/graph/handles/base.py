@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,6 +24,15 @@ class Handle:
     _pieces: Any  # set only if this turns into a numpy_api.filling.Filling
     _is_array = False  # whether it stands for an array, perhaps without axes, and not a scalar
     _unlabelled: Tensor | None = None  # set only in a numpy_api.labelled.Labelled
+
+    if TYPE_CHECKING:
+
+        @property
+        def shape(self) -> Shape: ...
+        @property
+        def dtype(self) -> np.dtype: ...
+    else:  # read all the time, and quickest without a frame of Python's
+        shape, dtype = property(attrgetter("node.shape")), property(attrgetter("node.dtype"))
 
     @property
     def value(self) -> Any:
@@ -58,14 +68,6 @@ class Handle:
             return self.value
         node = (discrete(inner) if discrete and is_differentiable(self.dtype) else inner).node
         return node.trace.answer(node)[()]  # type: ignore[union-attr]
-
-    @property
-    def shape(self) -> Shape:
-        return self.node.shape
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self.node.dtype
 
     @property
     def ndim(self) -> int:

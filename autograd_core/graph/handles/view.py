@@ -67,7 +67,7 @@ def view(base: Array, read: Function, write: Callable[[Tensor, Tensor], Array]) 
     if not base._is_array:
         return contents
     made = object.__new__(View)
-    made._root = base._root if isinstance(base, View) else base
+    made._root = base._root if type(base) is View else base
     made._base, made._source, made._node = base, made._root.node, contents.node
     made._read, made._write = read, write
     return made
