@@ -156,7 +156,7 @@ def any(
 def all(
     a: ArrayLike, axis: Axis = None, *, keepdims: bool = False, where: ArrayLike = True
 ) -> Array:
-    is_zero = ~a if (a := operand(a)).dtype == bool else equality(equal, a, 0)
+    is_zero = np.logical_not(a) if (a := operand(a)).dtype == bool else equality(equal, a, 0)
     return ~any(is_zero, axis, keepdims=keepdims, where=where)
 
 

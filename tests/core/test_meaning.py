@@ -221,6 +221,8 @@ SAME_TYPES = [
     lambda x, k: np.histogram2d(x, x, 2)[1],
     lambda x, k: np.histogram2d(x, x, 2, [(0, 3), (0, 4)])[1],
     lambda x, k: np.quantile(x > 2, 1),
+    lambda x, k: np.all(k > 0),
+    lambda x, k: np.any(k < 0),
 ]
 
 
