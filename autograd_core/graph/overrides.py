@@ -121,4 +121,5 @@ class Overrides(Handle):
             return np.asarray(result) if is_array and isinstance(result, np.generic) else result
         if result.shape or function in GIVE_VIEWS:
             return result
-        return result if result._is_array == is_array else result._anew(is_array)
+        # A scalar is NumPy's, even where the argument was one of Python's numbers.
+        return result if is_array and result._is_array else result._anew(is_array)
