@@ -29,6 +29,8 @@ def holds_tensor(*values: object) -> bool:
 
 def operand(data: ArrayLike) -> Array:
     """`data` as a Tensor or an ndarray, without labels. A list that holds Tensors is stacked."""
+    if type(data) is np.ndarray:
+        return as_array(data)
     if isinstance(data, Tensor):
         return data if data._unlabelled is None else data._unlabelled
     if isinstance(data, list | tuple) and holds_tensor(*data):
@@ -49,7 +51,7 @@ def weak_type(data: object) -> type | None:
 
 def promoted(*items: ArrayLike) -> list[Array]:
     """The items as operands of their common dtype."""
-    operands = [operand(item) for item in items]
+    operands = [*map(operand, items)]
     dtypes = {each.dtype for each in operands}
     if len(dtypes) == 1:
         return operands

@@ -54,7 +54,8 @@ class PythonFloat(Tensor):
         return float
 
 
-_PYTHON_REALS = {float, int, bool, PythonNumber, PythonFloat}
+_PLAIN_REALS = {float, int, bool}
+_PYTHON_REALS = {*_PLAIN_REALS, PythonNumber, PythonFloat}
 COMMON_LEAVES.update(_PYTHON_REALS)
 
 
@@ -123,15 +124,14 @@ def _staying_float(name: str) -> Function:
         return _like_python(inherited(self))
 
     def binary(self: Any, other: Any) -> Array:
-        if (kind := type(other)) not in _PYTHON_REALS:
+        if (kind := type(other)) not in _PYTHON_REALS and (can_raise or kind is not Tensor):
             return inherited(self, other)
-        node, second = self.node, other.node if kind is PythonFloat else other
-        is_alike = second.trace is node.trace if kind is PythonFloat else kind is not PythonNumber
-        is_direct = is_alike and node.trace.direct
+        node, second = self.node, other if kind in _PLAIN_REALS else other.node
+        is_direct = node.trace.direct and (second is other or second.trace is node.trace)
         # Python's errors are raised only to a handler: np.where(x > 0, 1 / x, 0) has a slope at 0.
         if can_raise and is_direct:
             try:
-                in_python(node.value, second.value if kind is PythonFloat else other)
+                in_python(node.value, other if second is other else second.value)
             except ArithmeticError:
                 if may_catch_arithmetic():
                     raise
@@ -140,10 +140,10 @@ def _staying_float(name: str) -> Function:
                 if not np.isfinite(inherited(self, other)):
                     in_python(self.value, getattr(other, "value", other))
         if not (primitive and is_direct):
-            return _like_python(inherited(self, other))
-        if is_reflected:
-            return record_pair(node.trace, primitive, second, node, PythonFloat)
-        return record_pair(node.trace, primitive, node, second, PythonFloat)
+            result = inherited(self, other)
+            return result if kind is Tensor else _like_python(result)
+        x, y = (second, node) if is_reflected else (node, second)
+        return record_pair(node.trace, primitive, x, y, Tensor if kind is Tensor else PythonFloat)
 
     return unary if operation in _UNARY else binary
 
