@@ -4,7 +4,7 @@ import gc
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial, reduce
-from itertools import chain, starmap
+from itertools import starmap
 from types import (
     BuiltinFunctionType,
     FrameType,
@@ -75,13 +75,17 @@ class Hazards:
         builtins = (x for x in found if type(x) is BuiltinFunctionType)
         return {id(x) for x in builtins if trust_of_function(x) is Trust.NONE}
 
+    def may_store(self) -> bool:
+        written = self._mentions.written
+        targets = [target for target, method in written if not self._is_call(target, method)]
+        return self._assigns() or any(map(self._is_shared, self._values(targets)))
+
     def may_write(self) -> bool:
-        line = self._mentions
-        targets = [target for target, method in line.written if not self._is_call(target, method)]
-        calls = filter(self._may_fill, line.calls)
+        calls = filter(self._may_fill, self._mentions.calls)
         given = self._values([each for call in calls for each in call.arguments], inside=True)
-        data = (x for x in given if not _is_librarys_code(x))
-        return self._assigns() or any(map(self._is_shared, chain(self._values(targets), data)))
+        return self.may_store() or any(
+            self._is_shared(x) for x in given if not _is_librarys_code(x)
+        )
 
     def never_writes(self) -> bool:
         """Whether that is so whatever the local variables hold the next time."""

@@ -235,7 +235,7 @@ class Observer:
             mentions.may_write and (self.stops or line not in self._writes) and hazards.may_write()
         ):
             self._writes.add(line)
-            self.store = line if mentions.written or mentions.assigned else self.store
+            self.store = line if hazards.may_store() else self.store
             self._writing = None if self.stops else frame
             self._require_plain_call(line)
         needs_looking = mentions.compared or inspections or not hazards.never_writes()

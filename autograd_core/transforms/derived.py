@@ -71,23 +71,25 @@ def _rebuilt(
     tree = assemble(kind, keys, [part for part, _ in parts])
     if keys and hasattr(kind, "__post_init__") and dataclasses.is_dataclass(kind):
         by_keys = _KNOWN.setdefault(kind, {})
-        if keys not in by_keys:
-            by_keys[keys] = _derived_attributes(tree, list(map(str, keys)))
+        if (names := by_keys.get(keys)) is None:
+            names, holds_for_all = _derived_attributes(tree, list(map(str, keys)))
+            by_keys.update({keys: names} if holds_for_all else {})
         for key, (_, positions) in zip(keys, parts, strict=True):
-            found |= dict.fromkeys(positions * (key in by_keys[keys]), f"{kind.__name__}.{key}")
+            found |= dict.fromkeys(positions * (key in names), f"{kind.__name__}.{key}")
     return tree, [position for _, positions in parts for position in positions]
 
 
-def _derived_attributes(instance: Any, names: list[str]) -> set[str]:
+def _derived_attributes(instance: Any, names: list[str]) -> tuple[set[str], bool]:
     """Those that __post_init__, run on a copy, makes of Tensors in the fields.
 
+    Also whether that holds for every instance, as it may not where the fields are compared.
     If it takes no Tensors, they are the floats that move with the fields. Failing that, any float.
     """
     given = [field for field in dataclasses.fields(instance) if field.init]
     stored = set(names) - {field.name for field in given}
     variables = {field.name for field in given if field.type not in _COUNTS}
     if not stored or not variables:
-        return set()
+        return set(), True
 
     @np.errstate(all="ignore")
     def leaves_after(change: Function) -> dict[str, list[Any]]:
@@ -99,16 +101,18 @@ def _derived_attributes(instance: Any, names: list[str]) -> set[str]:
         probe.__post_init__(*[getattr(type(instance), name) for name in init_only])
         return {x: flatten(getattr(probe, x))[0] for x in stored}
 
-    with suppress(Exception), Trace() as trace:
-        found = leaves_after(partial(varied, trace))
-        return {x for x in stored if any(map(trace.owns, found[x]))}
     floats = {x for x in stored if any(map(_is_float, flatten(getattr(instance, x))[0]))}
+    with suppress(Exception), Trace() as trace:
+        compared = trace.compared = []
+        found = leaves_after(partial(varied, trace))
+        traced = {x for x in stored if any(map(trace.owns, found[x]))}
+        return traced, not compared or traced >= floats
     with suppress(Exception):
         if floats:
             random = np.random.default_rng(0)
             first, second = (leaves_after(partial(_moved, random)) for _ in range(2))
-            return {x for x in floats if not all(map(np.array_equal, first[x], second[x]))}
-    return floats
+            return {x for x in floats if not all(map(np.array_equal, first[x], second[x]))}, True
+    return floats, True
 
 
 def _is_float(leaf: ArrayLike) -> bool:

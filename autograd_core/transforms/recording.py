@@ -99,7 +99,7 @@ class Recording:
 
     # Zeros that join every result, to make its derivative NaN where it would be wrong.
     guards: Sequence[Any] = ()
-    reached_all = False  # whether the latest sweep came to every input
+    reached_all = False  # whether the latest sweep showed that the result uses every input
     compared: list[tuple[Node, ...]]
 
     def __init__(
@@ -123,7 +123,8 @@ class Recording:
                 )
             leaves, self.output_structure = flatten(result)
             self.output_labels = list(map(pandas_labels, leaves))
-            self.outputs = [trace.output(leaf) for leaf in leaves]
+            # `outputs` may be replaced by nodes that also read the function beside a tie.
+            self.outputs = self.returned = [trace.output(leaf) for leaf in leaves]
             if stored:
                 used = set(walk(self.outputs))
                 require_independent(name for k, name in stored.items() if self.inputs[k] in used)
@@ -144,7 +145,7 @@ class Recording:
         if all(isinstance(bare(node.value), Tensor) for node in self.outputs):
             nodes = walk(self.outputs, constants=False)
             if SWITCHES.isdisjoint([x.primitive for x in nodes]):
-                self.outputs = HOOKS.rerolled(self.outputs, nodes)
+                self.outputs = self.returned = HOOKS.rerolled(self.outputs, nodes)
 
     def value(self) -> Any:
         return self.like_result(node.value for node in self.outputs)
@@ -173,7 +174,7 @@ class Recording:
         ]
         nodes = walk([seed[0] for seed in seeds], constants=False)
         reached = sweep(seeds, nodes=nodes)
-        self.reached_all = len(reached) == len(self.inputs)
+        self.reached_all = len(reached) == len(self.inputs) and self.outputs is self.returned
         doubt = doubt_about(nodes, self.comparisons)
         has_nan = final and any(may_hold_nan(g) for g, _ in reached.values())
         if has_nan or (reached and doubt is not np.False_):

@@ -45,7 +45,7 @@ def warn_of_search(recording: Recording) -> None:
 
 def _searched(recording: Recording) -> list[int]:
     """The positions of the inputs that a search compared, and that no result depends on."""
-    unused = set(recording.inputs).difference(walk(recording.outputs, constants=False))
+    unused = set(recording.inputs).difference(walk(recording.returned, constants=False))
     reached = set(unused)
     nodes = walk([x for pair in recording.compared for x in pair], constants=False)
     for node in nodes:

@@ -282,6 +282,20 @@ def test_a_value_derived_in_post_init_is_refused(point):
             derive({"model": point})
 
 
+def test_post_init_may_derive_a_value_for_some_instances_only():
+    @dataclass
+    class Floored:
+        w: float
+
+        def __post_init__(self):
+            self.v = max(self.w, 1.0)
+
+    slope = ag.grad(lambda p: p.w * p.v)
+    assert slope(Floored(0.5)).w == 1
+    with pytest.raises(ag.UnsupportedError, match="__post_init__"):
+        slope(Floored(2.0))
+
+
 def test_what_post_init_stores_of_its_own_is_a_variable():
     @dataclass
     class Layer:
