@@ -109,7 +109,7 @@ class Call:
         if self.shape is None:
             try:
                 with np.errstate(all="ignore"):
-                    self.shape = self._once([_sample(node) for node in operands], None).shape
+                    self.shape = self._once([made_up(node) for node in operands], None).shape
             except (ArithmeticError, AssertionError, ValueError, RuntimeError) as error:
                 raise UnknownValueError(
                     f"To learn its result's shape, {self.name} was called on made-up values, and "
@@ -122,7 +122,7 @@ def is_operand(leaf: object) -> bool:
     return hasattr(leaf, "__array__") and not isinstance(leaf, type | str)
 
 
-def _sample(node: Node) -> Array:
+def made_up(node: Node) -> Array:
     """A value that most functions accept: within (0, 1), and positive definite if square."""
     if node.value is not None and not isinstance(node.value, Tensor):
         return node.value

@@ -77,6 +77,7 @@ class _Rule:
         self.name, self.rule, self.elementwise = name, rule, elementwise
         self.title = f"The {'slopes' if elementwise else 'vjp'} rule of {name}"
         self.apply_opaque = _applier(f"{name}_rule", self._refuse)
+        self.last_tested: dict[str, object] = {}
         # One function for each answer, and always the same one, so that equal calls compare equal.
         self.picking = functools.cache(lambda position: functools.partial(self._answer, position))
 
@@ -153,11 +154,15 @@ class _Rule:
 
     def by_vjp(self, node: Node, g: Array, live: Live, send: Send) -> None:
         used = None if live is None else operand(np.any(live))
-
         wanted = [x for x in node.inputs if x.trace is not None]
         values = [x.value for x in node.inputs]
         shares = applied(
-            lambda g: [*self._ask(node, [g, node.value]).values()], [g], values, self.title
+            lambda g: [*self._ask(node, [g, node.value]).values()],
+            [g],
+            values,
+            self.title,
+            self.last_tested,
+            (node.params["call"], [x.trace is None for x in node.inputs]),
         )
         for argument, share in zip(wanted, shares, strict=True):
             if share.shape != argument.shape:

@@ -238,3 +238,50 @@ def test_a_true_rule_that_iterates_has_products_with_the_hessian():
     f = in_scan(with_rule(lambda x, g: NONLINEAR_RULES["iterated"](x, g / 2) / np.cosh(x) ** 2))
     expected = ag.hessian(in_scan(lambda x, scale: scale * np.tanh(x)))(X) @ X
     assert_allclose(ag.hvp(f)(X, X), expected, rtol=1e-6)
+
+
+A = np.array([[3.0, 1.0], [1.0, 2.0]])
+INVERSE = np.linalg.inv(A)
+
+
+def by_conjugate_gradients(g):
+    x, rest, way = 0 * g, g, g
+    for _ in range(2):
+        size = rest @ rest
+        step = size / (way @ A @ way)
+        x, rest = x + step * way, rest - step * (A @ way)
+        way = rest + rest @ rest / size * way
+    return x
+
+
+def to_a_tolerance(g):
+    x = 0 * g
+    while np.max(np.abs(A @ x - g)) > 1e-9:
+        x = x + (g - A @ x) / np.diag(A)
+    return x
+
+
+TRUE_RULES = {
+    "conjugate gradients": by_conjugate_gradients,
+    "to a tolerance": to_a_tolerance,
+    "differences": lambda g: INVERSE @ (np.exp(1e-5 * g) - np.exp(-1e-5 * g)) / 2e-5,
+    "screened": lambda g: np.nan_to_num(INVERSE @ g),
+    "zeros skipped": lambda g: INVERSE @ np.where(g == 0, 0, g),
+    "normalised": lambda g: INVERSE @ (g / np.linalg.norm(g)) * np.linalg.norm(g),
+}
+
+
+@pytest.mark.parametrize("name", TRUE_RULES)
+def test_a_true_rule_need_not_look_linear(name):
+    def exact(x):
+        return INVERSE @ np.exp(x)
+
+    ruled = ag.primitive(exact, vjp=lambda g, out, x: TRUE_RULES[name](g) * np.exp(x))
+    transforms = [lambda f, x: ag.jvp(f, (x,), (x,))[1], lambda f, x: ag.hessian(f)(x)]
+    if name == "differences":
+        transforms += [lambda f, x, t=t: ag.jit(partial(t, f))(x) for t in transforms]
+    for transform in transforms:
+        found, expected = (
+            transform(lambda x, f=f: np.sum(np.sin(f(x))), X[:2]) for f in (ruled, exact)
+        )
+        assert_allclose(found, expected, rtol=1e-6)
