@@ -6,12 +6,13 @@ For few parameters these are the sensitivity equations, and for many the adjoint
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import cast
 
 import numpy as np
-from scipy import integrate, sparse
+from scipy import sparse
 
 from autograd_core.graph.node import Node, Shape
 from autograd_core.graph.primitive import Live
@@ -32,7 +33,7 @@ from autograd_core.scipy._routines import (
     unpacked,
 )
 from autograd_core.scipy._runge_kutta import TABLEAUX, Method
-from autograd_core.scipy._stepping import Piece, by_scipy, pieces_of
+from autograd_core.scipy._stepping import Piece, by_odeint, by_scipy, pieces_of
 from autograd_core.scipy._switches import switches_of
 from autograd_core.transforms.batching import run_batched
 from autograd_core.transforms.capture import Kind, kinds_of, split
@@ -54,11 +55,16 @@ EXPLICIT = (*TABLEAUX, "DOP853")
 _MOST_SENSITIVITIES = 32
 # An implicit method factors a dense Jacobian of all of them together.
 _MOST_STIFF_STATES = 256
-# odeint's own limit, of 500 steps between two times, is too few for longer systems.
-_MOST_STEPS = 100_000
 # The absolute tolerance for a derivative that is given none, as a share of the relative one.
 _FLOOR = 1e-3
 _OFF_TIE = 1e-13  # a move that changes no slope, but ends a tie
+# Explicit steps leave a stiff state an error as large as is allowed. The slope magnifies that, and
+# with it the rate at which a threshold is crossed. Derivatives across one take at most this rtol.
+_RTOL_AT_THRESHOLDS = 1e-7
+
+
+class _SwitchedError(Exception):
+    """Ends steps that were taken in the hope of no crossing."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -85,11 +91,13 @@ class Flow(Problem):
         return Tracker(self.piecewise, call) if self.piecewise else None
 
     def _stepped(self, times: Array, *parameters: Array) -> Array:
-        def f(*args: Array) -> Array:
-            return self.extended(*args, *parameters) if tracker else self.slope(*args, *parameters)
+        def call(method: Function, *args: Array) -> Array:
+            return routine_of(method, *kinds_of([*args, *parameters]))(*args, *parameters)
 
-        tracker = self._tracker(lambda method, *args: method(*args, *parameters))
-        y0 = self.start(*parameters)
+        def f(*args: Array) -> Array:
+            return call(self.extended, *args) if tracker else self.slope(*args, *parameters)
+
+        tracker, y0 = self._tracker(call), self.start(*parameters)
         return runge_kutta.integrate(f, times, parameters[0], y0, self.method, tracker)
 
     def extended(self, t: Array, y: Array, mode: Array, *parameters: Array) -> Array:
@@ -108,6 +116,42 @@ class Flow(Problem):
         f, tracker = partial(call, self.extended), self._tracker(call)
         return list(pieces_of(f, parameters[0], end, y0, self.method, tracker))
 
+    def _slope_and_mode(self, t: Array, y: Array, *parameters: Array) -> Array:
+        switches = cast(Piecewise, self.piecewise).switches
+        mode = switches.outcomes(t, y, np.full(switches.count, np.nan), *parameters)
+        return np.concatenate([self.slope(t, y, *parameters), mode])
+
+    def _in_one_mode(self, parameters: Sequence[np.ndarray]) -> Function:
+        """The slope, for as long as the mode stays what it is just after the start."""
+        both = routine_of(self._slope_and_mode, *self.slope.kinds).given(*parameters)
+        t0, modes = float(parameters[0]), set()
+
+        def slope(t: float, y: np.ndarray) -> np.ndarray:
+            values = both(t, y)
+            if t != t0:
+                modes.add(values[len(y) :].tobytes())
+            if len(modes) > 1:
+                raise _SwitchedError
+            return values[: len(y)]
+
+        return slope
+
+    def _following(self, moved: tuple[int, ...]) -> Flow:
+        """This flow, with any crossings that bear on its derivatives in `moved` followed."""
+        if piecewise := self.piecewise:
+            piecewise.switches.require_smooth_rules()
+        elif switches := switches_of(self.slope, self.traced, moved):
+            piecewise = Piecewise(switches)
+        else:
+            return self
+        method, switches = self.method._replace(is_scipys=False), piecewise.switches
+        has_jumps = (
+            self.piecewise or not switches.are_kinks
+        )  # past a kink, the tangents' slope jumps
+        if has_jumps and switches.read_state and method.name in EXPLICIT:
+            method = method.tightened(_RTOL_AT_THRESHOLDS)
+        return replace(self, method=method, piecewise=piecewise)
+
     def solve(self, *operands: np.ndarray) -> np.ndarray:
         if self.traceable:
             return routine_of(self.traceable, *kinds_of(operands)).given(*operands, is_long=True)()
@@ -121,6 +165,11 @@ class Flow(Problem):
         if times[-1] == t0:
             return np.tile(y0, (len(times), 1))
         if self.piecewise:
+            if method.name == "LSODA" and self.piecewise.switches.are_kinks:
+                with suppress(_SwitchedError):  # a guard such as maximum(y, 0) may never act
+                    rows = by_odeint(self._in_one_mode(parameters), t0, times, y0, method)
+                    if np.isfinite(rows).all():
+                        return rows
             rows, direction = failed, np.sign(times[-1] - t0)
             for piece in reversed(self.pieces(times[-1], parameters)):
                 within = (direction * (times - piece.start) >= 0) & (
@@ -128,13 +177,8 @@ class Flow(Problem):
                 )
                 rows[within] = piece.path(times[within]).T if within.any() else 0
             return rows
-        if method.name == "LSODA":  # whose steps odeint takes without Python
-            rows, report = integrate.odeint(
-                f, y0, np.append(t0, times), full_output=True, tfirst=True, mxstep=_MOST_STEPS,
-                rtol=method.rtol, atol=method.atol, tcrit=method.critical_times or None,
-                hmax=0 if method.max_step == np.inf else method.max_step,
-            )  # fmt: skip
-            return rows[1:] if report["message"] == "Integration successful." else failed
+        if method.name == "LSODA":
+            return by_odeint(f, t0, times, y0, method)
         _, first, repeated = np.unique(ordered[1:], return_index=True, return_inverse=True)
         found = by_scipy(f, (t0, times[-1]), y0, method, t_eval=times[first])
         return failed if found is None else found[repeated]
@@ -146,14 +190,10 @@ class Flow(Problem):
         live = None if live is None else expand(live, x.shape)
         g = masked(live, unless_failed(g, x))
         shares: Shares = {}
-        flow, moved = self, tuple([k - 1 for k in wanted if k])
-        if not self.piecewise and (switches := switches_of(self.slope, self.traced, moved)):
-            flow = replace(
-                self, method=self.method._replace(is_scipys=False), piecewise=Piecewise(switches)
-            )
+        flow = self._following(moved := tuple([k - 1 for k in wanted if k]))
         if 0 in wanted:
             # At a crossing, or within the solver's error of one, take the side that tangents do.
-            states = x if flow is self else flow(*operands)
+            states = x if flow == self else flow(*operands)
             before = times - stop_gradient(np.sign(times - parameters[0]) * resolution(times))
             flags = [True, True] + [False] * len(parameters)
             (slopes,) = run_batched(self.slope.graph, [before, states, *parameters], flags)

@@ -15,14 +15,20 @@ from autograd_core.scipy._overriding import overrides
 from autograd_core.transforms.faults import require
 from autograd_core.typing import Array, ArrayLike, Function
 
+# An equation is singular if it magnifies its own rounding to this share of its right side.
+_SINGULAR = 0.05
+
+
+def _largest(x: Array) -> Array:
+    return stop_gradient(np.max(np.abs(bare(x)), axis=(-2, -1), keepdims=True, initial=0))
+
 
 def _expm_pullback(node: Node, g: Array, live: Live, send: Send) -> None:
     """exp [[A', G], [0, A']] has the Fréchet derivative at A' along G in its corner."""
     (a,) = node.inputs
     size, transposed = a.shape[-1], a.value.mT
     # A large G would make the algorithm square more often than A needs, and lose digits.
-    largest = np.max(np.abs(bare(g)), axis=(-2, -1), keepdims=True, initial=0)
-    scale = stop_gradient(where(largest > 0, largest, 1))
+    scale = where((largest := _largest(g)) > 0, largest, 1)
     block = np.block([[transposed, g / scale], [np.zeros(a.shape, a.dtype), transposed]])
     share = exponential(block)[..., :size, size:] * scale
     linalg.send_matrices(send, a, share, linalg.live_matrices(live))
@@ -51,15 +57,21 @@ def _nan_unless_finite(solver: Function) -> Function:
     )
 
 
+def _unless_singular(x: Array, q: Array, size: Array) -> Array:
+    """LAPACK perturbs a singular equation, with coefficients of this size, and gives a huge x."""
+    rounding = np.finfo(x.dtype).eps * size * _largest(x)
+    return x * linalg.nan_where(rounding > _SINGULAR * _largest(q), x.dtype)
+
+
 sylvester: Linear = Linear(
     lambda x, a, b: a @ x + x @ b,
     _nan_unless_finite(lambda q, a, b: sl.solve_sylvester(a, b, q)),
-    lambda g, a, b: sylvester(g, a.mT, b.mT),
+    lambda g, a, b: _unless_singular(sylvester(g, a.mT, b.mT), g, _largest(a) + _largest(b)),
 )
 continuous_lyapunov: Linear = Linear(
     lambda x, a: a @ x + x @ adjoint(a),
     _nan_unless_finite(lambda q, a: sl.solve_continuous_lyapunov(a, q)),
-    lambda g, a: continuous_lyapunov(g, a.mT),
+    lambda g, a: _unless_singular(continuous_lyapunov(g, a.mT), g, 2 * _largest(a)),
 )
 
 
@@ -67,7 +79,7 @@ def discrete_lyapunov(method: str | None) -> Linear:
     return Linear(
         lambda x, a: x - a @ x @ adjoint(a),
         _nan_unless_finite(lambda q, a: sl.solve_discrete_lyapunov(a, q, method)),
-        lambda g, a: discrete_lyapunov(method)(g, a.mT),
+        lambda g, a: _unless_singular(discrete_lyapunov(method)(g, a.mT), g, 1 + _largest(a)),
     )
 
 

@@ -19,7 +19,7 @@ from autograd_core.guards.tracing import untraced
 from autograd_core.numpy_api.operands import operand
 from autograd_core.ops.elementwise import cast, where
 from autograd_core.scipy._routines import pushed
-from autograd_core.scipy._switches import Switches
+from autograd_core.scipy._switches import Switches, arbitrary
 from autograd_core.transforms.batching import run_batched
 from autograd_core.transforms.capture import capture
 from autograd_core.transforms.control import cond, while_loop
@@ -98,7 +98,7 @@ class Piecewise:
         switches = self.switches
         found = switches.outcomes(t, y, old, *parameters)
         field = switches.held(t, y, old, *parameters)
-        probes = [_arbitrary(x, k) for k, x in enumerate([y, *parameters])]
+        probes = [arbitrary(x, k) for k, x in enumerate([y, *parameters])]
         directions = [
             np.array([1.0, 1.0, 0.0]),
             np.stack([cast(field, y.dtype).reshape(y.shape), velocity, probes[0]]),
@@ -136,10 +136,6 @@ def resolution(t: Array) -> Array:
 
 def _defined(x: Array, otherwise: Array) -> Array:
     return where(np.isfinite(x), x, otherwise)
-
-
-def _arbitrary(x: Array, seed: int) -> np.ndarray:
-    return np.asarray(2 + np.sin(np.arange(x.size) ** 2 + 1 / (seed + 1)), x.dtype).reshape(x.shape)
 
 
 class Tracker:

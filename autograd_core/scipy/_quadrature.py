@@ -206,7 +206,9 @@ class _Integral(Problem):
 
     def _derivative(self, moved: tuple[int, ...]) -> _Integral:
         (x, *kinds), inner = self.integrand.kinds, self.piecewise
-        if not inner:
+        if inner:
+            inner.switches.require_smooth_rules()
+        else:
             right_side = routine_of(
                 _Derived(self.integrand, weight=self.weight).as_right_side, x, x, *kinds
             )

@@ -38,6 +38,13 @@ class Method(NamedTuple):
     # Whether the steps must be SciPy's. If not, a short first one saves compiling f twice more.
     is_scipys: bool = True
 
+    def tightened(self, rtol: float) -> "Method":
+        """With both tolerances in proportion, if that is needed to reach this `rtol`."""
+        share = rtol / max(np.max(self.rtol), rtol)
+        finer = [np.multiply(x, share).tolist() for x in (self.rtol, self.atol)]
+        relative, absolute = (tuple(x) if isinstance(x, list) else x for x in finer)
+        return self._replace(rtol=relative, atol=absolute)
+
 
 class _State(NamedTuple):
     t: Array
@@ -145,6 +152,9 @@ def integrate(
 
     size = np.maximum(_first_step(f, t0, y0, end - t0, method), _shortest_step(t0))
     mode = tracker.start(t0, y0) if tracker else None
-    return scan(reach, _State(t0, y0, size, operand(False), t0, 0 * size, y0, blank, mode), times)[
-        1
-    ]
+    first = _State(t0, y0, size, operand(False), t0, 0 * size, y0, blank, mode)
+    if tracker and mode:  # Their graphs are made now: a loop would judge users' rules as its step.
+        f(t0, y0, mode.outcomes)
+        crossing = tracker.crossing(partial(interpolated, first), mode.outcomes, t0, size)
+        tracker.call(tracker.system.reset, t0, y0, crossing)
+    return scan(reach, first, times)[1]

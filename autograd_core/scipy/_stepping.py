@@ -16,6 +16,10 @@ from autograd_core.typing import Array, Function
 _GROWTH = 8
 # Where a stiff f and the path disagree at a crossing, steps as much shorter are tried, so often.
 _MOST_RETRIES = 4
+# A solver starts afresh after so many steps: beside a root's cusp, LSODA may creep on for ever.
+_LONGEST_PIECE = 500
+# odeint's own limit, of 500 steps between two times, is too few for longer systems.
+_MOST_STEPS = 100_000
 
 
 def _options(method: Method, start: Array, end: Array | float) -> dict[str, object]:
@@ -41,6 +45,16 @@ def by_scipy(
         return None
     result = integrate.solve_ivp(f, span, y0, method.name, **options, **_options(method, *span))
     return result.y.T if result.success else None
+
+
+def by_odeint(f: Function, t0: Array, times: Array, y0: np.ndarray, method: Method) -> np.ndarray:
+    """LSODA's rows, by steps that odeint takes without Python. NaN if it fails."""
+    rows, report = integrate.odeint(
+        f, y0, np.append(t0, times), full_output=True, tfirst=True, mxstep=_MOST_STEPS,
+        rtol=method.rtol, atol=method.atol, tcrit=method.critical_times or None,
+        hmax=0 if method.max_step == np.inf else method.max_step,
+    )  # fmt: skip
+    return rows[1:] * (1 if report["message"] == "Integration successful." else np.nan)
 
 
 class Piece(NamedTuple):
@@ -80,7 +94,7 @@ def pieces_of(
         ]
         bound = min([*ahead, goal], key=lambda x: direction * x)
         solver = kind(slope, t, y, bound, **_options(method._replace(max_step=size), t, bound))
-        while t != bound and crossing is None:
+        while t != bound and crossing is None and len(steps) < _LONGEST_PIECE:
             before = t, y, mode
             solver.step()
             if solver.status == "failed" or not np.isfinite(y := solver.y).all():

@@ -17,12 +17,22 @@ from autograd_core.graph.node import Node
 from autograd_core.graph.primitive import CONSTANT
 from autograd_core.numpy_api.operands import operand
 from autograd_core.numpy_api.shapes import moveaxis
-from autograd_core.ops.elementwise import cast, where
+from autograd_core.ops.elementwise import cast, stop_gradient, where
+from autograd_core.ops.foreign import Call
 from autograd_core.ops.gathering import gather
 from autograd_core.scipy._routines import MOST_KEPT, REAL, Routine
 from autograd_core.transforms.batching import batched_nodes, dependents_within
-from autograd_core.transforms.capture import Graph, capture, split, subgraphs
+from autograd_core.transforms.capture import (
+    Graph,
+    capture,
+    kinds_of,
+    split,
+    subgraphs,
+    with_subgraphs,
+)
+from autograd_core.transforms.implicit import of_some
 from autograd_core.transforms.jacobians import spans
+from autograd_core.transforms.recording import Recording
 from autograd_core.typing import Array, Function
 
 # A longer loop is not written out to reach the switches in it.
@@ -31,12 +41,18 @@ _MOST_UNROLLED = 256
 _LONGEST_TABLE = 64
 # A loop that stops on a number this small has converged, so one step more makes no real jump.
 _LOOSEST_TOLERANCE = 1e-4
+# A rule is compared with its body's slope this far from a possible tie, and to within this share.
+_OFF_TIE, _AGREEMENT = 1e-9, 1e-4
 
 
 class _Switch(NamedTuple):
     outcome: Function  # of the operands
     held: Function  # the result, from an outcome and the operands
     gap: Function  # of two outcomes and the operands: what is constant on their boundary
+
+
+def arbitrary(x: Array | Node, seed: int) -> np.ndarray:
+    return np.asarray(2 + np.sin(np.arange(x.size) ** 2 + 1 / (seed + 1)), x.dtype).reshape(x.shape)
 
 
 def _first(old: Array, new: Array, x: Array, y: object = None) -> Array:
@@ -107,6 +123,7 @@ _SWITCHES = {
         lambda old, new, x, y: x * y,
     ),
 }
+_KINKS = {"maximum", "fmax", "minimum", "fmin", "max", "min", "absolute"}
 # The operations whose result is itself the outcome, and their gaps.
 _STEPS: dict[str, Function] = {"floor_divide": _ratio, "searchsorted": _from_edge}
 _STEPS |= dict.fromkeys(["less", "less_equal", "greater", "greater_equal"], _difference)
@@ -146,7 +163,7 @@ def _tests_convergence(node: Node) -> bool:
 
 
 def _switches_within(node: Node) -> set[Node]:
-    """Those in the node's graphs. A user's own rule answers for the body that it is put on."""
+    """Those in the node's graphs, short of any body that has a user's rule."""
     graphs = [] if node.primitive.name == "custom_vjp" else subgraphs(node)
     found, needed = set(), {x for graph in graphs for x in graph.outputs}
     for x in [x for graph in graphs for x in reversed(graph.nodes)]:
@@ -156,11 +173,66 @@ def _switches_within(node: Node) -> set[Node]:
     return found
 
 
+def _may_hide_switches(node: Node) -> bool:
+    return any(map(switch_of, with_subgraphs([x for g in subgraphs(node) for x in g.nodes])))
+
+
+def _shares(f: Function, args: Sequence[Array], moved: Sequence[int]) -> list[Array]:
+    """An arbitrary cotangent of f(args), pulled back."""
+    recording = Recording(of_some(lambda *xs: f(xs), args, moved), [args[k] for k in moved])
+    return recording.pull([arbitrary(x, k) for k, x in enumerate(recording.outputs)])
+
+
+def _rule_switches(node: Node, varying: set[Node]) -> bool:
+    """Whether this is a user's primitive with a switch in its rule."""
+    if not isinstance(node.params.get("call"), Call):
+        return False
+    moved = [k for k, x in enumerate(node.inputs) if x in varying and x.dtype.kind == "f"]
+    f = partial(node.primitive.apply, params=node.params)
+    rule = capture(lambda *args: _shares(f, args, moved), kinds_of(node.inputs))
+    return any(map(switch_of, with_subgraphs(rule.nodes)))
+
+
+def _by_body_if_true(node: Node, operands: list[Array]) -> Sequence[Array]:
+    """A function with a user's rule, by its body wherever the rule is that body's derivative.
+
+    Such a rule leaves out the body's jumps. Any other, as a straight-through one, stands for them.
+    """
+    body, ruled = node.params["body"], node.primitive.apply(operands, node.params)
+    moved = [k for k, x in enumerate(body.inputs) if x.dtype.kind == "f"]
+
+    def is_true(*args: Array) -> list[Array]:
+        points = [args[k] + _OFF_TIE * arbitrary(args[k], k) * np.abs(args[k]) for k in moved]
+        points = [where(x == 0, _OFF_TIE, x) for x in points]
+        args = tuple(map(dict(zip(moved, points, strict=True)).get, range(len(args)), args))
+        ways = body.run, partial(node.primitive.apply, params=node.params)
+        own, given = (_shares(f, args, moved) for f in ways)
+        agree = [np.abs(x - y) <= _AGREEMENT * np.abs(y) for x, y in zip(own, given, strict=True)]
+        return [1.0 * np.all(np.concatenate([np.ravel(x) for x in agree]))]
+
+    plain = capture(lambda *args: body.run(args, _written_out), kinds_of(body.inputs))
+    if any(map(_switches_within, plain.nodes)):
+        return ruled
+    try:
+        test = capture(is_true, kinds_of(body.inputs))
+    except UnsupportedError:  # the body has no derivative of its own
+        return ruled
+    # In a body with a rule, the test's own comparisons are no switches.
+    test, free = test.closed()
+    hidden = {**node.params, "body": test}
+    (flag,) = node.primitive.apply(list(map(stop_gradient, [*operands, *free])), hidden)
+    flag = cast(flag, bool)  # where it is False, nothing moves the body's switches
+    written = plain.run([where(flag, x, stop_gradient(x)) for x in operands])
+    return [where(flag, *pair) for pair in zip(written, ruled, strict=True)]
+
+
 def _written_out(node: Node, operands: list[Array]) -> Any:
     """The node's results, with any switches in its graphs brought into the open."""
     params, name = node.params, node.primitive.name
-    if not _switches_within(node):
+    if not _may_hide_switches(node):
         return node.primitive.apply(operands, params)
+    if name == "custom_vjp":
+        return _by_body_if_true(node, operands)
     if name == "cond":
         sides = [graph.run(operands[1:], _written_out) for graph in subgraphs(node)]
         return [where(operands[0], *pair) for pair in zip(*sides, strict=True)]
@@ -177,11 +249,18 @@ def _written_out(node: Node, operands: list[Array]) -> Any:
     return [*carry, *map(np.stack, zip(*ys[order], strict=True))]
 
 
+def _varying(graph: Graph, moved: Sequence[int]) -> tuple[set[Node], set[Node]]:
+    """The nodes that change along a solution, and those that the parameters change."""
+    places = range(len(graph.inputs))
+    return (
+        batched_nodes(graph, [k < 2 for k in places]),
+        batched_nodes(graph, [k == 1 or k - 2 in moved for k in places]),
+    )
+
+
 def _moving(graph: Graph, moved: Sequence[int]) -> list[Node]:
     """The switches that may change along a solution, at a time which the parameters move."""
-    count = len(graph.inputs)
-    in_time = batched_nodes(graph, [k < 2 for k in range(count)])
-    shifted = batched_nodes(graph, [k == 1 or k - 2 in moved for k in range(count)])
+    in_time, shifted = _varying(graph, moved)
     both = [x for x in graph.nodes if x in in_time and x in shifted]
     for x in both:
         if (hidden := _switches_within(x)) and (
@@ -210,10 +289,30 @@ class Switches:
     def _spans(self) -> dict[Node, slice]:
         graph = self.function.graph
         moving = set(_moving(graph, self.traced))
-        in_time = batched_nodes(graph, [k < 2 for k in range(len(graph.inputs))])
+        in_time, _ = _varying(graph, ())
         fixed = {x for x in in_time if switch_of(x) and x.inputs[0].size <= _LONGEST_TABLE}
         nodes = [x for x in graph.nodes if x in moving or x in fixed]
         return {x: slice(r.start, r.stop) for x, r in zip(nodes, spans(nodes), strict=True)}
+
+    def require_smooth_rules(self) -> None:
+        """For higher orders, which would miss the jumps in a primitive's slope."""
+        in_time, shifted = _varying(self.function.graph, self.traced)
+        if any(_rule_switches(x, shifted) for x in in_time & shifted):
+            raise UnsupportedError(
+                "The function given to a solver has both jumps or kinks of its own, and a "
+                "primitive whose rule has some. It has first derivatives only. Write that "
+                "primitive with ag.custom_vjp."
+            )
+
+    @cached_property
+    def are_kinks(self) -> bool:
+        return all(node.primitive.name in _KINKS for node in self._spans)
+
+    @cached_property
+    def read_state(self) -> bool:
+        graph = self.function.graph
+        of_state = batched_nodes(graph, [x is graph.inputs[1] for x in graph.inputs])
+        return not of_state.isdisjoint(self._spans)
 
     @property
     def count(self) -> int:
@@ -277,6 +376,6 @@ def switches_of(
 ) -> Switches | None:
     """None if neither the state nor the `moved` parameters move a switch."""
     graph = function.graph
-    if any(map(_switches_within, graph.nodes)):
+    if any(map(_may_hide_switches, graph.nodes)):
         graph = capture(lambda *args: function.graph.run(args, _written_out), function.kinds)
     return Switches(Routine(graph), traced) if _moving(graph, moved) else None

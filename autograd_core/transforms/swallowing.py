@@ -64,6 +64,10 @@ def unswallowed(function: Callable[..., T], args: Sequence[object], is_capture: 
                 )
                 raise error
         return result
+    except Exception as error:
+        if error in met:  # it alone can still be caught, whatever was tried before it
+            met[:] = [error]
+        raise
     finally:
         MET.reset(token)
         if met and (outer := MET.get()) is not None:

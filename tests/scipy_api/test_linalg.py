@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -139,3 +141,15 @@ def test_a_keyword_that_scipy_lacks_is_not_ignored(call):
 def test_real_coefficients_with_a_complex_right_side():
     x = linalg.solve_sylvester(ag.Tensor(A), P, Z).value
     np.testing.assert_allclose(A @ x + x @ P, Z)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_singular_matrix_equation_has_no_finite_slope():
+    a = np.array([[1.0, 2.0], [0.5, -1.0]])  # whose eigenvalues sum to zero
+    for solve in (
+        lambda q: linalg.solve_sylvester(a, a, q),
+        partial(linalg.solve_continuous_lyapunov, a),
+    ):
+        assert np.isnan(ag.grad(lambda q, solve=solve: solve(q)[0, 0])(np.eye(2))).all()
+    close = ag.grad(lambda q: linalg.solve_sylvester([[1.0]], [[2.0**-40 - 1]], q)[0, 0])
+    assert close(np.ones((1, 1))) == 2.0**40

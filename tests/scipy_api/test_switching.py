@@ -117,8 +117,8 @@ def test_a_slope_across_kinks_is_as_accurate_as_was_asked(method, saturated):
     def f(t, y, p):
         return [y[1], -saturated(4 * p[0] * y[0], -0.5, p[1])]
 
-    exact = final(f, [1.0, 0.1], "DOP853", (0, 5), rtol=1e-11, atol=1e-12)
-    slopes = np.array([(exact(P + h) - exact(P - h)) / 2e-5 for h in 1e-5 * np.eye(2)])
+    exact = final(f, [1.0, 0.1], "LSODA", (0, 5), rtol=1e-11, atol=1e-12)
+    slopes = np.array([(exact(P + h) - exact(P - h)) / 2e-4 for h in 1e-4 * np.eye(2)])
     assert_close(ag.grad(final(f, [1.0, 0.1], method, (0, 5)))(P), slopes, 3e-3)
 
 
@@ -133,12 +133,18 @@ def test_a_solution_read_at_its_own_jump(method, is_early):
     assert ag.grad(lambda b: integrate.quad(lambda x: x * is_early(x, b), 0, b)[0])(0.5) == 0.5
 
 
-def test_a_threshold_on_a_stiff_state():
+@pytest.mark.parametrize(("method", "rate"), [("LSODA", 1e5), ("RK45", 1e3)])
+def test_a_threshold_on_a_stiff_state(method, rate):
     def f(t, y, p):
-        return [1e5 * (np.sin(p[1] * t) - y[0]), 1.0 * (y[0] > p[0])]
+        return [rate * (np.sin(p[1] * t) - y[0]), 1.0 * (y[0] > p[0])]
 
     exact = ag.grad(lambda p: (np.pi - 2 * np.arcsin(p[0])) / p[1])(P)
-    assert_close(ag.grad(final(f, [0.0, 0.0], "LSODA"))(P), exact, 0.01)
+    assert_close(ag.grad(final(f, [0.0, 0.0], method))(P), exact, 0.01)
+
+
+def test_a_guard_that_never_acts():
+    solved = final(lambda t, y, p: p[0] - p[1] * np.maximum(y, 0), [0.0], "odeint")
+    assert_two_orders(solved, lambda p: p[0] / p[1] * (1 - np.exp(-2 * p[1])))
 
 
 def test_a_smooth_function_written_with_kinks_at_rest():
@@ -175,6 +181,49 @@ WITHOUT_SLOPES = {
 def test_other_jumps_give_no_finite_derivative(name):
     with pytest.warns(RuntimeWarning, match="jumps"):
         assert np.isnan(ag.grad(WITHOUT_SLOPES[name])(0.75))
+
+
+def with_rule(body, slope):
+    f = ag.custom_vjp(body)
+    f.defvjp(lambda x: (f(x), x), lambda x, g: (g * slope(x),))
+    return f
+
+
+def onset(x):
+    return np.where(x > 0, 1 + x, 0)
+
+
+@pytest.mark.parametrize("method", ["RK45", "odeint"])
+def test_a_jump_behind_a_true_rule_is_followed(method):
+    ruled = with_rule(onset, lambda x: x > 0)
+    solved = final(lambda t, y, p: p[1] * ruled(t - p[0]), [0.0], method, **FINE)
+    assert_two_orders(solved, lambda p: p[1] * (2 - p[0]) * (4 - p[0]) / 2)
+
+
+def test_a_straight_through_rule_stands_for_the_jumps():
+    rounded = with_rule(np.rint, np.ones_like)
+    assert ag.grad(area(lambda x, a: x * rounded(x - a)))(0.75) == pytest.approx(-2)
+
+
+def test_a_kink_in_a_primitive_beside_others_has_one_derivative():
+    ramp = ag.primitive(lambda x: np.maximum(x, 0), slopes=lambda out, x: 1.0 * (x > 0))
+    slope = ag.grad(area(lambda x, a: ramp(x - a) + (x > 2 * a)))
+    assert slope(0.75) == pytest.approx(-3.25)
+    with pytest.raises(ag.UnsupportedError, match="first derivatives only"):
+        ag.grad(slope)(0.75)
+
+
+def test_a_tank_that_runs_dry():
+    def levels(p):
+        f = lambda y, t: -p[1] * np.sqrt(np.maximum(y, 0))  # noqa: E731
+        return integrate.odeint(f, p[:1], [0, 1, 2])[1:].sum()
+
+    assert_close(ag.grad(levels)(P), ag.grad(lambda p: (p[0] ** 0.5 - p[1] / 2) ** 2)(P), 1e-5)
+
+
+def test_a_table_that_numpy_takes_from():
+    f = area(lambda x, a: a * np.take(np.array([1.0, 3.0]), np.searchsorted([0.5], x)))
+    assert ag.grad(f)(0.7) == pytest.approx(5)
 
 
 def area(f, a=0, b=2, **options):
