@@ -119,25 +119,28 @@ def sample(f: Callable[[float], Array], s: float) -> Sample:
 
 
 def _changes(
-    f: Callable[[float], Array], a: Sample, b: Sample, budget: Iterator[int]
+    f: Callable[[float], Array], a: Sample, b: Sample, close: float, budget: Iterator[int]
 ) -> Iterator[tuple[Sample, Sample]]:
     if np.array_equal(a.outcomes, b.outcomes):
         return
-    if b.s - a.s > _CLOSE and next(budget, 0):
+    if b.s - a.s > close and next(budget, 0):
         middle = sample(f, (a.s + b.s) / 2)
-        yield from _changes(f, a, middle, budget)
-        yield from _changes(f, middle, b, budget)
+        yield from _changes(f, a, middle, close, budget)
+        yield from _changes(f, middle, b, close, budget)
     else:
         yield a, b
 
 
-def _shift(f: Callable[[float], Array], before: Sample, after: Sample, step: float) -> Array | None:
+def _shift(
+    f: Callable[[float], Array], before: Sample, after: Sample, length: float
+) -> Array | None:
     """How far Tensors move a change: NaN if that is unknown, and None if plain values make it."""
     count = min(len(before.outcomes), len(after.outcomes))
+    step = _STEP * length
     near, step = (before, -step) if before.s > step else (after, step)
     for k in np.flatnonzero(before.outcomes[:count] != after.outcomes[:count])[:1].tolist():
         gap = near.gap(k)
-        if np.isnan(known(gap)) or after.s - before.s > _CLOSE:
+        if np.isnan(known(gap)) or after.s - before.s > _CLOSE * length:
             return with_undefined_slopes(np.zeros(()), [gap])
         rise = known(sample(f, near.s + step).gap(k)) - known(gap)
         if abs(known(after.gap(k)) - known(before.gap(k))) < abs(rise):
@@ -179,8 +182,8 @@ def branch_terms(
     """
     total = operand(0.0)
     for pair in pairwise(samples):
-        for before, after in _changes(f, *pair, iter(range(_MOST_SAMPLES, 0, -1))):
-            if (shift := _shift(f, before, after, _STEP * length)) is None:
+        for before, after in _changes(f, *pair, _CLOSE * length, iter(range(_MOST_SAMPLES, 0, -1))):
+            if (shift := _shift(f, before, after, length)) is None:
                 continue
             jump = before.value - after.value
             is_kink = bool(np.all(np.abs(known(jump)) <= _MEETING * size))

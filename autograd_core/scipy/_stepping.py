@@ -84,7 +84,8 @@ def pieces_of(
     reach = span * SHORT_FIRST_STEP
     retries: list[tuple[float, float]] = []  # how far shorter steps are taken, and their length
     while np.abs(end - t) > (shortest := resolution(t)):
-        held, times, steps, crossing = mode.outcomes, [t], [], None
+        held, times, crossing = mode.outcomes, [t], None
+        steps: list[integrate.DenseOutput] = []
         if not _can_start(slope := lambda t, y, held=held: f(t, y, held), t, y):
             return
         retries = [each for each in retries if direction * (each[0] - t) > shortest]

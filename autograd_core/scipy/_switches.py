@@ -208,7 +208,7 @@ def _by_body_if_true(node: Node, operands: list[Array]) -> Sequence[Array]:
         ways = body.run, partial(node.primitive.apply, params=node.params)
         own, given = (_shares(f, args, moved) for f in ways)
         agree = [np.abs(x - y) <= _AGREEMENT * np.abs(y) for x, y in zip(own, given, strict=True)]
-        return [1.0 * np.all(np.concatenate([np.ravel(x) for x in agree]))]
+        return [cast(operand(np.all(np.concatenate([np.ravel(x) for x in agree]))), REAL)]
 
     plain = capture(lambda *args: body.run(args, _written_out), kinds_of(body.inputs))
     if any(map(_switches_within, plain.nodes)):
