@@ -65,7 +65,9 @@ class Conversions(Handle):
             )
         message, codes = conversion_advice(target)
         self.node.trace.refused = dict.fromkeys(codes, message)  # type: ignore[union-attr]
-        return ConversionError(message)
+        error = ConversionError(message)
+        error.within_scipy = sys._getframe(1) if codes else None
+        return error
 
     def __array__(self, dtype: DType | None = None, copy: bool | None = None) -> np.ndarray:
         if self._is_plain:

@@ -13,7 +13,7 @@ def last_frame(error: Exception) -> FrameType | None:
     if (last := error.__traceback__) is None:
         return getattr(error, "origin", None)
     is_own = last.tb_frame.f_globals.get("__name__", "").startswith("autograd_core.")
-    return None if is_own and last.tb_next else last.tb_frame
+    return getattr(error, "within_scipy", None) if is_own and last.tb_next else last.tb_frame
 
 
 class _RecordingError(Exception):
@@ -40,6 +40,9 @@ class UnsupportedError(_RecordingError, TypeError):
 
 class ConversionError(_RecordingError, TypeError):
     """A conversion to a plain number or array, which would lose the graph."""
+
+    # SciPy's compiled solvers run on with the error set, so the core may seem to have caught it.
+    within_scipy: FrameType | None = None
 
 
 class UnknownValueError(_RecordingError, TypeError):
