@@ -231,6 +231,22 @@ def test_hard_links_all_hold_the_new_model_or_all_the_old(
     assert link.samefile(target) and set(tmp_path.iterdir()) == {link, target}
 
 
+def test_an_old_file_that_cannot_be_put_back_is_named(model, tmp_path, monkeypatch):
+    target, syncs = tmp_path / "model.npz", itertools.count(1)
+    target.write_bytes(b"old")
+    (tmp_path / "link.npz").hardlink_to(target)
+
+    def fsync(descriptor):
+        if next(syncs) > 2:
+            raise OSError("the disk is failing")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises(OSError, match=r"failing.* old contents are in ") as caught:
+        mlp.save(model, target)
+    (old,) = tmp_path.glob("*.old")
+    assert old.read_bytes() == b"old" and old.name in str(caught.value)
+
+
 def test_a_new_file_gets_the_usual_mode(model, tmp_path):
     mlp.save(model, tmp_path / "model.npz")
     (tmp_path / "other").touch()

@@ -91,7 +91,10 @@ def _rewrite(path: Path, draft: Path) -> None:
     try:
         _copy(draft, path, "r+b")
     except BaseException:
-        _copy(old, path, "r+b")
+        try:
+            _copy(old, path, "r+b")
+        except OSError as error:
+            raise OSError(f"cannot save {path} ({error}); its old contents are in {old}") from error
         old.unlink()
         raise
     old.unlink()
