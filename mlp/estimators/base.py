@@ -39,6 +39,7 @@ from mlp.estimators.tables import (
     with_targets,
 )
 from mlp.evidence import search
+from mlp.evidence.codes import coded_rows, without_rows
 from mlp.evidence.committee import Committee, input_slopes
 from mlp.evidence.mistakes import isolated_targets
 from mlp.evidence.policy import POLICY
@@ -89,9 +90,12 @@ class BaseMLP(Options):
         resumes = self.warm_start and self.__sklearn_is_fitted__()
         rng = self._generator()
         by_evidence = self.solver in ("auto", "lm") and self.alpha == "auto"
-        rows, counted = self._encode(X, y, sample_weight, not resumes, by_evidence=by_evidence)
+        rows, counted, coded = self._encode(
+            X, y, sample_weight, not resumes, by_evidence=by_evidence
+        )
         if by_evidence:
-            warn_far_targets(*self._fit_by_evidence(self._objective(counted), rng, resumes), X, y)
+            far = self._fit_by_evidence(self._objective(counted), rng, resumes, coded)
+            warn_far_targets(far, X, y)
             return self
         objective = self._objective(rows)
         w = self._committee.weights[0] if resumes else first_weights(objective.net, rng)
@@ -111,7 +115,7 @@ class BaseMLP(Options):
         if self.early_stopping:
             raise ValueError("partial_fit does not support early_stopping=True")
         is_first = not self.__sklearn_is_fitted__()
-        rows, _ = self._encode(X, y, sample_weight, is_first, classes, in_batches=True)
+        rows, *_ = self._encode(X, y, sample_weight, is_first, classes, in_batches=True)
         if is_first:
             self._preprocessor = self._preprocessor.for_batches()
         objective = self._objective(rows)
@@ -137,8 +141,8 @@ class BaseMLP(Options):
         classes: Table | None = None,
         in_batches: bool = False,
         by_evidence: bool = False,
-    ) -> tuple[Rows, Rows]:
-        """The rows as numbers: with their weights as given, and with them as counts of rows.
+    ) -> tuple[Rows, Rows, np.ndarray]:
+        """The rows as numbers, with their weights as given and as counts, and any `coded_rows`.
 
         This also sets the preprocessor, or without `reset` checks the columns against it.
         """
@@ -154,12 +158,19 @@ class BaseMLP(Options):
         self._training_rows, (X, y, sample_weight) = with_targets(X, y, sample_weight)
         table = check_table(self, X, reset) if reset else self._table(X)
         t, weights = self._encode_targets(y, reset, classes), check_sample_weight(sample_weight)
-        if reset:
-            n_classes = self.n_outputs_ if self._likelihood() == "categorical" else 0
-            columns = Columns.of(table, t, weights, is_frame(X), n_classes, in_batches)
-        else:
-            columns = self._preprocessor.columns
-        rows = same_rows([columns.encode(table, for_training=True), t, weights], targets="y")
+
+        def encoded(t: np.ndarray, weights: np.ndarray | None) -> tuple[Columns, Rows]:
+            if reset:
+                n_classes = self.n_outputs_ if self._likelihood() == "categorical" else 0
+                columns = Columns.of(table, t, weights, is_frame(X), n_classes, in_batches)
+            else:
+                columns = self._preprocessor.columns
+            return columns, same_rows([columns.encode(table, for_training=True), t, weights], "y")
+
+        columns, rows = encoded(t, weights)
+        coded = coded_rows(rows) if by_evidence and not is_classifier(self) else np.empty(0, int)
+        if len(coded):  # Levels are scored by the targets, so the columns must do without them too.
+            columns, rows = encoded(*without_rows(rows, coded))
         if len(rows.X) <= ONE_CHUNK_ROWS:
             rows = Rows._make(x.rechunk(-1) if is_lazy(x) else x for x in rows)
         if not in_batches:  # A batch is too small a part of the data to say what is far off.
@@ -176,7 +187,7 @@ class BaseMLP(Options):
             self._preprocessor = Preprocessor.of(columns, typical, is_gaussian)
         else:
             self._preprocessor = self._preprocessor.continued(counted)
-        return rows, counted
+        return rows, counted, coded
 
     def _table(self, X: Table) -> Frame:
         """X, checked against the fit's columns."""
@@ -194,9 +205,9 @@ class BaseMLP(Options):
         return Objective(net, X, t, sample_weight=sample_weight)
 
     def _fit_by_evidence(
-        self, objective: Objective, rng: np.random.Generator, resumes: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Train, and give the positions in X of the far targets: those left out, and those kept."""
+        self, objective: Objective, rng: np.random.Generator, resumes: bool, coded: np.ndarray
+    ) -> list[np.ndarray]:
+        """Train, and give the positions in X of the codes, and of far targets left out and kept."""
         with progress_bar(None, "fitting") as bar:
 
             def report(trial: search.Trial) -> None:
@@ -213,16 +224,16 @@ class BaseMLP(Options):
             posterior = self._committee.assessment.posteriors[0] if resumes else None
             self._committee, best, left_out, far = train(objective, settings, posterior)
         assessment = self._committee.assessment
-        if self._training_rows is not None and assessment.suspects is not None:
-            suspects, left_out, far = (
-                self._training_rows[x] for x in (assessment.suspects, left_out, far)
-            )
-            self._committee.source = replace(assessment, suspects=suspects)
+        assert assessment.suspects is not None
+        positions = [np.append(coded, assessment.suspects), coded, left_out, far]
+        if self._training_rows is not None:
+            positions = [self._training_rows[each] for each in positions]
+        self._committee.source = replace(assessment, suspects=positions[0])
         curve = [-value for value in best.curve]
         self._progress = Progress({"x": best.posterior.weights}, curve, n_iter=best.steps)
         if best.is_cut_short:
             warn_unconverged(max_iter)
-        return left_out, far
+        return positions[1:]
 
     def _keep_weights(
         self, objective: Objective, progress: Progress, kept: KeptRows, rng: np.random.Generator

@@ -22,6 +22,14 @@ from mlp.data.validation import as_rows
 from mlp.estimators.cells import spellings
 
 MOST_NAMED = 10  # rows in a warning
+FAR_TARGETS = (
+    "the fit leaves out {}, where the target looks like a code for a missing value, as -999 does; "
+    "if it is true, give alpha a number, which fits every row",
+    "the fit leaves out {}, where the other rows make the target implausible; "
+    "if it is no mistake, predictions lack such extremes",
+    "the fit keeps {}, where the target is far from all others but may be true; "
+    "that weighs heavily in the mean, so correct or drop any mistake",
+)
 
 
 def is_frame(X: object) -> TypeGuard[Frame]:
@@ -130,21 +138,15 @@ def warn(message: str) -> None:
     warnings.warn(message, DataConversionWarning, stacklevel=2)
 
 
-def warn_far_targets(left_out: np.ndarray, kept: np.ndarray, X: Table, y: Table) -> None:
-    """Name the rows whose targets nothing bears out, by their index if they have one."""
+def warn_far_targets(positions: Sequence[np.ndarray], X: Table, y: Table) -> None:
+    """Name the rows of each kind in `FAR_TARGETS`, by their index if they have one."""
     index = next((x.index for x in (y, X) if isinstance(x, pd.Series | pd.DataFrame)), None)
-    for positions, verb, advice in (
-        (left_out, "leaves out", "if it is no mistake, predictions lack such extremes"),
-        (kept, "keeps", "so many count in the mean, so set them to NaN if they are mistakes"),
-    ):
-        shown = positions[:MOST_NAMED]
+    for rows, message in zip(positions, FAR_TARGETS, strict=True):
+        shown = rows[:MOST_NAMED]
         names = ", ".join(map(str, shown if index is None else index[shown]))
-        more = f" and {len(positions) - len(shown):,} more" if len(positions) > len(shown) else ""
+        more = f" and {len(rows) - len(shown):,} more" if len(rows) > len(shown) else ""
         if names:
-            warn(
-                f"the fit {verb} row{'s' * (len(positions) > 1)} {names}{more}, where the other "
-                f"rows make the target implausible; {advice}"
-            )
+            warn(message.format(f"row{'s' * (len(rows) > 1)} {names}{more}"))
 
 
 def with_targets(

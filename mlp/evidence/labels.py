@@ -8,7 +8,7 @@ from mlp.data.rows import Rows, in_memory, map_rows
 from mlp.data.types import Array
 from mlp.evidence.committee import Committee, Mixture
 from mlp.evidence.leave_one_out import leave_one_out
-from mlp.evidence.mistakes import MOST_MISTAKES
+from mlp.evidence.mistakes import MOST_MISTAKES, gross_mistakes
 from mlp.evidence.neighbours import fit_neighbours, of_own_labels
 from mlp.evidence.noise import fit_dispersion, uncertain_counts
 from mlp.evidence.suspects import FALSE_ALARMS, lowest, weights_without
@@ -51,6 +51,22 @@ def review_labels(
     is_counts = objective.net.likelihood == POISSON
     limit = FALSE_ALARMS / objective.n_rows if is_counts else 1 / SUSPECT_ODDS
     return replace(committee, source=replace(committee.assessment, suspects=lowest(scores, limit)))
+
+
+def mistyped_counts(trained: Rows, committee: Committee, weights: np.ndarray) -> np.ndarray:
+    """The positions of suspect counts that nothing bears out, among the rows with `weights`."""
+    assessment, rows = committee.assessment, trained._replace(sample_weight=weights)
+    logits, variance, _ = leave_one_out(assessment.posteriors, committee.shares, trained)
+    rate, dispersion, seen = np.exp(logits), assessment.noise_variance, weights_without(trained)
+    tails = _count_tails(rate, variance + dispersion, rows.t).min(axis=1)
+    is_suspect = tails < FALSE_ALARMS / len(rate)
+    # A mistake that the network bent to meet inflates its own variance, so that does not count.
+    variance = dispersion + variance * (seen == 0)[:, None]
+    # Without the 1, a single event where they are rare would be far off.
+    scaled = (rows.t - rate) / np.sqrt(1 + rate + variance * rate**2)
+    scaled *= np.sqrt(np.minimum(weights, 1))[:, None]
+    found = gross_mistakes(rows, rows.t - rate, scaled, seen * ~is_suspect)
+    return found[is_suspect[found]]
 
 
 def _review_sample(

@@ -18,12 +18,16 @@ class Gap(NamedTuple):
 
     ratio: float  # to the next largest
     chance: float  # that the others' tail gives such a ratio
-    local_ratio: float  # of its target to those of similar rows
+    local_ratio: float  # of its target to those of similar rows, or 0 if they have no say
 
 
 CLEAR, DOUBTFUL = Gap(3.0, FALSE_ALARMS, 3.0), Gap(1.5, np.inf, 1.5)  # among targets
 # Among scaled residuals, which are also large wherever the noise's size came out too small.
 CLEAR_RESIDUAL = Gap(4.0, FALSE_ALARMS / 10, 1.5)
+# Whatever bears it out, such a target dominates the squared error, and so deserves a look.
+DOMINANT = Gap(5.0, np.inf, 0.0)
+# A residual does no harm to the fit unless it is this many times the root mean square.
+GROSS = 8.0
 WIDE_GAP = 40.0  # a ratio that is clear even where few rows show the tail
 MOST_MISTAKES = 3  # more are a kind of row, and stay in the fit
 MOST_FAR = 200  # rows of such a kind that are still named
@@ -36,16 +40,27 @@ SAMPLE_ROWS = 20_000  # of a long table, beside the largest
 
 def isolated_targets(rows: Rows, gap: Gap = CLEAR, most: int = MOST_MISTAKES) -> np.ndarray:
     """The positions of unexplained targets that are far from all others, and so need no fit."""
+    if not len(sample := sample_with_extremes(rows)):
+        return sample
+    return sample[in_memory(_isolated_in_memory, rows.take(sample), gap, most)]
+
+
+def _isolated_in_memory(rows: Rows, gap: Gap, most: int) -> np.ndarray:
+    centre = np.median(rows.t[weights_without(rows) > 0], axis=0)
+    return unexplained(rows, rows.t - centre, gap, most)
+
+
+def sample_with_extremes(rows: Rows) -> np.ndarray:
+    """The positions of a sample and of the furthest targets, or none if the targets are invalid."""
     n_rows, is_counted = len(rows.t), weights_without(rows) > 0
     sample = np.arange(0, n_rows, -(-n_rows // SAMPLE_ROWS))
     t = np.asarray(rows.t[sample], dtype=float)[np.asarray(is_counted[sample])]
     if not (len(t) and np.isfinite(t).all()):
         return sample[:0]
-    errors = rows.t - np.median(t, axis=0)
-    if len(sample) < n_rows:
-        units = np.ptp(t, axis=0) + np.finfo(float).tiny
-        sample = with_largest(sample, (abs(errors) / units).max(axis=1) * is_counted)
-    return sample[in_memory(unexplained, rows.take(sample), np.asarray(errors[sample]), gap, most)]
+    if len(sample) == n_rows:
+        return sample
+    sizes = abs(rows.t - np.median(t, axis=0)) / (np.ptp(t, axis=0) + np.finfo(float).tiny)
+    return with_largest(sample, sizes.max(axis=1) * is_counted)
 
 
 def with_largest(sample: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -63,15 +78,54 @@ def unexplained(
     for t, own in zip(rows.t[kept].T, errors[kept].T, strict=True):
         own = np.where(t == np.median(t), 0.0, own)  # A fit gives even zeros an error.
         if len(far := beyond_the_tail(own, gap, most)):
-            X = np.ma.masked_invalid(rows.X[kept])
-            X = ((X - X.mean(axis=0)) / X.std(axis=0)).filled(0.0)
+            X = standardised(rows.X[kept])
             found += [
                 row
                 for row in far[~_are_outside(X, far)]
-                if not _is_in_a_group(X, t, row, far)
-                and _differs_from_similar(X, t, row, far, gap.local_ratio)
+                if not gap.local_ratio
+                or (
+                    not _is_in_a_group(X, t, row, far)
+                    and _differs_from_similar(X, t, row, far, gap.local_ratio)
+                )
             ]
     return kept[list(dict.fromkeys(found))][:most]
+
+
+def doubtful_counts(rows: Rows) -> np.ndarray:
+    """The positions of counts that stand out from those of similar rows, by their ratio."""
+    from sklearn.neighbors import NearestNeighbors
+
+    kept = np.flatnonzero(weights_without(rows))
+    if len(kept) <= SIMILAR_ROWS:
+        return kept[:0]
+    rows = rows.take(kept)
+    similar = (
+        NearestNeighbors(n_neighbors=SIMILAR_ROWS, algorithm="brute").fit(rows.X).kneighbors()[1]
+    )
+    logs = np.log1p(rows.t)
+    excess = np.maximum(logs - np.median(logs[similar], axis=1), 0)
+    return kept[unexplained(rows, excess, DOUBTFUL)]
+
+
+def gross_mistakes(
+    rows: Rows, residuals: np.ndarray, scaled: np.ndarray, others: np.ndarray
+) -> np.ndarray:
+    """Unexplained rows whose residuals dwarf the usual ones, which `others` are the weights of."""
+    squares, found = residuals**2, unexplained(rows, scaled)
+    return found[np.any(squares[found] > GROSS**2 * (others @ squares / others.sum()), axis=1)]
+
+
+def standardised(X: np.ndarray) -> np.ndarray:
+    """With 0 for what is missing or constant."""
+    known = np.ma.masked_invalid(X)
+    return ((known - known.mean(axis=0)) / known.std(axis=0)).filled(0.0)
+
+
+def distances_from(X: np.ndarray, row: int) -> np.ndarray:
+    """Squared, and infinite for the row itself."""
+    distances = np.sum((X - X[row]) ** 2, axis=1)
+    distances[row] = np.inf
+    return distances
 
 
 def beyond_the_tail(deviations: np.ndarray, gap: Gap, most: int) -> np.ndarray:
@@ -124,8 +178,7 @@ def _differs_from_similar(
     X: np.ndarray, t: np.ndarray, row: int, far: np.ndarray, ratio: float
 ) -> bool:
     """Whether the target is `ratio` times as far off as those of the nearest rows."""
-    distances = np.sum((X - X[row]) ** 2, axis=1)
-    distances[row] = np.inf
+    distances = distances_from(X, row)
     # Another far row is often among the nearest by chance, but seldom the very nearest.
     distances[far[distances[far] > 1.001 * np.delete(distances, far).min()]] = np.inf
     near = t[np.argsort(distances, kind="stable")[:SIMILAR_ROWS]]

@@ -7,7 +7,7 @@ import numpy as np
 from mlp.data.rows import Rows, block_rows_for, in_memory, map_rows
 from mlp.evidence.committee import pooled_logits, pooled_noise
 from mlp.evidence.leave_one_out import leave_one_out
-from mlp.evidence.mistakes import unexplained, with_largest
+from mlp.evidence.mistakes import gross_mistakes, with_largest
 from mlp.evidence.noise import (
     WEIGHT_POWER,
     Noise,
@@ -21,8 +21,6 @@ from mlp.evidence.suspects import FALSE_ALARMS, log_normal_tails, lowest
 from mlp.model.network import Network
 from mlp.objective import Objective
 
-# A suspect stays in the fit unless its residual is this many times the root mean square.
-GROSS = 8.0
 # Noise with less of the target's variance than this is mostly misfit, which must keep its weight.
 LEAST_NOISE = 0.003
 
@@ -96,9 +94,7 @@ def _review_in_memory(
     suspects = lowest(np.where(counts > 0, log_normal_tails(z), 0.0), np.log(FALSE_ALARMS / n_rows))
     squares, others = residuals**2, counts * is_sampled
     others[suspects] = 0.0
-    usual = others @ squares / others.sum()
-    mistakes = unexplained(rows._replace(sample_weight=counts), scaled)
-    mistakes = mistakes[np.any(squares[mistakes] > GROSS**2 * usual, axis=1)]
+    mistakes = gross_mistakes(rows._replace(sample_weight=counts), residuals, scaled, others)
     # A bump that one large residual raised would take that row's weight away, and bias the mean.
     # So weights must also suit the squares when they come from the leave-one-out means.
     factors = np.asarray(relative_variances(noise, rows.X, held_out)) ** WEIGHT_POWER

@@ -1,5 +1,7 @@
 """True extremes count in the mean, and a mistyped target does not."""
 
+from contextlib import nullcontext
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ from sklearn.exceptions import DataConversionWarning
 
 import mlp
 from mlp.data.rows import Rows
-from mlp.evidence import mistakes
+from mlp.evidence import codes, mistakes
 
 pytestmark = pytest.mark.filterwarnings(
     "error::sklearn.exceptions.DataConversionWarning",
@@ -45,7 +47,9 @@ def regressor():
 @pytest.mark.parametrize("kind", TARGETS)
 def test_no_true_row_is_left_out_and_predictions_add_up_to_the_targets(kind):
     X, y = draw(kind)
-    assert regressor().fit(X, y).predict(X).sum() == pytest.approx(y.sum(), rel=0.01)
+    looks_mistyped = kind in ("log-normal", "a corner")
+    with pytest.warns(match="the fit keeps") if looks_mistyped else nullcontext():
+        assert regressor().fit(X, y).predict(X).sum() == pytest.approx(y.sum(), rel=0.01)
 
 
 def test_a_rare_subgroup_gets_its_own_mean():
@@ -69,7 +73,7 @@ def test_many_far_targets_count_in_the_mean_and_are_named():
     X, _ = draw("rain")
     y = X[:, 0] + np.random.default_rng(0).normal(0, 0.5, N)
     y[5::70] += 400
-    with pytest.warns(DataConversionWarning, match="keeps rows .* set them to NaN"):
+    with pytest.warns(DataConversionWarning, match="keeps rows .* correct or drop"):
         model = regressor().fit(X, y)
     assert model.predict(X).sum() == pytest.approx(y.sum(), rel=0.01)
     assert sorted(model.suspect_rows_[:6]) == list(range(5, N, 70))
@@ -90,6 +94,74 @@ def test_a_mistake_among_a_dozen_rows_is_left_out():
     y = np.where(x == 5, 100, 1) * (20 + x + np.sin(9 * x) / 10)
     with pytest.warns(DataConversionWarning, match="leaves out row 5,"):
         assert_allclose(regressor().fit(x[:, None], y).predict(x[:, None]), 20 + x, atol=0.3)
+
+
+def test_a_mistake_that_a_heavy_tail_could_reach_is_named():
+    X, y = draw("losses")
+    y[7] = 10 * y.min()
+    with pytest.warns(DataConversionWarning, match="keeps row 7,"):
+        assert regressor().fit(X, y).suspect_rows_[0] == 7
+
+
+def test_mistakes_that_bear_each_other_out_are_named():
+    x = np.arange(100.0)
+    y = (20 + np.sin(x / 9) + np.sin(9 * x) / 10) * np.where((x == 40) | (x == 41), 100, 1)
+    with pytest.warns(DataConversionWarning, match="keeps rows 4[01], 4[01],"):
+        regressor().fit(x[:, None], y)
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "poisson"])
+def test_rows_with_a_code_count_as_if_their_targets_were_missing(loss):
+    X, _ = draw("rain")
+    y = np.random.default_rng(0).poisson(np.exp(2 + X[:, 0] / 2)).astype(float)
+    y[::10], y[1] = -999, np.nan
+    model = regressor().set_params(loss=loss, hidden_layer_sizes=())
+    with pytest.warns(match="missing in 1 "), pytest.warns(match="rows 0, 10, .* 30 more, .* code"):
+        predicted = model.fit(X, y).predict(X)
+    assert model.suspect_rows_[:40].tolist() == list(range(0, N, 10))
+    assert_allclose(predicted, model.fit(X[y >= 0], y[y >= 0]).predict(X), rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "value, others, is_code",
+    [
+        (-999, lambda x: np.exp(5 + 2 * x), True),
+        (-9, lambda x: 1.0 * (x > 0), True),
+        (-999, lambda x: x, True),
+        (9999, lambda x: np.maximum(x, 0), True),
+        (np.float32(999.9), lambda x: x, True),
+        (-1, lambda x: 100 + x, True),
+        (-1, lambda x: np.exp(x), False),
+        (0, lambda x: 100 + x, False),
+        (5000, lambda x: 100 + x, False),
+        (999, lambda x: 0 * x, False),
+        (9, lambda x: -1.0 * (x > 0), False),
+        (99, lambda x: np.minimum(80 + 10 * x, 99), False),
+        (999, lambda x: 39 + 10 * x.round(), False),
+    ],
+)
+def test_a_code_is_told_from_a_true_value_that_repeats(value, others, is_code):
+    X, _ = draw("rain")
+    y = others(X[:, :1])
+    y[::10] = value
+    for rows in Rows(X, y), Rows(da.from_array(X, 150), da.from_array(y, 150)):
+        assert codes.coded_rows(rows).tolist() == list(range(0, N, 10)) * is_code
+
+
+def test_a_penalty_that_the_inputs_foretell_is_no_code():
+    X, _ = draw("rain")
+    assert not len(codes.coded_rows(Rows(X, np.where(X[:, :1] > 1.3, -100, 20 + X[:, 1:2]))))
+
+
+@pytest.mark.parametrize("rank", [None, 130, 390], ids=["clean", "within the range", "beyond it"])
+def test_only_a_mistyped_count_is_left_out(rank):
+    X, _ = draw("rain")
+    rate = np.exp(3 + 1.3 * X[:, 0])
+    y, model = np.random.default_rng(0).poisson(rate), regressor().set_params(loss="poisson")
+    if rank:
+        y[row := np.argsort(rate)[rank]] *= 50
+    with pytest.warns(match=f"leaves out row {row},") if rank else nullcontext():
+        assert np.mean((model.fit(X, y).predict(X) - rate) ** 2 / rate) < 0.1
 
 
 def test_a_far_target_is_borne_out_by_a_far_input_or_by_the_next_row():

@@ -194,7 +194,8 @@ def test_counts_have_whole_bounds_and_probabilities():
     rate = np.exp(1 + X[:, 0] / 2)
     y = np.random.default_rng(0).poisson(rate)
     y[7] = 60
-    model = regressor(loss="poisson").fit(X, y)
+    with pytest.warns(DataConversionWarning, match="leaves out row 7,"):
+        model = regressor(loss="poisson").fit(X, y)
     assert_allclose(model.predict_interval(X), stats.poisson(rate).interval(0.95), atol=1)
     assert np.mean(np.abs(model.log_density(X, y) - stats.poisson(rate).logpmf(y))) < 0.05
     assert model.suspect_rows_.tolist() == [7]
@@ -206,7 +207,8 @@ def test_counts_that_vary_more_than_poissons_get_wider_intervals_and_are_not_sus
     truth = stats.nbinom([3, 1e9], 1 / (1 + rate / [3, 1e9]))
     y = truth.rvs(random_state=0)
     y[7] *= 100
-    model = regressor(loss="poisson").fit(X, y.clip(max=truth.isf(1e-20).astype(int)))
+    with pytest.warns(DataConversionWarning, match="leaves out row 7,"):
+        model = regressor(loss="poisson").fit(X, y.clip(max=truth.isf(1e-20).astype(int)))
     assert model.suspect_rows_.tolist() == [7]
     mlp.save(model, tmp_path / "model.npz")
     model, y = mlp.load(tmp_path / "model.npz"), truth.rvs(random_state=1)
