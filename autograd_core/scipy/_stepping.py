@@ -106,10 +106,14 @@ def pieces_of(
                 t, y, mode, found = tracker.advance(partial(_rows, step), mode, t, stop, y)
                 crossing = found if found.any() else None
                 reach = reach if found.any() else _GROWTH * min(reach, solver.step_size)
-            if crossing is not None and crossing[-1].any() and len(retries) < _MOST_RETRIES:
-                (t, y, mode), crossing = before, None
-                retries.append((solver.t, solver.step_size / _GROWTH))
-                break
+            if tracker and crossing is not None and crossing[-1].any():
+                # The rate counts only at a jump. Shorter steps would never pass a root's cusp.
+                jump = (slope(t, y) - f(t, y, mode.outcomes))[: tracker.width] * span
+                changes = np.abs(np.append(jump, y - step(t)))
+                if len(retries) < _MOST_RETRIES and changes.max() > np.min(method.atol):
+                    (t, y, mode), crossing = before, None
+                    retries.append((solver.t, solver.step_size / _GROWTH))
+                    break
             t, retries = t if tracker else reached, retries if crossing is None else []
             steps.append(step)
             times.append(reached)

@@ -213,12 +213,14 @@ def test_a_kink_in_a_primitive_beside_others_has_one_derivative():
         ag.grad(slope)(0.75)
 
 
-def test_a_tank_that_runs_dry():
-    def levels(p):
-        f = lambda y, t: -p[1] * np.sqrt(np.maximum(y, 0))  # noqa: E731
-        return integrate.odeint(f, p[:1], [0, 1, 2])[1:].sum()
+@pytest.mark.parametrize("method", ["odeint", "Radau"])
+def test_a_tank_that_runs_dry(method):
+    def f(t, y, p):
+        return [-p[1] * np.sqrt(np.maximum(y[0], 0)), p[0] * y[0]]
 
-    assert_close(ag.grad(levels)(P), ag.grad(lambda p: (p[0] ** 0.5 - p[1] / 2) ** 2)(P), 1e-5)
+    exact = ag.grad(lambda p: 2 * p[0] * 0.7**1.5 / (3 * p[1]))(P)
+    solved = final(f, [0.7, 0.0], method)
+    assert_close(ag.grad(solved)(P), exact, 1e-3)
 
 
 def test_a_table_that_numpy_takes_from():
