@@ -201,29 +201,34 @@ def _by_body_if_true(node: Node, operands: list[Array]) -> Sequence[Array]:
     body, ruled = node.params["body"], node.primitive.apply(operands, node.params)
     moved = [k for k, x in enumerate(body.inputs) if x.dtype.kind == "f"]
 
-    def is_true(*args: Array) -> list[Array]:
-        points = [args[k] + _OFF_TIE * arbitrary(args[k], k) * np.abs(args[k]) for k in moved]
-        points = [where(x == 0, _OFF_TIE, x) for x in points]
-        args = tuple(map(dict(zip(moved, points, strict=True)).get, range(len(args)), args))
+    def trusted(*args: Array) -> list[Array]:
+        """For each argument, whether the rule is true. Last, whether it is true or zero in all."""
+        points = list(args)
+        for k in moved:
+            points[k] = where(
+                args[k] == 0, _OFF_TIE, args[k] * (1 + _OFF_TIE * arbitrary(args[k], k))
+            )
         ways = body.run, partial(node.primitive.apply, params=node.params)
-        own, given = (_shares(f, args, moved) for f in ways)
-        agree = [np.abs(x - y) <= _AGREEMENT * np.abs(y) for x, y in zip(own, given, strict=True)]
-        return [cast(operand(np.all(np.concatenate([np.ravel(x) for x in agree]))), REAL)]
+        own, given = (_shares(f, points, moved) for f in ways)
+        pairs = zip(own, given, strict=True)
+        agree = [np.all(np.abs(x - y) <= _AGREEMENT * np.abs(y)) for x, y in pairs]
+        is_true = np.all(np.stack([x | ~np.any(y) for x, y in zip(agree, given, strict=True)]))
+        return [cast(operand(x & is_true), REAL) for x in (*agree, is_true)]
 
     plain = capture(lambda *args: body.run(args, _written_out), kinds_of(body.inputs))
-    if any(map(_switches_within, plain.nodes)):
+    if not moved or any(map(_switches_within, plain.nodes)):
         return ruled
     try:
-        test = capture(is_true, kinds_of(body.inputs))
+        test, free = capture(trusted, kinds_of(body.inputs)).closed()
     except UnsupportedError:  # the body has no derivative of its own
         return ruled
-    # In a body with a rule, the test's own comparisons are no switches.
-    test, free = test.closed()
-    hidden = {**node.params, "body": test}
-    (flag,) = node.primitive.apply(list(map(stop_gradient, [*operands, *free])), hidden)
-    flag = cast(flag, bool)  # where it is False, nothing moves the body's switches
-    written = plain.run([where(flag, x, stop_gradient(x)) for x in operands])
-    return [where(flag, *pair) for pair in zip(written, ruled, strict=True)]
+    # As a body with a rule, the test shows none of its own comparisons as switches.
+    flags = node.primitive(*map(stop_gradient, [*operands, *free]), **{**node.params, "body": test})
+    *may_move, is_true = (cast(x, bool) for x in flags)
+    args = list(operands)
+    for k, flag in zip(moved, may_move, strict=True):
+        args[k] = where(flag, args[k], stop_gradient(args[k]))
+    return [where(is_true, *pair) for pair in zip(plain.run(args), ruled, strict=True)]
 
 
 def _written_out(node: Node, operands: list[Array]) -> Any:

@@ -185,12 +185,12 @@ def test_other_jumps_give_no_finite_derivative(name):
 
 def with_rule(body, slope):
     f = ag.custom_vjp(body)
-    f.defvjp(lambda x: (f(x), x), lambda x, g: (g * slope(x),))
-    return f
+    f.defvjp(lambda x, size: (f(x, size), x), lambda x, g: (g * slope(x), None))
+    return lambda x: f(x, np.array(1.0))
 
 
-def onset(x):
-    return np.where(x > 0, 1 + x, 0)
+def onset(x, size):
+    return np.where(x > 0, size + x, 0)
 
 
 @pytest.mark.parametrize("method", ["RK45", "odeint"])
@@ -201,7 +201,7 @@ def test_a_jump_behind_a_true_rule_is_followed(method):
 
 
 def test_a_straight_through_rule_stands_for_the_jumps():
-    rounded = with_rule(np.rint, np.ones_like)
+    rounded = with_rule(lambda x, size: size * np.rint(x), np.ones_like)
     assert ag.grad(area(lambda x, a: x * rounded(x - a)))(0.75) == pytest.approx(-2)
 
 
