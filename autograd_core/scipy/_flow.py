@@ -172,9 +172,8 @@ class Flow(Problem):
                         return rows
             rows, direction = failed, np.sign(times[-1] - t0)
             for piece in reversed(self.pieces(times[-1], parameters)):
-                within = (direction * (times - piece.start) >= 0) & (
-                    direction * (piece.end - times) >= 0
-                )
+                within = direction * (times - piece.start) >= 0
+                within &= direction * (piece.end - times) >= 0
                 rows[within] = piece.path(times[within]).T if within.any() else 0
             return rows
         if method.name == "LSODA":

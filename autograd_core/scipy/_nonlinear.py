@@ -113,20 +113,16 @@ class _Root(Equation):
 
         def missed(reach: float) -> Array:
             """What the slope leaves out of a central difference."""
-            return (
-                self._divided(f(x + reach * step) - f(x - reach * step), slopes) - 2 * reach * step
-            )
+            rise = f(x + reach * step) - f(x - reach * step)
+            return self._divided(rise, slopes) - 2 * reach * step
+
+        def error_beside(side: int) -> Array:
+            rise = f(x + side * step * (1 + _NEARBY)) - f(x + side * step)
+            return self._size(self._divided(rise, slopes) / (side * _NEARBY) - step)
 
         def is_jump() -> Array:
+            is_smooth = np.minimum(error_beside(1), error_beside(-1)) < _SMOOTH * self._size(step)
             at_no_distance = 2 * near - missed(2)
-            sides = [f(x + k * step * (1 + _NEARBY)) - f(x + k * step) for k in (1, -1)]
-            errors = [
-                self._divided(d, slopes) / (k * _NEARBY) - step
-                for d, k in zip(sides, (1, -1), strict=True)
-            ]
-            is_smooth = np.minimum(
-                self._size(errors[0]), self._size(errors[1])
-            ) < _SMOOTH * self._size(step)
             return is_suspect & is_smooth & (self._size(at_no_distance) > self._size(step) / 2)
 
         is_suspect = self._size(near := missed(1)) > self._size(step) / 2

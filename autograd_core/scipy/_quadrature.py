@@ -149,14 +149,11 @@ class _Integral(Problem):
         nodes = np.array(sorted(sizes))
         weights = np.nan_to_num([sizes[x] for x in nodes]) * np.gradient(nodes)
         counting = np.flatnonzero(weights >= np.finfo(float).eps * weights.max())
-        ends = nodes[
-            np.clip(counting[[0, -1]] + [-1, 1], 0, len(nodes) - 1)
-        ]  # for an infinite limit
+        ends = nodes[np.clip(counting[[0, -1]] + [-1, 1], 0, len(nodes) - 1)]
+        # A finite limit's own mode counts, as in Leibniz's terms, unless that is 0 / 0.
+        mode = np.zeros(switches.count)
         for k, limit in enumerate(np.sort([a, b])):
-            if np.isfinite(
-                limit
-            ):  # its own mode counts, as in Leibniz's terms, unless that is 0 / 0
-                mode = np.zeros(switches.count)
+            if np.isfinite(limit):
                 gaps = tracker.call(switches.gaps, limit, 0.0, mode, mode)
                 ends[k] = nodes[-k] if np.isnan(gaps).any() else limit
         grid = np.union1d(np.clip(nodes, *ends), np.linspace(ends[0], ends[1], _EVEN_STEPS + 1))

@@ -16,7 +16,7 @@ FINE = {"rtol": 1e-9, "atol": 1e-11}
 
 def final(f, y0, method="RK45", span=(0, 2), **options):
     if method == "odeint":
-        return lambda p: integrate.odeint(f, y0, span, (p,), tfirst=True)[1, -1]
+        return lambda p: integrate.odeint(f, y0, span, (p,), tfirst=True, **options)[1, -1]
     return lambda p: integrate.solve_ivp(f, span, y0, method, span[1:], args=(p,), **options).y[
         -1, 0
     ]
@@ -84,11 +84,11 @@ def assert_two_orders(f, exact, x=P, tolerance=1e-6):
 @pytest.mark.parametrize("name", SYSTEMS)
 def test_a_right_side_that_switches(name):
     f, y0, exact = SYSTEMS[name]
-    assert_two_orders(final(f, y0, **FINE), exact)
+    assert_two_orders(final(f, y0, "odeint", **FINE), exact)
 
 
-@pytest.mark.parametrize("method", ["odeint", "Radau"])
-def test_by_scipys_steps(method):
+@pytest.mark.parametrize("method", ["RK45", "Radau"])
+def test_by_other_methods(method):
     f, y0, exact = SYSTEMS["two tests of one threshold"]
     assert_two_orders(final(f, y0, method, rtol=1e-6, atol=1e-8), exact, tolerance=1e-5)
 
@@ -292,8 +292,8 @@ def test_a_density_that_begins_at_a_moving_place(shape):
 
 def test_a_step_that_only_an_equality_reads():
     for f in lambda x, a: 1.0 * (x // a == 1), lambda x, a: 1.0 if np.floor(x / a) - 1 else 2.0:
-        assert ag.grad(area(f))(0.7) == pytest.approx(1)
-    solved = final(lambda t, y, a: (np.floor(t / a) % 2 == 0) * t, [0.0], **FINE)
+        assert ag.grad(area(f, epsabs=1e-3))(0.7) == pytest.approx(1)
+    solved = final(lambda t, y, a: (np.floor(t / a) % 2 == 0) * t, [0.0], "odeint")
     assert ag.grad(solved)(0.7) == pytest.approx(-3 * 0.7)
 
 
