@@ -83,9 +83,10 @@ def least_squares(
         raise TypeError(f"The third argument is args, not jac. Drop {args!r}: slopes are exact.")
     x, layout = flatten(x0)
     residuals = partial(residuals, **kwargs) if kwargs else residuals
-    # SciPy's least_squares, unlike its minimize, unpacks a list of arguments.
-    function = flat_function(residuals, layout, tuple(args) if isinstance(args, list) else args)
     x, limits, held = constrain(x, layout, bounds, fixed)
+    # SciPy's least_squares, unlike its minimize, unpacks a list of arguments.
+    function = flat_function(residuals, x, layout, tuple(args) if isinstance(args, list) else args)
+    layout = function.layout
     robust, max_iter = read_loss(loss, f_scale), read_max_iter(max_iter, options)
     knows_noise = bool(absolute_sigma) and not robust
     task = Task(function, layout, True, knows_noise, limits, held, robust, max_iter, compile)
@@ -123,8 +124,8 @@ def maximum_likelihood(
         )
     x, layout = flatten(x0)
     x, limits, held = constrain(x, layout, bounds, fixed)
-    function, max_iter = flat_function(nll, layout, args), read_max_iter(max_iter, options)
-    task = Task(function, layout, False, True, limits, held, None, max_iter, compile)
+    function, max_iter = flat_function(nll, x, layout, args), read_max_iter(max_iter, options)
+    task = Task(function, function.layout, False, True, limits, held, None, max_iter, compile)
     return Fit(*solve_finely(task, x))
 
 

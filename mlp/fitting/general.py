@@ -16,9 +16,10 @@ from mlp.optimizers.bounds import Bounds
 from mlp.optimizers.marquardt import marquardt_on_residuals
 from mlp.optimizers.methods import FINISH, Stage, automatic_stages, follow_stages, sparse_stage
 from mlp.optimizers.parameters import layout_of
-from mlp.optimizers.problem import REFUSALS, FunctionProblem, SquaresProblem
+from mlp.optimizers.problem import FunctionProblem, SquaresProblem
 from mlp.optimizers.progress import Bar
 from mlp.optimizers.run import MESSAGES, Run
+from mlp.optimizers.silence import Silence
 from mlp.optimizers.tolerances import SUBSPACES
 
 if TYPE_CHECKING:
@@ -163,8 +164,9 @@ def rows_with_data(
     discarded = (residuals == 0) & (abs(jacobian).sum(axis=1) == 0)
     if discarded.any():
         far = _FAR * size * np.random.default_rng(0).standard_normal(len(x))
+        far = np.clip(far, -size / 2, size / 2) if problem.runner.has_solver else far
         for other in (start, clip(x + far), clip(x - far)):
-            with suppress(*REFUSALS):
+            with Silence(), suppress(Exception):
                 elsewhere = problem.residuals(other)
                 if elsewhere.shape == residuals.shape:
                     discarded &= ~(np.abs(elsewhere) > 0)

@@ -19,13 +19,18 @@ from mlp.optimizers.run import MESSAGES
 from mlp.optimizers.tolerances import STATIONARY
 
 
-def solve(task: Task, start: np.ndarray, problem: FunctionProblem | None = None) -> Solution:
-    """The fit from `start`, which holds the fixed parameters too."""
+def solve(
+    task: Task, start: np.ndarray, problem: FunctionProblem | None = None, hands_over: bool = False
+) -> Solution:
+    """The fit from `start`, which holds the fixed parameters too.
+
+    If it `hands_over`, a fit through a solver that the short route cannot confirm ends as "rough".
+    """
     problem, x, bounds = problem or task.problem(start), start, task.bounds
     if (varied := None if task.fixed is None else ~task.fixed) is not None:
         x, bounds = x[varied], bounds and Bounds(bounds.lower[varied], bounds.upper[varied])
     with Bar(None, "fitting") as bar, np.errstate(all="ignore"):  # trial points often overflow
-        found = _either_route(task, problem, x, bounds, bar)
+        found = _either_route(task, problem, x, bounds, bar, hands_over)
     if varied is not None:
         found = found._replace(
             x=np.where(varied, spread(found.x, varied), start),
@@ -39,7 +44,7 @@ def solve(task: Task, start: np.ndarray, problem: FunctionProblem | None = None)
         and (held := _on_bound_without_slope(task, start, found))
     ):
         return held
-    return _with_robust_errors(task, found) if task.loss else found
+    return _with_robust_errors(task, found) if task.loss and found.status != "rough" else found
 
 
 @np.errstate(all="ignore")
@@ -76,11 +81,19 @@ def _on_bound_without_slope(task: Task, start: np.ndarray, found: Solution) -> S
 
 
 def _either_route(
-    task: Task, problem: FunctionProblem, x: np.ndarray, bounds: Bounds | None, bar: Bar
+    task: Task,
+    problem: FunctionProblem,
+    x: np.ndarray,
+    bounds: Bounds | None,
+    bar: Bar,
+    hands_over: bool,
 ) -> Solution:
     end = regular.descend(problem, x, bounds, task.knows_noise, task.max_iter, bar)
     if end and (found := _regular(task, problem, x, bounds, end)):
         return found
+    if hands_over and problem.runner.has_solver and end and end.history.shape[1] <= task.max_iter:
+        (x, value, gradient, *_), history = end.point, History(end.history[0], end.history[1], None)
+        return Solution(x, value, gradient, "rough", "", "lm", history, None, terms_at(problem, x))
     found = general.solve(task, problem, x, bounds, bar, end)
     if found.status in ("stalled", "saddle", "unconfirmed"):
         # The short route's check has the last word too, so that the start does not decide.

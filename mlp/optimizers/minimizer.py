@@ -30,6 +30,7 @@ from mlp.optimizers.progress import progress_bar
 from mlp.optimizers.result import Result
 from mlp.optimizers.run import Run
 from mlp.optimizers.scipy_calls import taking_scipys_call
+from mlp.optimizers.silence import Ties
 
 # "auto" takes Levenberg-Marquardt while one Gauss-Newton matrix costs about a second or less.
 _LM_WEIGHTS, _LM_PRODUCTS = 2000, 5e10
@@ -92,19 +93,21 @@ def minimize(
     limits = None if bounds is None else read_bounds(bounds, layout)
     x = x if limits is None else limits.clip(x)
     if isinstance(f, ObjectiveLike):
+        layout = layout.by_position()
         problem = _objective_problem(f, layout, args, compile)
     elif batch_size is not None:
         raise ValueError("batch_size needs an Objective: a plain function has no rows")
     else:
         kind = FunctionProblem if method in ("lm", "newton", "trust-newton") else FirstOrderProblem
-        problem = kind(Scalar(flat_function(f, layout, args)), x, compile)
+        function = flat_function(f, x, layout, args)
+        problem, layout = kind(Scalar(function), x, compile), function.layout
     name = _choose_method(f, bounds) if method == "auto" else method
     max_iter = METHODS[name].max_iter if max_iter is None else max_iter
     check_count("max_iter", max_iter, least=0)
     steps = partial(METHODS[name].steps, **options)
 
     # Overflow at a trial point is routine, and divergence is reported in the result.
-    with progress_bar(max_iter, name) as bar, np.errstate(all="ignore"):
+    with progress_bar(max_iter, name) as bar, np.errstate(all="ignore"), Ties() as ties:
         run = Run(
             problem,
             x,
@@ -123,7 +126,10 @@ def minimize(
         else:
             run.follow(name, steps)
         run.confirm()
-        return run.result()
+        result = run.result()
+    if not result.success:
+        ties.explain()
+    return result
 
 
 def _objective_problem(

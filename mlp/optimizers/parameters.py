@@ -13,21 +13,32 @@ import autograd_core as ag
 from autograd_core.typing import Array, Shape, Tree
 
 _NUMBERS = {float, int, np.float64}
+# The labels along each axis of a Series or DataFrame. An array has none.
+Axes = tuple[tuple[Hashable, ...], ...]
 
 
 class Layout:
-    """Where each parameter lies in the flat vector. `names` replace the labels of its entries."""
+    """Where each parameter lies in the flat vector.
+
+    `names` replace the labels of its entries. `axes` are those of each leaf, if any is from pandas.
+    """
 
     def __init__(
         self,
         structure: ag.tree.Structure | None,
         shapes: tuple[Shape, ...],
         names: tuple[str, ...] = (),
+        axes: tuple[Axes, ...] = (),
     ) -> None:
-        self.structure, self.shapes, self._names = structure, shapes, names
+        self.structure, self.shapes, self._names, self.axes = structure, shapes, names, axes
         self.size = sum(map(math.prod, shapes))
-        self.is_vector = structure is None and len(shapes[0]) == 1
-        self._unravel = ag.tree.ravel(ag.tree.unflatten(structure, map(np.zeros, shapes)))[1]
+        self.is_vector = structure is None and len(shapes[0]) == 1 and not axes
+        leaves = map(_blank, shapes, axes or itertools.repeat(()))
+        self._unravel = ag.tree.ravel(ag.tree.unflatten(structure, leaves))[1]
+
+    def by_position(self) -> "Layout":
+        """The same with arrays in place of pandas' objects."""
+        return layout_of(self.structure, self.shapes, self.labels) if self.axes else self
 
     def restore(self, flat: Array) -> Any:
         """`flat` in the form that the user gave."""
@@ -36,6 +47,8 @@ class Layout:
     @cached_property
     def labels(self) -> tuple[str, ...]:
         """A name for each entry of the flat vector, such as "x[2]", "rate" or "peak.width"."""
+        if self.structure is None and len(self.axes) == len(self.shapes[0]) == 1:
+            return tuple(map(str, self.axes[0][0]))
         return self._names or tuple(
             f"{path}{list(index) if index else ''}"
             for path, shape in zip(_paths(self.structure, ""), self.shapes, strict=True)
@@ -44,7 +57,8 @@ class Layout:
 
     def positions(self, key: Hashable, role: str) -> list[int]:
         """The entries that a label, the name of an array or container, or a position refers to."""
-        is_key = self.structure is not None and key in self.structure.keys
+        keys = self.structure.keys if self.structure else self.axes and self.axes[0][0]
+        is_key = key in keys
         if isinstance(key, Integral) and not (is_key or isinstance(key, bool)):
             found = list(range(self.size)[int(key) :][:1]) if int(key) >= -self.size else []
         else:
@@ -62,15 +76,32 @@ class Layout:
         return [named[label] for label in self.labels] if is_labelled else values
 
     def __reduce__(self) -> tuple[object, ...]:
-        return layout_of, (self.structure, self.shapes, self._names)
+        return layout_of, (self.structure, self.shapes, self._names, self.axes)
 
 
 @lru_cache(maxsize=256)
 def layout_of(
-    structure: ag.tree.Structure | None, shapes: tuple[Shape, ...], names: tuple[str, ...] = ()
+    structure: ag.tree.Structure | None,
+    shapes: tuple[Shape, ...],
+    names: tuple[str, ...] = (),
+    axes: tuple[Axes, ...] = (),
 ) -> Layout:
     """The same object every time, which lets compiled code be used again."""
-    return Layout(structure, shapes, names)
+    return Layout(structure, shapes, names, axes)
+
+
+def _axes(leaf: object) -> Axes:
+    """A Series whose labels are its positions counts as an array."""
+    axes = () if isinstance(leaf, ag.Tensor) else tuple(map(tuple, getattr(leaf, "axes", ())))
+    return () if len(axes) == 1 and axes[0] == tuple(range(len(axes[0]))) else axes
+
+
+def _blank(shape: Shape, axes: Axes) -> Array:
+    if not axes:
+        return np.zeros(shape)
+    import pandas as pd
+
+    return (pd.Series if len(axes) == 1 else pd.DataFrame)(0.0, *[pd.Index(list(x)) for x in axes])
 
 
 def by_label(values: Any) -> Any:
@@ -106,7 +137,8 @@ def flatten(x0: Tree, name: str = "x0") -> tuple[np.ndarray, Layout]:
     flat = np.concatenate(arrays, axis=None) if arrays else np.zeros(0)
     if not len(flat):
         raise ValueError(f"{name} is empty: there is nothing to optimise")
-    layout = layout_of(structure, tuple([array.shape for array in arrays]))
+    shapes, axes = tuple([array.shape for array in arrays]), tuple(map(_axes, leaves))
+    layout = layout_of(structure, shapes, (), axes if any(axes) else ())
     if not is_finite(flat):
         first = int(np.argmin(np.isfinite(flat)))
         label = layout.labels[first]

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from functools import cached_property
+from numbers import Integral
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
@@ -15,13 +16,14 @@ from mlp.optimizers.bounds import Bounds
 from mlp.optimizers.compiling import VALUE, CompiledFunction, Program, Runner, Survey, numbers
 from mlp.optimizers.objective import ObjectiveLike
 from mlp.optimizers.parameters import Layout
+from mlp.optimizers.silence import Silence
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 # A trial point outside a function's domain may raise these in place of returning NaN.
 OUTSIDE_DOMAIN = (ArithmeticError, np.linalg.LinAlgError)
-# What a function may raise at a point that no method chose.
+# What a function is likely to raise at a point that no method chose.
 REFUSALS = (*OUTSIDE_DOMAIN, ValueError, AssertionError)
 # Above this many parameters, differentiating in all directions at once takes too much memory.
 _BATCHED_HESSIAN_LIMIT = 24
@@ -41,6 +43,9 @@ class Sparsity(NamedTuple):
 SPARSITY = Sparsity()
 # A relative step off a singular start, long enough for a quotient's slope to keep half its digits.
 _BESIDE = 1e-4
+# A solver is probed up to so many times its parameters' size. Further out it may be so stiff that
+# it never returns, above all where a parameter is the logarithm of a rate.
+_SOLVER_REACH = 3.5
 
 
 class NotFiniteError(ValueError):
@@ -60,6 +65,8 @@ class Point(NamedTuple):
 class Problem:
     """A scalar function with its derivatives."""
 
+    _limits: np.ndarray | None = None  # on the parameters' magnitudes at a probe
+
     @cached_property
     def seems_sparse(self) -> bool:
         """Whether it has many parameters, and a few of them each meet only a few others."""
@@ -76,10 +83,13 @@ class Problem:
         """The same at a point that no method chose, which the function may well refuse."""
         if bounds is not None and not np.array_equal(bounds.clip(x), x):
             return np.nan
-        try:
-            return self.plain_value(x) if plain else self.value(x)
-        except REFUSALS:
-            return np.nan
+        if self._limits is None or np.all(np.abs(x) <= self._limits):
+            with Silence(), suppress(Exception):
+                return self.plain_value(x) if plain else self.value(x)
+        return np.nan
+
+    def focus(self, size: np.ndarray) -> None:
+        """Note that the probes to come are about a point whose parameters have this size."""
 
     def plain_value(self, x: np.ndarray) -> float:
         """The same from the function as its author wrote it, uncompiled."""
@@ -208,6 +218,9 @@ class FunctionProblem(Problem):
     def __init__(self, function: OfVector, x: np.ndarray, compile: bool | None) -> None:
         self.function, self._x = function, x
         self.runner = Runner(function, x, compile, self._survey)
+
+    def focus(self, size: np.ndarray) -> None:
+        self._limits = _SOLVER_REACH * size if self.runner.has_solver else None
 
     def _survey(self) -> Survey:
         nodes: list[mistakes.Node] = []
@@ -363,11 +376,22 @@ class SquaresProblem(FunctionProblem):
         return Point(x, float(residuals @ residuals) / 2, residuals @ jacobian)
 
 
-def flat_function(function: Function, layout: Layout, args: object) -> Flat:
-    """As in SciPy, `args` that are not a tuple are one argument."""
+def flat_function(function: Function, x: np.ndarray, layout: Layout, args: object) -> Flat:
+    """As in SciPy, `args` that are not a tuple are one argument.
+
+    A function that was written for SciPy may take a Series by position, and is then given an array.
+    """
     if not callable(function):
         raise TypeError(f"expected a function to minimise; got {type(function).__name__}")
-    return Flat(function, layout, args if isinstance(args, tuple) else (args,))
+    flat = Flat(function, layout, args if isinstance(args, tuple) else (args,))
+    if layout.axes:
+        with Silence(), suppress(Exception):  # the run shows any other error
+            try:
+                flat(x.copy())
+            except KeyError as error:
+                if isinstance(error.args[0], Integral):
+                    return flat._replace(layout=layout.by_position())
+    return flat
 
 
 def depending_on(x: Array, result: Array) -> Array:

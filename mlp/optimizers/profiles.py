@@ -6,6 +6,7 @@ the curvature are lost in rounding. So the parameter is scaled up and down by ma
 the others minimised again at each step. Only a redundant one leaves the value level throughout.
 """
 
+import time
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
@@ -14,7 +15,7 @@ import numpy as np
 
 from mlp.curvature.local_model import EPS, TINY, Step, balance, defined, from_hessian
 from mlp.optimizers.confirmation import PROBES, is_near, scatter
-from mlp.optimizers.problem import REFUSALS
+from mlp.optimizers.silence import Silence
 from mlp.optimizers.tolerances import STATIONARY
 from mlp.optimizers.verdict import Candidate, Verdict
 
@@ -47,6 +48,10 @@ class Search(NamedTuple):
     covered: float = 1e10
     # After a level stretch of this factor outwards, a rise may be only a failure to settle.
     wide: float = 4.0
+    # A profile ends where a value takes this many times as long as at the point, and over so many
+    # seconds: the function's work grows with the parameter, as a loop's or a stiff solver's does.
+    slowdown: float = 100.0
+    seconds: float = 0.005
 
 
 SEARCH = Search()
@@ -141,6 +146,8 @@ class Profiles:
             if here.rise > level + here.least:
                 return Side(lower, last, here)
             last, lower = here, here if here.rise < level - here.least else lower
+            if self._is_slow(here.x):
+                break
             trend = (here.x - x) / (here.x - x)[own]
             exponents = np.nan_to_num(np.log(np.abs(here.x / x)) / np.log(factor))
         return Side(lower, last, None)
@@ -203,10 +210,23 @@ class Profiles:
         least = self._least + self._rounding(x)
         return Place(x, rise if is_settled or rise <= least else np.nan, least)
 
+    def _is_slow(self, x: np.ndarray) -> bool:
+        """A call is repeated, since the first ones may compile."""
+
+        def seconds(x: np.ndarray) -> float:
+            start = time.thread_time()
+            self._rise(x)
+            return time.thread_time() - start
+
+        return all(
+            SEARCH.seconds < (taken := seconds(x)) and taken > SEARCH.slowdown * seconds(self._x)
+            for _ in range(3)
+        )
+
     def _is_released(self, x: np.ndarray, free: np.ndarray) -> bool:
         """Whether a parameter can leave its bound, as the height of a peak that has moved."""
         if self._bounds and (held := free & (self._model.scale == 0)).any():
-            with suppress(*REFUSALS):
+            with Silence(), suppress(Exception):
                 gradient = self._problem.point(x).gradient
                 return bool(np.any(held & self._bounds.free(x, gradient) & (gradient != 0)))
         return False
@@ -214,7 +234,7 @@ class Profiles:
     def _newton_step(self, x: np.ndarray, free: np.ndarray) -> Step | None:
         if self._hessians:
             self._hessians -= 1
-            with suppress(*REFUSALS):
+            with Silence(), suppress(Exception):
                 _, value, gradient = self._problem.point(x)
                 free = free & self._bounds.free(x, gradient) if self._bounds else free
                 hessian = defined(self._problem.gauss_newton(x))[np.ix_(free, free)]

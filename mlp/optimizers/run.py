@@ -172,6 +172,7 @@ class Run:
         """
         x, _, gradient = point
         free = self.free(point) if free is None else free
+        self.problem.focus(np.maximum(self.size, np.abs(x)))
 
         def spread(part: np.ndarray) -> np.ndarray:
             whole = np.zeros(len(x))

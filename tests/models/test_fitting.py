@@ -1,6 +1,7 @@
 """Estimates and standard errors against NIST's certified values and closed forms."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.optimize
 import scipy.stats
@@ -192,7 +193,6 @@ def box_cox(y, power):
     return np.where(power == 0, np.log(y), (y**power - 1) / power)
 
 
-@pytest.mark.filterwarnings("ignore:This comparison is at a tie")
 @pytest.mark.parametrize("fit", [mlp.maximum_likelihood, mlp.minimize])
 def test_a_start_that_has_no_slope(fit):
     y = np.random.default_rng(0).gamma(3, size=60)
@@ -200,7 +200,6 @@ def test_a_start_that_has_no_slope(fit):
     assert found.success and found.x == pytest.approx(scipy.stats.boxcox(y)[1], rel=1e-5)
 
 
-@pytest.mark.filterwarnings("ignore:This comparison is at a tie")
 @pytest.mark.parametrize("model", [box_cox, lambda t, k: np.log(t) + np.sqrt(k) * t**2])
 def test_a_minimum_on_a_bound_that_has_no_slope(model):
     t, y = 2 + T, 1 - 1 / (2 + T)
@@ -208,3 +207,28 @@ def test_a_minimum_on_a_bound_that_has_no_slope(model):
     x, cov = scipy.optimize.curve_fit(lambda t, a: a * np.log(t), t, y)
     assert fit.success and fit.at_bound == ("x[1]",)
     assert_allclose([fit.x, fit.stderr], [[x[0], 0], [cov[0, 0] ** 0.5, np.nan]], rtol=1e-5)
+
+
+@pytest.mark.parametrize("fit", [mlp.maximum_likelihood, mlp.minimize])
+def test_a_tie_warns_only_if_the_fit_fails(fit):
+    y = np.random.default_rng(0).gamma(3, size=60)
+    with pytest.warns(RuntimeWarning, match="A comparison in the function is at a tie"):
+        found = fit(lambda k: np.log(np.var(box_cox(y, k))), 0.0, max_iter=0)
+    assert not found.success
+
+
+def test_a_start_from_pandas_keeps_its_labels():
+    start, goal = pd.Series({"a": 1, "b": 2}), pd.Series({"a": 3.0, "b": 5.0})
+    fit = mlp.least_squares(lambda p: [p - goal, p["a"] - 4], start, bounds={"b": (0, 4)})
+    pd.testing.assert_series_equal(fit.x, pd.Series({"a": 3.5, "b": 4}))
+    assert fit.at_bound == ("b",) and fit.stderr["a"] == fit.params["a"].stderr
+    table = pd.DataFrame({"u": goal, "v": -goal})
+    found = mlp.minimize(lambda p: ((p["w"] - table) ** 2).sum().sum(), {"w": 0 * table})
+    pd.testing.assert_frame_equal(found.x["w"], table)
+    with pytest.raises(Exception, match="pandas would align"):
+        mlp.minimize(lambda p: np.sum((p - goal[::-1]) ** 2), start)
+
+
+def test_a_function_may_take_a_series_by_position():
+    fit = mlp.least_squares(lambda p: p[0] + p[1] * T - (1 + 2 * T), pd.Series({"a": 0, "b": 0}))
+    assert fit.labels == ("a", "b") and [fit.x[0], fit.x[1]] == pytest.approx([1, 2])

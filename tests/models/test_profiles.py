@@ -1,5 +1,7 @@
 """Valleys and plateaus that hide their slope are left or refused, and redundancy is neither."""
 
+import warnings
+
 import numpy as np
 import pytest
 import scipy.optimize
@@ -101,3 +103,24 @@ def test_a_tiny_mean_is_no_asymptote():
     fit = mlp.maximum_likelihood(lambda p: p[1] + ((sample - p[0]) / np.exp(p[1])) ** 2 / 2, [1, 1])
     assert fit.success, fit.message
     assert_allclose([fit.x[0], np.exp(fit.x[1])], [sample.mean(), sample.std()], rtol=1e-6)
+
+
+@pytest.mark.parametrize("fit", FITS)
+@pytest.mark.parametrize("far_out", ["raises", "warns", "works"])
+def test_what_a_function_does_far_out_is_no_failure(fit, far_out):
+    y, filters = 1 + 2 * T + NOISE, list(warnings.filters)
+
+    def residuals(p):
+        if far_out == "works":  # as a series does whose length follows a parameter
+            np.sin(np.arange(min(int(abs(p[2])), 10**6)))
+        elif abs(p[2]) > 100:
+            warnings.warn("out of range", stacklevel=1) if far_out == "warns" else {}[0]
+        reached.append(abs(p[2]) > 1e10)
+        return p[0] + p[1] * T - y
+
+    reached = []
+    with warnings.catch_warnings(record=True, action="always") as shown:
+        found = fit(residuals, [1, 1, 1], compile=False)
+    assert found.success and not shown and warnings.filters == filters
+    assert_allclose(found.x[1::-1], np.polyfit(T, y, 1), rtol=1e-6)
+    assert far_out != "works" or sum(reached) < 10

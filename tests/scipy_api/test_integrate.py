@@ -396,3 +396,30 @@ def test_a_fit_measures_the_error_of_a_loose_integral(within):
     )
     biased = mlp.least_squares(lambda k: np.stack(area(k)) - data, 1.2)
     assert not biased.success and "epsrel" in biased.message
+
+
+def test_a_redundant_rate_is_not_followed_until_it_is_stiff():
+    times, data = decay_data(0.01)
+
+    def residuals(p):
+        assert np.all(np.abs(p) < 20) or pytest.fail("This would take hours.")
+        return decay(times, np.exp(p[0] - p[1]), **TIGHT) - data
+
+    fit = mlp.least_squares(residuals, [2.0, 1.0], compile=False)
+    exact = mlp.curve_fit(lambda t, k: np.exp(-np.exp(k) * t), times, data)
+    assert fit.success and fit.singular
+    assert fit.x[0] - fit.x[1] == pytest.approx(exact.x[0], rel=1e-5)
+
+
+def test_a_rough_fit_goes_to_the_finer_solver_at_once():
+    times, solves = np.linspace(0, 10, 40), []
+
+    def populations(p, **options):
+        solves.append(p)
+        return integrate.solve_ivp(predation, (0, 10), [1, 1], t_eval=times, args=(p,), **options).y
+
+    counts = populations([1.5, 1, 1, 3], **TIGHT) + np.random.default_rng(0).normal(0, 0.3, (2, 40))
+    fit = mlp.least_squares(lambda p: populations(p) - counts, [1.4, 1.1, 0.9, 2.8], compile=False)
+    assert fit.success and "finer solver" in fit.message and len(solves) < 300
+    tight = mlp.least_squares(lambda p: populations(p, **TIGHT) - counts, fit.x)
+    np.testing.assert_allclose([fit.x, fit.stderr], [tight.x, tight.stderr], rtol=1e-3)
