@@ -45,6 +45,7 @@ class Hooks:
     record_pair: Function
     call_untraced: Function
     rerolled: Function  # set by the time anything is captured for the compiler
+    only_if: Function  # likewise
     sparse_operator: Function
     # For calls in which a Tensor meets labelled data.
     labelled_ufunc: Function

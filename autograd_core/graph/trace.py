@@ -123,6 +123,7 @@ class Trace:
     holds_variables = False  # whether its Tensors are the user's own, and stand for nothing else
     # Set to a list, it gathers the operands of the inequalities that its own function makes.
     compared: list[tuple[Node, ...]] | None = None
+    is_final = False  # whether no transform will meet its graph, only the compiler
     # Whether it has recorded an operation with several results, such as a loop.
     has_bundles = False
     # The function of scipy.optimize that was seen to make some of them.
@@ -181,8 +182,8 @@ class Trace:
         """The captured nodes that its answers depend on."""
         return ()
 
-    def refuse_answers(self, condition: Array | np.bool_) -> None:
-        """Say that the graph cannot stand for the function where `condition` holds."""
+    def require_same_answers(self, changes: Mapping[Node, Array]) -> None:
+        """Say that the graph cannot stand for the function where these values change an answer."""
 
     def assume(self, condition: Callable[[], Array]) -> None:
         """Under `jit`, leave to the plain function each call in which `condition()` fails."""
@@ -272,6 +273,8 @@ class Trace:
             self.compared.append(operands)
             if not len(self.compared) % FEWEST_IN_A_SEARCH:
                 self.solver = self.solver or running_solver()
+        if operands[0] is operands[1]:  # as in the test for NaN, x != x
+            return
         value = None  # the caller may write to a known outcome, so that is not kept
         if self.direct or not isinstance(outcome, Tensor):
             tie = bare(operands[0].value) == bare(operands[1].value)

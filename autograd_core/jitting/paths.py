@@ -8,7 +8,7 @@ import contextvars
 import functools
 import inspect
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -83,8 +83,18 @@ class AnsweringCapture(CheckedCapture):
     def answered(self) -> set[Node]:
         return set(walk(self._guards))
 
-    def refuse_answers(self, condition: Array | np.bool_) -> None:
-        self._require(np.logical_not(condition))
+    def require_same_answers(self, changes: Mapping[Node, Array]) -> None:
+        values = dict(changes)
+        for node in walk(self._guards):
+            if node in values or values.keys().isdisjoint(node.inputs):
+                continue
+            operands = [values.get(x, handle(x) if x.trace else x.value) for x in node.inputs]
+            if node.primitive is RESULT:
+                values[node] = operands[0][node.params["index"]]
+            else:
+                values[node] = node.primitive.apply(operands, node.params)
+        for guard in filter(values.__contains__, self._guards):
+            self._require(values[guard])
 
     def _value_for(self, node: Node, line: Line | None) -> np.ndarray:
         if self.examples is None:

@@ -17,12 +17,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from autograd_core.graph.dispatch import HOOKS
 from autograd_core.graph.errors import UnsupportedError
 from autograd_core.graph.node import Node, walk
 from autograd_core.graph.primitive import RESULT, Primitive
 from autograd_core.graph.tensor import PLAIN_TYPES, ArrayTensor, Tensor, handle
 from autograd_core.graph.trace import bare
 from autograd_core.guards.tracing import call_untraced, untraced
+from autograd_core.transforms.branch import run_branch
 from autograd_core.transforms.capture import Capture, Claims, Graph, Kind, unclaimed, with_subgraphs
 from autograd_core.transforms.python_numbers import PythonFloat, PythonNumber, python_type
 from autograd_core.transforms.rerolling import rerolled
@@ -70,7 +72,7 @@ class CheckedCapture(Capture):
         self._quiet_state = object() if reported_faults() else ERROR_STATE.get(None)
         self._filters = warnings.filters
         self._is_checking = False
-        self.is_final = compiling  # no transform will meet its graph, only the compiler
+        self.is_final = compiling
 
     def __enter__(self) -> Self:
         super().__enter__()
@@ -187,6 +189,19 @@ def if_reached(condition: Array) -> Array:
 def _rerolled(graph: Graph) -> Graph:
     outputs = rerolled(graph.outputs, graph.nodes)
     return graph if tuple(outputs) == graph.outputs else Graph(graph.inputs, outputs)
+
+
+def _only_if(predicate: Array, flag: Callable[[], Array]) -> Array:
+    """predicate & flag(), whose work a program skips unless the predicate holds."""
+
+    def captured(side: Function) -> Graph:
+        with Capture(claims=lambda primitive, params: True) as trace:
+            return trace.graph_of(lambda: [side()], [])
+
+    return run_branch(predicate, [captured(flag), captured(lambda: np.False_)], [])[0]
+
+
+HOOKS.only_if = _only_if
 
 
 def holds(verdicts: Array) -> bool:

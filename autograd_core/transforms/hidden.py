@@ -4,11 +4,11 @@ A pure function is called again on each side of the tie, which shows them. For a
 the tape, the slopes that may be wrong are NaN.
 """
 
-import re
 import warnings
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import partial, reduce
+from operator import add
 
 import numpy as np
 
@@ -19,10 +19,12 @@ from autograd_core.graph.trace import TAPE, Trace, bare, constant
 from autograd_core.guards.observer import dry_run
 from autograd_core.guards.refusal import Refusal
 from autograd_core.ops.elementwise import Elementwise, as_cotangent, general
+from autograd_core.ops.kinks import hypot, root, square_under_root
 from autograd_core.transforms.nearby import moved, side_step
 from autograd_core.transforms.pieces import Whole, whole
-from autograd_core.transforms.suspects import is_possible, on_neither_side, statement
-from autograd_core.transforms.ties import operands_of, outcome
+from autograd_core.transforms.statements import is_combined, may_decide_a_test
+from autograd_core.transforms.suspects import Truth, is_possible, on_neither_side
+from autograd_core.transforms.ties import operands_of, outcome, tied
 from autograd_core.typing import Array
 
 Flat = Callable[..., Sequence[Array]]
@@ -32,7 +34,7 @@ _MOST_WORK = 20
 _UNKNOWN = (
     "This comparison is at a tie, and the branch that it chose may not have the function's slope, "
     "so the derivative is NaN. Use a series or a function such as scipy.special.exprel near the "
-    "tie, move off it, or compare `.value` if the branch does have the slope."
+    "tie, move off it, or compare ag.stop_gradient(x) if the branch does have the slope."
 )
 
 # NaN where the flag is set, and 0 elsewhere, as are all its derivatives.
@@ -91,17 +93,30 @@ def _may_have_branched(comparison: Comparison, nodes: Sequence[Node], is_linked:
     later = [x for x in nodes if x.serial > comparison.serial]
     if not later and any(x.trace is TAPE for x in comparison.inputs):
         return False
-    is_tested = re.search(r"\b(if|elif|while|cond)\b", statement(comparison) or "if")
+    is_tested = may_decide_a_test(comparison)
     if not comparison.shape:
-        return not is_linked and bool(is_tested or any(x.dtype == bool for x in later))
-    held = outcome(comparison)
+        return not is_linked and (is_tested or any(x.dtype == bool for x in later))
+    held, at = outcome(comparison), tied(comparison)
     indices = [x.value for x in later if x.dtype == np.intp and type(x.value) is np.ndarray]
     taken = np.flatnonzero(held), np.flatnonzero(~held)
     is_index = any(np.array_equal(x.ravel(), each) for x in indices for each in taken)
-    # NumPy may have combined the outcome with others, out of sight.
+    # NumPy may have combined the outcome with others, out of sight. One outcome decides & and |.
     plain = [x.value for x in later if x.shape == held.shape and x.primitive is CONSTANT]
-    has_mask = any(type(x) is np.ndarray and np.all((x == 0) | (x == 1)) for x in plain)
-    return is_index or (not is_linked and bool(is_tested or has_mask))
+    masks = [x == 1 for x in plain if type(x) is np.ndarray and np.all((x == 0) | (x == 1))]
+    parts = [at, ~at] if not at.all() or is_combined(comparison) else [at]
+    has_mask = any(x[part].all() or not x[part].any() for x in masks for part in parts)
+    return is_index or (not is_linked and (is_tested or has_mask))
+
+
+def _undefined(at: Truth, node: Node) -> Array:
+    """Zero, with NaN slopes in what moves the node `at` some elements."""
+    if node.primitive in (root, hypot):  # the convention for a length of 0 would discard the NaN
+        squares = [x for x in walk([node], constants=False) if x.primitive is square_under_root]
+        parts = node.inputs if node.primitive is hypot else squares[-1].inputs
+        return reduce(
+            add, [_undefined(np.any(at) & (bare(x.value) == 0), x) for x in parts if x.trace]
+        )
+    return np.sum(_nan_where(at, handle(node)))
 
 
 @np.errstate(all="ignore")
@@ -118,7 +133,6 @@ def undefined_after(
             hides = any(_may_have_branched(x, nodes, x in linked) for x in same)
             if hides and is_possible(at := on_neither_side(same)):
                 warn_of_branch(same[0])
-                a, b = [handle(x) if x.trace else x.value for x in same[0].inputs]
-                undefined = np.sum(_nan_where(at, a - b))
+                undefined = reduce(add, [_undefined(at, x) for x in same[0].inputs if x.trace])
                 ys = [y + as_cotangent(undefined, y.dtype) for y in ys]
     return ys

@@ -1,7 +1,9 @@
 """The smooth pieces of a function that meet at a point, each continued beyond its own side."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
+from itertools import product
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +29,7 @@ class Whole(NamedTuple):
 
     graph: Graph
     constants: list[Array]
-    comparisons: set[Node]  # as they were recorded, if they bear on a result
+    comparisons: dict[Node, Node]  # the copy of each that bears on a result
 
 
 def whole(
@@ -79,7 +81,7 @@ def whole(
     results = list(map(operand, outputs))
     graph = Graph([*map(new.__getitem__, inputs), *free.values()], results)
     values = [x.value if x in kept else handle(x) for x in free]
-    return Whole(graph, values, seen.intersection(comparisons))
+    return Whole(graph, values, {x: new[x] for x in comparisons if x in new})
 
 
 def _values_below(node: Node) -> list[Node]:
@@ -92,36 +94,45 @@ def _values_below(node: Node) -> list[Node]:
 def _known_conditions(nodes: Sequence[Node], comparisons: Sequence[Node]) -> dict[Node, Node]:
     """A known outcome is a plain array, so its uses are recognised by their contents."""
     plain = [x for x in nodes if x.primitive is CONSTANT and not isinstance(x.value, Tensor)]
-    links = {}
+    matches: dict[Node, list[tuple[Node, int]]] = {}
     for comparison in comparisons:
         later = [x for x in plain if x.shape == comparison.shape and x.serial > comparison.serial]
+        held, truths = outcome(comparison), [x for x in later if x.dtype == bool]
         if not comparison.shape:  # one truth value tells nothing, unless there is no other
-            later = [x for x in later if x.dtype == bool]
-            later = later if len(later) == 1 else []
-        held = outcome(comparison)
-        for node in later:
-            for yes, no in ((1, 0), (0, 1)):
-                if np.array_equal(node.value, np.where(held, yes, no)):
-                    operands = comparison, *map(constant, map(node.dtype.type, (yes, no)))
-                    links[node] = Node(
-                        where, operands, NO_PARAMS, node.shape, node.dtype, None, None
-                    )
+            later = truths if len(truths) == 1 else []
+        elif truths and (held.all() or not held.any()):  # np.zeros would pass for it too
+            later = truths
+        for node, yes in product(later, (1, 0)):
+            if np.array_equal(node.value, held if yes else ~held):
+                matches.setdefault(node, []).append((comparison, yes))
+    links, used = {}, set()
+    for node in sorted(matches, key=attrgetter("serial")):
+        # Of equal outcomes, the last is used first, as in where(x > 0, a, where(x < 0, b, c)).
+        comparison, yes = max(matches[node], key=lambda x: (x[0] not in used, x[0].serial))
+        used.add(comparison)
+        operands = comparison, *map(constant, map(node.dtype.type, (yes, 1 - yes)))
+        links[node] = Node(where, operands, NO_PARAMS, node.shape, node.dtype, None, None)
     return links
 
 
 def piece(
-    graph: Graph, here: Point, near: Point, kinks: KinkRule, args: Sequence[Array]
+    graph: Graph,
+    here: Point,
+    near: Point,
+    held: Collection[Node],
+    kinks: KinkRule,
+    args: Sequence[Array],
 ) -> list[Array]:
-    """The outputs by the branches that the graph takes `here`, with ties broken as `near`."""
+    """The outputs by the branches taken `here`, with ties broken as `near` unless `held`."""
 
     def apply(node: Node, operands: list[Array]) -> Array:
         if node.primitive.may_tie:
-            return where(tied(node, here), near[node], here[node])
+            return here[node] if node in held else where(tied(node, here), near[node], here[node])
         if kinks and node.primitive in SWITCHES:
             return kinks(node, tied(node, here), [bare(near[x]) for x in node.inputs], *operands)
         if is_open(node):
             points = [[bare(point[x]) for x in node.inputs] for point in (here, near)]
-            within = partial(_piece_within, kinks, node.primitive.may_not_end)
+            within = partial(_piece_within, held, kinks, node.primitive.may_not_end)
             return node.primitive.rerun(node, within, operands, *points)  # type: ignore[attr-defined]
         return node.primitive.apply(operands, node.params)
 
@@ -129,11 +140,16 @@ def piece(
 
 
 def _piece_within(
-    kinks: KinkRule, is_while: bool, graph: Graph, args: Sequence[Array], *points: Sequence[Array]
+    held: Collection[Node],
+    kinks: KinkRule,
+    is_while: bool,
+    graph: Graph,
+    args: Sequence[Array],
+    *points: Sequence[Array],
 ) -> list[list[Array]]:
     here, near = (values_at(graph, [*map(bare, each)]) for each in points)
     outputs = [graph.typed([point[x] for x in graph.outputs]) for point in (here, near)]
-    results = piece(graph, here, near, kinks, args)
+    results = piece(graph, here, near, held, kinks, args)
     if is_while:  # it takes as many steps as it did
         results[0] = outputs[0][0]
     return [results, *outputs]

@@ -184,7 +184,8 @@ class Recording:
             plain = {node: reached[node][0] for node in self.inputs if node in reached}
             for node, g in rechecked(seeds, self.comparisons, doubt, plain).items():
                 live = reached[node][1]
-                reached[node] = g, None if live is None else live | doubt
+                revived = doubt & ~np.isnan(bare(node.value))  # a NaN is at no tie
+                reached[node] = g, None if live is None else live | revived
         return [reached.get(node) for node in self.inputs]
 
     def pull(

@@ -29,9 +29,12 @@ HEEDING: ContextVar[bool] = ContextVar("heeding", default=False)
 # A number that overflows when multiplied by this power of the largest is as good as infinite.
 _HEADROOM = 0.1
 
+# x, with the derivatives of another value.
+with_slopes_of = general(lambda x, other: np.asarray(x)[()], None, unchanged, name="identity")
+
 # The position of the operand whose growth can make the result vanish.
 _DIVISORS = {ops.divide: 1, ops.reciprocal: 0, ops.power: 0}
-_FINITE_SLOPES = {ops.add, ops.subtract, ops.negative, astype, identity}
+_FINITE_SLOPES = {ops.add, ops.subtract, ops.negative, astype, identity, with_slopes_of}
 
 # The slope of a stationary x: zero, with no derivative for a transform that does move x.
 zero_slope = general(

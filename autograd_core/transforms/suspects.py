@@ -6,26 +6,33 @@ The graph shows which switches are such *suspects*. They matter only where they 
 stay so at a nearby point, which costs a graph that has one a forward pass as far as them.
 """
 
-import linecache
-import re
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial, reduce
 from operator import attrgetter
 
 import numpy as np
 
-from autograd_core.graph.node import Comparison, Node, walk
+from autograd_core.graph.dispatch import HOOKS
+from autograd_core.graph.node import NO_PARAMS, Comparison, Node, walk
 from autograd_core.graph.snapshot import is_differentiable
 from autograd_core.graph.tensor import Tensor
-from autograd_core.graph.trace import bare
+from autograd_core.graph.trace import bare, constant
 from autograd_core.ops import arithmetic as ops
-from autograd_core.ops.elementwise import cast, where
+from autograd_core.ops.elementwise import cast, stop_gradient, where
 from autograd_core.ops.kinks import absolute
 from autograd_core.ops.layout import expand
 from autograd_core.transforms.batching import batched_nodes, spread_flags
-from autograd_core.transforms.capture import Graph, GraphPrimitive, subgraphs
+from autograd_core.transforms.capture import (
+    COMPILING,
+    Graph,
+    GraphPrimitive,
+    subgraphs,
+    with_subgraphs,
+)
 from autograd_core.transforms.nearby import moved, nudge, precision, values_at
 from autograd_core.transforms.ties import (
+    AT_ZERO,
+    EXTREMES,
     STEPS,
     SWITCHES,
     Point,
@@ -45,18 +52,6 @@ _ROUNDINGS = 32
 
 def is_possible(condition: Truth) -> bool:
     return isinstance(condition, Tensor) or bool(np.any(condition))
-
-
-def statement(comparison: Comparison, lines: int = 1) -> str:
-    """The source of the comparison, from its line on. It is empty if that cannot be had."""
-    file, line, _ = comparison.place
-    return "".join(linecache.getline(file, line + k) for k in range(lines))
-
-
-def is_check(comparison: Comparison) -> bool:
-    """Whether its other outcome only raises."""
-    source = statement(comparison, 2) if comparison.place.is_statement else ""
-    return bool(re.match(r"\s*(assert\b|if\b.*:\s*raise\b)", source))
 
 
 def is_open(node: Node) -> bool:
@@ -130,8 +125,7 @@ def _broken_ties(
 
 
 def _holds(node: Node, suspects: Collection[Node]) -> bool:
-    inside = (each for graph in subgraphs(node) for each in graph.nodes)
-    return any(x in suspects or (x.primitive.multiple and _holds(x, suspects)) for x in inside)
+    return any(x in suspects for x in with_subgraphs([node]))
 
 
 def _note(flag: Truth, node: Node, value: Array) -> Array:
@@ -164,6 +158,8 @@ def _values_beside(nodes: Sequence[Node], sign: int = 1) -> Point:
     xs = [bare(node.value) for node in leaves]
 
     def apply(node: Node, operands: list[Array]) -> Array:
+        if node.primitive is stop_gradient:
+            return node.value
         result = node.primitive.apply([*map(bare, operands)], node.params)
         if node.shape or node.primitive not in (ops.add, ops.subtract):
             return result
@@ -178,6 +174,26 @@ def _values_beside(nodes: Sequence[Node], sign: int = 1) -> Point:
     return dict(zip(behind, map(bare, values), strict=True))
 
 
+def _has_tie(node: Node, suspects: Collection[Node]) -> Truth:
+    """False if no suspect is tied. The compiler has the function's own scan look for that."""
+    if not node.primitive.multiple:
+        return np.any(tied(node))
+    inside = [x for x in with_subgraphs([node]) if x in suspects]
+    if "length" not in node.params or any(x.primitive in (*EXTREMES, ops.copysign) for x in inside):
+        return np.True_
+    body, carries = node.params["body"], node.params["carries"]
+    if not set(body.nodes).issuperset(inside):
+        return np.True_
+    sides = [(x.inputs[0], constant(0)) if x.primitive in AT_ZERO else x.inputs for x in inside]
+    ties = [
+        Node(ops.equal, pair, NO_PARAMS, x.shape, np.dtype(bool), None, None)
+        for x, pair in zip(inside, sides, strict=True)
+    ]
+    params = {**node.params, "body": Graph(body.inputs, [*body.outputs[:carries], *ties])}
+    results = node.primitive.apply([bare(x.value) for x in node.inputs], params)
+    return any_of([np.any(x) for x in results[carries:]])
+
+
 @np.errstate(all="ignore")
 def any_tie_moves(suspects: Collection[Node], nodes: Sequence[Node] = ()) -> Truth:
     """Whether a suspect is at a tie that the inputs can break. It may be within one of `nodes`."""
@@ -186,8 +202,15 @@ def any_tie_moves(suspects: Collection[Node], nodes: Sequence[Node] = ()) -> Tru
     if not ends:
         return np.False_
     ends.sort(key=attrgetter("serial"))
-    near = _values_beside(ends)
-    return any_of(_broken_ties(ends, suspects, {x: x.value for x in near}, near).values())
+
+    def moves() -> Truth:
+        near = _values_beside(ends)
+        return any_of(_broken_ties(ends, suspects, {x: x.value for x in near}, near).values())
+
+    if not COMPILING.get() or not any(x.primitive.multiple for x in ends):
+        return moves()
+    has_tie = any_of([_has_tie(x, suspects) for x in ends])
+    return HOOKS.only_if(has_tie, moves) if isinstance(has_tie, Tensor) else has_tie and moves()
 
 
 @np.errstate(all="ignore")

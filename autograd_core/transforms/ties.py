@@ -33,9 +33,9 @@ S = TypeVar("S", bound=Node)
 
 EXTREMES = {reduce_max, reduce_min}
 _SELECTIONS = {ops.maximum, ops.minimum, ops.fmax, ops.fmin}
-_AT_ZERO = {absolute, ops.sign, ops.heaviside}
+AT_ZERO = {absolute, ops.sign, ops.heaviside}
 STEPS = {ops.sign, ops.heaviside, ops.tie_share}
-SWITCHES = {*EXTREMES, *_SELECTIONS, *_AT_ZERO, *STEPS, ops.copysign}
+SWITCHES = {*EXTREMES, *_SELECTIONS, *AT_ZERO, *STEPS, ops.copysign}
 
 _SAME_BOUNDARY: dict[Primitive, Primitive] = {
     ops.less_equal: ops.greater,
@@ -54,7 +54,7 @@ _FEW_ELEMENTS = 10_000
 def tied(switch: Node, point: Point | None = None) -> Any:
     """Where the switch is at a tie, as it was recorded or at another point."""
     x, *others = [bare(point[each] if point else each.value) for each in switch.inputs]
-    if switch.primitive in _AT_ZERO:
+    if switch.primitive in AT_ZERO:
         return x == 0
     if switch.primitive is ops.copysign:
         return (x == 0) | (others[0] == 0)
@@ -273,7 +273,7 @@ def _threshold(switch: Node) -> tuple[Node, float] | None:
     """(x, c), for a switch that ties where x equals the number c."""
     if switch.primitive in EXTREMES or switch.primitive is ops.copysign or not _lone(switch):
         return None
-    if switch.primitive in _AT_ZERO:
+    if switch.primitive in AT_ZERO:
         return switch.inputs[0], 0.0
     x, limit = sorted(switch.inputs, key=lambda node: node.trace is None)
     return None if (number := _number(limit)) is None else (x, number)

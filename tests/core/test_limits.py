@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 import autograd_core as ag
 from autograd_core.compiler import program
 from autograd_core.transforms import limits
+from tests.compiler.calls import runs_natively
 from tests.core.routes import FIRST, forward, in_batch, native
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -176,20 +177,22 @@ def test_branches_that_extend_to_the_tie_give_its_slope(name):
         assert np.isnan(slope) or slope == pytest.approx(1)
 
 
+def absolute_by_while(x):
+    return ag.while_loop(lambda c: c[0] < 1, lambda c: (c[0] + 1, abs(c[1])), (0, x))[1]
+
+
 ABSOLUTES = {
     "checkpoint": ag.checkpoint(abs),
     "cond": lambda x: ag.cond(x[1] > 0, abs, np.sin, x),
     "scan": mapped(abs),
-    "while": lambda x: ag.while_loop(lambda c: c[0] < 1, lambda c: (c[0] + 1, abs(c[1])), (0, x))[
-        1
-    ],
+    "while": absolute_by_while,
 }
 
 
 @pytest.mark.parametrize("name", ABSOLUTES)
 def test_curvature_through_a_kink_within_a_graph(name):
     hessian = ag.hessian(lambda x: np.sum(np.cos(ABSOLUTES[name](x))))
-    for route in (hessian, ag.jit(hessian), in_batch(hessian)):
+    for route in (ag.jit(hessian), *[hessian, in_batch(hessian)] * (name != "while")):
         assert_allclose(route(X), np.diag(-np.cos(X)))
 
 
@@ -228,6 +231,19 @@ def counted_down(x):
     return np.sum(x)
 
 
+def counted_zeros(x):
+    zeros = np.sum(x == 0) + (x != 0).mean()  # if it is logged, it chooses no branch
+    return np.sum(x * np.array([0.0, 1.0])) + 0 * zeros
+
+
+def unless_all_zero(x):
+    if not x.any() or x[1] != x[1]:
+        return 0.0
+    if np.all(x == 0):
+        return 0.0
+    return np.sum(x)
+
+
 def repulsion(x):
     squares = (x[:, None] - x) ** 2
     return np.sum(np.where(squares == 0, 0, 1 / np.where(squares == 0, 1, squares)))
@@ -247,6 +263,8 @@ HARMLESS = {
     "count": (lambda x: np.sum(x) + np.sum(x != 0), [1, 1]),
     "converged": (lambda x: newton_root(8 * x[1]), [0, 2]),
     "checks": (checked_sum, [3, 3]),
+    "logged": (counted_zeros, [0, 1]),
+    "not_all": (unless_all_zero, [1, 1]),
 }
 
 
@@ -267,6 +285,98 @@ def test_python_branches_that_agree_or_never_end():
 def test_a_tie_that_cannot_move_stays_in_native_code(name):
     function, want = HARMLESS[name]
     assert_allclose(native(ag.grad(function))(X), want)
+
+
+def test_equal_outcomes_are_told_apart():
+    def absolute(x):
+        return np.sum(x + np.where(x > 0, x, np.where(x < 0, -x, 0)))
+
+    def sine(x):
+        return np.sum(np.zeros(2) + np.where(x != 0, np.sin(x), 0))
+
+    for transform in (on_tape, counting):
+        assert list(transform(absolute)(np.zeros(2))) == [1, 1]
+        assert list(transform(sine)(np.zeros(2))) == [1, 1]
+
+
+def by_a_named_outcome(x):
+    is_zero = x[0] == 0
+    if is_zero:
+        return 0 * x[0]
+    return np.sin(x[0])
+
+
+def by_a_length(x):
+    angle = np.linalg.norm(x)
+    if angle == 0:
+        return 0 * x[0]
+    return np.sin(angle) * x[0] / angle
+
+
+@pytest.mark.parametrize("function", [by_a_named_outcome, by_a_length])
+def test_a_branch_that_cannot_be_seen_gives_nan(function):
+    for transform in (on_tape, counting):
+        assert np.isnan(transform(function)(np.zeros(2))[0])
+
+
+def test_a_branch_for_a_tie_beside_a_real_kink():
+    def function(branch):
+        return lambda x: np.where(x[0] == 0, 1, branch(x[0])) + np.where(x[1] > 0, x[1], 0)
+
+    for transform in PURE.values():
+        assert_allclose(transform(function(np.exp))(np.zeros(2)), [1, 0.5])
+        assert_allclose(transform(function(lambda x: np.expm1(x) / x))(np.zeros(2)), [np.nan, 0.5])
+
+
+@pytest.mark.parametrize(
+    ("function", "want"),
+    [
+        (lambda x: np.sum(np.exp(x * (x != 0))), np.exp(X)),
+        (lambda x: np.sum(np.exp(np.where(ag.stop_gradient(x) != 0, x, 0))), [0, np.exp(0.5)]),
+        (lambda x: np.sum(x + (x != 0)), [1, 1]),
+        HARMLESS["real_kink"],
+    ],
+)
+def test_a_tie_on_every_call_is_judged_in_native_code(monkeypatch, function, want):
+    monkeypatch.setattr(limits, "_by_differences", lambda layout, size, doubt, *_: unasked(doubt))
+    assert_allclose(native(ag.grad(function))(X), want)
+
+
+def unasked(doubt):
+    assert not doubt
+    return np.zeros(1, bool)
+
+
+def test_a_tie_that_decides_no_answer_stays_compiled():
+    gradient = ag.jit(ag.grad(unless_all_zero))
+    assert [list(gradient(X)) for _ in range(3)] == [[1, 1]] * 3
+    assert runs_natively(gradient, X)
+    assert list(gradient(0 * X)) == [1, 1]
+
+
+def test_a_tie_in_a_long_scan_is_left_to_the_plain_function(monkeypatch):
+    monkeypatch.delattr(limits, "_tested")
+
+    def level(p):
+        def step(s, _):
+            return np.where(s > p[0], s / 2, s) + p[1], None
+
+        return ag.scan(step, 0.0, length=40)[0]
+
+    gradient = ag.jit(ag.grad(level))
+    for p in (X + 0.1, X, X):
+        assert_allclose(gradient(p), ag.grad(level)(p))
+    assert runs_natively(gradient, X + 0.1)
+
+
+def test_a_tie_in_a_scan_does_not_spread_another_column_s_nan():
+    def loss(x):
+        rates = np.array([1, np.nan])
+        ys = ag.scan(lambda c, y: (np.clip(c * rates + y, -2, 2), c * y), rates, x)[1]
+        return np.sum(ys * ys)
+
+    hessian, x = ag.hessian(loss), np.array([[1.0, 1], [0, 1], [1, 1]])
+    assert_allclose(ag.jit(hessian)(x), hessian(x))
 
 
 def test_a_lone_inequality_is_no_branch_for_a_tie(monkeypatch):

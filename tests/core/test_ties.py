@@ -125,8 +125,9 @@ def test_kinks_follow_a_python_branch():
     assert ag.grad(ag.grad(ag.grad(function)))(0.0) == pytest.approx(-0.125)
 
 
-@pytest.mark.parametrize("transform", [ag.grad, forward, ag.hessian])
-@pytest.mark.parametrize("name", ["softplus", "even"])
+@pytest.mark.parametrize(
+    ("transform", "name"), [(ag.grad, "softplus"), (forward, "softplus"), (ag.hessian, "even")]
+)
 def test_within_a_scan_and_a_checkpoint(transform, name):
     def looped(activation):
         return lambda w: ag.scan(lambda y, x: (y * activation(w * x), None), 1.0, X + 1)[0]

@@ -30,8 +30,7 @@ from autograd_core.ops.elementwise import (
 from autograd_core.ops.gathering import gather, scatter_add
 from autograd_core.ops.layout import broadcast, reduce_sum, reshape, transpose
 from autograd_core.ops.slicing import embed, overwrite, take_slice
-from autograd_core.transforms.limits import with_slopes_of
-from autograd_core.transforms.stationary import marked, zero_slope
+from autograd_core.transforms.stationary import marked, with_slopes_of, zero_slope
 from autograd_core.typing import Array, Function
 
 _LARGEST_MULTIPLIED_POWER = 99  # NumPy too multiplies up to here

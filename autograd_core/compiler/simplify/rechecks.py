@@ -9,9 +9,8 @@ from autograd_core.compiler.simplify.builder import GRAPH_REWRITES, Builder, lit
 from autograd_core.graph.node import Node
 from autograd_core.ops.elementwise import where
 from autograd_core.ops.layout import reduce_sum
-from autograd_core.transforms.limits import with_slopes_of
 from autograd_core.transforms.recheck import nan_checked, recheck
-from autograd_core.transforms.stationary import marked, zero_slope
+from autograd_core.transforms.stationary import marked, with_slopes_of, zero_slope
 
 
 def _plain_results(b: Builder, node: Node, operands: list[Node]) -> list[Node]:
