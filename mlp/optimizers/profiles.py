@@ -6,6 +6,7 @@ the curvature are lost in rounding. So the parameter is scaled up and down by ma
 the others minimised again at each step. Only a redundant one leaves the value level throughout.
 """
 
+import itertools
 import time
 from contextlib import suppress
 from functools import cached_property
@@ -91,7 +92,7 @@ class Profiles:
         verdict, is_level, is_lost, is_covered = None, False, False, np.zeros(len(self._x), bool)
         for index, trend in self.loose:
             own = np.arange(len(self._x)) == index
-            has_vanished = abs(self._rise(self._x * SEARCH.factors[0] ** own)) <= self._least
+            has_vanished = self._is_level(own)
             if is_covered[index] and not has_vanished:
                 continue
             # A vanished term that comes back may be suppressed again, so it is also followed alone.
@@ -104,8 +105,19 @@ class Profiles:
                 is_covered |= (low < 1 / SEARCH.covered) & (high > SEARCH.covered)
                 is_level |= high[index] > SEARCH.level * low[index]
                 is_lost |= any(side.is_lost for side in sides)
+        for (first, _), (second, _) in itertools.combinations(self.loose, 2):
+            # A peak that lies far away comes back only if its position and width shrink together.
+            own, free = np.isin(np.arange(len(self._x)), [first, second]), np.zeros_like(is_covered)
+            if self._is_level(own):
+                sides = self._follow(own, free, self._x, 1), self._follow(own, free, self._x, -1)
+                verdict = self._shown(own, free, *sides) or verdict
+                if verdict and verdict.lower is not None:
+                    return verdict
         is_hidden = is_lost and not is_level and self._hessians > 0 and self._model.weak.any()
         return Verdict("levelled off") if is_hidden else verdict
+
+    def _is_level(self, own: np.ndarray) -> bool:
+        return abs(self._rise(self._x * SEARCH.factors[0] ** own)) <= self._least
 
     @cached_property
     def loose(self) -> list[tuple[int, np.ndarray]]:
@@ -134,12 +146,19 @@ class Profiles:
     def _follow(self, own: np.ndarray, free: np.ndarray, trend: np.ndarray, power: int) -> Side:
         """The profile of the `own` parameter, outwards (a `power` of 1) or towards zero (-1)."""
         last, lower = Place(self._x, 0.0, self._least), None
-        exponents = np.nan_to_num(trend * self._x[own] / self._x)
+        exponents = np.nan_to_num(trend * self._x[own][0] / self._x)
         for factor in np.power(SEARCH.factors, power):
             x, level = last.x, lower.rise if lower else 0.0
             if not np.array_equal(self._clip(alone := x * factor**own), alone):
                 break
-            here = self._settle(free, alone, x + (alone - x)[own] * trend, x * factor**exponents)
+            guesses = alone, x + (alone - x)[own][0] * trend, x * factor**exponents
+            here = self._settle(free, *guesses)
+            for index, _ in self.loose if np.isnan(here.rise) and here.least < np.inf else ():
+                # A second flat direction may throw the steps far, so it is held.
+                held = self._settle(free & (np.arange(len(x)) != index), *guesses)
+                if free[index] and held.rise <= level + SEARCH.gradual * held.least:
+                    here = held
+                    break
             if np.isnan(here.rise) or here.least > abs(self._value) + self._least:
                 return Side(lower, last, None, x is self._x and here.least < np.inf)
             here = here._replace(least=max(here.least, last.least))
@@ -148,7 +167,7 @@ class Profiles:
             last, lower = here, here if here.rise < level - here.least else lower
             if self._is_slow(here.x):
                 break
-            trend = (here.x - x) / (here.x - x)[own]
+            trend = (here.x - x) / (here.x - x)[own][0]
             exponents = np.nan_to_num(np.log(np.abs(here.x / x)) / np.log(factor))
         return Side(lower, last, None)
 
@@ -158,7 +177,7 @@ class Profiles:
         """A lower point, or a value that sinks gradually towards infinity or a divisor of zero."""
         if found := [side.lower for side in (outward, inward) if side.lower]:
             return Verdict("saddle", lower=min(found, key=lambda place: place.rise).x)
-        if inward.risen and abs(outward.last.x / self._x)[own] >= SEARCH.wide:
+        if inward.risen and abs(outward.last.x / self._x)[own][0] >= SEARCH.wide:
             outward = outward._replace(risen=None)
         level, (_, near, far, _) = (inward, outward) if outward.risen else (outward, inward)
         if level.risen or not far or level.last.x is self._x:
@@ -168,7 +187,7 @@ class Profiles:
             if level is inward and np.isfinite(self._problem.probe(at_zero, None, plain=True)):
                 return None
         # A valley may go on beyond infinity, as that of a exp(-b t) + c does when b changes sign.
-        exponents = np.log(np.abs(far.x / self._x)) / np.log((far.x / self._x)[own])
+        exponents = np.log(np.abs(far.x / self._x)) / np.log((far.x / self._x)[own][0])
         mirrored = np.where(np.round(exponents) % 2 == 1, -far.x, far.x)
         if (beyond := self._settle(free, mirrored)).rise < -beyond.least:
             return Verdict("saddle", lower=beyond.x)
