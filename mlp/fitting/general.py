@@ -13,6 +13,7 @@ from mlp.fitting.covariance import AnyCovariance, Covariance, SparseCovariance
 from mlp.fitting.regular import End
 from mlp.fitting.task import Solution, Task
 from mlp.optimizers.bounds import Bounds
+from mlp.optimizers.confirmation import PROBES
 from mlp.optimizers.marquardt import marquardt_on_residuals
 from mlp.optimizers.methods import FINISH, Stage, automatic_stages, follow_stages, sparse_stage
 from mlp.optimizers.parameters import layout_of
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 # Below this ratio of least to greatest curvature, in balanced units, fewer than about three digits
 # of an inverse would be right. A Jacobian holds the curvature's square root.
 _SINGULAR = 1e-13
+# The same for a Jacobian in float32, where not one digit would be.
+_SINGULAR_IN_SINGLE = 3e-7
 # Two values that agree to this share are the same minimum.
 _SAME_VALUE = 1e-9
 # Rows are tried for being discarded at so many times the parameters' size from the minimum.
@@ -81,7 +84,8 @@ def solve(
             break
         other = attempt(*route)
         wins_a_tie = other.status == "converged" and best.status in ("max_iter", "stalled")
-        margin = _SAME_VALUE * abs(best.value) * (1 if wins_a_tie else -1)
+        same = PROBES.single_precision if problem.is_single else _SAME_VALUE
+        margin = same * abs(best.value) * (1 if wins_a_tie else -1)
         best = other if other.value < best.value + margin or other.status == "interrupted" else best
     return best
 
@@ -96,7 +100,8 @@ def _conclude(run: Run, task: Task) -> Solution:
         residuals, jacobian = problem.linearise(x)
         # A still weaker curvature counts where the function's values have shown it to be real.
         shown = run.model.stretch.max(initial=1.0) ** -2 if run.result().success else 1.0
-        covariance = of_jacobian(jacobian, ~on_bound, min(_SINGULAR**2, shown / 100))
+        singular = _SINGULAR_IN_SINGLE if problem.is_single else _SINGULAR
+        covariance = of_jacobian(jacobian, ~on_bound, min(singular**2, shown / 100))
         rows = int(rows_with_data(problem, x, run.first.x, run.size, run.clip).sum())
         if not task.knows_noise:
             dof = max(rows - covariance.rank, 0)

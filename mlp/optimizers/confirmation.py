@@ -9,7 +9,7 @@ with the step. Only a wrong derivative differs by the same amount at every step.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -91,7 +91,11 @@ class Line(NamedTuple):
 
 
 def is_shown(
-    line: Line, point: Point, value_at: Callable[[np.ndarray], float], rounding: float
+    line: Line,
+    point: Point,
+    size: np.ndarray,
+    value_at: Callable[[np.ndarray], float],
+    rounding: float,
 ) -> bool:
     """Whether values show the line's curvature or its fall, over a step of some length.
 
@@ -100,13 +104,28 @@ def is_shown(
     x, value, _ = point
     newton = line.slope**2 / abs(line.curvature)
     shares = abs(value) * np.array(PROBES.trial_rises)
+    sizes = reach(line.move, size)
+
+    @cache
+    def rise_over_size() -> float:
+        return (
+            value_at(x + line.move / (2 * sizes))
+            + value_at(x - line.move / (2 * sizes))
+            - 2 * value
+        )
+
+    def at(t: float, change: float) -> float:
+        """The function may take very long far out, so a line that has left the valley ends."""
+        has_left = abs(t) * sizes > 1 and rise_over_size() > 2 * change
+        return np.nan if has_left else value_at(x + t * line.move)
+
     for rise in filter(None, [*shares, newton, PROBES.first_rise * rounding**2]):
-        move = line.move * np.sqrt(rise / abs(line.curvature))
-        bend = value_at(x + move) + value_at(x - move) - 2 * value
-        if is_near(np.array(bend), np.copysign(rise, line.curvature)):
+        t = np.sqrt(rise / abs(line.curvature))
+        if is_near(
+            np.array(at(t, rise) + at(-t, rise) - 2 * value), np.copysign(rise, line.curvature)
+        ):
             return True
-    falls = shares[shares < newton]
-    return any(value_at(x - fall / line.slope * line.move) < value - fall / 2 for fall in falls)
+    return any(at(-fall / line.slope, fall) < value - fall / 2 for fall in shares[shares < newton])
 
 
 @dataclass(frozen=True)
@@ -143,7 +162,9 @@ class Confirmation:
             return Verdict("levelled off")
         if any(map(self._jumps, lines)):
             return Verdict("unconfirmed", message=_JUMP)
-        if verdict.status == "stalled" and not doubtful and self._is_within_noise():
+        # In float32 a redundant direction has a curvature of rounding errors, which no value shows.
+        is_clear = not doubtful or self.problem.is_single
+        if verdict.status == "stalled" and is_clear and self._is_within_noise():
             return Verdict("converged")
         return Verdict("stalled") if converged and self._is_short_of_errors() else verdict
 

@@ -72,6 +72,11 @@ class Problem:
         """Whether it has many parameters, and a few of them each meet only a few others."""
         return False
 
+    @cached_property
+    def is_single(self) -> bool:
+        """Whether the function computes in float32."""
+        return False
+
     def value(self, x: np.ndarray) -> float:
         """The value at a trial point; NaN outside the function's domain."""
         try:
@@ -218,6 +223,10 @@ class FunctionProblem(Problem):
     def __init__(self, function: OfVector, x: np.ndarray, compile: bool | None) -> None:
         self.function, self._x = function, x
         self.runner = Runner(function, x, compile, self._survey)
+
+    @cached_property
+    def is_single(self) -> bool:
+        return np.asarray(on_arrays(self.function, self._x)).dtype == np.float32
 
     def focus(self, size: np.ndarray) -> None:
         self._limits = _SOLVER_REACH * size if self.runner.has_solver else None

@@ -147,11 +147,14 @@ class Profiles:
         """The profile of the `own` parameter, outwards (a `power` of 1) or towards zero (-1)."""
         last, lower = Place(self._x, 0.0, self._least), None
         exponents = np.nan_to_num(trend * self._x[own][0] / self._x)
+        misses = np.arange(3.0)
         for factor in np.power(SEARCH.factors, power):
             x, level = last.x, lower.rise if lower else 0.0
             if not np.array_equal(self._clip(alone := x * factor**own), alone):
                 break
-            guesses = alone, x + (alone - x)[own][0] * trend, x * factor**exponents
+            line, curve = x + (alone - x)[own][0] * trend, x * factor**exponents
+            each = np.where(free, [alone, line, curve], alone)
+            guesses = each[np.argsort(misses)]  # a poor one may lie where the function is slow
             here = self._settle(free, *guesses)
             for index, _ in self.loose if np.isnan(here.rise) and here.least < np.inf else ():
                 # A second flat direction may throw the steps far, so it is held.
@@ -167,6 +170,7 @@ class Profiles:
             last, lower = here, here if here.rise < level - here.least else lower
             if self._is_slow(here.x):
                 break
+            misses = np.abs((each - here.x) / np.maximum(np.abs(here.x), TINY)).max(axis=1)
             trend = (here.x - x) / (here.x - x)[own][0]
             exponents = np.nan_to_num(np.log(np.abs(here.x / x)) / np.log(factor))
         return Side(lower, last, None)

@@ -186,7 +186,8 @@ class Run:
             rounding = EPS * np.linalg.norm(model.scale * x[free])
             move = spread(direction)
             line = Line(move, gradient @ move, curvature, share=1.0)
-            return is_shown(line, point, partial(self.problem.probe, bounds=self.bounds), rounding)
+            probe = partial(self.problem.probe, bounds=self.bounds)
+            return is_shown(line, point, self.size, probe, rounding)
 
         if not free.any():
             model = from_hessian(np.empty((0, 0)), gradient[free], gradient[free])
@@ -231,7 +232,15 @@ class Run:
             check = Confirmation(
                 self.problem, self.point, self.model, self.size, self.bounds, fallen, error_rise
             )
-            return check.review(self._outcome)
+            verdict = check.review(self._outcome)
+            if (self._outcome.status, verdict.status) == (
+                "stalled",
+                "converged",
+            ) and self.problem.is_single:
+                given = self.problem, self.bounds, self.first, self.point, self.model, self.size
+                if (profiles := Profiles(Candidate(*given))).loose and profiles.judge():
+                    return self._outcome
+            return verdict
         except KeyboardInterrupt:
             return Verdict("interrupted")
 

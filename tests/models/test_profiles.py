@@ -124,3 +124,41 @@ def test_what_a_function_does_far_out_is_no_failure(fit, far_out):
     assert found.success and not shown and warnings.filters == filters
     assert_allclose(found.x[1::-1], np.polyfit(T, y, 1), rtol=1e-6)
     assert far_out != "works" or sum(reached) < 10
+
+
+def test_peaks_so_wide_that_they_are_constants_are_no_minimum():
+    t, y = 1e-8 * T, 1e10 * (3 * np.exp(-((T - 4) ** 2)) + NOISE)
+
+    def residuals(p):
+        return p[:2] @ np.exp(-(((t - p[2:4, None]) / p[4:, None]) ** 2)) - y
+
+    start = [y.mean() / 2 * np.exp(0.04)] * 2 + [2e8, 2e8, 1e9, 1e9]
+    found = as_minimum(residuals, start, max_iter=30, compile=False)
+    assert not found.success or found.fun < 0.9 * np.sum((y - y.mean()) ** 2)
+
+
+@pytest.mark.parametrize("fit", FITS)
+@pytest.mark.parametrize("start", [[1, 1, 1], [1.3, 0.7, 1.8]])
+def test_a_redundant_parameter_in_single_precision(fit, start):
+    t, y = np.float32([T, 1 + 2 * T + NOISE])
+
+    def residuals(p):
+        p = p.astype(np.float32)
+        return p[0] + p[1] * p[2] * t - y
+
+    found, (x, cov) = fit(residuals, start, compile=False), np.polyfit(T, y, 1, cov=True)
+    assert found.success, found.message
+    assert_allclose(([found.x[1] * found.x[2], found.x[0]] - x) / np.diag(cov) ** 0.5, 0, atol=0.01)
+    if fit is mlp.least_squares:
+        assert_allclose(found.stderr, [cov[1, 1] ** 0.5, np.inf, np.inf], rtol=1e-3)
+
+
+def test_a_curved_valley_is_not_probed_far_along_its_tangent():
+    """The length of a series may follow the product, which is huge out there."""
+    products = []
+
+    def f(p):
+        products.append(abs(p[0] * p[1]) > 1e4)
+        return p[0] * p[1] - 3 * np.log(p[0] * p[1])
+
+    assert mlp.minimize(f, [1, 2], compile=False).success and not any(products)
