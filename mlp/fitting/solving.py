@@ -63,10 +63,14 @@ def _on_bound_without_slope(task: Task, start: np.ndarray, found: Solution) -> S
     beside = (np.abs(x - nearest) <= STATIONARY.close * size) & (x != nearest) & ~fixed
     if not beside.any() or found.status not in ("converged", "stalled", "levelled off"):
         return None
-    whole, edge = task._replace(fixed=None).problem(x), np.where(beside, nearest, x)
+    whole, edge = task._replace(fixed=None, compile=False).problem(x), np.where(beside, nearest, x)
     if not np.isfinite(value := whole.probe(edge, None)):
         return None
     beside &= ~np.isfinite(whole.point(edge).gradient)
+    # Rounding may lower one value beside the bound, but only a real minimum lowers all around it.
+    around = np.outer(np.linspace(0.5, 1.5, 8), x - edge)
+    if all(whole.probe(edge + move, task.bounds) < value for move in around):
+        return None
     moves = np.outer([STATIONARY.close, STATIONARY.near], beside * inward * size)
     if not all(whole.probe(edge + move, task.bounds) > value for move in moves):
         return None

@@ -232,3 +232,17 @@ def test_a_start_from_pandas_keeps_its_labels():
 def test_a_function_may_take_a_series_by_position():
     fit = mlp.least_squares(lambda p: p[0] + p[1] * T - (1 + 2 * T), pd.Series({"a": 0, "b": 0}))
     assert fit.labels == ("a", "b") and [fit.x[0], fit.x[1]] == pytest.approx([1, 2])
+
+
+def test_a_compiled_fit_ends_on_a_bound_that_has_no_slope():
+    t = np.linspace(0.5, 5, 30)
+    for y in 4 - 4 / np.sqrt(t) + np.random.default_rng(0).normal(0, 0.05, (4, 30)):
+        fit = mlp.curve_fit(lambda t, a, k: a * box_cox(t, k), t, y, bounds=(0, 3), compile=True)
+        assert fit.success and fit.at_bound == ("k",)
+
+
+def test_a_minimum_just_beside_a_bound_that_has_no_slope():
+    y = 1 + 1e-4 * T + 5e-4 * np.cos(7 * T)
+    fit = mlp.least_squares(lambda p: p[0] + np.sqrt(p[1]) * T - y, [1, 1], bounds=(0, 3))
+    assert fit.success and not fit.at_bound
+    assert_allclose([fit.x[1] ** 0.5, fit.x[0]], np.polyfit(T, y, 1), rtol=1e-5)
