@@ -10,7 +10,7 @@ not, the kink is real, and the conventions stand.
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,11 @@ Groups = list[tuple[list[Node], Any]]
 
 
 def rechecked(
-    seeds: Sequence[Seed], comparisons: Sequence[Node], doubt: Any, plain: dict[Node, Any]
+    seeds: Sequence[Seed],
+    comparisons: Sequence[Node],
+    doubt: Any,
+    plain: dict[Node, Any],
+    is_linear: bool = False,
 ) -> dict[Node, Any]:
     """The `plain` cotangents from `seeds`, made again if there is a `doubt` or a NaN."""
     outputs, gs, lives = zip(*seeds, strict=True)
@@ -65,7 +69,7 @@ def rechecked(
             ends = [trace.output(x) for x in results[: len(outputs) + len(plain)]]
         compared, trace.comparisons = trace.comparisons, []
         again = Graph([x.node for x in inputs], [*ends, *compared])
-        return _corrected(before, doubt, again, compared, cotangents)
+        return _corrected(before, doubt, again, compared, cotangents, is_linear)
 
     operands = [leaf.value for leaf in leaves], followed.values(), gs, [lives[k] for k in given]
     flat = [value for part in operands for value in part]
@@ -103,6 +107,7 @@ def _corrected(
     graph: Graph,
     comparisons: Sequence[Node],
     cotangents: list[Cotangent],
+    is_linear: bool,
 ) -> list[Any]:
     """`plain` with its doubtful elements replaced.
 
@@ -115,9 +120,15 @@ def _corrected(
     # An overflow that reaches an output has not vanished: log(1 + exp(x)) is no constant.
     overflows: Any = np.False_
     for k, ((g, live), is_finite) in enumerate(zip(cotangents, finite, strict=True)):
-        overflows = overflows | np.any(~is_finite if live is None else ~is_finite & live)
+        if not is_linear:  # in forward mode, an output's NaN is that of a slope
+            overflows = overflows | np.any(~is_finite if live is None else ~is_finite & live)
         g = g * cast(where(is_finite, 1.0, np.nan), g.dtype)
         cotangents[k] = g if live is None else mask(live, g), live
+    # The NaN that an inner derivative has at a tie, from finite data, passes on to this one.
+    ends = graph.outputs[: len(cotangents)]
+    data = [x for x in graph.nodes if not x.inputs and x.size > 1 and x.dtype.kind in "fc"]
+    signs = [~np.isfinite(bare(x.value)) for x in data] + [np.isinf(bare(x.value)) for x in ends]
+    overflows = overflows & reduce(np.logical_or, map(np.any, signs))
     switches = [node for node in graph.nodes if node.primitive in SWITCHES]
     groups = list(compound_ties([*switches, *comparisons], graph.nodes))
     try:

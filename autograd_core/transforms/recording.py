@@ -99,6 +99,7 @@ class Recording:
 
     # Zeros that join every result, to make its derivative NaN where it would be wrong.
     guards: Sequence[Any] = ()
+    is_linear = False  # whether it is the `transposed` one of another
     reached_all = False  # whether the latest sweep showed that the result uses every input
     compared: list[tuple[Node, ...]]
 
@@ -182,7 +183,7 @@ class Recording:
                 for node in set(self.inputs).intersection(nodes):
                     reached.setdefault(node, (zeros_for(node), np.array(False)))
             plain = {node: reached[node][0] for node in self.inputs if node in reached}
-            for node, g in rechecked(seeds, self.comparisons, doubt, plain).items():
+            for node, g in rechecked(seeds, self.comparisons, doubt, plain, self.is_linear).items():
                 live = reached[node][1]
                 revived = doubt & ~np.isnan(bare(node.value))  # a NaN is at no tie
                 reached[node] = g, None if live is None else live | revived
@@ -210,6 +211,7 @@ class Recording:
         """The recording of `pull`. Since that is linear, its own `pull` is J . v: forward mode."""
         with transposing(True):
             linear = Recording(lambda *gs: self.pull(gs), list(map(zeros_for, self.outputs)))
+        linear.is_linear = True
         if any(isinstance(node.value, Tensor) for node in self.outputs):
             linear.guards = zero_lengths(linear.outputs)
         return linear

@@ -406,3 +406,15 @@ def test_a_long_careful_derivative_is_not_compiled_at_once(monkeypatch):
 
     monkeypatch.delattr(program, "run_settled")
     assert_allclose(ag.jit(ag.grad(clipped))(np.ones(2)), ag.grad(clipped)(np.ones(2)))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_captured_derivatives_keep_the_nan_of_a_branch_for_a_tie():
+    t, p = np.linspace(0.5, 5, 4), np.array([1.0, 0.0])
+
+    def box_cox(p):
+        return p[0] * np.where(p[1] == 0, np.log(t), (t ** p[1] - 1) / p[1])
+
+    for slopes in (ag.jacobian(box_cox), ag.hessian(lambda p: box_cox(p).sum())):
+        for found in (slopes(p), ag.jit(slopes)(p), ag.vmap(slopes)(p[None])[0]):
+            assert np.isnan(found[:, 1]).all()
