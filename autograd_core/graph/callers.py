@@ -113,6 +113,14 @@ def is_users_call(depth: int) -> bool:
     return not name.startswith("autograd_core.")
 
 
+def root_finders_caller() -> FrameType | None:
+    """The frame that called one of SciPy's scalar root finders, if that is converting a Tensor."""
+    frames = _library_frames("autograd_core", "numpy", "scipy")
+    asker = next((x for x in frames if _module_path(x)[0] != "autograd_core"), None)
+    is_finder = asker and _module_path(asker) == ["scipy", "optimize", "_zeros_py"]
+    return frames[-1].f_back if is_finder else None
+
+
 def running_solver() -> str | None:
     """The function of scipy.optimize whose own code is now operating on a Tensor, if any."""
     frames = _library_frames("autograd_core", "numpy", "scipy")

@@ -15,7 +15,7 @@ from autograd_core.graph.callers import (
     is_tensor_aware,
     knows_tensors,
     lookup_in,
-    running_solver,
+    root_finders_caller,
 )
 from autograd_core.graph.errors import ConversionError, UnknownValueError, UnsupportedError
 from autograd_core.graph.handles.base import Handle
@@ -67,7 +67,7 @@ class Conversions(Handle):
         message, codes = conversion_advice(target)
         self.node.trace.refused = dict.fromkeys(codes, message)  # type: ignore[union-attr]
         error = ConversionError(message)
-        error.within_scipy = sys._getframe(1) if running_solver() else None
+        error.within_scipy = root_finders_caller()
         return error
 
     def __array__(self, dtype: DType | None = None, copy: bool | None = None) -> np.ndarray:

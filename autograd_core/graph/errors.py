@@ -11,7 +11,7 @@ MET: ContextVar[list[Exception] | None] = ContextVar("errors met", default=None)
 def last_frame(error: Exception) -> FrameType | None:
     """The last frame that the error reached, unless the core has caught it or never raised it."""
     if (last := error.__traceback__) is None:
-        return getattr(error, "origin", None)
+        return getattr(error, "origin", None) or getattr(error, "within_scipy", None)
     is_own = last.tb_frame.f_globals.get("__name__", "").startswith("autograd_core.")
     return getattr(error, "within_scipy", None) if is_own and last.tb_next else last.tb_frame
 
@@ -41,7 +41,8 @@ class UnsupportedError(_RecordingError, TypeError):
 class ConversionError(_RecordingError, TypeError):
     """A conversion to a plain number or array, which would lose the graph."""
 
-    # SciPy's compiled solvers run on with the error set, so the core may seem to have caught it.
+    # The frame that called a root finder.
+    # SciPy's compiled solvers run on with the error set, so its traceback may be lost or mislead.
     within_scipy: FrameType | None = None
 
 

@@ -33,7 +33,7 @@ def _catcher(error: Exception, is_capture: bool) -> FrameType | None:
         last = dis.opname[frame.f_code.co_code[frame.f_lasti]]
         has_recovered = last.startswith(("RETURN", "YIELD"))
         frame = None if has_recovered or frame.f_code is unswallowed.__code__ else frame.f_back
-    return frame
+    return frame or getattr(error, "within_scipy", None)
 
 
 def may_catch_arithmetic() -> bool:
